@@ -1,0 +1,44 @@
+//! Keeps two live instances from consuming one service, and so from acting twice.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::{Answer, Bus, Fault, Subjects};
+
+/// Spent only when something that never answers listens on the subject, such as a stream.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Answers for the service until it is dropped.
+pub struct Claim(JoinHandle<()>);
+
+impl Claim {
+    /// Listens before it asks, so of two engines that start together at least one sees the other.
+    pub async fn make(bus: &Bus, subjects: &Subjects) -> Result<Self, Fault> {
+        let (subject, client) = (subjects.under("owner"), bus.client.clone());
+        let mut questions = client.subscribe(subject.clone()).await.map_err(Fault::passing)?;
+        let claim = Self(tokio::spawn(async move {
+            while let Some(question) = questions.next().await {
+                if let Some(reply) = question.reply {
+                    let _ = client.publish(reply, "taken".into()).await;
+                }
+            }
+        }));
+        let mut replies = bus.request(subject, "".into()).await.map_err(Fault::passing)?;
+        match timeout(PATIENCE, replies.next()).await {
+            Ok(Answer::Reply(reply)) if reply.payload == "taken" => Err(Fault::Lasting(format!(
+                "another live instance consumes the service `{}`; stop it, or choose another --service",
+                subjects.service
+            ))),
+            _ => Ok(claim),
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

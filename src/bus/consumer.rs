@@ -1,0 +1,94 @@
+//! Reads the stream in order, with no gap. The stored position is the only cursor, so on any
+//! doubt the consumer is made anew from it: JetStream would redeliver out of order.
+
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{AckPolicy, pull};
+use futures_util::{FutureExt, StreamExt};
+use jiff::Timestamp;
+
+use super::stream::instant;
+use super::subjects::covers;
+use super::{Bus, Fault, StreamChoice, Subjects};
+use crate::record::Position;
+
+/// What one pull asks for. About one and a half are on their way at a time.
+const PULL_MESSAGES: usize = 8192;
+const PULL_BYTES: usize = 8 << 20;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+pub struct Consumer {
+    messages: pull::Stream,
+    delivered: u64,
+    last_sequence: u64,
+    /// Where it began.
+    pub start: Position,
+    pub surprise: Option<String>,
+}
+
+pub struct Delivered {
+    pub message: async_nats::Message,
+    pub sequence: u64,
+    pub stored: Timestamp,
+}
+
+impl Consumer {
+    pub async fn open(
+        bus: &Bus,
+        subjects: &Subjects,
+        choice: &StreamChoice,
+        stored: Option<Position>,
+    ) -> Result<Self, Fault> {
+        let (stream, is_new) = choice.open(bus, subjects).await?;
+        let resumption = choice.resumption(&stream, is_new, stored).await?;
+        let (name, ours) = (format!("cuelight-{}", subjects.service), subjects.under(">"));
+        // NATS 2.9 takes one filter, and only one that lies within a subject of the stream.
+        let is_shared = stream.cached_info().config.subjects.iter().any(|own| covers(own, &ours));
+        // If this fails for any reason but absence, the next request fails too, or finds a gap.
+        let _ = stream.delete_consumer(&name).await;
+        let config = pull::Config {
+            durable_name: Some(name),
+            deliver_policy: resumption.policy,
+            ack_policy: AckPolicy::All,
+            // Messages may wait long behind a full queue, and must not be sent again meanwhile.
+            ack_wait: Duration::from_secs(30 * 86_400),
+            max_ack_pending: -1,
+            filter_subject: if is_shared { ours } else { String::new() },
+            ..pull::Config::default()
+        };
+        let consumer = stream.create_consumer(config).await.map_err(Fault::passing)?;
+        let pulls = consumer.stream().max_messages_per_batch(PULL_MESSAGES).heartbeat(HEARTBEAT);
+        let pulls = pulls.max_bytes_per_batch(PULL_BYTES.max(2 * bus.client.max_payload()));
+        let messages = pulls.messages().await.map_err(Fault::passing)?;
+        Ok(Self {
+            messages,
+            delivered: 0,
+            last_sequence: 0,
+            start: resumption.position,
+            surprise: resumption.surprise,
+        })
+    }
+
+    /// After an error this consumer is spent.
+    pub async fn next(&mut self) -> Result<Delivered, Fault> {
+        let message = self
+            .messages
+            .next()
+            .await
+            .ok_or_else(|| Fault::passing("the consumer ended"))?
+            .map_err(Fault::passing)?;
+        let info = message.info().map_err(Fault::passing)?;
+        let (sequence, stored) = (info.stream_sequence, instant(info.published).unwrap_or_default());
+        self.delivered += 1;
+        if info.consumer_sequence != self.delivered || sequence <= self.last_sequence {
+            return Err(Fault::passing("a delivery was missed or repeated"));
+        }
+        self.last_sequence = sequence;
+        Ok(Delivered { message: message.message, sequence, stored })
+    }
+
+    /// The next message, if it has arrived already.
+    pub fn next_if_ready(&mut self) -> Option<Result<Delivered, Fault>> {
+        self.next().now_or_never()
+    }
+}

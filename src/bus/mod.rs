@@ -1,0 +1,138 @@
+//! The NATS connection, the stream and its consumer.
+
+mod claim;
+mod consumer;
+mod outbox;
+mod request;
+mod stream;
+mod subjects;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+pub use claim::Claim;
+pub use consumer::{Consumer, Delivered};
+pub use outbox::{Outbox, Outgoing};
+pub use request::Answer;
+pub use stream::{Fault, StreamChoice};
+pub use subjects::{Channel, Subjects, headers};
+
+#[derive(Clone)]
+pub struct Bus {
+    pub client: Client,
+    link: watch::Receiver<Link>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    is_up: bool,
+    /// How many times the connection has been lost.
+    breaks: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    FailFast,
+    /// Returns at once, and connects whenever the server is there.
+    Wait,
+}
+
+impl Bus {
+    /// `urls` is one address, or several with commas between them.
+    pub async fn connect(urls: &str, patience: Patience) -> Result<Self> {
+        let parse = |url: &str| url.trim().parse::<ServerAddr>();
+        let servers: Vec<ServerAddr> =
+            urls.split(',').map(parse).collect::<Result<_, _>>().context("invalid NATS URL")?;
+        // Without its credentials, the address is safe to log.
+        let shown =
+            servers.iter().map(|it| format!("{}:{}", it.host(), it.port())).collect::<Vec<_>>().join(", ");
+        let (link, watched) = watch::channel(Link::default());
+        let watcher = Arc::new(Watcher {
+            link,
+            shown: shown.clone(),
+            is_verbose: patience == Patience::Wait,
+            last: Mutex::default(),
+        });
+        let mut options = ConnectOptions::new()
+            .name("cuelight")
+            // Lets a claim find that no other engine listens, although this one does.
+            .no_echo()
+            .ping_interval(Duration::from_secs(10))
+            .reconnect_delay_callback(|attempts| {
+                Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
+            })
+            .event_callback(move |event| std::future::ready(watcher.observe(&event)));
+        let decoded =
+            |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        options = match servers.first().map(|it| (it.username(), it.password())) {
+            Some((Some(user), Some(password))) => options.user_and_password(decoded(user), decoded(password)),
+            Some((Some(token), None)) => options.token(decoded(token)),
+            _ => options,
+        };
+        if patience == Patience::Wait {
+            info!("connecting to NATS at {shown}");
+            options = options.retry_on_initial_connect();
+        }
+        let client = options
+            .connect(servers)
+            .await
+            .map_err(|error| anyhow::anyhow!("cannot reach NATS at {shown}: {error}"))?;
+        Ok(Self { client, link: watched })
+    }
+
+    /// Waits until connected. The number changes whenever the connection is lost.
+    pub async fn connected(&self) -> u64 {
+        let breaks = self.link.clone().wait_for(|link| link.is_up).await.map(|link| link.breaks);
+        match breaks {
+            Ok(breaks) => breaks,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    pub fn is_broken_since(&self, connected: u64) -> bool {
+        self.link.borrow().breaks != connected
+    }
+
+    pub async fn broken_since(&self, connected: u64) {
+        let _ = self.link.clone().wait_for(|link| link.breaks != connected).await;
+    }
+}
+
+/// Follows the client's events, and logs only what is new, however often it retries.
+struct Watcher {
+    link: watch::Sender<Link>,
+    shown: String,
+    is_verbose: bool,
+    last: Mutex<Vec<String>>,
+}
+
+impl Watcher {
+    fn observe(&self, event: &Event) {
+        match event {
+            Event::Connected => self.link.send_modify(|link| link.is_up = true),
+            Event::Disconnected => {
+                self.link.send_modify(|link| *link = Link { is_up: false, breaks: link.breaks + 1 })
+            }
+            _ => {}
+        }
+        let (Ok(mut logged), true) = (self.last.lock(), self.is_verbose) else { return };
+        let line = event.to_string();
+        match event {
+            Event::Connected => {
+                logged.clear();
+                info!("connected to NATS at {}", self.shown);
+            }
+            Event::Closed | Event::Draining => {}
+            _ if logged.contains(&line) || logged.len() >= 8 => {}
+            _ => {
+                warn!("NATS at {}: {line}; still trying", self.shown);
+                logged.push(line);
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Finds or creates the stream, and works out where in it to go on.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use async_nats::datetime::{DateTime, from_nanos};
+use async_nats::jetstream::consumer::DeliverPolicy;
+use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamErrorKind};
+use async_nats::jetstream::stream::{Config, RawMessageErrorKind, RetentionPolicy, Stream};
+use async_nats::jetstream::{self, ErrorCode};
+use jiff::Timestamp;
+
+use super::subjects::covers;
+use super::{Bus, Subjects};
+use crate::record::Position;
+
+/// How long the engine's own stream keeps a message, and so how long the engine may be down.
+const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
+
+#[derive(Clone)]
+pub struct StreamChoice {
+    pub name: String,
+    /// The user's stream is never created or changed.
+    pub is_users: bool,
+    pub from_start: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Trying again will not help.
+    #[error("{0}")]
+    Lasting(String),
+    #[error("{0}")]
+    Passing(String),
+}
+
+/// Where consumption goes on.
+pub struct Resumption {
+    pub position: Position,
+    pub policy: DeliverPolicy,
+    /// What became of the stream while the engine was away, if anything.
+    pub surprise: Option<String>,
+}
+
+impl Fault {
+    pub fn passing(error: impl Display) -> Self {
+        Self::Passing(error.to_string())
+    }
+}
+
+impl StreamChoice {
+    pub fn new(subjects: &Subjects, users: Option<String>, from_start: bool) -> Self {
+        Self {
+            is_users: users.is_some(),
+            name: users.unwrap_or_else(|| format!("cuelight-{}", subjects.service)),
+            from_start,
+        }
+    }
+
+    /// The stream, and whether it was created just now.
+    pub(super) async fn open(&self, bus: &Bus, subjects: &Subjects) -> Result<(Stream, bool), Fault> {
+        let (context, name) = (jetstream::new(bus.client.clone()), &self.name);
+        let error = match context.get_stream(name).await {
+            Ok(stream) => {
+                return self.check(&stream.cached_info().config, subjects).map(|()| (stream, false));
+            }
+            Err(error) => error,
+        };
+        match error.kind() {
+            GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => {}
+            GetStreamErrorKind::EmptyName | GetStreamErrorKind::InvalidStreamName => {
+                return Err(Fault::Lasting(format!("`{name}` is not a valid name for a stream")));
+            }
+            _ => {
+                return Err(Fault::Passing(format!(
+                    "JetStream does not answer ({error}); is it enabled, as with `nats-server -js`?"
+                )));
+            }
+        }
+        if self.is_users {
+            return Err(Fault::Lasting(format!(
+                "there is no stream `{name}`; create it, or leave out --stream"
+            )));
+        }
+        let config = Config {
+            name: name.clone(),
+            subjects: subjects.inputs().into(),
+            max_age: MAX_AGE,
+            ..Config::default()
+        };
+        context.create_stream(config).await.map(|stream| (stream, true)).map_err(|error| match error.kind() {
+            CreateStreamErrorKind::JetStream(cause)
+                if cause.error_code() == ErrorCode::STREAM_SUBJECT_OVERLAP =>
+            {
+                Fault::Lasting(format!(
+                    "another stream captures some of {}; name it with --stream",
+                    subjects.under(">")
+                ))
+            }
+            _ => Fault::Passing(format!("cannot create the stream `{name}`: {error}")),
+        })
+    }
+
+    fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), Fault> {
+        let name = &self.name;
+        if config.retention != RetentionPolicy::Limits {
+            return Err(Fault::Lasting(format!(
+                "the stream `{name}` needs `limits` retention: any other drops events while the consumer is made anew"
+            )));
+        }
+        let overlaps =
+            |input: &String| config.subjects.iter().any(|own| covers(own, input) || covers(input, own));
+        let missing: Vec<String> = subjects.inputs().into_iter().filter(|input| !overlaps(input)).collect();
+        // A mirror, or a stream with sources, has no subjects of its own.
+        match missing.len() {
+            _ if config.subjects.is_empty() || config.sources.is_some() => {}
+            0 => {}
+            3 => {
+                return Err(Fault::Lasting(format!(
+                    "the stream `{name}` captures none of: {}",
+                    missing.join(", ")
+                )));
+            }
+            _ => tracing::warn!(
+                "the stream `{name}` does not capture {}, so nothing arrives there",
+                missing.join(" or ")
+            ),
+        }
+        Ok(())
+    }
+
+    pub(super) async fn resumption(
+        &self,
+        stream: &Stream,
+        is_new: bool,
+        stored: Option<Position>,
+    ) -> Result<Resumption, Fault> {
+        let state = &stream.cached_info().state;
+        let position = match stored {
+            Some(position) => position,
+            None => {
+                let sequence = if is_new || self.from_start { 0 } else { state.last_sequence };
+                let time = if sequence == 0 { None } else { time_of(stream, sequence).await? };
+                let last_write = instant(state.last_timestamp).filter(|_| sequence > 0);
+                let position = Position {
+                    stream: self.name.as_str().into(),
+                    sequence,
+                    time: time.or(last_write).unwrap_or_default(),
+                };
+                return Ok(Resumption { policy: after(&position), position, surprise: None });
+            }
+        };
+        let (name, last) = (&self.name, position.sequence);
+        let time_there = if last == 0 { None } else { time_of(stream, last).await? };
+        if state.last_sequence < last || time_there.is_some_and(|time| time != position.time) {
+            let start_time = from_nanos(position.time.as_nanosecond() + 1).map_err(Fault::passing)?;
+            let surprise = format!(
+                "the stream `{name}` was made again or lost writes; resuming after {} instead of message {last}",
+                position.time
+            );
+            return Ok(Resumption {
+                position,
+                policy: DeliverPolicy::ByStartTime { start_time },
+                surprise: Some(surprise),
+            });
+        }
+        let surprise = (last > 0 && state.first_sequence > last + 1).then(|| {
+            format!(
+                "messages {} to {} left the stream `{name}` before they were read",
+                last + 1,
+                state.first_sequence - 1
+            )
+        });
+        Ok(Resumption { policy: after(&position), position, surprise })
+    }
+}
+
+fn after(position: &Position) -> DeliverPolicy {
+    DeliverPolicy::ByStartSequence { start_sequence: position.sequence + 1 }
+}
+
+pub fn instant(time: DateTime) -> Option<Timestamp> {
+    Timestamp::new(time.unix_timestamp(), time.nanosecond() as i32).ok()
+}
+
+async fn time_of(stream: &Stream, sequence: u64) -> Result<Option<Timestamp>, Fault> {
+    match stream.get_raw_message(sequence).await {
+        Ok(message) => Ok(instant(message.time)),
+        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+        Err(error) => Err(Fault::passing(error)),
+    }
+}

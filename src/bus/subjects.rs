@@ -1,0 +1,74 @@
+//! The subjects of one service.
+
+use std::fmt::Display;
+
+pub mod headers {
+    pub const NODE: &str = "Cuelight-Node";
+    pub const ID: &str = "Nats-Msg-Id";
+    /// Asks for a report on `cuelight.<service>.reply.<this value>`.
+    pub const REPLY: &str = "Cuelight-Reply";
+    pub const DRY_RUN: &str = "Cuelight-Dry-Run";
+}
+
+#[derive(Clone)]
+pub struct Subjects {
+    pub service: String,
+    prefix: String,
+}
+
+/// One of the three kinds of input subject.
+pub enum Channel<'a> {
+    Event(&'a str),
+    Attributes(&'a str),
+    Ingest,
+}
+
+impl Subjects {
+    pub fn new(service: &str) -> Result<Self, String> {
+        if !Self::is_token(service) {
+            return Err("use up to 64 letters, digits, `-` and `_`".to_owned());
+        }
+        Ok(Self { service: service.to_owned(), prefix: format!("cuelight.{service}.") })
+    }
+
+    /// Whether the text is safe as one part of a subject, and in a stream's name.
+    pub fn is_token(text: &str) -> bool {
+        (1..=64).contains(&text.len())
+            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+    }
+
+    pub fn under(&self, rest: impl Display) -> String {
+        format!("{}{rest}", self.prefix)
+    }
+
+    pub fn inputs(&self) -> [String; 3] {
+        ["event.>", "attr.>", "ingest"].map(|rest| self.under(rest))
+    }
+
+    pub fn reply(&self, token: &str) -> String {
+        self.under(format_args!("reply.{token}"))
+    }
+
+    /// `None` for any other subject that a shared stream holds.
+    pub fn channel<'a>(&self, subject: &'a str) -> Option<Channel<'a>> {
+        let rest = subject.strip_prefix(&self.prefix)?;
+        match rest.split_once('.') {
+            Some(("event", name)) => Some(Channel::Event(name)),
+            Some(("attr", node)) => Some(Channel::Attributes(node)),
+            _ => (rest == "ingest").then_some(Channel::Ingest),
+        }
+    }
+}
+
+/// Whether every subject that matches `inner` also matches `outer`.
+pub fn covers(outer: &str, inner: &str) -> bool {
+    let mut inner = inner.split('.');
+    for part in outer.split('.') {
+        match (part, inner.next()) {
+            (">", Some(_)) => return true,
+            (_, Some(other)) if other != ">" && (part == "*" || part == other) => {}
+            _ => return false,
+        }
+    }
+    inner.next().is_none()
+}

@@ -1,0 +1,94 @@
+//! `cuelight attr` and `cuelight outputs`: the instance's values.
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Subcommand;
+use serde::Serialize;
+
+use super::Succeeded;
+use super::output::{Printer, yaml};
+use super::shared::{Common, Running};
+use crate::engine::no_instance;
+use crate::matcher::Program;
+use crate::record::{Command, Request};
+use crate::source::did_you_mean;
+use crate::topology::{Context as Place, EventData, Live, View};
+use crate::value::{Table, Text, Value};
+
+#[derive(Subcommand)]
+pub enum Attr {
+    /// Print one attribute of a node, or all of them
+    Get { node: String, attr: Option<String> },
+    /// Write an attribute. Lists and maps are JSON, and `null` unsets it
+    Set {
+        node: String,
+        attr: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+        #[command(flatten)]
+        running: Running,
+    },
+}
+
+#[derive(Serialize)]
+struct Output {
+    description: Text,
+    value: Value,
+}
+
+impl Attr {
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        match self {
+            Self::Get { node, attr } => get(common, &node, attr.as_deref(), out)?,
+            Self::Set { node, attr, value, running } => {
+                let command = Command::SetAttribute { node, name: attr, value };
+                running.ask(common, Request::Command { command, template: None }, None).await?;
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The committed values. Reading needs no owner, and never makes this process one.
+fn committed(common: &Common) -> Result<(Program, Live)> {
+    let state = common.reader()?.state()?;
+    let program = Program::from_bundle(state.template.ok_or(no_instance(&common.instance()?))?)?;
+    let mut live = Live::new(&program.graph, program.names.clone());
+    for record in state.attributes {
+        // The owner records a value that no longer fits, and treats it as unset too.
+        let _ = program.graph.node_named(&record.node).map(|node| live.restore(&program.graph, node, record));
+    }
+    Ok((program, live))
+}
+
+fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) -> Result<()> {
+    let (Program { graph, .. }, live) = committed(common)?;
+    let unknown =
+        || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.service.nodes.keys()));
+    let (node, view) = (graph.node_named(node_name).with_context(unknown)?, View::new(&graph, &live));
+    let all = view.attributes(node);
+    let Some(name) = name else {
+        let line = |(name, value): (&Text, &Value)| format!("{name}: {value}");
+        return out.value(&all, || all.iter().map(line).collect::<Vec<_>>().join("\n"));
+    };
+    let properties = &graph.service.class_of(node).properties;
+    if !all.contains_key(name) && !properties.contains_key(name) {
+        bail!(
+            "`{node_name}` has no attribute `{name}`{}",
+            did_you_mean(name, all.keys().chain(properties.keys()))
+        );
+    }
+    let value = view.attribute_named(node, name);
+    out.value(&value, || &value)
+}
+
+pub fn print_outputs(common: &Common, out: &mut Printer) -> Result<Succeeded> {
+    let (Program { graph, .. }, mut live) = committed(common)?;
+    let mut outputs = Table::default();
+    for (name, output) in &graph.service.outputs {
+        let value = live.work_out(&graph, &output.value, output.ty, &Place::default(), &EventData::default());
+        let value = value.map_err(|cause| anyhow!("the output `{name}`: {cause}"))?;
+        outputs.insert(name.clone(), Output { description: output.description.clone(), value });
+    }
+    let text = yaml(&outputs)?;
+    out.value(&outputs, || text).map(|()| true)
+}

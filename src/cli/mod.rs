@@ -1,0 +1,112 @@
+//! The two programs: their flags, and how they print.
+
+mod attr;
+mod history;
+mod lifecycle;
+mod notify;
+mod output;
+mod replay;
+mod serve;
+mod shared;
+mod sidecar;
+mod validate;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use output::Printer;
+use shared::Common;
+
+/// An event-driven policy trigger engine for TOSCA services.
+#[derive(Parser)]
+#[command(name = "cuelight", version)]
+struct Cuelight {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report every problem in a template
+    Validate(validate::Validate),
+    /// Create, configure and start the nodes, each after those that it requires
+    Deploy(lifecycle::Deploy),
+    /// Stop and delete the nodes, in the reverse order
+    Undeploy(lifecycle::Undeploy),
+    /// Print the template's outputs
+    Outputs,
+    /// Take one event, wait for its runs and print its decisions
+    Notify(notify::Notify),
+    /// Read or write live attributes
+    #[command(subcommand)]
+    Attr(attr::Attr),
+    /// Run the engine
+    Serve(serve::Serve),
+    /// List decisions, runs and refused inputs, oldest first
+    History,
+    /// Decide a file of envelopes on a virtual clock, with nothing run or stored
+    Replay(replay::Replay),
+}
+
+/// Whether a command did what was asked. A failure has been explained already.
+type Succeeded = bool;
+
+pub fn cuelight() -> ExitCode {
+    let Cuelight { command, common } = Cuelight::parse();
+    run(&common, async |out| match command {
+        Command::Validate(command) => command.run(out),
+        Command::Deploy(command) => command.run(&common, out).await,
+        Command::Undeploy(command) => command.run(&common, out).await,
+        Command::Outputs => attr::print_outputs(&common, out),
+        Command::Notify(command) => command.run(&common, out).await,
+        Command::Attr(command) => command.run(&common, out).await,
+        Command::Serve(command) => command.run(&common).await,
+        Command::History => history::print(&common, out),
+        Command::Replay(command) => command.run(out),
+    })
+}
+
+pub fn notify() -> ExitCode {
+    let sidecar = sidecar::Sidecar::parse();
+    run(&sidecar.common, async |out| sidecar.run(out).await)
+}
+
+fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succeeded>) -> ExitCode {
+    let level =
+        std::env::var("CUELIGHT_LOG").ok().and_then(|it| it.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let _ = tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("cuelight", level))
+        .try_init();
+    let mut out = Printer::new(common.format);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(command(&mut out));
+        // A look-up of a host's name may still be blocking.
+        runtime.shutdown_background();
+        outcome
+    });
+    match out.finish().and(outcome) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            // A reader such as `head` has seen enough.
+            if !error.is::<output::Closed>() {
+                let _ = writeln!(io::stderr(), "error: {error:#}");
+            }
+            ExitCode::from(u8::from(!error.is::<output::Closed>()))
+        }
+    }
+}

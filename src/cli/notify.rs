@@ -1,0 +1,129 @@
+//! `cuelight notify`, and the flags that the sidecar shares with it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Succeeded;
+use super::output::{Format, Printer, heading, remark, remark_on_failures, remark_on_notice};
+use super::shared::{Common, Running};
+use crate::record::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
+use crate::source::{decoded, read_text};
+use crate::value::Table;
+
+#[derive(Args)]
+pub struct Notify {
+    /// The name of an event, or of a trigger
+    #[arg(
+        short,
+        long,
+        short_alias = 't',
+        alias = "trigger",
+        required_unless_present = "set",
+        value_name = "NAME"
+    )]
+    event: Option<String>,
+    /// The event's data, as JSON or text; `-` is standard input
+    #[arg(short, long, value_name = "FILE")]
+    notification: Option<PathBuf>,
+    /// Reach only this node; may be repeated
+    #[arg(long, value_name = "NODE")]
+    node: Vec<String>,
+    /// Write an attribute first; may be repeated
+    #[arg(long, value_name = "NODE.ATTR=VALUE", value_parser = assignment)]
+    set: Vec<(String, String, String)>,
+    /// An id that makes sending the event again harmless
+    #[arg(long)]
+    id: Option<String>,
+    /// Print the decisions, and store and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Serialize)]
+struct Envelope<'a> {
+    event: Option<&'a str>,
+    nodes: Option<&'a [String]>,
+    data: Option<Box<RawValue>>,
+    attributes: Table<Table<&'a str>>,
+    id: Option<&'a str>,
+    time: Timestamp,
+    caused_by: Option<String>,
+    or_trigger: bool,
+}
+
+impl Notify {
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let mode = self.mode(true);
+        let report =
+            self.running.ask(common, Request::Notify { envelopes: self.envelope()?, mode }, None).await?;
+        self.conclude(&report, mode, out)
+    }
+
+    pub fn mode(&self, waits: bool) -> Mode {
+        match (self.dry_run, waits) {
+            (true, _) => Mode::DryRun,
+            (false, true) => Mode::Wait,
+            (false, false) => Mode::Store,
+        }
+    }
+
+    pub fn envelope(&self) -> Result<String> {
+        let mut attributes: Table<Table<&str>> = Table::default();
+        for (node, name, value) in &self.set {
+            attributes.entry(node.as_str().into()).or_default().insert(name.as_str().into(), value);
+        }
+        let envelope = serde_json::to_string(&Envelope {
+            event: self.event.as_deref(),
+            nodes: Some(self.node.as_slice()).filter(|nodes| !nodes.is_empty()),
+            data: self.notification.as_deref().map(data_in).transpose()?,
+            attributes,
+            id: self.id.as_deref(),
+            time: Timestamp::now(),
+            caused_by: std::env::var("CUELIGHT_RUN_ID").ok(),
+            or_trigger: true,
+        })?;
+        anyhow::ensure!(
+            envelope.len() <= MAX_EVENT_SIZE,
+            "the event is over the limit of {} MiB",
+            MAX_EVENT_SIZE >> 20
+        );
+        Ok(envelope)
+    }
+
+    pub fn conclude(&self, report: &Report, mode: Mode, out: &mut Printer) -> Result<Succeeded> {
+        out.decisions(&report.decisions, &report.runs, heading)?;
+        out.finish()?;
+        // A sender that does not wait is only promised that the event is stored.
+        let is_error = |cause: Cause| cause.is_fault() || (cause == Cause::NoTrigger && mode != Mode::Store);
+        report.notices.iter().for_each(|notice| remark_on_notice(notice, is_error(notice.cause)));
+        let is_silent = report.decisions.is_empty() && report.notices.is_empty();
+        if is_silent && mode != Mode::Store && self.event.is_some() && out.format == Format::Text {
+            remark("note: the event reached no node that its triggers watch");
+        }
+        Ok(remark_on_failures(&report.runs) && !report.notices.iter().any(|notice| is_error(notice.cause)))
+    }
+}
+
+fn data_in(file: &Path) -> Result<Box<RawValue>> {
+    let text = if file == Path::new("-") {
+        std::io::read_to_string(decoded(std::io::stdin()).take(MAX_EVENT_SIZE as u64 + 1))
+    } else {
+        read_text(file, MAX_EVENT_SIZE)
+    };
+    let text = text.with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(serde_json::from_str(&text).or_else(|_| to_raw_value(&text))?)
+}
+
+fn assignment(text: &str) -> Result<(String, String, String), &'static str> {
+    let parts = text.split_once('=').and_then(|(place, value)| Some((place.rsplit_once('.')?, value)));
+    let ((node, name), value) = parts.ok_or("write it as NODE.ATTR=VALUE")?;
+    Ok((node.to_owned(), name.to_owned(), value.to_owned()))
+}

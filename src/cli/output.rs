@@ -1,0 +1,131 @@
+//! Results on standard output, in the chosen format, and remarks on standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Stdout, Write};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::record::{Decision, Notice, Run, Status};
+
+/// How much of a failed operation's output is shown. The history has the rest.
+const LAST_LINES: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub struct Closed;
+
+pub struct Printer {
+    pub format: Format,
+    out: BufWriter<Stdout>,
+}
+
+impl Printer {
+    pub fn new(format: Format) -> Self {
+        Self { format, out: BufWriter::new(io::stdout()) }
+    }
+
+    /// One record of a list.
+    pub fn record<T: Display>(&mut self, record: &impl Serialize, text: impl FnOnce() -> T) -> Result<()> {
+        match self.format {
+            Format::Yaml => self.value(&[record], text),
+            _ => self.value(record, text),
+        }
+    }
+
+    /// A result that stands alone.
+    pub fn value<T: Display>(&mut self, value: &impl Serialize, text: impl FnOnce() -> T) -> Result<()> {
+        match self.format {
+            Format::Text => self.line(text()),
+            Format::Json => self.line(serde_json::to_string(value)?),
+            Format::Yaml => self.line(yaml(value)?),
+        }
+    }
+
+    pub fn line(&mut self, line: impl Display) -> Result<()> {
+        writeln!(self.out, "{line}").map_err(failure)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.out.flush().map_err(failure)
+    }
+
+    /// As text, decisions stand under their event and trigger, and each firing shows its run.
+    pub fn decisions(
+        &mut self,
+        decisions: &[Decision],
+        runs: &[Run],
+        heading: impl Fn(&Decision) -> String,
+    ) -> Result<()> {
+        let runs: HashMap<&str, &Run> = runs.iter().map(|run| (&*run.id, run)).collect();
+        let width = decisions.iter().map(|it| it.node.chars().count()).max().unwrap_or(0).min(60);
+        for group in
+            decisions.chunk_by(|a, b| (&a.event, &a.policy, &a.trigger) == (&b.event, &b.policy, &b.trigger))
+        {
+            if self.format == Format::Text {
+                self.line(heading(&group[0]))?;
+            }
+            for decision in group {
+                self.record(decision, || {
+                    let run = decision.run.as_ref().and_then(|it| runs.get(&*it.id));
+                    let run = run.map(|run| format!("; run {} {}", run.id, course(run))).unwrap_or_default();
+                    format!("  {:width$}  {:17}  {}{run}", decision.node, decision.outcome, decision.reason)
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    Ok(serde_yaml::to_string(value)?.trim_end().to_owned())
+}
+
+pub fn heading(decision: &Decision) -> String {
+    format!("{} → {}/{}", crate::value::brief(&decision.event), decision.policy, decision.trigger)
+}
+
+/// How a run went, such as `succeeded in 0.4 s`.
+pub fn course(run: &Run) -> String {
+    match (&run.reason, run.started.zip(run.ended)) {
+        (Some(reason), _) => format!("{}: {reason}", run.status),
+        (None, Some((started, ended))) => {
+            format!("{} in {:.1} s", run.status, ended.duration_since(started).as_secs_f64())
+        }
+        (None, None) => run.status.to_string(),
+    }
+}
+
+pub fn remark(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn remark_on_notice(notice: &Notice, is_error: bool) {
+    remark(format_args!("{}: {}", if is_error { "error" } else { "note" }, notice.reason));
+}
+
+/// Explains each run that did not succeed, and says whether all did.
+pub fn remark_on_failures(runs: &[Run]) -> bool {
+    for run in runs.iter().filter(|run| run.status != Status::Succeeded) {
+        remark(format_args!("error: {} {}", run.node, course(run)));
+        for step in run.steps.iter().filter(|step| step.status != Status::Succeeded) {
+            let lines: Vec<&str> = step.output.lines().collect();
+            lines[lines.len().saturating_sub(LAST_LINES)..]
+                .iter()
+                .for_each(|line| remark(format_args!("  | {line}")));
+        }
+    }
+    runs.iter().all(|run| run.status == Status::Succeeded)
+}
+
+fn failure(error: io::Error) -> anyhow::Error {
+    if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() }
+}

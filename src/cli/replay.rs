@@ -1,0 +1,92 @@
+//! `cuelight replay`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use jiff::Timestamp;
+
+use super::Succeeded;
+use super::output::{Printer, heading, remark};
+use super::shared::compile;
+use crate::ingest::{begins_envelope, for_each_envelope};
+use crate::record::MAX_EVENT_SIZE;
+use crate::simulate::Simulation;
+use crate::source::decoded;
+use crate::template::Origin;
+
+#[derive(Args)]
+pub struct Replay {
+    /// The service template
+    template: PathBuf,
+    /// The envelopes, as JSON Lines; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    events: PathBuf,
+    /// The template's inputs, as YAML or JSON
+    #[arg(short, long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+}
+
+impl Replay {
+    /// Fails when a line is no envelope. What a live engine would refuse is only reported.
+    pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
+        let name = self.events.display();
+        let file: Box<dyn Read> = if self.events == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(&self.events).with_context(|| format!("cannot read {name}"))?)
+        };
+        let mut simulation = Simulation::new(
+            compile(Origin::Disk { template: self.template, inputs: self.inputs })?,
+            Timestamp::now(),
+        );
+        let mut is_sound = true;
+        let mut feed = |part: &[u8], first_line: usize| {
+            let mut printed = Ok(());
+            for_each_envelope(part, first_line, &mut |line, decoded| match decoded {
+                Ok(envelope) if printed.is_ok() => {
+                    let report = simulation.feed(&envelope);
+                    printed = out.decisions(&report.decisions, &[], |it| {
+                        format!("{:.0}  {}", it.tally.time, heading(it))
+                    });
+                    report.notices.iter().for_each(|it| {
+                        remark(format_args!("{name}: line {line}: {}: {}", it.cause, it.reason))
+                    });
+                }
+                Ok(_) => {}
+                Err(reason) => {
+                    is_sound = false;
+                    remark(format_args!("error: {name}: {reason}"));
+                }
+            });
+            printed
+        };
+        // One envelope is in memory at a time, however long the file is.
+        let mut reader = BufReader::new(decoded(file));
+        let (mut part, mut line, mut first_line) = (Vec::new(), Vec::new(), 1);
+        for number in 1.. {
+            let limit = 2 * MAX_EVENT_SIZE;
+            let length = reader
+                .by_ref()
+                .take(limit as u64)
+                .read_until(b'\n', &mut line)
+                .with_context(|| format!("cannot read {name}"))?;
+            if length == 0 || begins_envelope(&line) {
+                feed(&part, first_line)?;
+                (part, first_line) = (Vec::new(), number);
+            }
+            if length == 0 {
+                break;
+            }
+            part.append(&mut line);
+            ensure!(
+                part.len() < limit,
+                "{name}: line {first_line}: over the limit of {} MiB for an event",
+                MAX_EVENT_SIZE >> 20
+            );
+        }
+        Ok(is_sound)
+    }
+}

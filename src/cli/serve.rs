@@ -1,0 +1,141 @@
+//! `cuelight serve`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tracing::info;
+
+use super::Succeeded;
+use super::output::remark_on_failures;
+use super::shared::{Common, Running, TemplateChoice, duration};
+use crate::api;
+use crate::bus::{Bus, Patience, StreamChoice, Subjects};
+use crate::client::Signals;
+use crate::decide::Settings;
+use crate::engine::{Engine, Handle, Intent, Options, no_instance};
+use crate::record::{Command, Reply, Request};
+use crate::store::{Instance, Ownership};
+
+/// A command, or the last operations of a killed engine, may hold the instance for a moment.
+const OWNERSHIP_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    template: TemplateChoice,
+    /// Deploy the nodes first, instead of adopting them
+    #[arg(long)]
+    deploy: bool,
+    /// The loopback address of the HTTP API
+    #[arg(long, default_value = "127.0.0.1:8620", value_name = "ADDR")]
+    listen: String,
+    /// The name in this service's subjects
+    #[arg(long, env = "CUELIGHT_SERVICE", default_value = "default", value_parser = Subjects::new, value_name = "NAME")]
+    service: Subjects,
+    /// Consume this existing stream, instead of creating one
+    #[arg(long, requires = "nats", value_name = "NAME")]
+    stream: Option<String>,
+    /// As a new instance, also take what the stream already holds
+    #[arg(long, requires = "nats")]
+    from_start: bool,
+    /// How long running operations get to finish after SIGTERM
+    #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
+    grace: Duration,
+    /// How long an envelope's id is remembered after its last sighting
+    #[arg(long, default_value = "24h", value_parser = duration, value_name = "TIME")]
+    duplicate_window: Duration,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Serve {
+    pub async fn run(self, common: &Common) -> Result<Succeeded> {
+        let instance = common.instance()?;
+        let program = self.template.is_given().then(|| self.template.compile(&instance)).transpose()?;
+        if program.is_none() && !instance.exists() {
+            return Err(no_instance(&instance));
+        }
+        let addresses: Vec<_> = tokio::net::lookup_host(&self.listen)
+            .await
+            .with_context(|| format!("invalid --listen address {}", self.listen))?
+            .collect();
+        ensure!(
+            addresses.iter().all(|address| address.ip().is_loopback()),
+            "the HTTP API has no authentication, so --listen must be a loopback address; other hosts can send over NATS"
+        );
+        let owner = own(&instance).await?;
+        let listener = TcpListener::bind(addresses.as_slice())
+            .await
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let mut signals = Signals::listen()?;
+        let bus = match self.running.nats() {
+            Some(url) => Some(Bus::connect(url, Patience::Wait).await?),
+            None => None,
+        };
+        let stream = StreamChoice::new(&self.service, self.stream, self.from_start);
+        let duplicate_window = self.duplicate_window.as_millis() as i64;
+        let settings =
+            Settings { workers: self.running.workers.get(), duplicate_window, resumes_backlog: true };
+        let intent = if self.deploy { Intent::ServeAndDeploy } else { Intent::Serve };
+        let mut engine = Engine::start(
+            owner,
+            Options { settings, intent, program, bus, service: Some((self.service, stream)) },
+        )?;
+
+        info!("listening on http://{}", listener.local_addr()?);
+        let (stop_api, api_stopped) = oneshot::channel::<()>();
+        let api = axum::serve(listener, api::router(engine.handle.clone()))
+            .with_graceful_shutdown(async { drop(api_stopped.await) });
+        let api = tokio::spawn(api.into_future());
+        let serve = async {
+            if self.deploy
+                && let Err(error) = deploy(&engine.handle).await
+            {
+                return error;
+            }
+            engine.serve().await
+        };
+        let outcome = tokio::select! {
+            error = serve => Err(error),
+            () = signals.next() => Ok(true),
+        };
+
+        info!("stopping; running operations have {} s to finish", self.grace.as_secs_f64());
+        engine.stop();
+        engine.finish(async { drop(tokio::time::timeout(self.grace, signals.next()).await) }).await?;
+        drop(stop_api);
+        let _ = tokio::time::timeout(Duration::from_secs(1), api).await;
+        outcome
+    }
+}
+
+async fn own(instance: &Instance) -> Result<Ownership> {
+    let started = Instant::now();
+    loop {
+        if let Some(owner) = instance.try_own()? {
+            return Ok(owner);
+        }
+        ensure!(
+            started.elapsed() < OWNERSHIP_PATIENCE,
+            "another process owns the instance in {}",
+            instance.folder().display()
+        );
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+async fn deploy(engine: &Handle) -> Result<()> {
+    let mut replies =
+        engine.request(Request::Command { command: Command::Deploy { adopt: false }, template: None }).await;
+    loop {
+        match replies.recv().await {
+            Some(Reply::Progress(line)) => info!("{line}"),
+            Some(Reply::Done(report)) if remark_on_failures(&report.runs) => return Ok(()),
+            Some(Reply::Refused(reason)) => bail!("{reason}"),
+            _ => bail!("the deployment failed"),
+        }
+    }
+}

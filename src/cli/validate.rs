@@ -1,0 +1,49 @@
+//! `cuelight validate`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Succeeded;
+use super::output::{Format, Printer};
+use super::shared::counted;
+use crate::matcher::{Program, Purpose};
+use crate::template::Origin;
+
+#[derive(Args)]
+pub struct Validate {
+    /// The service template
+    template: PathBuf,
+    /// Check these inputs too, given as YAML or JSON
+    #[arg(short, long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Make warnings errors
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Validate {
+    pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
+        let purpose = if self.strict { Purpose::ValidateStrictly } else { Purpose::Validate };
+        let name = self.template.display().to_string();
+        let (program, findings) =
+            Program::compile(Origin::Disk { template: self.template, inputs: self.inputs }, purpose)?;
+        for finding in &findings.list {
+            out.record(finding, || format!("{}\n", findings.render(finding).trim_end()))?;
+        }
+        if out.format == Format::Text {
+            let warnings = findings.list.len() - findings.errors();
+            let warnings = if warnings == 0 {
+                String::new()
+            } else {
+                format!(", with {}", counted(warnings, "warning"))
+            };
+            match findings.errors() {
+                0 => out.line(format_args!("{name} is valid{warnings}"))?,
+                errors => out.line(format_args!("{name} has {}{warnings}", counted(errors, "error")))?,
+            }
+        }
+        Ok(program.is_some())
+    }
+}

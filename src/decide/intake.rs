@@ -1,0 +1,224 @@
+//! Takes an envelope: its id, its attributes (all or none), and then its event.
+
+use jiff::Timestamp;
+
+use super::chains::Chain;
+use super::seen::SeenIds;
+use super::triggering::Event;
+use super::{Core, Ticket};
+use crate::matcher::ENGINE_EVENTS;
+use crate::record::{Cause, Envelope, Source};
+use crate::source::did_you_mean;
+use crate::template::NodeId;
+use crate::topology::{EventData, Given, Refusal, Write};
+use crate::value::{Text, Value, brief};
+
+/// How and when an input came.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub source: Option<Source>,
+    pub stored: Timestamp,
+    pub sequence: Option<u64>,
+    pub ticket: Option<Ticket>,
+}
+
+impl Arrival {
+    pub(super) fn internal(now: Timestamp, ticket: Option<Ticket>) -> Self {
+        Self { source: None, stored: now, sequence: None, ticket }
+    }
+}
+
+impl Core {
+    pub fn handle_malformed(&mut self, reason: String, arrival: &Arrival) {
+        self.notice(Cause::Malformed, reason, arrival);
+    }
+
+    pub fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
+        match self.take_envelope(envelope, arrival) {
+            Ok(is_accepted) => {
+                if let Some(report) = self.reports.get(arrival.ticket) {
+                    report.accepted += u64::from(is_accepted);
+                }
+            }
+            Err(Refusal { cause, reason }) => self.notice(cause, reason, arrival),
+        }
+        self.settle();
+    }
+
+    /// False when all that it did was to name unknown nodes.
+    fn take_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) -> Result<bool, Refusal> {
+        if !self.header.is_active {
+            return Err(Refusal {
+                cause: Cause::NotDeployed,
+                reason: "the service is not deployed".to_owned(),
+            });
+        }
+        let hash = envelope.id.as_deref().map(SeenIds::hash);
+        if let Some((hash, id)) =
+            hash.zip(envelope.id.as_deref()).filter(|(hash, _)| self.seen.contains(*hash))
+        {
+            self.remember(hash);
+            self.notice(Cause::Duplicate, format!("the id `{}` was seen before", brief(id)), arrival);
+            return Ok(true);
+        }
+        let source = arrival.source.unwrap_or(Source::Notify);
+        let time =
+            envelope.time.map_or(arrival.stored, |it| it.min(arrival.stored)).min(self.header.now.wall);
+        let data = EventData::new(envelope.data);
+        let nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
+        let writes = self.check_writes(envelope, nodes.as_deref(), &data, source)?;
+        let names_only_strangers = envelope.nodes.as_ref().is_some_and(|names| !names.is_empty())
+            && nodes.as_ref().is_some_and(Vec::is_empty);
+        let is_accepted = !(names_only_strangers && writes.is_empty());
+        if let Some(hash) = hash.filter(|_| is_accepted) {
+            self.remember(hash);
+        }
+        let chain = Chain {
+            depth: self.senders.depth_after(envelope.caused_by.as_deref()),
+            ticket: self.reports.following(arrival.ticket),
+        };
+        for write in &writes {
+            if let Err(newer) = self.write(write, time, source, Some(chain)) {
+                let node = self.program.graph.service.name_of(write.node);
+                let reason = format!(
+                    "{node}.{} keeps a newer value from another source, written at {newer}",
+                    write.name
+                );
+                self.notice(Cause::Stale, reason, arrival);
+            }
+        }
+        if let Some(name) = envelope.event.as_deref() {
+            let id = envelope.id.as_deref();
+            let event = Event {
+                name,
+                id,
+                nodes: nodes.as_deref(),
+                data: &data,
+                time,
+                chain,
+                or_trigger: envelope.or_trigger,
+            };
+            self.decide(&event, arrival);
+        }
+        Ok(is_accepted)
+    }
+
+    fn remember(&mut self, hash: u128) {
+        self.seen.add((hash, self.header.now.engine));
+        self.out.commit.ids.push(hash);
+    }
+
+    /// The known nodes among the names, in order. The others are recorded.
+    fn resolve(&mut self, names: &[std::borrow::Cow<'_, str>], arrival: &Arrival) -> Vec<NodeId> {
+        const MOST_RECORDED: usize = 16;
+        let mut nodes = Vec::with_capacity(names.len());
+        for (index, name) in names.iter().enumerate() {
+            match self.program.graph.node_named(name) {
+                Some(node) => nodes.push(node),
+                None if index - nodes.len() >= MOST_RECORDED => {}
+                None => self.notice(
+                    Cause::UnknownNode,
+                    self.unknown_node(name, arrival.ticket.is_some()),
+                    arrival,
+                ),
+            }
+        }
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    }
+
+    /// The search for a near name costs too much for a flood, so it is made only for a client.
+    fn unknown_node(&self, name: &str, suggests: bool) -> String {
+        let known = self.program.graph.service.nodes.keys().take(if suggests { 10_000 } else { 0 });
+        format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
+    }
+
+    fn check_writes(
+        &self,
+        envelope: &Envelope<'_>,
+        nodes: Option<&[NodeId]>,
+        data: &EventData<'_>,
+        source: Source,
+    ) -> Result<Vec<Write>, Refusal> {
+        let (graph, mut writes) = (&self.program.graph, Vec::new());
+        for update in &envelope.attributes {
+            let unknown = || Refusal {
+                cause: Cause::UnknownNode,
+                reason: self.unknown_node(&update.node, source == Source::Notify),
+            };
+            let node = graph.node_named(&update.node).ok_or_else(unknown)?;
+            for (name, json) in &update.values {
+                self.live.check(graph, node, name, Given::Json(json), source, &mut writes)?;
+            }
+        }
+        let Some(notified) =
+            envelope.event.as_deref().and_then(|name| self.program.matcher.notifications.get(name))
+        else {
+            return Ok(writes);
+        };
+        let find =
+            |node: &NodeId| notified.binary_search_by_key(node, |it| it.0).ok().map(|at| &notified[at]);
+        let reached: Vec<_> =
+            nodes.map_or_else(|| notified.iter().collect(), |nodes| nodes.iter().filter_map(find).collect());
+        for (node, notification) in reached {
+            for (key, (attribute, _)) in &notification.outputs {
+                if let Some(value) = data.value().at(std::slice::from_ref(key)) {
+                    self.live.check(graph, *node, attribute, Given::Value(value), source, &mut writes)?;
+                }
+            }
+        }
+        Ok(writes)
+    }
+
+    pub(super) fn set_attribute(&mut self, node: &str, name: &str, text: &str) -> Result<(), String> {
+        let graph = &self.program.graph;
+        let node = graph.node_named(node).ok_or_else(|| self.unknown_node(node, true))?;
+        let value = if text == "null" { Value::Null } else { Value::Plain(text.into()) };
+        let mut writes = Vec::new();
+        self.live
+            .check(graph, node, name, Given::Value(&value), Source::Operator, &mut writes)
+            .map_err(|it| it.reason)?;
+        self.write_now(&writes, Source::Operator, Some(Chain { depth: 0, ticket: None }));
+        Ok(())
+    }
+
+    /// Applies writes of the engine's own, which are never too old.
+    pub(super) fn write_now(&mut self, writes: &[Write], source: Source, chain: Option<Chain>) {
+        for write in writes {
+            let _ = self.write(write, self.header.now.wall, source, chain);
+        }
+    }
+
+    /// Applies one write. With a `chain`, a changed value raises its event.
+    fn write(
+        &mut self,
+        write: &Write,
+        time: Timestamp,
+        source: Source,
+        chain: Option<Chain>,
+    ) -> Result<(), Timestamp> {
+        let matcher = &self.program.matcher;
+        let event = chain
+            .filter(|_| matcher.hears_engine)
+            .map(|chain| (chain, format!("{ENGINE_EVENTS}attribute.{}", write.name)));
+        let event = event.filter(|(_, name)| matcher.hears(name));
+        let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
+        self.live.apply(write, time, source)?;
+        if let (Some((chain, name)), Some(previous)) = (event, previous.filter(|it| *it != write.value)) {
+            let data = [
+                ("attribute", Value::Text(write.name.clone())),
+                ("value", write.value.clone()),
+                ("previous", previous),
+            ];
+            self.raise(
+                name,
+                write.node,
+                data.into_iter().map(|(key, it)| (Text::from(key), it)).collect(),
+                time,
+                chain,
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Keeps history small: a repeat of the same inaction or notice only updates its record.
+
+use foldhash::HashMap;
+
+use super::triggering::Occasion;
+use super::{Arrival, Core};
+use crate::expr::{Finding, explain};
+use crate::matcher::{Program, TriggerId};
+use crate::record::{Cause, Decision, Entry, Notice, Outcome, Row, Tally};
+use crate::template::NodeId;
+use crate::topology::Place;
+use crate::value::Text;
+
+/// How many different notices are remembered, to count their repeats.
+const MOST_NOTICES: usize = 1024;
+
+#[derive(Default)]
+pub struct Ledger {
+    streaks: HashMap<(TriggerId, NodeId), Streak>,
+    changed: Vec<(TriggerId, NodeId)>,
+    /// By reason, each with whether it changed in this batch.
+    notices: HashMap<String, (Notice, bool)>,
+    has_changed_notices: bool,
+}
+
+pub enum Reason {
+    Findings(Vec<Finding<Place>>),
+    Words(Text),
+}
+
+/// A trigger's unbroken series of one outcome on one node, with the last event and reason.
+struct Streak {
+    outcome: Outcome,
+    tally: Tally,
+    event: Text,
+    event_id: Option<Text>,
+    reason: Reason,
+    is_changed: bool,
+}
+
+impl Streak {
+    fn decision(&self, program: &Program, (trigger, node): (TriggerId, NodeId)) -> Decision {
+        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[trigger]);
+        Decision {
+            event: self.event.clone(),
+            policy: service.name_of(trigger.policy).clone(),
+            trigger: trigger.name.clone(),
+            node: service.name_of(node).clone(),
+            outcome: self.outcome,
+            reason: match &self.reason {
+                Reason::Findings(findings) => explain(findings),
+                Reason::Words(words) => words.to_string(),
+            },
+            run: None,
+            event_id: self.event_id.clone(),
+            tally: self.tally,
+        }
+    }
+}
+
+impl Ledger {
+    pub fn restore(&mut self, key: (TriggerId, NodeId), decision: Decision) {
+        let Decision { outcome, tally, event, event_id, reason, .. } = decision;
+        self.streaks.insert(
+            key,
+            Streak {
+                outcome,
+                tally,
+                event,
+                event_id,
+                reason: Reason::Words(reason.into()),
+                is_changed: false,
+            },
+        );
+    }
+}
+
+impl Core {
+    pub(super) fn new_tally(&mut self) -> Tally {
+        let time = self.header.now.wall;
+        Tally { seq: self.next_seq(), time, first_time: time, count: 1 }
+    }
+
+    pub(super) fn keep(&mut self, entry: Entry, is_open: bool) {
+        self.out.commit.changes.history.push(Row { entry, is_open, data: None });
+    }
+
+    /// Returns the reason that this one replaces, whose buffer can be used again.
+    pub(super) fn record_inaction(
+        &mut self,
+        occasion: &Occasion<'_>,
+        node: NodeId,
+        outcome: Outcome,
+        reason: Reason,
+    ) -> Option<Reason> {
+        let key = (occasion.trigger, node);
+        let previous = self
+            .ledger
+            .streaks
+            .get(&key)
+            .filter(|it| it.outcome == outcome)
+            .map(|it| (it.tally, it.is_changed));
+        let tally = match previous {
+            Some((tally, _)) => Tally { time: self.header.now.wall, count: tally.count + 1, ..tally },
+            None => {
+                self.end_streak(key);
+                self.new_tally()
+            }
+        };
+        if !previous.is_some_and(|(_, is_changed)| is_changed) {
+            self.ledger.changed.push(key);
+        }
+        let streak = Streak {
+            outcome,
+            tally,
+            event: occasion.event.clone(),
+            event_id: occasion.event_id.clone(),
+            reason,
+            is_changed: true,
+        };
+        if previous.is_none() || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown) {
+            self.out.news.push(Entry::Decision(streak.decision(&self.program, key)));
+        }
+        if let Some(report) = self.reports.get(occasion.chain.ticket) {
+            report.decisions.push(streak.decision(&self.program, key));
+        }
+        self.ledger.streaks.insert(key, streak).map(|old| old.reason)
+    }
+
+    pub(super) fn end_streak(&mut self, key: (TriggerId, NodeId)) {
+        if let Some(streak) = self.ledger.streaks.remove(&key) {
+            self.keep(Entry::Decision(streak.decision(&self.program, key)), false);
+        }
+    }
+
+    pub(super) fn notice(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
+        let tally = match self.ledger.notices.get(&reason) {
+            Some((Notice { tally, .. }, _)) => {
+                Tally { time: self.header.now.wall, count: tally.count + 1, ..*tally }
+            }
+            None => self.new_tally(),
+        };
+        let notice = Notice { cause, reason, source: arrival.source, sequence: arrival.sequence, tally };
+        if let Some(report) = self.reports.get(arrival.ticket) {
+            report.notices.push(notice.clone());
+        }
+        if tally.count == 1 && self.ledger.notices.len() == MOST_NOTICES {
+            self.flush_notices();
+            self.ledger.notices.clear();
+        }
+        self.ledger.has_changed_notices = true;
+        self.ledger.notices.insert(notice.reason.clone(), (notice, true));
+    }
+
+    pub(super) fn flush_ledger(&mut self) {
+        for key in self.ledger.changed.drain(..) {
+            if let Some(streak) = self.ledger.streaks.get_mut(&key).filter(|it| it.is_changed) {
+                streak.is_changed = false;
+                let entry = Entry::Decision(streak.decision(&self.program, key));
+                self.out.commit.changes.history.push(Row { entry, is_open: true, data: None });
+            }
+        }
+        self.flush_notices();
+    }
+
+    fn flush_notices(&mut self) {
+        if !std::mem::take(&mut self.ledger.has_changed_notices) {
+            return;
+        }
+        for (notice, is_changed) in self.ledger.notices.values_mut() {
+            if std::mem::take(is_changed) {
+                let entry = Entry::Notice(notice.clone());
+                self.out.commit.changes.history.push(Row { entry, is_open: false, data: None });
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The decision core: inputs and the time go in; changes, decisions and steps to start come out.
+//! It does no I/O and reads no clock, so a live engine and a simulation decide alike.
+//!
+//! Call [`Core::advance_to`], then any `handle_*`, then [`Core::take`]. Nothing in the batch may
+//! be acted on before its commit is stored.
+
+mod chains;
+mod intake;
+mod ledger;
+mod lifecycle;
+mod reports;
+mod restore;
+mod runs;
+mod scheduler;
+mod seen;
+mod steps;
+mod triggering;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub use intake::Arrival;
+pub use reports::Ticket;
+pub use restore::Stored;
+pub use seen::Sighting;
+
+use crate::matcher::Program;
+use crate::record::{Cause, Command, Commit, Entry, Header, Mode, Now, Reply, Standing, StepOrder};
+use crate::topology::{Live, View};
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The most runs in progress at once.
+    pub workers: usize,
+    /// How long an envelope's id is remembered, in milliseconds.
+    pub duplicate_window: i64,
+    /// Whether runs that an earlier owner left queued start without a new run behind them.
+    pub resumes_backlog: bool,
+}
+
+pub struct Core {
+    program: Arc<Program>,
+    settings: Settings,
+    header: Header,
+    live: Live,
+    standings: Vec<Standing>,
+    seen: seen::SeenIds,
+    ledger: ledger::Ledger,
+    scheduler: scheduler::Scheduler,
+    reports: reports::Reports,
+    raised: VecDeque<triggering::Raised>,
+    senders: chains::Senders,
+    scratch: triggering::Scratch,
+    /// A dry run evaluates every listening trigger, and queues nothing.
+    is_dry: bool,
+    out: Batch,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub commit: Commit,
+    pub steps: Vec<StepOrder>,
+    /// Decisions and results to publish.
+    pub news: Vec<Entry>,
+    pub replies: Vec<(Ticket, Reply)>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { workers: 16, duplicate_window: 24 * 3_600_000, resumes_backlog: true }
+    }
+}
+
+impl Core {
+    pub fn new(program: Arc<Program>, settings: Settings, header: Header) -> Self {
+        let nodes = program.graph.nodes().len();
+        Self {
+            live: Live::new(&program.graph, program.names.clone()),
+            standings: vec![Standing::Absent; nodes],
+            seen: seen::SeenIds::default(),
+            ledger: ledger::Ledger::default(),
+            scheduler: scheduler::Scheduler::new(nodes),
+            reports: reports::Reports::default(),
+            raised: VecDeque::new(),
+            senders: chains::Senders::default(),
+            scratch: triggering::Scratch::default(),
+            is_dry: false,
+            out: Batch::default(),
+            program,
+            settings,
+            header,
+        }
+    }
+
+    /// A copy on which an event can be tried, with no effect on this one.
+    pub fn for_dry_run(&self) -> Self {
+        Self {
+            live: self.live.clone(),
+            is_dry: true,
+            ..Self::new(self.program.clone(), self.settings, self.header)
+        }
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::new(&self.program.graph, &self.live)
+    }
+
+    pub fn advance_to(&mut self, now: Now) {
+        self.header.now = now;
+        self.seen.expire(now.engine - self.settings.duplicate_window);
+        self.senders.expire(now.engine);
+        self.scheduler.release_holds(now.engine);
+        self.settle();
+    }
+
+    /// The engine time at which [`Self::advance_to`] has work even with no input.
+    pub fn deadline(&self) -> Option<i64> {
+        self.scheduler.next_release()
+    }
+
+    pub fn handle_command(&mut self, command: &Command, ticket: Ticket) {
+        // An operation may itself set an attribute, so that must not wait for runs on its node.
+        self.open_report(
+            ticket,
+            if matches!(command, Command::SetAttribute { .. }) { Mode::Store } else { Mode::Wait },
+        );
+        let outcome = match command {
+            Command::Deploy { adopt } => self.deploy(*adopt, ticket),
+            Command::Undeploy { destroy_adopted } => self.undeploy(*destroy_adopted, ticket),
+            Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
+        };
+        if let Err(reason) = outcome {
+            self.refuse_report(ticket, reason);
+        }
+        self.settle();
+        self.release_report(ticket);
+    }
+
+    /// Records something that happened to a source of events.
+    pub fn handle_notice(&mut self, cause: Cause, reason: String) {
+        self.notice(cause, reason, &Arrival::internal(self.header.now.wall, None));
+    }
+
+    /// Everything that followed from the inputs since the last call.
+    pub fn take(&mut self) -> Batch {
+        self.flush_ledger();
+        self.flush_runs();
+        let changes = &mut self.out.commit.changes;
+        changes.attributes = self.live.take_changes(&self.program.graph);
+        changes.header = self.header;
+        std::mem::take(&mut self.out)
+    }
+
+    /// Follows an input to its end, so that decisions do not depend on where batches are cut.
+    fn settle(&mut self) {
+        loop {
+            if let Some(raised) = self.raised.pop_front() {
+                self.decide_raised(raised);
+            } else if !self.start_next_run() {
+                return;
+            }
+        }
+    }
+
+    fn next_seq(&mut self) -> u64 {
+        self.header.last_seq += 1;
+        self.header.last_seq
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,165 @@
+//! Who runs next: runs on one node go in order, and different nodes go side by side.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::Ticket;
+use super::lifecycle::Phase;
+use crate::matcher::TriggerId;
+use crate::record::{Decision, Run};
+use crate::template::NodeId;
+use crate::value::Text;
+
+/// With this many runs waiting, or this much data of theirs, outside events wait in their source.
+const FULL_RUNS: usize = 10_000;
+const FULL_BYTES: usize = 64 << 20;
+/// Events that cannot be left in a source are dropped, with a record, past this many runs.
+const MAX_RUNS: usize = 500_000;
+
+/// A run that has not ended.
+pub struct Job {
+    pub run: Run,
+    pub node: NodeId,
+    pub work: Work,
+    /// The index of the step in progress, or of the next one.
+    pub step: usize,
+    pub ticket: Option<Ticket>,
+    /// How many other runs must succeed first, and the runs that wait for this one.
+    pub waits_for: usize,
+    pub followers: Vec<u64>,
+}
+
+pub enum Work {
+    Action { trigger: TriggerId, decision: Box<Decision>, data_key: Option<u64>, data: Text },
+    Phases(Vec<&'static Phase>),
+}
+
+pub struct Scheduler {
+    /// By the run's `seq`.
+    pub jobs: BTreeMap<u64, Job>,
+    pub changed: BTreeSet<u64>,
+    pub changed_nodes: BTreeSet<NodeId>,
+    pub running: usize,
+    pub is_stopping: bool,
+    lanes: Vec<Lane>,
+    ready: VecDeque<NodeId>,
+    holds: BTreeSet<(i64, NodeId)>,
+    actions: usize,
+    data_bytes: usize,
+}
+
+#[derive(Clone, Default)]
+struct Lane {
+    queue: VecDeque<u64>,
+    /// It is running a job, or is in the list of ready lanes.
+    is_engaged: bool,
+    held_until: Option<i64>,
+}
+
+impl Scheduler {
+    pub fn new(nodes: usize) -> Self {
+        Self {
+            jobs: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            changed_nodes: BTreeSet::new(),
+            running: 0,
+            is_stopping: false,
+            lanes: vec![Lane::default(); nodes],
+            ready: VecDeque::new(),
+            holds: BTreeSet::new(),
+            actions: 0,
+            data_bytes: 0,
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.actions < FULL_RUNS && self.data_bytes < FULL_BYTES
+    }
+
+    pub fn overload(&self) -> Option<usize> {
+        (self.actions >= MAX_RUNS).then_some(MAX_RUNS)
+    }
+
+    pub fn has_lifecycle(&self) -> bool {
+        self.jobs.len() > self.actions
+    }
+
+    pub fn put(&mut self, job: Job) {
+        if let Work::Action { data, .. } = &job.work {
+            self.actions += 1;
+            self.data_bytes += data.len();
+        }
+        self.changed.insert(job.run.seq);
+        self.jobs.insert(job.run.seq, job);
+    }
+
+    /// Takes a job out to work on it. Put it back unless it ends.
+    pub fn take(&mut self, seq: u64) -> Option<Job> {
+        let job = self.jobs.remove(&seq)?;
+        if let Work::Action { data, .. } = &job.work {
+            self.actions -= 1;
+            self.data_bytes -= data.len();
+        }
+        Some(job)
+    }
+
+    pub fn enqueue(&mut self, node: NodeId, seq: u64) {
+        self.lanes[node].queue.push_back(seq);
+    }
+
+    /// Lets the node's next run start, now or when its hold ends.
+    pub fn wake(&mut self, node: NodeId, now: i64) {
+        let lane = &mut self.lanes[node];
+        if lane.is_engaged || lane.queue.is_empty() {
+            return;
+        }
+        if let Some(until) = lane.held_until.filter(|until| *until > now) {
+            self.holds.insert((until, node));
+        } else {
+            lane.is_engaged = true;
+            self.ready.push_back(node);
+        }
+    }
+
+    /// The next job to start, if a worker is free. Its lane stays engaged until [`Self::vacate`].
+    pub fn next(&mut self, workers: usize) -> Option<Job> {
+        while self.running < workers && !self.is_stopping {
+            let node = self.ready.pop_front()?;
+            // A cancelled job leaves its number in the queue.
+            while let Some(seq) = self.lanes[node].queue.pop_front() {
+                if let Some(job) = self.take(seq) {
+                    self.running += 1;
+                    return Some(job);
+                }
+            }
+            self.lanes[node].is_engaged = false;
+        }
+        None
+    }
+
+    pub fn vacate(&mut self, node: NodeId, now: i64) {
+        self.running -= 1;
+        self.lanes[node].is_engaged = false;
+        self.wake(node, now);
+    }
+
+    pub fn held_until(&self, node: NodeId) -> Option<i64> {
+        self.lanes[node].held_until
+    }
+
+    pub fn hold(&mut self, node: NodeId, until: Option<i64>) {
+        if std::mem::replace(&mut self.lanes[node].held_until, until) != until {
+            self.changed_nodes.insert(node);
+        }
+    }
+
+    pub fn next_release(&self) -> Option<i64> {
+        self.holds.first().map(|(until, _)| *until)
+    }
+
+    pub fn release_holds(&mut self, now: i64) {
+        while let Some(&(until, node)) = self.holds.first().filter(|(until, _)| *until <= now) {
+            self.holds.remove(&(until, node));
+            self.wake(node, now);
+        }
+    }
+}

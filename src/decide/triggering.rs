@@ -1,0 +1,209 @@
+//! Decides an event: one decision for each listening trigger and each node that it reaches.
+
+use jiff::Timestamp;
+
+use super::chains::{Chain, MAX_DEPTH};
+use super::ledger::Reason;
+use super::runs::Firing;
+use super::{Arrival, Core};
+use crate::expr::{Finding, Truth, explain};
+use crate::matcher::{Program, Query, Trigger, TriggerId};
+use crate::record::{Cause, Outcome};
+use crate::source::did_you_mean;
+use crate::template::{NodeId, Schedule};
+use crate::topology::{EventData, Place, View};
+use crate::value::{Text, Value, brief};
+
+pub struct Event<'a> {
+    pub name: &'a str,
+    pub id: Option<&'a str>,
+    pub nodes: Option<&'a [NodeId]>,
+    pub data: &'a EventData<'a>,
+    pub time: Timestamp,
+    pub chain: Chain,
+    pub or_trigger: bool,
+}
+
+/// An event of the engine's own, which waits until the input that caused it is decided.
+pub struct Raised {
+    name: String,
+    node: NodeId,
+    data: String,
+    time: Timestamp,
+    chain: Chain,
+}
+
+/// Buffers that are reused from one event to the next.
+#[derive(Default)]
+pub struct Scratch {
+    triggers: Vec<TriggerId>,
+    findings: Vec<Finding<Place>>,
+}
+
+/// One trigger's look at one event.
+pub struct Occasion<'a> {
+    pub trigger: TriggerId,
+    pub event: Text,
+    pub event_id: Option<Text>,
+    pub chain: Chain,
+    pub firing: &'a mut Option<Firing>,
+}
+
+impl Core {
+    pub(super) fn raise(&mut self, name: String, node: NodeId, data: Value, time: Timestamp, chain: Chain) {
+        self.reports.hold(chain.ticket);
+        self.raised.push_back(Raised { name, node, data: data.to_string(), time, chain });
+    }
+
+    pub(super) fn decide_raised(&mut self, Raised { name, node, data, time, chain }: Raised) {
+        let data = EventData::new(&data);
+        let event = Event {
+            name: &name,
+            id: None,
+            nodes: Some(&[node]),
+            data: &data,
+            time,
+            chain,
+            or_trigger: false,
+        };
+        if self.header.is_active {
+            self.decide(&event, &Arrival::internal(time, chain.ticket));
+        }
+        chain.ticket.into_iter().for_each(|ticket| self.release_report(ticket));
+    }
+
+    pub(super) fn decide(&mut self, event: &Event<'_>, arrival: &Arrival) {
+        let program = self.program.clone();
+        let matcher = &program.matcher;
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let query =
+            Query { name: event.name, nodes: event.nodes, data: Some(event.data).filter(|_| !self.is_dry) };
+        let named = if event.or_trigger { matcher.named(event.name) } else { None };
+        if let Some(named) = named {
+            named.clone_into(&mut scratch.triggers);
+        } else if !matcher.find(query, &mut scratch.triggers)
+            && !matcher.notifications.contains_key(event.name)
+        {
+            self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
+        }
+        scratch
+            .triggers
+            .retain(|id| matcher.triggers[*id].reach.watched().narrowed(event.nodes).next().is_some());
+        if let Some((cause, reason)) =
+            self.hindrance(&program, event).filter(|_| !scratch.triggers.is_empty())
+        {
+            scratch.triggers.clear();
+            self.notice(cause, reason, arrival);
+        }
+        let (event_id, mut firing) = (event.id.map(Text::from), None);
+        for id in &scratch.triggers {
+            let trigger = &matcher.triggers[*id];
+            let name = if named.is_some() || *trigger.event == *event.name {
+                trigger.event.clone()
+            } else {
+                event.name.into()
+            };
+            let mut occasion = Occasion {
+                trigger: *id,
+                event: name,
+                event_id: event_id.clone(),
+                chain: event.chain,
+                firing: &mut firing,
+            };
+            self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
+        }
+        self.scratch = scratch;
+    }
+
+    fn hindrance(&self, program: &Program, event: &Event<'_>) -> Option<(Cause, String)> {
+        let what = || {
+            let node = event
+                .nodes
+                .and_then(<[_]>::first)
+                .map(|it| format!(" on {}", program.graph.service.name_of(*it)));
+            format!("`{}`{} was not evaluated", brief(event.name), node.unwrap_or_default())
+        };
+        if event.chain.depth >= MAX_DEPTH {
+            Some((
+                Cause::ChainStopped,
+                format!("{}: triggers raised each other up to the depth limit of {MAX_DEPTH}", what()),
+            ))
+        } else {
+            self.scheduler.overload().map(|limit| {
+                (Cause::Overloaded, format!("{}: over the limit of {limit} waiting runs", what()))
+            })
+        }
+    }
+
+    fn evaluate(
+        &mut self,
+        trigger: &Trigger,
+        event: &Event<'_>,
+        occasion: &mut Occasion<'_>,
+        findings: &mut Vec<Finding<Place>>,
+    ) {
+        let reach = &trigger.reach;
+        let is_elsewhere = reach.elsewhere.is_some();
+        let off_schedule = off_schedule(trigger.schedule, event.time);
+        // A verdict that does not depend on the target is reached once for all of them.
+        let mut shared: Option<(Outcome, Text)> = None;
+        for target in reach.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
+            let (outcome, words) = if let Some(words) = &off_schedule {
+                (Outcome::OutOfSchedule, Some(words.clone()))
+            } else if let Some(operation) = trigger.lacking(target) {
+                (
+                    Outcome::NotApplicable,
+                    Some(format!("this node has no implementation of {operation}").into()),
+                )
+            } else if let Some((outcome, words)) = &shared {
+                (*outcome, Some(words.clone()))
+            } else if let Some(condition) = &trigger.condition {
+                let view = View { this: target, data: Some(event.data), ..self.view() };
+                let own = [target];
+                let watched = reach.watched().narrowed(if is_elsewhere { event.nodes } else { Some(&own) });
+                let outcome = match condition.judge(reach, view, watched, findings) {
+                    Truth::True => Outcome::Fired,
+                    Truth::False => Outcome::ConditionFalse,
+                    Truth::Unknown => Outcome::ConditionUnknown,
+                };
+                let words = findings.is_empty().then(|| without_findings(outcome).into());
+                if is_elsewhere && !condition.reads_target {
+                    shared = Some((outcome, words.clone().unwrap_or_else(|| explain(findings).into())));
+                }
+                (outcome, words)
+            } else {
+                (Outcome::Fired, Some(without_findings(Outcome::Fired).into()))
+            };
+            if outcome == Outcome::Fired {
+                let reason = words.map_or_else(|| explain(findings), |words| words.to_string());
+                self.fire(occasion, target, reason, event.data.text);
+            } else {
+                let reason = words.map_or_else(|| Reason::Findings(std::mem::take(findings)), Reason::Words);
+                if let Some(Reason::Findings(spare)) = self.record_inaction(occasion, target, outcome, reason)
+                {
+                    *findings = spare;
+                }
+            }
+        }
+    }
+}
+
+fn without_findings(outcome: Outcome) -> &'static str {
+    if outcome == Outcome::Fired { "no condition" } else { "the target_filter leads to nothing to read" }
+}
+
+fn off_schedule(schedule: Schedule, time: Timestamp) -> Option<Text> {
+    let early = schedule
+        .start
+        .filter(|start| time < *start)
+        .map(|start| format!("{time} is before the start, {start}"));
+    let late = || schedule.end.filter(|end| time > *end).map(|end| format!("{time} is after the end, {end}"));
+    early.or_else(late).map(Text::from)
+}
+
+fn unheard(program: &Program, event: &Event<'_>) -> String {
+    // Only a person's command pays for the search for a near name.
+    let triggers = program.matcher.triggers.iter();
+    let known = triggers.take(if event.or_trigger { 10_000 } else { 0 }).flat_map(|it| [&it.event, &it.name]);
+    format!("no trigger listens for `{}`{}", brief(event.name), did_you_mean(event.name, known))
+}

@@ -1,0 +1,53 @@
+//! Runs one step, and reports how it went. It schedules nothing and changes no state.
+
+mod capture;
+mod group;
+mod launch;
+mod process;
+mod request;
+
+use std::io;
+
+use tokio::sync::watch;
+
+use crate::bus::Bus;
+use crate::record::{CUT_OFF, Executor, Status, StepOrder, StepResult};
+use crate::store::Ownership;
+
+pub struct Dispatcher {
+    owner: Ownership,
+    bus: Option<Bus>,
+    /// Turns true when the engine will wait no longer.
+    abort: watch::Receiver<bool>,
+}
+
+impl Dispatcher {
+    pub fn new(owner: Ownership, bus: Option<Bus>, abort: watch::Receiver<bool>) -> io::Result<Self> {
+        // An owner that was killed leaves the files of its operations behind.
+        let _ = std::fs::remove_dir_all(owner.instance.scratch());
+        std::fs::create_dir_all(owner.instance.scratch())?;
+        Ok(Self { owner, bus, abort })
+    }
+
+    pub async fn run(&self, order: &StepOrder) -> StepResult {
+        let outcome = match (&order.executor, &self.bus) {
+            _ if *self.abort.borrow() => Ok(StepResult::ended(Status::Interrupted, CUT_OFF)),
+            (Executor::Process { file, folder }, _) => self.run_process(order, file, folder).await,
+            (Executor::Nats { subject }, Some(bus)) => self.run_request(order, subject, bus).await,
+            (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
+            (Executor::Unsupported { reason }, _) => Err(anyhow::anyhow!("{reason}")),
+        };
+        outcome.unwrap_or_else(|error| StepResult::ended(Status::Failed, format!("{error:#}")))
+    }
+
+    /// Waits until the step must be given up, and says why.
+    async fn cut_off(&self, order: &StepOrder) -> StepResult {
+        let mut abort = self.abort.clone();
+        tokio::select! {
+            () = tokio::time::sleep(order.timeout) => {
+                StepResult::ended(Status::TimedOut, format!("timed out after {} s", order.timeout.as_secs_f64()))
+            }
+            _ = abort.wait_for(|is_aborted| *is_aborted) => StepResult::ended(Status::Interrupted, CUT_OFF),
+        }
+    }
+}

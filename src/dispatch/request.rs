@@ -1,0 +1,65 @@
+//! An operation as a NATS request.
+
+use anyhow::Result;
+use async_nats::Message;
+use serde_json::json;
+
+use super::Dispatcher;
+use super::capture::Capture;
+use crate::bus::{Answer, Bus};
+use crate::record::{Status, StepOrder, StepResult};
+use crate::value::{Table, Value, brief};
+
+impl Dispatcher {
+    pub(super) async fn run_request(
+        &self,
+        order: &StepOrder,
+        subject: &str,
+        bus: &Bus,
+    ) -> Result<StepResult> {
+        let mut cut_off = std::pin::pin!(self.cut_off(order));
+        // The client would hold a request while disconnected, and might send it after its timeout.
+        let connection = tokio::select! {
+            connection = bus.connected() => connection,
+            result = &mut cut_off => return Ok(StepResult::ended(Status::Failed, format!("NATS was unreachable, so nothing was sent: {}", result.reason.unwrap_or_default()))),
+        };
+        let body = json!({
+            "run_id": order.run_id,
+            "node": order.node,
+            "operation": order.operation,
+            "event": order.event,
+            "inputs": order.inputs,
+        });
+        let mut replies = bus.request(subject.to_owned(), serde_json::to_vec(&body)?.into()).await?;
+        Ok(tokio::select! {
+            answer = replies.next() => match answer {
+                Answer::Reply(reply) => result_of(&reply),
+                Answer::NoResponder => StepResult::ended(Status::Failed, format!("no responder on {subject}")),
+            },
+            result = cut_off => match result.status {
+                Status::TimedOut if bus.is_broken_since(connection) => {
+                    StepResult::ended(Status::Interrupted, "the connection to NATS was lost, and no reply came")
+                }
+                Status::TimedOut if replies.was_captured => {
+                    StepResult::ended(Status::TimedOut, format!("a stream stored the request on {subject}, but nothing replied in time"))
+                }
+                _ => result,
+            },
+        })
+    }
+}
+
+fn result_of(reply: &Message) -> StepResult {
+    let outputs: Table<Value> = serde_json::from_slice(&reply.payload).unwrap_or_default();
+    let in_header =
+        reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error")).map(|it| brief(it.as_str()));
+    let result = match outputs.get("error").map(Value::brief).or(in_header) {
+        Some(error) => StepResult::ended(Status::Failed, format!("the reply has an error: {error}")),
+        // Outputs may be secrets, so a reply that holds them is not kept as output.
+        None if !outputs.is_empty() => return StepResult { outputs, ..StepResult::succeeded() },
+        None => StepResult::succeeded(),
+    };
+    let mut capture = Capture::default();
+    capture.push(&reply.payload);
+    StepResult { output: capture.into_text(), ..result }
+}

@@ -1,0 +1,151 @@
+//! What follows a commit: acknowledgements, replies, publications, logs, and starting steps.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_nats::Subject;
+use foldhash::HashMap;
+use tracing::{info, warn};
+
+use super::handle::{Client, Control, Handle};
+use crate::bus::{Outbox, Outgoing};
+use crate::decide::{Batch, Ticket};
+use crate::dispatch::Dispatcher;
+use crate::record::{Entry, Outcome, Reply, Status};
+use crate::template::NodeId;
+use crate::topology::View;
+use crate::value::brief;
+
+/// The history has everything, so the log may skip lines in a flood.
+const LOG_LINES_A_SECOND: usize = 50;
+
+/// Where a report goes.
+pub enum Recipient {
+    Client(Client),
+    Nats(String),
+}
+
+pub struct Effects {
+    handle: Handle,
+    dispatcher: Arc<Dispatcher>,
+    outbox: Option<Outbox>,
+    recipients: HashMap<Ticket, Recipient>,
+    last_ticket: Ticket,
+    /// A command prints its own results, and has no API to keep a view for.
+    is_serving: bool,
+    derived: Option<Vec<NodeId>>,
+    log_second: (Instant, usize),
+}
+
+impl Effects {
+    pub fn new(
+        handle: Handle,
+        dispatcher: Arc<Dispatcher>,
+        outbox: Option<Outbox>,
+        is_serving: bool,
+    ) -> Self {
+        Self {
+            handle,
+            dispatcher,
+            outbox,
+            recipients: HashMap::default(),
+            last_ticket: 0,
+            is_serving,
+            derived: None,
+            log_second: (Instant::now(), 0),
+        }
+    }
+
+    pub fn ticket_for(&mut self, recipient: Recipient) -> Ticket {
+        self.last_ticket += 1;
+        self.recipients.insert(self.last_ticket, recipient);
+        self.last_ticket
+    }
+
+    pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, view: View<'_>) {
+        if self.is_serving {
+            self.update_view(batch, view);
+            self.log(batch);
+        }
+        let mut outgoing =
+            Outgoing { acknowledge, news: std::mem::take(&mut batch.news), replies: Vec::new() };
+        for (ticket, reply) in batch.replies.drain(..) {
+            if let Reply::Progress(_) = reply {
+                if let Some(Recipient::Client(client)) = self.recipients.get(&ticket) {
+                    let _ = client.send(reply);
+                }
+                continue;
+            }
+            match self.recipients.remove(&ticket) {
+                Some(Recipient::Client(client)) => drop(client.send(reply)),
+                Some(Recipient::Nats(token)) => outgoing.replies.push((token, reply)),
+                None => {}
+            }
+        }
+        if let Some(outbox) = &mut self.outbox {
+            outbox.post(outgoing);
+        }
+        for order in batch.steps.drain(..) {
+            let (dispatcher, handle) = (self.dispatcher.clone(), self.handle.clone());
+            tokio::spawn(
+                async move { handle.control(Control::Result(order.run, dispatcher.run(&order).await)) },
+            );
+        }
+    }
+
+    fn update_view(&mut self, batch: &Batch, view: View<'_>) {
+        let changes = &batch.commit.changes;
+        match self.derived.as_ref().filter(|_| changes.template.is_none()) {
+            Some(derived) => self.handle.view.update(view, changes, derived),
+            None => {
+                self.handle.view.rebuild(view);
+                self.derived = Some(view.graph.nodes_with_derived_attributes());
+            }
+        }
+    }
+
+    fn log(&mut self, batch: &Batch) {
+        let notices = batch
+            .commit
+            .changes
+            .history
+            .iter()
+            .map(|row| &row.entry)
+            .filter(|it| matches!(it, Entry::Notice(_)));
+        for entry in batch.news.iter().chain(notices) {
+            match entry {
+                Entry::Decision(it) if it.outcome == Outcome::Fired && self.may_log() => {
+                    info!(
+                        "{} → {}/{} fired on {}: {}",
+                        brief(&it.event),
+                        it.policy,
+                        it.trigger,
+                        it.node,
+                        it.reason
+                    );
+                }
+                Entry::Run(run) if self.may_log() => match &run.reason {
+                    Some(reason) if run.status != Status::Succeeded => {
+                        warn!("run {} on {} {}: {reason}", run.id, run.node, run.status)
+                    }
+                    _ => info!("run {} on {} {}", run.id, run.node, run.status),
+                },
+                Entry::Notice(it) if it.cause.is_worth_a_warning() && self.may_log() => {
+                    warn!("{}: {}", it.cause, it.reason)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn may_log(&mut self) -> bool {
+        if self.log_second.0.elapsed() >= Duration::from_secs(1) {
+            self.log_second = (Instant::now(), 0);
+        }
+        self.log_second.1 += 1;
+        if self.log_second.1 == LOG_LINES_A_SECOND {
+            warn!("more is happening than the log shows; `cuelight history` has it all");
+        }
+        self.log_second.1 < LOG_LINES_A_SECOND
+    }
+}

@@ -1,0 +1,157 @@
+//! The two lanes into the engine. Outside events wait for room. Results and commands never do,
+//! or a full queue could not drain.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_nats::Subject;
+use bytes::Bytes;
+use jiff::Timestamp;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::live_view::{LiveView, NodeView};
+use crate::ingest::Received;
+use crate::record::{Bundle, Command, Message, Mode, Position, Reply, Request, Source, StepResult};
+
+/// How many bytes of events may wait for the loop.
+const WAITING_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct Handle {
+    control: UnboundedSender<Control>,
+    events: UnboundedSender<(Delivery, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
+    is_open: Arc<AtomicBool>,
+    is_ready: Arc<AtomicBool>,
+    pub(super) view: Arc<LiveView>,
+}
+
+pub struct Lanes {
+    pub control: UnboundedReceiver<Control>,
+    pub events: UnboundedReceiver<(Delivery, OwnedSemaphorePermit)>,
+}
+
+pub type Client = UnboundedSender<Reply>;
+
+pub enum Control {
+    Command(Command, Option<Bundle>, Client),
+    Result(u64, StepResult),
+    /// The stream is attached at this position, and perhaps not as it was left.
+    Attached {
+        first_position: Option<Position>,
+        surprise: Option<String>,
+        stored: Client,
+    },
+    Stop,
+    StopWhenIdle,
+}
+
+pub enum Delivery {
+    Direct(Message, Mode, Client),
+    Stream(Chunk),
+}
+
+/// Consecutive messages of the stream.
+pub struct Chunk {
+    pub messages: VecDeque<Received>,
+    /// The last one, which may be a message that is no input.
+    pub end: Position,
+    pub acknowledge: Option<Subject>,
+}
+
+impl Delivery {
+    /// About what the messages take in memory.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Direct(message, ..) => size_of(message),
+            Self::Stream(chunk) => {
+                chunk.messages.iter().map(|it| size_of(&it.message)).sum::<usize>().max(256)
+            }
+        }
+    }
+}
+
+pub fn size_of(message: &Message) -> usize {
+    message.body.len() + 256
+}
+
+impl Handle {
+    pub(super) fn new() -> (Self, Lanes) {
+        let ((control, control_lane), (events, event_lane)) = (unbounded_channel(), unbounded_channel());
+        let room = Arc::new(Semaphore::new(WAITING_BYTES));
+        let handle = Self {
+            control,
+            events,
+            room,
+            is_open: Arc::default(),
+            is_ready: Arc::default(),
+            view: Arc::default(),
+        };
+        (handle, Lanes { control: control_lane, events: event_lane })
+    }
+
+    /// The replies end with one that is not progress.
+    pub async fn request(&self, request: Request) -> UnboundedReceiver<Reply> {
+        match request {
+            Request::Notify { envelopes, mode } => self.submit(envelopes.into(), Source::Notify, mode).await,
+            Request::Command { command, template } => {
+                let (client, replies) = unbounded_channel();
+                if self.control.send(Control::Command(command, template, client.clone())).is_err() {
+                    let _ = client.send(Reply::Stopping);
+                }
+                replies
+            }
+        }
+    }
+
+    /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
+    pub async fn submit(&self, envelopes: Bytes, source: Source, mode: Mode) -> UnboundedReceiver<Reply> {
+        let (client, replies) = unbounded_channel();
+        let message = Message::envelopes(source, envelopes, Timestamp::now());
+        if !self.deliver(Delivery::Direct(message, mode, client.clone())).await {
+            let _ = client.send(Reply::Stopping);
+        }
+        replies
+    }
+
+    /// False when the engine takes no more events.
+    pub(super) async fn deliver(&self, delivery: Delivery) -> bool {
+        let room = self.room.clone().acquire_many_owned(delivery.size().min(WAITING_BYTES) as u32).await;
+        room.is_ok_and(|room| self.events.send((delivery, room)).is_ok())
+    }
+
+    pub(super) fn control(&self, control: Control) {
+        let _ = self.control.send(control);
+    }
+
+    pub(super) async fn closed(&self) {
+        self.control.closed().await;
+    }
+
+    /// False during the deployment that precedes serving.
+    pub fn is_open_for_events(&self) -> bool {
+        self.is_open.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn open_for_events(&self) {
+        self.is_open.store(true, Ordering::Relaxed);
+    }
+
+    /// The engine takes events and is connected to every source.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_ready(&self, is_ready: bool) {
+        if self.is_ready.swap(is_ready, Ordering::Relaxed) != is_ready && is_ready {
+            tracing::info!("ready");
+        }
+    }
+
+    /// The nodes in template order, as last committed.
+    pub fn nodes(&self) -> Vec<NodeView> {
+        self.view.nodes()
+    }
+}

@@ -1,0 +1,55 @@
+//! The committed attributes, for the API to read while the core writes.
+
+use dashmap::DashMap;
+use serde::Serialize;
+
+use crate::record::Changes;
+use crate::template::NodeId;
+use crate::topology::View;
+use crate::value::{Table, Text, Value};
+
+#[derive(Default)]
+pub struct LiveView {
+    nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct NodeView {
+    #[serde(skip)]
+    index: NodeId,
+    name: Text,
+    #[serde(rename = "type")]
+    class: Text,
+    attributes: Table<Value>,
+}
+
+impl LiveView {
+    pub fn nodes(&self) -> Vec<NodeView> {
+        let mut nodes: Vec<NodeView> = self.nodes.iter().map(|it| it.value().clone()).collect();
+        nodes.sort_unstable_by_key(|node| node.index);
+        nodes
+    }
+
+    pub fn rebuild(&self, view: View<'_>) {
+        self.nodes.retain(|name, _| view.graph.node_named(name).is_some());
+        view.graph.nodes().for_each(|node| self.refresh(view, node));
+    }
+
+    /// `derived` are the nodes with an attribute that follows others.
+    pub fn update(&self, view: View<'_>, changes: &Changes, derived: &[NodeId]) {
+        for record in &changes.attributes {
+            if let Some(mut node) = self.nodes.get_mut(&record.node) {
+                node.attributes.insert(record.name.clone(), record.value.clone());
+            }
+        }
+        let forgotten = changes.forgotten.iter().filter_map(|name| view.graph.node_named(name));
+        let derived = derived.iter().copied().filter(|_| !changes.attributes.is_empty());
+        forgotten.chain(derived).for_each(|node| self.refresh(view, node));
+    }
+
+    fn refresh(&self, view: View<'_>, index: NodeId) {
+        let service = &view.graph.service;
+        let (name, class) = (service.name_of(index).clone(), service.class_of(index).name.clone());
+        self.nodes.insert(name.clone(), NodeView { index, name, class, attributes: view.attributes(index) });
+    }
+}

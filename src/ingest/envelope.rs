@@ -1,0 +1,166 @@
+//! The JSON form of envelopes: one object, or several as JSON Lines.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{checked, text_of};
+use crate::record::{Envelope, Update};
+use crate::value::{brief, parse_timestamp};
+
+/// An unknown field is refused: `node` for `nodes` would otherwise reach every target.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an envelope, which is a JSON object")]
+struct Written<'a> {
+    #[serde(borrow)]
+    event: Option<Word<'a>>,
+    nodes: Option<Vec<Word<'a>>>,
+    data: Option<&'a RawValue>,
+    attributes: Option<Entries<'a, Entries<'a, &'a RawValue>>>,
+    id: Option<&'a RawValue>,
+    time: Option<Word<'a>>,
+    caused_by: Option<Word<'a>>,
+    #[serde(default)]
+    or_trigger: bool,
+}
+
+/// A string that is borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's entries, in order.
+struct Entries<'a, V>(Vec<(Cow<'a, str>, V)>);
+
+/// Passes each envelope with its line to `visit`, and returns how many there were. A malformed
+/// one does not hide those behind it.
+pub fn for_each_envelope<'a>(
+    body: &'a [u8],
+    first_line: usize,
+    visit: &mut dyn FnMut(usize, Result<Envelope<'a>, String>),
+) -> usize {
+    // An envelope begins wherever a line does not go on with the one before.
+    let is_whole = || serde_json::from_slice::<IgnoredAny>(body).is_ok();
+    if !body.trim_ascii().contains(&b'\n') || is_whole() {
+        return visit_part(body, first_line, visit);
+    }
+    let (mut count, mut start, mut start_line, mut offset) = (0, 0, first_line, 0);
+    for (index, line) in body.split_inclusive(|byte| *byte == b'\n').enumerate() {
+        if begins_envelope(line) {
+            count += visit_part(&body[start..offset], start_line, visit);
+            (start, start_line) = (offset, first_line + index);
+        }
+        offset += line.len();
+    }
+    count + visit_part(&body[start..], start_line, visit)
+}
+
+/// A line of JSON Lines begins at the margin. The inner lines of a spread-out object do not.
+pub fn begins_envelope(line: &[u8]) -> bool {
+    line.first().is_some_and(|first| !first.is_ascii_whitespace() && !b"}]\"".contains(first))
+}
+
+fn visit_part<'a>(
+    part: &'a [u8],
+    line: usize,
+    visit: &mut dyn FnMut(usize, Result<Envelope<'a>, String>),
+) -> usize {
+    let mut report = |offset: usize, decoded: Result<Envelope<'a>, String>| {
+        visit(line + offset, decoded.map_err(|cause| format!("line {}: {cause}", line + offset)));
+    };
+    let text = match text_of(part) {
+        Ok(text) => text,
+        Err(cause) => {
+            report(0, Err(cause));
+            return 1;
+        }
+    };
+    let mut count = 0;
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        count += 1;
+        match value {
+            Ok(value) => report(0, envelope(value.get())),
+            Err(error) => report(
+                if error.is_eof() { 0 } else { error.line().saturating_sub(1) },
+                Err(format!("invalid JSON: {}", cause_of(&error))),
+            ),
+        }
+    }
+    count
+}
+
+fn envelope(json: &str) -> Result<Envelope<'_>, String> {
+    if !json.starts_with('{') {
+        return Err("an envelope is a JSON object; write several one to a line".to_owned());
+    }
+    let written: Written<'_> = serde_json::from_str(json).map_err(|error| cause_of(&error))?;
+    if written.event.is_none() && written.attributes.is_none() {
+        return Err("an envelope needs `event` or `attributes`".to_owned());
+    }
+    let time = written.time.map(|Word(text)| {
+        parse_timestamp(&text)
+            .ok_or_else(|| format!("`time` is \"{}\"; write it as 2030-01-31T12:00:00Z", brief(&text)))
+    });
+    let id = written.id.map(|raw| match serde_json::from_str(raw.get()) {
+        Ok(Word(text)) => Ok(text),
+        Err(_) if raw.get().starts_with(|it: char| it.is_ascii_digit() || it == '-') => Ok(raw.get().into()),
+        Err(_) => Err("`id` must be a string or a number".to_owned()),
+    });
+    let update = |(node, values)| Update { node, values: texts(values) };
+    checked(Envelope {
+        event: written.event.map(|it| it.0),
+        nodes: written.nodes.map(|names| names.into_iter().map(|it| it.0).collect()),
+        data: written.data.map_or("", RawValue::get),
+        attributes: written.attributes.map(|it| it.0.into_iter().map(update).collect()).unwrap_or_default(),
+        id: id.transpose()?,
+        time: time.transpose()?,
+        or_trigger: written.or_trigger,
+        caused_by: written.caused_by.map(|it| it.0),
+    })
+}
+
+/// The entries of a JSON object, each value as its JSON text.
+pub fn values(json: &str) -> Result<Vec<(Cow<'_, str>, &str)>, String> {
+    serde_json::from_str(json).map(texts).map_err(|error| format!("invalid JSON: {}", cause_of(&error)))
+}
+
+fn texts<'a>(entries: Entries<'a, &'a RawValue>) -> Vec<(Cow<'a, str>, &'a str)> {
+    entries.0.into_iter().map(|(name, value)| (name, value.get())).collect()
+}
+
+/// The parser's message, with its column but without its line, which counts from the part.
+fn cause_of(error: &serde_json::Error) -> String {
+    const LONGEST: usize = 200;
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let cause: String = cause.chars().take(LONGEST).filter(|it| !it.is_control()).collect();
+    format!("{cause}, at column {}", error.column())
+}
+
+impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for Entries<'a, V> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Object<'a, V>(PhantomData<(&'a (), V)>);
+
+        impl<'de: 'a, 'a, V: Deserialize<'de>> Visitor<'de> for Object<'a, V> {
+            type Value = Entries<'a, V>;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+                let mut entries = Vec::new();
+                while let Some((Word(key), value)) = object.next_entry()? {
+                    entries.push((key, value));
+                }
+                Ok(Entries(entries))
+            }
+        }
+
+        input.deserialize_map(Object(PhantomData))
+    }
+}

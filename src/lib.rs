@@ -1,0 +1,44 @@
+//! Cuelight, an event-driven policy trigger engine for TOSCA services.
+//!
+//! The product is the two programs, `cuelight` and `notify`. This library has no public API.
+
+// A module may use those above it, never those below. Blank lines keep rustfmt from sorting them.
+mod value;
+
+mod source;
+
+mod record;
+
+mod yaml;
+
+mod expr;
+
+mod template;
+
+mod topology;
+
+mod matcher;
+
+mod decide;
+
+mod simulate;
+
+mod store;
+
+mod bus;
+
+mod dispatch;
+
+mod ingest;
+
+mod engine;
+
+mod client;
+
+mod api;
+
+mod cli;
+
+/// The entry points of the two programs, and of nothing else.
+#[doc(hidden)]
+pub use cli::{cuelight, notify};

@@ -1,0 +1,144 @@
+//! A trigger's condition, bound once for each type of node that it reads.
+
+use foldhash::HashMap;
+
+use super::reach::{NodeSet, Reach};
+use crate::expr::{Finding, Formula, Kind, Reference, Truth};
+use crate::template::{EntityId, NodeId};
+use crate::topology::{Binder, Bound, Context, Graph, Place, View};
+use crate::value::{EqualityKey, Operator, Text};
+
+/// One more than a reason shows, so that it can say there were more.
+const MOST_FINDINGS: usize = 9;
+
+pub struct Condition {
+    /// Whether the target matters, as opposed to the watched node alone.
+    pub reads_target: bool,
+    /// Variants go by node instead of by type, because the condition follows links.
+    is_per_node: bool,
+    variants: HashMap<(usize, usize), Bound>,
+}
+
+impl Condition {
+    pub(super) fn compile(
+        formula: &Formula,
+        policy: EntityId,
+        reach: &Reach,
+        graph: &Graph,
+        binder: &mut Binder<'_>,
+    ) -> Self {
+        let reads_target = formula.reads().into_iter().any(|reference| {
+            matches!(reference, Reference::Property(it, _) | Reference::Attribute(it, _) if matches!(&**it, "SELF" | "HOST"))
+        });
+        let mut condition = Self { reads_target, is_per_node: false, variants: HashMap::default() };
+        condition.bind(formula, policy, reach, graph, binder);
+        if binder.follows_links {
+            condition.is_per_node = true;
+            condition.variants.clear();
+            condition.bind(formula, policy, reach, graph, binder);
+        }
+        binder.finish();
+        condition
+    }
+
+    fn bind(
+        &mut self,
+        formula: &Formula,
+        policy: EntityId,
+        reach: &Reach,
+        graph: &Graph,
+        binder: &mut Binder<'_>,
+    ) {
+        fn members(set: &NodeSet, needs_all: bool) -> &[NodeId] {
+            if needs_all { &set.nodes } else { &set.samples }
+        }
+        let service = &graph.service;
+        for watched in members(reach.watched(), self.is_per_node || reach.requirement.is_some()) {
+            let targets = match reach.elsewhere {
+                Some(_) if self.reads_target => members(&reach.targets, self.is_per_node),
+                _ => std::slice::from_ref(watched),
+            };
+            for reader in reach.readers(graph, *watched) {
+                let offered =
+                    |name: &Text| service.capability_called(service.entities[reader].class, name).cloned();
+                let capability = match reach.capability.as_ref().map(offered) {
+                    Some(None) => continue,
+                    other => other.flatten(),
+                };
+                for target in targets {
+                    let context = Context {
+                        this: Some(*target),
+                        watched: Some((reader, capability.clone())),
+                        policy: Some(policy),
+                    };
+                    let key = self.key(graph, *target, reader);
+                    self.variants.entry(key).or_insert_with(|| binder.bind(formula, &context));
+                }
+            }
+        }
+    }
+
+    fn key(&self, graph: &Graph, target: NodeId, reader: NodeId) -> (usize, usize) {
+        let kind = |node: NodeId| if self.is_per_node { node } else { graph.service.entities[node].class };
+        (if self.reads_target { kind(target) } else { 0 }, kind(reader))
+    }
+
+    /// Whether it holds on any of the watched nodes, for the target `view.this`.
+    pub fn judge(
+        &self,
+        reach: &Reach,
+        view: View<'_>,
+        watched: impl Iterator<Item = NodeId>,
+        findings: &mut Vec<Finding<Place>>,
+    ) -> Truth {
+        let graph = view.graph;
+        let mut verdict = Truth::False;
+        findings.clear();
+        for node in watched {
+            let mut readers = reach.readers(graph, node).peekable();
+            if readers.peek().is_none() {
+                verdict.absorb(Truth::Unknown, Truth::True, findings, 0, findings.len());
+            }
+            for reader in readers {
+                let own = findings.len();
+                let variant = self.variants.get(&self.key(graph, view.this, reader));
+                let truth = variant
+                    .map_or(Truth::Unknown, |it| it.judge(&View { watched: reader, ..view }, findings));
+                if reader != view.this {
+                    findings[own..]
+                        .iter_mut()
+                        .for_each(|it| it.node = Some(graph.service.name_of(reader).clone()));
+                }
+                verdict.absorb(truth, Truth::True, findings, 0, own);
+                findings.truncate(MOST_FINDINGS);
+                if verdict == Truth::True {
+                    return verdict;
+                }
+            }
+        }
+        verdict
+    }
+
+    /// The values that the event's data must have, wherever the condition is tested.
+    pub(super) fn required_data(&self) -> Vec<(&[Text], EqualityKey)> {
+        let mut variants = self.variants.values().map(|variant| {
+            let mut required = Vec::new();
+            gather_equalities(variant, &mut required);
+            required
+        });
+        let first = variants.next().unwrap_or_default();
+        variants.fold(first, |common, other| common.into_iter().filter(|it| other.contains(it)).collect())
+    }
+}
+
+fn gather_equalities<'a>(condition: &'a Bound, required: &mut Vec<(&'a [Text], EqualityKey)>) {
+    match &condition.kind {
+        Kind::All(parts) => parts.iter().for_each(|part| gather_equalities(part, required)),
+        Kind::Test(test) if test.operator == Operator::Equal => {
+            if let (Kind::Event(path), Some(constraint)) = (&test.subject.kind, &test.prepared) {
+                required.extend(constraint.operand.equality_key().map(|key| (path.as_slice(), key)));
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,63 @@
+//! From a template's files to everything that the core reads.
+
+use std::io;
+
+use super::Matcher;
+use crate::record::Bundle;
+use crate::source::{Problems, Severity};
+use crate::template::{self, Files, Findings, Origin};
+use crate::topology::{Graph, Names};
+
+pub struct Program {
+    pub graph: Graph,
+    pub matcher: Matcher,
+    pub names: Names,
+    pub bundle: Bundle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Inputs may be missing, and what is valid but unsupported is only a warning.
+    Validate,
+    /// Every problem is an error.
+    ValidateStrictly,
+    Run,
+}
+
+impl Program {
+    /// The program is there unless the findings hold an error.
+    pub fn compile(origin: Origin, purpose: Purpose) -> io::Result<(Option<Self>, Findings)> {
+        let has_inputs = matches!(origin, Origin::Disk { inputs: Some(_), .. });
+        let (fails_from, missing_input) = match purpose {
+            Purpose::Validate => (Severity::Error, has_inputs.then_some(Severity::Error)),
+            Purpose::ValidateStrictly => (Severity::Warning, has_inputs.then_some(Severity::Error)),
+            Purpose::Run => (Severity::Unsupported, Some(Severity::Error)),
+        };
+        let mut files = Files::open(origin)?;
+        let (mut problems, mut names) = (Problems::default(), Names::default());
+        let service = template::read(&mut files, missing_input, &mut problems);
+        let graph = Graph::build(service, &mut names, &mut problems);
+        let matcher = Matcher::compile(&graph, &mut names, &mut problems);
+        let findings = Findings::new(&files, &problems, fails_from);
+        let program =
+            (findings.errors() == 0).then(|| Self { graph, matcher, names, bundle: files.into_bundle() });
+        Ok((program, findings))
+    }
+
+    /// Compiles a template that was accepted before.
+    pub fn from_bundle(bundle: Bundle) -> io::Result<Self> {
+        let (program, findings) = Self::compile(Origin::Stored(bundle), Purpose::Run)?;
+        program.ok_or_else(|| {
+            let errors: String =
+                findings.list.iter().filter(|it| it.is_error()).map(|it| findings.render(it)).collect();
+            io::Error::other(format!("the stored template has errors:\n{errors}"))
+        })
+    }
+
+    #[cfg(test)]
+    pub fn from_text(text: &str) -> std::sync::Arc<Self> {
+        let root = "/service.yaml".to_owned();
+        let bundle = Bundle { files: [(root.clone(), text.into())].into(), root, inputs: None };
+        Self::from_bundle(bundle).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
+    }
+}

@@ -1,0 +1,144 @@
+//! Which nodes a trigger acts on, and which it watches.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::source::Problems;
+use crate::template::{NodeId, Policy, Selector, TargetFilter, Trigger};
+use crate::topology::Graph;
+use crate::value::Text;
+
+pub struct NodeSet {
+    /// In template order.
+    pub nodes: Vec<NodeId>,
+    /// One node of each type.
+    pub(super) samples: Vec<NodeId>,
+}
+
+pub struct Reach {
+    pub targets: Arc<NodeSet>,
+    /// Set when no target is watched: the condition is then tested on these, for every target.
+    pub elsewhere: Option<Arc<NodeSet>>,
+    pub(super) requirement: Option<Text>,
+    pub(super) capability: Option<Text>,
+}
+
+/// Many triggers reach the same nodes, so each set is built once and shared.
+#[derive(Default)]
+pub struct Reaches {
+    sets: HashMap<Vec<Selector>, Arc<NodeSet>>,
+    reaches: HashMap<(*const NodeSet, Option<FilterKey>), Arc<Reach>>,
+}
+
+type FilterKey = (Selector, Option<Text>, Option<Text>);
+
+impl NodeSet {
+    fn new(graph: &Graph, nodes: Vec<NodeId>) -> Arc<Self> {
+        let mut classes = HashSet::default();
+        let samples = nodes
+            .iter()
+            .copied()
+            .filter(|node| classes.insert(graph.service.entities[*node].class))
+            .collect();
+        Arc::new(Self { nodes, samples })
+    }
+
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.nodes.binary_search(&node).is_ok()
+    }
+
+    /// The members among `named`, or all of them when the event names none.
+    pub fn narrowed<'a>(&'a self, named: Option<&'a [NodeId]>) -> impl Iterator<Item = NodeId> + Clone + 'a {
+        named
+            .unwrap_or(&self.nodes)
+            .iter()
+            .copied()
+            .filter(move |node| named.is_none() || self.contains(*node))
+    }
+}
+
+impl Reach {
+    /// The nodes that an event's `nodes` narrows.
+    pub fn watched(&self) -> &NodeSet {
+        self.elsewhere.as_ref().unwrap_or(&self.targets)
+    }
+
+    /// The nodes whose attributes are read for a watched node.
+    pub(super) fn readers<'a>(
+        &'a self,
+        graph: &'a Graph,
+        watched: NodeId,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        let links = if self.requirement.is_some() { graph.links(watched) } else { &[] };
+        let linked = links.iter().filter(|link| Some(&link.requirement) == self.requirement.as_ref());
+        linked.map(|link| link.target).chain(self.requirement.is_none().then_some(watched))
+    }
+}
+
+impl Reaches {
+    pub fn targets(&mut self, graph: &Graph, policy: &Policy) -> Arc<NodeSet> {
+        self.set(graph, &policy.targets)
+    }
+
+    fn set(&mut self, graph: &Graph, selectors: &[Selector]) -> Arc<NodeSet> {
+        let nodes = || if selectors.is_empty() { graph.nodes().collect() } else { graph.select(selectors) };
+        self.sets.entry(selectors.to_vec()).or_insert_with(|| NodeSet::new(graph, nodes())).clone()
+    }
+
+    pub fn of(
+        &mut self,
+        graph: &Graph,
+        targets: &Arc<NodeSet>,
+        trigger: &Trigger,
+        problems: &mut Problems,
+    ) -> Arc<Reach> {
+        let name = |part: &Option<(Text, _)>| part.as_ref().map(|(name, _)| name.clone());
+        let filter =
+            trigger.filter.as_ref().map(|it| (it.node.clone(), name(&it.requirement), name(&it.capability)));
+        let key = (Arc::as_ptr(targets), filter);
+        let reach = self.reaches.get(&key).cloned().unwrap_or_else(|| {
+            let mut reach =
+                Reach { targets: targets.clone(), elsewhere: None, requirement: None, capability: None };
+            if let Some((selector, requirement, capability)) = key.1.clone() {
+                let watched = self.set(graph, &[selector]);
+                let both: Vec<NodeId> = targets.narrowed(Some(&watched.nodes)).collect();
+                if both.is_empty() {
+                    reach.elsewhere = Some(watched);
+                } else {
+                    reach.targets = NodeSet::new(graph, both);
+                }
+                (reach.requirement, reach.capability) = (requirement, capability);
+            }
+            Arc::new(reach)
+        });
+        if (reach.targets.nodes.is_empty() || reach.watched().nodes.is_empty())
+            && graph.service.faulty_nodes.is_empty()
+        {
+            problems.warning(trigger.span, format!("`{}` reaches no node, so it never fires", trigger.name));
+        } else if let Some(filter) = &trigger.filter {
+            check_filter(graph, &reach, filter, problems);
+        }
+        self.reaches.insert(key, reach.clone());
+        reach
+    }
+}
+
+fn check_filter(graph: &Graph, reach: &Reach, filter: &TargetFilter<Selector>, problems: &mut Problems) {
+    let service = &graph.service;
+    let readers = || reach.watched().nodes.iter().flat_map(|node| reach.readers(graph, *node));
+    if let Some((name, span)) = &filter.requirement
+        && readers().next().is_none()
+    {
+        let known =
+            reach.watched().samples.iter().flat_map(|node| service.class_of(*node).requirements.keys());
+        let hint = problems.suggest(name, known.filter(|known| *known != name));
+        problems.error(*span, format!("no watched node has its requirement `{name}` met{hint}"));
+    } else if let Some((name, span)) = &filter.capability
+        && !readers().any(|node| service.capability_called(service.entities[node].class, name).is_some())
+    {
+        let hint = problems
+            .suggest(name, readers().take(1).flat_map(|node| service.class_of(node).capabilities.keys()));
+        problems.error(*span, format!("no watched node leads to a capability `{name}`{hint}"));
+    }
+}

@@ -1,0 +1,117 @@
+//! What one batch of inputs changed. It is stored whole or not at all.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Message, Source};
+use crate::value::{Text, Value};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Commit {
+    pub changes: Changes,
+    /// Hashes of the envelope ids that were sighted.
+    pub ids: Vec<u128>,
+    pub inputs: Vec<Input>,
+}
+
+/// Changes to the state. The whole state has the same form: the changes from nothing.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    pub header: Header,
+    pub template: Option<Bundle>,
+    pub position: Option<Position>,
+    /// Nodes whose record and attributes are dropped, before the rest is applied.
+    pub forgotten: Vec<Text>,
+    pub nodes: Vec<NodeRecord>,
+    pub attributes: Vec<AttributeRecord>,
+    pub history: Vec<Row>,
+    /// The data of events, once for all the runs that wait to read it.
+    pub event_data: Vec<(u64, Text)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    /// A random number that tells this instance from others.
+    pub instance: u64,
+    pub now: Now,
+    pub last_seq: u64,
+    /// Triggers act from deployment until undeployment begins.
+    pub is_active: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Now {
+    pub wall: Timestamp,
+    /// Engine time in milliseconds, which a step of the system's clock does not move.
+    pub engine: i64,
+}
+
+/// A template's files and inputs, by absolute path, as they were when it was read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    pub root: String,
+    pub files: BTreeMap<String, Text>,
+    pub inputs: Option<(String, Text)>,
+}
+
+/// The last message taken from a stream. Its time tells a reused sequence number from the original.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub stream: Text,
+    pub sequence: u64,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub node: Text,
+    pub standing: Standing,
+    /// The engine time until which an operation that may still be running keeps the node.
+    pub held_until: Option<i64>,
+}
+
+/// How far a node's lifecycle has come. The `state` attribute cannot say: triggers also write it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    #[default]
+    Absent,
+    Creating,
+    Created,
+    Configured,
+    Started,
+    Stopped,
+    Adopted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AttributeRecord {
+    pub node: Text,
+    pub name: Text,
+    pub value: Value,
+    pub time: Timestamp,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub entry: Entry,
+    /// The entry may still change, so the engine loads it when it starts.
+    pub is_open: bool,
+    /// The key of an open run's event data.
+    pub data: Option<u64>,
+}
+
+/// An input as the log keeps it. The encoding is positional, so variants are only ever appended.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Input {
+    Message(Message),
+    /// A [`super::Command`], as JSON.
+    Command(String),
+    /// A [`super::StepResult`], as JSON.
+    Result(String),
+}

@@ -1,0 +1,177 @@
+//! What the engine decided, ran and refused.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+use crate::value::Text;
+
+/// The reason of a run that was in progress when its engine died.
+pub const CUT_OFF: &str = "the engine stopped while it was running";
+
+/// Defines an enum whose variants have one spelling for JSON, subjects and people.
+macro_rules! words {
+    ($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum $name { $($(#[$note])* #[serde(rename = $word)] $variant,)* }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                out.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+
+words! {
+    Outcome {
+        Fired = "fired",
+        ConditionFalse = "condition_false",
+        ConditionUnknown = "condition_unknown",
+        OutOfSchedule = "out_of_schedule",
+        NotApplicable = "not_applicable",
+    }
+}
+
+words! {
+    Status {
+        Queued = "queued",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        TimedOut = "timed_out",
+        Interrupted = "interrupted",
+        Cancelled = "cancelled",
+    }
+}
+
+words! {
+    /// Why an input, or a part of one, had no effect.
+    Cause {
+        Malformed = "malformed",
+        UnknownNode = "unknown_node",
+        InvalidValue = "invalid_value",
+        Protected = "protected",
+        Duplicate = "duplicate",
+        Stale = "stale",
+        NoTrigger = "no_trigger",
+        ChainStopped = "chain_stopped",
+        Overloaded = "overloaded",
+        NotDeployed = "not_deployed",
+        /// The stream no longer holds what the stored position points at.
+        StreamChanged = "stream_changed",
+    }
+}
+
+words! {
+    Lifecycle {
+        Deploy = "deploy",
+        Undeploy = "undeploy",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Entry {
+    Decision(Decision),
+    Run(Run),
+    Notice(Notice),
+}
+
+/// When a record was made, and how often it has been repeated since.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tally {
+    pub seq: u64,
+    pub time: Timestamp,
+    pub first_time: Timestamp,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub event: Text,
+    pub policy: Text,
+    pub trigger: Text,
+    pub node: Text,
+    pub outcome: Outcome,
+    pub reason: String,
+    pub run: Option<RunSummary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_id: Option<Text>,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub id: Text,
+    pub status: Status,
+}
+
+/// A trigger's action on one node, or one node's part of a deployment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: Text,
+    pub status: Status,
+    pub node: Text,
+    pub event: Option<Text>,
+    pub policy: Option<Text>,
+    pub trigger: Option<Text>,
+    pub lifecycle: Option<Lifecycle>,
+    pub reason: Option<String>,
+    pub steps: Vec<Step>,
+    pub seq: u64,
+    /// When it was queued.
+    pub time: Timestamp,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub depth: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// `Standard.start`, or `set_state <state>`.
+    pub operation: Text,
+    pub status: Status,
+    pub exit_code: Option<i32>,
+    /// Standard output and standard error, as they interleaved.
+    pub output: Text,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub cause: Cause,
+    pub reason: String,
+    pub source: Option<Source>,
+    /// Where the input stands in the stream.
+    pub sequence: Option<u64>,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+impl Status {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl Cause {
+    /// Whether the sender made a mistake, as opposed to sending something with no effect.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger | Self::StreamChanged)
+    }
+
+    pub fn is_worth_a_warning(self) -> bool {
+        self.is_fault() || self == Self::StreamChanged
+    }
+}
+
+impl Entry {
+    pub fn seq(&self) -> u64 {
+        match self {
+            Self::Decision(Decision { tally, .. }) | Self::Notice(Notice { tally, .. }) => tally.seq,
+            Self::Run(run) => run.seq,
+        }
+    }
+}

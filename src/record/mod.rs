@@ -1,0 +1,16 @@
+//! Plain data that passes between the modules, over the wire and onto disk.
+//!
+//! Field names here are part of the public and stored formats. Add fields with a default; never
+//! rename or remove one.
+
+mod commit;
+mod history;
+mod input;
+mod request;
+mod step;
+
+pub use commit::*;
+pub use history::*;
+pub use input::*;
+pub use request::*;
+pub use step::*;

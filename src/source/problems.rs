@@ -1,0 +1,69 @@
+//! Problems are gathered, never thrown, so that one run reports them all.
+
+use std::collections::BTreeSet;
+
+use super::{Span, did_you_mean};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    /// Valid TOSCA that the engine cannot honour. It validates, but is not run without it.
+    Unsupported,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    pub span: Span,
+    pub severity: Severity,
+    pub message: String,
+}
+
+/// In file order. A fault in a type is reported once, however many nodes inherit it.
+#[derive(Debug, Default)]
+pub struct Problems {
+    found: BTreeSet<Problem>,
+    suggestions: usize,
+}
+
+impl Problems {
+    /// A suggestion searches every known name, so only this many are made.
+    const MOST_SUGGESTIONS: usize = 500;
+
+    pub fn report(&mut self, severity: Severity, span: Span, message: impl Into<String>) {
+        self.found.insert(Problem { span, severity, message: message.into() });
+    }
+
+    pub fn error(&mut self, span: Span, message: impl Into<String>) {
+        self.report(Severity::Error, span, message);
+    }
+
+    pub fn unsupported(&mut self, span: Span, message: impl Into<String>) {
+        self.report(Severity::Unsupported, span, message);
+    }
+
+    pub fn warning(&mut self, span: Span, message: impl Into<String>) {
+        self.report(Severity::Warning, span, message);
+    }
+
+    /// Reports "unknown `what`", with the nearest of the known names.
+    pub fn unknown<S: AsRef<str>>(
+        &mut self,
+        span: Span,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = S>,
+    ) {
+        let hint = self.suggest(name, known);
+        self.error(span, format!("unknown {what} `{name}`{hint}"));
+    }
+
+    pub fn suggest<S: AsRef<str>>(&mut self, name: &str, known: impl IntoIterator<Item = S>) -> String {
+        self.suggestions += 1;
+        if self.suggestions > Self::MOST_SUGGESTIONS { String::new() } else { did_you_mean(name, known) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Problem> {
+        self.found.iter()
+    }
+}

@@ -1,0 +1,56 @@
+//! Opens the database, and makes sure that it is of a format that this release knows.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use rusqlite::{Connection, OpenFlags};
+
+use super::Instance;
+
+/// "CUEL".
+const APPLICATION_ID: i64 = 0x4355_454c;
+/// Entry `n` turns format `n` into format `n + 1`. Released entries never change.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
+    let mut database = Connection::open(instance.database())?;
+    let version = version(&database)?;
+    database.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432",
+    )?;
+    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+        let transaction = database.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", index as i64 + 1)?;
+        transaction.commit()?;
+    }
+    Ok(database)
+}
+
+/// `None` when nothing has been stored yet.
+pub fn open_for_reading(instance: &Instance) -> Result<Option<Connection>> {
+    if !instance.exists() {
+        return Ok(None);
+    }
+    let database = Connection::open_with_flags(instance.database(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    Ok((version(&database)? > 0).then_some(database))
+}
+
+fn version(database: &Connection) -> Result<usize> {
+    database.busy_timeout(PATIENCE)?;
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let (application, version, tables): (i64, u32, i64) =
+        database.query_row(query, [], |row| row.try_into())?;
+    if application != APPLICATION_ID && tables > 0 {
+        bail!("it is not a Cuelight store");
+    }
+    if version as usize > MIGRATIONS.len() {
+        bail!(
+            "it has format {version}, from a newer Cuelight; this one reads up to format {}",
+            MIGRATIONS.len()
+        );
+    }
+    Ok(version as usize)
+}

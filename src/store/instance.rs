@@ -1,0 +1,72 @@
+//! The instance's folder, and the lock that makes one process its owner.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone)]
+pub struct Instance {
+    folder: PathBuf,
+}
+
+/// Proof of ownership. The lock lasts until every copy of the file's handle is closed.
+pub struct Ownership {
+    pub instance: Instance,
+    pub lock: File,
+}
+
+impl Instance {
+    pub fn at(folder: &Path) -> io::Result<Self> {
+        Ok(Self { folder: std::path::absolute(folder)? })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn exists(&self) -> bool {
+        self.database().exists()
+    }
+
+    pub(super) fn database(&self) -> PathBuf {
+        self.folder.join("cuelight.db")
+    }
+
+    /// Holds the files of the operations that are running.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.join("running")
+    }
+
+    /// Calls `use_path` with a path to the owner's socket.
+    pub fn with_socket<T>(&self, use_path: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        const NAME: &str = "engine.sock";
+        // A socket's path may have only about 100 bytes, so a deep folder is named by its handle.
+        if self.folder.as_os_str().len() < 80 {
+            return use_path(&self.folder.join(NAME));
+        }
+        let folder = File::open(&self.folder)?;
+        use_path(Path::new(&format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd())))
+    }
+
+    /// `None` while another process owns the instance.
+    pub fn try_own(&self) -> Result<Option<Ownership>> {
+        let attempt = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;
+            match lock.try_lock() {
+                Ok(()) => Ok(Some(Ownership { instance: self.clone(), lock })),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(error),
+            }
+        };
+        attempt().with_context(|| format!("cannot use the instance path {}", self.folder.display()))
+    }
+
+    pub(super) fn is_owned(&self) -> bool {
+        File::open(self.folder.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+}

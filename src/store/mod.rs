@@ -1,0 +1,113 @@
+//! The instance on disk, in SQLite. A commit is one append and one sync, whatever it holds.
+
+mod format;
+mod instance;
+mod pending;
+mod read;
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, params};
+
+pub use instance::{Instance, Ownership};
+pub use read::Reader;
+
+use crate::decide::Stored;
+use crate::record::{Changes, Commit, Position};
+use pending::Pending;
+
+/// The log of inputs keeps its newest batches, up to this size and age.
+const INPUT_LOG_BYTES: i64 = 256 << 20;
+const INPUT_LOG_MS: i64 = 7 * 86_400_000;
+
+/// The owner's connection.
+pub struct Store {
+    database: Connection,
+    pending: Pending,
+    input_bytes: i64,
+    duplicate_window: i64,
+    buffer: Vec<u8>,
+}
+
+impl Store {
+    /// Ids are kept for `duplicate_window` milliseconds.
+    pub fn open(owner: &Ownership, duplicate_window: i64) -> Result<Self> {
+        let open = || {
+            let database = format::open_for_writing(&owner.instance)?;
+            let mut pending = Pending::default();
+            pending.merge_journal(&database)?;
+            let last = "SELECT coalesce((SELECT bytes_so_far FROM inputs ORDER BY id DESC LIMIT 1), 0)";
+            let input_bytes = database.query_row(last, [], |row| row.get(0))?;
+            let mut store = Self { database, pending, input_bytes, duplicate_window, buffer: Vec::new() };
+            store.catch_up()?;
+            anyhow::Ok(store)
+        };
+        open().with_context(|| format!("cannot open {}", owner.instance.database().display()))
+    }
+
+    pub fn load(&self) -> Result<Stored> {
+        Ok(Stored { state: read::state(&self.database)?, sightings: read::sightings(&self.database)? })
+    }
+
+    /// Where the stream was left, as of the last [`Self::catch_up`].
+    pub fn position(&self, stream: &str) -> Result<Option<Position>> {
+        read::keyed(&self.database, &pending::position_key(stream))
+    }
+
+    /// On disk when it returns. After a failure the same commit can be tried again.
+    /// Pass its changes to [`Self::absorb`] before the next one.
+    pub fn commit(&mut self, commit: &Commit) -> Result<()> {
+        let now = commit.changes.header.now;
+        let transaction = self.database.transaction()?;
+        self.buffer.clear();
+        serde_json::to_writer(&mut self.buffer, &commit.changes)?;
+        let changes = rusqlite::types::ToSqlOutput::Borrowed(rusqlite::types::ValueRef::Text(&self.buffer));
+        transaction.prepare_cached("INSERT INTO journal (changes) VALUES (?)")?.execute([changes])?;
+        if !commit.ids.is_empty() {
+            let hashes: Vec<u8> = commit.ids.iter().flat_map(|hash| hash.to_le_bytes()).collect();
+            let mut insert =
+                transaction.prepare_cached("INSERT INTO ids (engine_time, hashes) VALUES (?, ?)")?;
+            insert.execute(params![now.engine, hashes])?;
+        }
+        let mut input_bytes = self.input_bytes;
+        if !commit.inputs.is_empty() {
+            self.buffer.clear();
+            self.buffer = postcard::to_extend(&commit.inputs, std::mem::take(&mut self.buffer))?;
+            input_bytes += self.buffer.len() as i64;
+            let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, self.buffer])?;
+        }
+        transaction.commit()?;
+        self.input_bytes = input_bytes;
+        self.buffer.clear();
+        self.buffer.shrink_to(4 << 20);
+        Ok(())
+    }
+
+    pub fn absorb(&mut self, committed: Changes) {
+        self.pending.merge(committed);
+    }
+
+    /// Moves the journal into the tables, and drops what retention no longer keeps.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let Some(now) = self.pending.header.map(|header| header.now.engine) else { return Ok(()) };
+        let transaction = self.database.transaction()?;
+        self.pending.write_to_tables(&transaction)?;
+        transaction.execute("DELETE FROM journal", [])?;
+        // Rows are in order of time, so these searches stop at the first one to keep.
+        transaction.execute(
+            "DELETE FROM ids WHERE id < (SELECT id FROM ids WHERE engine_time > ? ORDER BY id LIMIT 1)",
+            [now - self.duplicate_window],
+        )?;
+        transaction.execute(
+            "DELETE FROM inputs WHERE id <
+                (SELECT id FROM inputs WHERE engine_time > ? AND bytes_so_far > ? ORDER BY id LIMIT 1)",
+            [now - INPUT_LOG_MS, self.input_bytes - INPUT_LOG_BYTES],
+        )?;
+        transaction.commit()?;
+        self.pending = Pending::default();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,118 @@
+//! Reads what is committed: the tables, with the journal laid over them.
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, OptionalExtension};
+use serde::de::DeserializeOwned;
+
+use super::pending::Pending;
+use super::{Instance, format};
+use crate::decide::Sighting;
+use crate::record::{CUT_OFF, Changes, Entry, Row, Status};
+
+/// One moment of an instance, which any process can read while the owner writes.
+pub struct Reader {
+    database: Connection,
+    has_owner: bool,
+}
+
+impl Reader {
+    /// `None` when nothing has been stored.
+    pub fn open(instance: &Instance) -> Result<Option<Self>> {
+        let open = || {
+            let had_owner = instance.is_owned();
+            let Some(database) = format::open_for_reading(instance)? else { return Ok(None) };
+            // The first read fixes the moment that the transaction sees.
+            database.execute_batch("BEGIN")?;
+            database.query_row("SELECT count(*) FROM state", [], |_| Ok(()))?;
+            anyhow::Ok(Some(Self { database, has_owner: had_owner || instance.is_owned() }))
+        };
+        open().with_context(|| format!("cannot open {}", instance.database().display()))
+    }
+
+    pub fn state(&self) -> Result<Changes> {
+        state(&self.database)
+    }
+
+    /// Passes each entry of the history to `visit`, oldest first.
+    pub fn history(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+        let mut visit = |entry| visit(if self.has_owner { entry } else { without_owner(entry) });
+        let mut journal = Pending::default();
+        journal.merge_journal(&self.database)?;
+        let mut newer = journal.history.into_iter().peekable();
+        let mut statement = self.database.prepare("SELECT seq, record FROM history ORDER BY seq")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let seq = row.get::<_, i64>(0)? as u64;
+            match newer.next_if(|(newer, _)| *newer == seq) {
+                Some((_, newer)) => visit(newer.entry)?,
+                None => visit(serde_json::from_str(row.get_ref(1)?.as_str()?)?)?,
+            }
+        }
+        newer.try_for_each(|(_, row)| visit(row.entry))
+    }
+}
+
+/// With no owner nothing runs, so a run marked as running was cut off, as the next owner will record.
+fn without_owner(mut entry: Entry) -> Entry {
+    let cut_off = |status: &mut Status| {
+        if *status == Status::Running {
+            *status = Status::Interrupted;
+        }
+    };
+    match &mut entry {
+        Entry::Decision(decision) => decision.run.iter_mut().for_each(|run| cut_off(&mut run.status)),
+        Entry::Run(run) if run.status == Status::Running => {
+            (run.status, run.reason) = (Status::Interrupted, Some(CUT_OFF.to_owned()));
+            run.steps.iter_mut().for_each(|step| cut_off(&mut step.status));
+        }
+        _ => {}
+    }
+    entry
+}
+
+pub fn state(database: &Connection) -> Result<Changes> {
+    let open_row = |row: &rusqlite::Row<'_>| {
+        let entry = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
+        Ok(Row { entry, is_open: true, data: row.get::<_, Option<i64>>(1)?.map(|key| key as u64) })
+    };
+    let mut merged = Pending::default();
+    merged.merge(Changes {
+        header: keyed(database, "header")?.unwrap_or_default(),
+        template: keyed(database, "template")?,
+        nodes: all(database, "SELECT record FROM nodes", record)?,
+        attributes: all(database, "SELECT record FROM attributes", record)?,
+        history: all(database, "SELECT record, data FROM history WHERE is_open", open_row)?,
+        event_data: all(database, "SELECT key, data FROM event_data", |row| {
+            Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
+        })?,
+        ..Changes::default()
+    });
+    merged.merge_journal(database)?;
+    Ok(merged.into_state())
+}
+
+pub fn sightings(database: &Connection) -> Result<Vec<Sighting>> {
+    let batches = all(database, "SELECT engine_time, hashes FROM ids ORDER BY id", |row| {
+        let (time, (hashes, _)) = (row.get(0)?, row.get_ref(1)?.as_blob()?.as_chunks());
+        Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
+    })?;
+    Ok(batches.into_iter().flatten().collect())
+}
+
+pub fn keyed<T: DeserializeOwned>(database: &Connection, key: &str) -> Result<Option<T>> {
+    let found =
+        database.query_row("SELECT record FROM state WHERE key = ?", [key], |row| row.get::<_, String>(0));
+    Ok(found.optional()?.map(|json| serde_json::from_str(&json)).transpose()?)
+}
+
+fn record<T: DeserializeOwned>(row: &rusqlite::Row<'_>) -> Result<T> {
+    Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
+}
+
+fn all<T>(
+    database: &Connection,
+    query: &str,
+    read: impl FnMut(&rusqlite::Row<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    database.prepare(query)?.query_and_then([], read)?.collect()
+}

@@ -1,0 +1,30 @@
+-- Format 1. A commit appends to journal, ids and inputs. The other tables catch up from the
+-- journal within about a second. Records are JSON.
+CREATE TABLE journal (id INTEGER PRIMARY KEY, changes TEXT NOT NULL);
+CREATE TABLE ids (id INTEGER PRIMARY KEY, engine_time INTEGER NOT NULL, hashes BLOB NOT NULL);
+CREATE TABLE inputs (
+    id INTEGER PRIMARY KEY,
+    wall_time INTEGER NOT NULL,
+    engine_time INTEGER NOT NULL,
+    -- The size of this batch and all before it, for retention.
+    bytes_so_far INTEGER NOT NULL,
+    batch BLOB NOT NULL
+);
+
+CREATE TABLE state (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE nodes (node TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE attributes (
+    node TEXT NOT NULL,
+    name TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (node, name)
+) WITHOUT ROWID;
+CREATE TABLE history (
+    seq INTEGER PRIMARY KEY,
+    is_open INTEGER NOT NULL,
+    data INTEGER,
+    record TEXT NOT NULL
+);
+CREATE INDEX open_history ON history (seq) WHERE is_open;
+CREATE INDEX waiting_data ON history (data) WHERE data IS NOT NULL;
+CREATE TABLE event_data (key INTEGER PRIMARY KEY, data TEXT NOT NULL);

@@ -1,0 +1,144 @@
+//! The texts of one template, from disk or from an instance's stored copy.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use crate::record::Bundle;
+use crate::source::read_text;
+use crate::value::Text;
+
+/// The most that a template may hold, with its imports and inputs.
+const MAX_TEMPLATE_SIZE: usize = 64 << 20;
+const BUILT_IN: &str = include_str!("normative.yaml");
+
+pub enum Origin {
+    Disk {
+        template: PathBuf,
+        inputs: Option<PathBuf>,
+    },
+    /// The template's files are read again, and the stored inputs are kept.
+    DiskWithInputs {
+        template: PathBuf,
+        inputs: Option<(String, Text)>,
+    },
+    Stored(Bundle),
+}
+
+/// Every file that was read. A span's `file` is an index into these.
+pub struct Files {
+    pub(super) list: Vec<(PathBuf, Text)>,
+    pub(super) root: u32,
+    pub(super) inputs: Option<u32>,
+    bundle: Bundle,
+    reads_disk: bool,
+    size: usize,
+}
+
+impl Files {
+    pub(super) const BUILT_IN: u32 = 0;
+
+    /// Reads the main file and the inputs. Imports follow as they are met.
+    pub fn open(origin: Origin) -> io::Result<Self> {
+        let reads_disk = !matches!(origin, Origin::Stored(_));
+        let bundle = match origin {
+            Origin::Stored(bundle) => bundle,
+            Origin::DiskWithInputs { template, inputs } => {
+                Bundle { root: key_of(&template)?, inputs, ..Bundle::default() }
+            }
+            Origin::Disk { template, inputs } => {
+                let read = |path: PathBuf| {
+                    let text = read_text(&path, MAX_TEMPLATE_SIZE).map_err(|it| naming(&path, &it))?;
+                    io::Result::Ok((key_of(&path)?, text.into()))
+                };
+                Bundle {
+                    root: key_of(&template)?,
+                    inputs: inputs.map(read).transpose()?,
+                    ..Bundle::default()
+                }
+            }
+        };
+        let list = vec![("<built-in types>".into(), BUILT_IN.into())];
+        let mut files = Self { list, root: 0, inputs: None, bundle, reads_disk, size: 0 };
+        if let Some((path, text)) = files.bundle.inputs.clone() {
+            files.inputs = Some(files.add(path.into(), text));
+        }
+        let root = PathBuf::from(&files.bundle.root);
+        files.root = files.load(&root).map_err(|error| naming(&root, &error))?;
+        Ok(files)
+    }
+
+    pub fn into_bundle(self) -> Bundle {
+        self.bundle
+    }
+
+    pub(super) fn text(&self, file: u32) -> &Text {
+        &self.list[file as usize].1
+    }
+
+    /// The path for a message: relative when the file lies under the working directory.
+    pub(super) fn shown(&self, file: u32) -> String {
+        let path = &self.list[file as usize].0;
+        let here = std::env::current_dir().unwrap_or_default();
+        path.strip_prefix(here).unwrap_or(path).display().to_string()
+    }
+
+    pub(super) fn folder(&self, file: u32) -> &Path {
+        self.list[file as usize].0.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// Where a name in `file` may point: beside that file, or beside the main one.
+    pub(super) fn places(&self, file: u32, name: &str) -> [PathBuf; 2] {
+        [file, self.root].map(|from| tidy(&self.folder(from).join(name)))
+    }
+
+    pub(super) fn import(&mut self, from: u32, name: &str) -> io::Result<u32> {
+        let [beside, from_root] = self.places(from, name);
+        match self.load(&beside) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.load(&from_root),
+            loaded => loaded,
+        }
+    }
+
+    fn load(&mut self, path: &Path) -> io::Result<u32> {
+        if let Some(known) = self.list.iter().position(|(own, _)| own == path) {
+            return Ok(known as u32);
+        }
+        let key = key_of(path)?;
+        if self.reads_disk {
+            self.bundle.files.insert(key.clone(), read_text(path, MAX_TEMPLATE_SIZE)?.into());
+        }
+        let text = self.bundle.files.get(&key).ok_or(io::ErrorKind::NotFound)?.clone();
+        if self.size + text.len() > MAX_TEMPLATE_SIZE {
+            self.bundle.files.remove(&key);
+            let limit = MAX_TEMPLATE_SIZE >> 20;
+            return Err(io::Error::other(format!("the template's files are over the limit of {limit} MiB")));
+        }
+        Ok(self.add(path.to_owned(), text))
+    }
+
+    fn add(&mut self, path: PathBuf, text: Text) -> u32 {
+        self.size += text.len();
+        self.list.push((path, text));
+        self.list.len() as u32 - 1
+    }
+}
+
+fn naming(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+}
+
+fn key_of(path: &Path) -> io::Result<String> {
+    let key = tidy(&std::path::absolute(path)?).into_os_string().into_string();
+    key.map_err(|_| io::Error::other(format!("the path {} is not UTF-8", path.display())))
+}
+
+/// Resolves `..` without following links, so that a stored template resolves as it did on disk.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, component| {
+        match component {
+            Component::ParentDir => drop(tidy.pop()),
+            other => tidy.push(other),
+        }
+        tidy
+    })
+}

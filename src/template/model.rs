@@ -1,0 +1,279 @@
+//! A service as its template describes it, with names resolved and inheritance applied.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::expr::Formula;
+use crate::record::Executor;
+use crate::source::Span;
+use crate::value::{Table, Text, TypeId, Types, Value};
+
+/// An index into [`Service::classes`].
+pub type ClassId = usize;
+/// An index into [`Service::entities`].
+pub type EntityId = usize;
+/// Nodes are the first entities, so this is also an [`EntityId`].
+pub type NodeId = usize;
+
+#[derive(Default)]
+pub struct Service {
+    pub types: Types,
+    pub classes: Vec<Class>,
+    /// Every spelling of a node type's name that the main file can use.
+    pub node_classes: Table<ClassId>,
+    pub inputs: Table<Input>,
+    pub entities: Vec<Entity>,
+    pub nodes: Table<Node>,
+    /// Nodes whose type is unknown, in order. Problems that follow from that are not reported.
+    pub faulty_nodes: Vec<NodeId>,
+    /// Relationship templates, groups and policies, by name.
+    pub other_entities: Table<EntityId>,
+    pub groups: Table<Group>,
+    pub policies: Vec<Policy>,
+    pub outputs: Table<Output>,
+}
+
+/// A type of node, capability, relationship, interface, artifact, group or policy.
+#[derive(Clone, Default)]
+pub struct Class {
+    pub name: Text,
+    /// The class itself, then its ancestors.
+    pub lineage: Vec<ClassId>,
+    /// A node type also holds those of its capabilities, as `capability.name`.
+    pub properties: Table<Field>,
+    pub attributes: Table<Field>,
+    pub capabilities: Table<ClassId>,
+    pub requirements: Table<RequirementRule>,
+    pub interfaces: Arc<Table<Interface>>,
+    pub artifacts: Table<Text>,
+    /// The types that a group's members or a policy's targets may have.
+    pub admits: Vec<ClassId>,
+    pub triggers: Table<TriggerParts>,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub ty: TypeId,
+    pub required: bool,
+    pub default: Option<Arc<Formula>>,
+}
+
+pub struct Input {
+    pub ty: TypeId,
+    pub value: Option<Value>,
+}
+
+pub struct Output {
+    pub description: Text,
+    pub ty: TypeId,
+    pub value: Formula,
+}
+
+/// Anything that holds values: a node, a relationship, a group or a policy.
+#[derive(Clone)]
+pub struct Entity {
+    pub name: Text,
+    pub class: ClassId,
+    /// What the template assigns. The class has the defaults.
+    pub properties: Vec<(Text, Arc<Formula>)>,
+    pub attributes: Vec<(Text, Arc<Formula>)>,
+}
+
+pub struct Node {
+    pub requirements: Vec<Requirement>,
+    pub interfaces: Arc<Table<Interface>>,
+}
+
+#[derive(Clone, Default)]
+pub struct RequirementRule {
+    pub capability: Option<ClassId>,
+    pub node: Option<ClassId>,
+    pub relationship: Option<ClassId>,
+    pub at_most: Option<usize>,
+}
+
+pub struct Requirement {
+    pub name: Text,
+    pub span: Span,
+    /// With no node named, the graph looks for one that fits the rest.
+    pub node: Option<NodeId>,
+    pub node_class: Option<ClassId>,
+    pub capability: Option<WantedCapability>,
+    pub filter: Option<Formula>,
+    pub relationship: EntityId,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum WantedCapability {
+    Named(Text),
+    OfClass(ClassId),
+}
+
+#[derive(Clone, Default)]
+pub struct Interface {
+    pub class: Option<ClassId>,
+    pub inputs: Table<Parameter>,
+    pub operations: Table<Arc<Operation>>,
+    pub notifications: Table<Arc<Operation>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Operation {
+    pub implementation: Option<Executor>,
+    pub timeout: Option<Duration>,
+    /// `operation_host` asks for a host other than the orchestrator.
+    pub wants_host: bool,
+    pub inputs: Table<Parameter>,
+    /// The attribute that each output is written to.
+    pub outputs: Table<(Text, Span)>,
+}
+
+#[derive(Clone)]
+pub struct Parameter {
+    pub ty: TypeId,
+    pub required: bool,
+    pub value: Option<Arc<Formula>>,
+}
+
+pub struct Group {
+    pub entity: EntityId,
+    pub nodes: Vec<NodeId>,
+}
+
+pub struct Policy {
+    pub entity: EntityId,
+    /// Empty means every node.
+    pub targets: Vec<Selector>,
+    pub triggers: Vec<Trigger>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Selector {
+    Node(NodeId),
+    /// An index into [`Service::groups`].
+    Group(usize),
+    /// The nodes of a node type, or the members of the groups of a group type.
+    Class(ClassId),
+}
+
+/// What a policy type or a policy says of a trigger. A later one replaces the parts that it gives.
+#[derive(Clone, Default)]
+pub struct TriggerParts {
+    pub span: Span,
+    /// A part may be absent because it was misspelt, which has been reported.
+    pub is_faulty: bool,
+    pub event: Option<Text>,
+    pub schedule: Option<Schedule>,
+    pub filter: Option<TargetFilter<NodeOrType>>,
+    pub condition: Option<Arc<Formula>>,
+    pub action: Option<Arc<[Activity]>>,
+}
+
+pub struct Trigger {
+    pub name: Text,
+    pub span: Span,
+    pub event: Text,
+    pub schedule: Schedule,
+    pub filter: Option<TargetFilter<Selector>>,
+    pub condition: Option<Arc<Formula>>,
+    pub action: Arc<[Activity]>,
+}
+
+/// Both ends are included.
+#[derive(Clone, Copy, Default)]
+pub struct Schedule {
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+pub struct TargetFilter<N> {
+    pub node: N,
+    pub requirement: Option<(Text, Span)>,
+    pub capability: Option<(Text, Span)>,
+}
+
+/// A name in a policy type, which is read before there are nodes.
+#[derive(Clone)]
+pub struct NodeOrType {
+    pub name: Text,
+    pub span: Span,
+    pub class: Option<ClassId>,
+}
+
+pub struct Activity {
+    /// How the history names it.
+    pub label: Text,
+    pub span: Span,
+    pub kind: ActivityKind,
+}
+
+pub enum ActivityKind {
+    SetState(Text),
+    Call(Call),
+    /// An operation that the trigger defines itself, as in TOSCA 1.1.
+    Perform(Arc<Operation>),
+}
+
+pub struct Call {
+    pub interface: Text,
+    /// The interface type of that name, if there is one.
+    pub class: Option<ClassId>,
+    pub operation: Text,
+    pub inputs: Table<Parameter>,
+}
+
+impl Service {
+    pub fn class_of(&self, entity: EntityId) -> &Class {
+        &self.classes[self.entities[entity].class]
+    }
+
+    pub fn name_of(&self, entity: EntityId) -> &Text {
+        &self.entities[entity].name
+    }
+
+    pub fn is_faulty(&self, node: NodeId) -> bool {
+        self.faulty_nodes.binary_search(&node).is_ok()
+    }
+
+    pub fn derives(&self, class: ClassId, ancestor: ClassId) -> bool {
+        self.classes[class].lineage.contains(&ancestor)
+    }
+
+    /// Whether the class is, or derives from, the built-in type of this full name.
+    pub fn derives_from_named(&self, class: ClassId, ancestor: &str) -> bool {
+        self.classes[class].lineage.iter().any(|id| &*self.classes[*id].name == ancestor)
+    }
+
+    /// A capability of the class by its name, or else by the full or short name of its type.
+    pub fn capability_called(&self, class: ClassId, name: &str) -> Option<&Text> {
+        let capabilities = &self.classes[class].capabilities;
+        let is_called = |id: &ClassId| {
+            let full = &*self.classes[*id].name;
+            full == name
+                || full.strip_prefix("tosca.capabilities.") == Some(name.trim_start_matches("tosca:"))
+        };
+        let by_type = || capabilities.iter().find(|(_, id)| self.classes[**id].lineage.iter().any(is_called));
+        capabilities.get_key_value(name).or_else(by_type).map(|(name, _)| name)
+    }
+
+    /// The node's interface that has this call's operation, by its name or else by its type.
+    pub fn interface_for(&self, node: NodeId, call: &Call) -> Option<&Interface> {
+        let interfaces = &self.nodes[node].interfaces;
+        let has_operation = |interface: &&Interface| interface.operations.contains_key(&call.operation);
+        let is_of_type = |interface: &&Interface| {
+            interface.class.zip(call.class).is_some_and(|(own, wanted)| self.derives(own, wanted))
+        };
+        let by_type = || interfaces.values().filter(is_of_type).find(has_operation);
+        interfaces.get(&call.interface).filter(has_operation).or_else(by_type)
+    }
+}
+
+impl Entity {
+    pub fn property<'a>(&'a self, class: &'a Class, name: &str) -> Option<&'a Arc<Formula>> {
+        let assigned = self.properties.iter().find(|(own, _)| &**own == name);
+        assigned.map(|(_, value)| value).or_else(|| class.properties.get(name)?.default.as_ref())
+    }
+}

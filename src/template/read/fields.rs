@@ -1,0 +1,88 @@
+//! Definitions of properties and attributes.
+
+use std::sync::Arc;
+
+use super::Reader;
+use super::shapes::Named;
+use crate::expr::{Formula, read_value};
+use crate::template::Field;
+use crate::value::{Table, Text, TypeId, Value};
+use crate::yaml::Node;
+
+pub const DEFINITION_KEYS: [&str; 11] = [
+    "type",
+    "description",
+    "required",
+    "default",
+    "value",
+    "status",
+    "constraints",
+    "key_schema",
+    "entry_schema",
+    "external-schema",
+    "metadata",
+];
+
+/// Whether the node is a map with only the keys of a definition.
+pub fn has_definition_keys(node: &Node) -> bool {
+    let is_known = |(key, _): &(Node, Node)| key.text().is_some_and(|it| DEFINITION_KEYS.contains(&&**it));
+    node.pairs().is_some_and(|pairs| !pairs.is_empty() && pairs.iter().all(is_known))
+}
+
+impl Reader<'_> {
+    /// Adds a section's definitions, each named with `prefix`, over the inherited ones.
+    pub(super) fn refine_fields(
+        &mut self,
+        fields: &mut Table<Field>,
+        section: Option<&Node>,
+        prefix: &str,
+        reads_defaults: bool,
+    ) {
+        for entry in self.entries(section) {
+            let name: Text = format!("{prefix}{}", entry.name).into();
+            let field = self.field(entry, fields.get(&name), reads_defaults);
+            fields.insert(name, field);
+        }
+    }
+
+    fn field(&mut self, entry: Named<'_>, inherited: Option<&Field>, reads_defaults: bool) -> Field {
+        let body = entry.body;
+        let mut default = body.get("value").or_else(|| body.get("default"));
+        let mut field = match inherited {
+            // A refinement may give just the new value.
+            Some(inherited) if !has_definition_keys(body) && body.get("type").is_none() => {
+                default = Some(body).filter(|it| !it.is_null());
+                inherited.clone()
+            }
+            _ => {
+                self.check_keys(body, &DEFINITION_KEYS);
+                if inherited.is_none() {
+                    self.require(entry, "type");
+                }
+                Field {
+                    ty: self.declared_type(body, inherited.map(|it| it.ty)),
+                    required: self.is_required(body).or(inherited.map(|it| it.required)).unwrap_or(true),
+                    default: inherited.and_then(|it| it.default.clone()),
+                }
+            }
+        };
+        if let Some(default) = default.filter(|_| reads_defaults) {
+            field.default = Some(self.assigned(default, field.ty));
+        }
+        field
+    }
+
+    pub(super) fn is_required(&mut self, definition: &Node) -> Option<bool> {
+        self.constant(definition.get("required")?, TypeId::BOOLEAN).map(|it| it == Value::Bool(true))
+    }
+
+    /// A value or function for a place of type `ty`.
+    pub(super) fn assigned(&mut self, node: &Node, ty: TypeId) -> Arc<Formula> {
+        let formula = read_value(node, self.problems).fitted(ty, &self.service.types, self.problems);
+        if formula.as_value().is_some_and(|value| !value.is_within_limits()) {
+            self.problems.error(node.span, "this value is over the limit of size or nesting");
+            return Arc::new(Formula::value(node.span, Value::Null));
+        }
+        Arc::new(formula)
+    }
+}

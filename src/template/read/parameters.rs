@@ -1,0 +1,54 @@
+//! The template's inputs, with the values given for them, and its outputs.
+
+use super::Reader;
+use super::fields::DEFINITION_KEYS;
+use crate::expr::read_value;
+use crate::source::Severity;
+use crate::template::{Input, Output};
+use crate::yaml::{self, Node};
+
+impl Reader<'_> {
+    pub(super) fn inputs(&mut self, section: Option<&Node>, missing_input: Option<Severity>) {
+        let file = self.files.inputs.map(|file| yaml::parse(self.files.text(file), file, self.problems));
+        let is_unreadable = matches!(file, Some(None));
+        let file = file.flatten();
+        for entry in self.entries(section) {
+            self.check_keys(entry.body, &DEFINITION_KEYS);
+            let ty = self.declared_type(entry.body, None);
+            let default = entry.body.get("value").or_else(|| entry.body.get("default"));
+            let given = file.as_ref().and_then(|it| it.get(entry.name)).filter(|it| !it.is_null());
+            let [default_value, given_value] =
+                [default, given].map(|it| it.and_then(|it| self.constant(it, ty)));
+            let is_missing = self.is_required(entry.body).unwrap_or(true) && given.or(default).is_none();
+            if let Some(severity) = missing_input.filter(|_| is_missing && !is_unreadable) {
+                let message = format!("the input `{}` has no value; give one with --inputs", entry.name);
+                self.problems.report(severity, entry.span, message);
+            }
+            self.service
+                .inputs
+                .insert(entry.name.clone(), Input { ty, value: given_value.or(default_value) });
+        }
+        for given in self.entries(file.as_ref()) {
+            if !self.service.inputs.contains_key(given.name) {
+                self.problems.unknown(given.span, "input", given.name, self.service.inputs.keys());
+            }
+        }
+    }
+
+    pub(super) fn outputs(&mut self, section: Option<&Node>) {
+        for entry in self.entries(section) {
+            let mut value = Some(entry.body);
+            if !crate::expr::is_call(entry.body) {
+                self.check_keys(entry.body, &DEFINITION_KEYS);
+                value = entry.body.get("default").or_else(|| self.require(entry, "value"));
+            }
+            let Some(value) = entry.body.get("value").or(value) else { continue };
+            let output = Output {
+                description: entry.body.get("description").and_then(Node::text).cloned().unwrap_or_default(),
+                ty: self.declared_type(entry.body, None),
+                value: read_value(value, self.problems),
+            };
+            self.service.outputs.insert(entry.name.clone(), output);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Checks what is evaluated only later: the inputs and outputs of operations, and the outputs of
+//! the template.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::{Binder, Context, Graph, Names};
+use crate::source::Problems;
+use crate::template::{NodeId, Operation, Parameter};
+use crate::value::Table;
+
+impl Graph {
+    pub(super) fn check(&self, names: &mut Names, problems: &mut Problems) {
+        let service = &self.service;
+        let mut binder = Binder::new(self, names, problems);
+        let mut checked = HashSet::default();
+        for node in self.nodes() {
+            let interfaces = &service.nodes[node].interfaces;
+            if !checked.insert((service.entities[node].class, Arc::as_ptr(interfaces))) {
+                continue;
+            }
+            let context = Context { this: Some(node), ..Context::default() };
+            for interface in interfaces.values() {
+                binder.check_inputs(&interface.inputs, &context);
+                for operation in interface.operations.values().chain(interface.notifications.values()) {
+                    binder.check_inputs(&operation.inputs, &context);
+                    self.check_outputs(node, operation, binder.problems);
+                }
+            }
+            binder.finish();
+        }
+        for output in service.outputs.values() {
+            binder.bind(&output.value, &Context::default()).fitted(
+                output.ty,
+                &service.types,
+                binder.problems,
+            );
+        }
+        binder.finish();
+        if let Err((span, message)) = self.check_order(&|_| true) {
+            problems.warning(span, format!("{message}; they can be adopted, but not deployed"));
+        }
+    }
+
+    fn check_outputs(&self, node: NodeId, operation: &Operation, problems: &mut Problems) {
+        let class = self.service.class_of(node);
+        for (name, span) in
+            operation.outputs.values().filter(|(name, _)| !class.attributes.contains_key(name))
+        {
+            let whole = name.split('.').next().unwrap_or_default();
+            if class.properties.contains_key(name) {
+                problems.error(*span, format!("`{name}` is a property, which an output cannot change"));
+            } else if class.attributes.contains_key(whole) {
+                problems.unsupported(
+                    *span,
+                    format!("an output sets the whole of `{whole}`; setting a part is not supported"),
+                );
+            } else {
+                let hint = problems.suggest(name, class.attributes.keys());
+                problems.warning(*span, format!("`{}` declares no attribute `{name}`{hint}", class.name));
+            }
+        }
+    }
+}
+
+impl Binder<'_> {
+    pub fn check_inputs(&mut self, inputs: &Table<Parameter>, context: &Context) {
+        for value in inputs.values().filter_map(|input| input.value.as_ref()) {
+            self.bind(value, context);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The attribute values that have been written, and who may write which.
+
+use jiff::Timestamp;
+
+use super::{Graph, NameId, Names};
+use crate::record::{AttributeRecord, Cause, Source};
+use crate::template::NodeId;
+use crate::value::{Text, TypeId, Value, brief};
+
+/// How many attributes a node takes beyond those that its type declares.
+const MAX_UNDECLARED: usize = 128;
+const MAX_NAME_LENGTH: usize = 256;
+
+#[derive(Clone)]
+pub struct Live {
+    /// The template's names, then those of undeclared attributes.
+    pub names: Names,
+    slots: Vec<Vec<Slot>>,
+    changed: Vec<(NodeId, NameId)>,
+}
+
+#[derive(Clone)]
+struct Slot {
+    name: NameId,
+    /// Null when the attribute was unset, which also hides its default.
+    value: Value,
+    time: Timestamp,
+    source: Source,
+    is_changed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Given<'a> {
+    Json(&'a str),
+    Value(&'a Value),
+}
+
+/// A write that has been checked.
+pub struct Write {
+    pub node: NodeId,
+    pub name: Text,
+    pub value: Value,
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub cause: Cause,
+    pub reason: String,
+}
+
+impl Live {
+    pub fn new(graph: &Graph, names: Names) -> Self {
+        Self { names, slots: vec![Vec::new(); graph.nodes().len()], changed: Vec::new() }
+    }
+
+    pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
+        self.slots.get(node)?.iter().find(|slot| slot.name == name).map(|slot| &slot.value)
+    }
+
+    pub(super) fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
+        self.slots[node].iter().map(|slot| &self.names[slot.name])
+    }
+
+    /// Checks a write and adds it to `writes`, so that several can be applied all or none.
+    pub fn check(
+        &self,
+        graph: &Graph,
+        node: NodeId,
+        name: &str,
+        given: Given<'_>,
+        source: Source,
+        writes: &mut Vec<Write>,
+    ) -> Result<(), Refusal> {
+        let (service, class) = (&graph.service, graph.service.class_of(node));
+        let refuse = |cause, why: &str| Refusal {
+            cause,
+            reason: format!("{}.{}: {why}", service.name_of(node), brief(name)),
+        };
+        let declared = class.attributes.get_key_value(name);
+        if matches!(name, "tosca_id" | "tosca_name") {
+            return Err(refuse(Cause::Protected, "a node's identity cannot be changed"));
+        } else if declared.is_none() && class.properties.contains_key(name) {
+            return Err(refuse(Cause::Protected, "it is a property, which only the template sets"));
+        } else if !matches!(source, Source::Operator | Source::Operation) && is_address(graph, node, name) {
+            return Err(refuse(
+                Cause::Protected,
+                "only `attr set` and operation outputs can change an address",
+            ));
+        }
+        if declared.is_none() && self.names.get_index_of(name).and_then(|id| self.written(node, id)).is_none()
+        {
+            let waiting = writes.iter().rev().take_while(|write| write.node == node).count();
+            if name.is_empty() || name.len() > MAX_NAME_LENGTH {
+                return Err(refuse(Cause::InvalidValue, &format!("a name has 1 to {MAX_NAME_LENGTH} bytes")));
+            } else if self.slots[node].len() + waiting >= class.attributes.len() + MAX_UNDECLARED {
+                return Err(refuse(
+                    Cause::InvalidValue,
+                    &format!("over the limit of {MAX_UNDECLARED} undeclared attributes"),
+                ));
+            }
+        }
+        let ty = declared.map_or(TypeId::ANY, |(_, field)| field.ty);
+        let value = match given {
+            Given::Json(json) => service.types.fit_json(json, ty),
+            Given::Value(value) => service.types.fit_or_say(value, ty),
+        };
+        let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
+        // The stored form wraps each value, and must stay within what JSON readers take.
+        if !value.is_within_limits() {
+            return Err(refuse(Cause::InvalidValue, "the value is over the limit of size or nesting"));
+        }
+        writes.push(Write {
+            node,
+            name: declared.map_or_else(|| name.into(), |(name, _)| name.clone()),
+            value,
+        });
+        Ok(())
+    }
+
+    /// Fails, with the time of the value in force, when that is newer and from another source.
+    pub fn apply(&mut self, write: &Write, time: Timestamp, source: Source) -> Result<(), Timestamp> {
+        let name = self
+            .names
+            .get_index_of(&write.name)
+            .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
+        let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
+        // The engine's own writes happen now, whatever the system's clock has done.
+        let may_be_late = !matches!(source, Source::Operator | Source::Operation);
+        let slots = &mut self.slots[write.node];
+        let was_changed = match slots.iter_mut().find(|slot| slot.name == name) {
+            Some(slot) if may_be_late && slot.time > time && slot.source != source => return Err(slot.time),
+            Some(slot) => std::mem::replace(slot, fresh).is_changed,
+            None => {
+                slots.push(fresh);
+                false
+            }
+        };
+        if !was_changed {
+            self.changed.push((write.node, name));
+        }
+        Ok(())
+    }
+
+    /// Takes a stored value back. It fails when the attribute's type has changed since.
+    pub fn restore(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
+        let field = graph.service.class_of(node).attributes.get(&record.name);
+        let value = graph.service.types.fit_or_say(&record.value, field.map_or(TypeId::ANY, |it| it.ty))?;
+        let name = self.names.insert_full(record.name).0;
+        self.slots[node].push(Slot {
+            name,
+            value,
+            time: record.time,
+            source: record.source,
+            is_changed: false,
+        });
+        Ok(())
+    }
+
+    pub fn forget(&mut self, node: NodeId) {
+        self.slots[node].clear();
+    }
+
+    /// The last value of each attribute that was written since the previous call.
+    pub fn take_changes(&mut self, graph: &Graph) -> Vec<AttributeRecord> {
+        let record = |(node, name): (NodeId, NameId)| {
+            let slot = self.slots[node].iter_mut().find(|slot| slot.name == name)?;
+            slot.is_changed = false;
+            let (node, name) = (graph.service.name_of(node).clone(), self.names[name].clone());
+            Some(AttributeRecord {
+                node,
+                name,
+                value: slot.value.clone(),
+                time: slot.time,
+                source: slot.source,
+            })
+        };
+        self.changed.drain(..).filter_map(record).collect()
+    }
+}
+
+/// Addresses decide where operations go, so a source of events must not steer them.
+fn is_address(graph: &Graph, node: NodeId, name: &str) -> bool {
+    match name {
+        "private_address" | "public_address" | "ip_address" => true,
+        "networks" | "ports" => graph.is_compute(node),
+        _ => name.ends_with(".ip_address"),
+    }
+}

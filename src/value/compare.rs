@@ -1,0 +1,101 @@
+//! Equality and order. Text that meets a typed value is read as that type, because event data
+//! and undeclared attributes have no type of their own.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use super::{Dimension, Scalar, Text, Value, Version, number, parse_timestamp};
+
+/// Equal values have the same key, so an index by it never misses a match.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum EqualityKey {
+    Bool(bool),
+    Number(u64),
+    Text(Text),
+}
+
+impl Value {
+    /// `None` when the two have no order.
+    pub fn order(&self, other: &Value) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
+            (Self::Int(_) | Self::Float(_), Self::Int(_) | Self::Float(_)) => {
+                self.as_number()?.partial_cmp(&other.as_number()?)
+            }
+            (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
+            (Self::Plain(_), Self::Plain(_) | Self::Text(_)) => self.settled().order(other),
+            (Self::Text(_), Self::Plain(_)) => self.order(&other.settled()),
+            (Self::Text(text) | Self::Plain(text), _) => other.read_alike(text)?.order(other),
+            (_, Self::Text(text) | Self::Plain(text)) => self.order(&self.read_alike(text)?),
+            (Self::Bool(a), Self::Bool(b)) => (a == b).then_some(Ordering::Equal),
+            (Self::Version(a), Self::Version(b)) => a.partial_cmp(b),
+            (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
+            (Self::Scalar(a), Self::Scalar(b)) if a.dimension == b.dimension => a.compare_base(b.base),
+            (Self::Scalar(a), _) => a.compare_base(other.as_number()?),
+            (_, Self::Scalar(b)) => b.compare_base(self.as_number()?).map(Ordering::reverse),
+            _ => None,
+        }
+    }
+
+    pub fn equals(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Self::List(a), Self::List(b)) => {
+                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.equals(b))
+            }
+            (Self::Map(a), Self::Map(b)) => {
+                a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| a.equals(b)))
+            }
+            (Self::Range(..), Self::Range(..)) | (Self::Null, Self::Null) => self == other,
+            _ => self.order(other) == Some(Ordering::Equal),
+        }
+    }
+
+    pub fn equality_key(&self) -> Option<EqualityKey> {
+        match self {
+            Self::Bool(flag) => Some(EqualityKey::Bool(*flag)),
+            Self::Text(text) => match number::parse(text.trim()) {
+                Some(number) => number.equality_key(),
+                None => Some(
+                    number::parse_boolean(text.trim())
+                        .map_or_else(|| EqualityKey::Text(text.clone()), EqualityKey::Bool),
+                ),
+            },
+            // Adding zero turns -0.0 into 0.0.
+            _ => Some(EqualityKey::Number((self.as_number()? + 0.0).to_bits())),
+        }
+    }
+
+    /// The type that a constant's spelling shows, for ordering a value that has none declared.
+    pub(super) fn by_spelling(&self) -> Value {
+        let Some(text) = self.as_text() else { return self.clone() };
+        let scalar = || Dimension::ALL.iter().find_map(|dimension| Scalar::parse(text, *dimension));
+        number::parse(text.trim_end_matches('%').trim())
+            .or_else(|| scalar().map(|scalar| Self::Scalar(Arc::new(scalar))))
+            .or_else(|| parse_timestamp(text).map(Self::Timestamp))
+            .or_else(|| Version::parse(text).map(|version| Self::Version(Arc::new(version))))
+            .unwrap_or_else(|| Self::text(text))
+    }
+
+    fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::Float(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// Reads `text` as a value of this one's kind.
+    fn read_alike(&self, text: &str) -> Option<Value> {
+        let text = text.trim();
+        match self {
+            Self::Bool(_) => number::parse_boolean(text).map(Self::Bool),
+            Self::Int(_) | Self::Float(_) => number::parse(text),
+            Self::Scalar(like) => Scalar::parse(text, like.dimension)
+                .map(|scalar| Self::Scalar(Arc::new(scalar)))
+                .or_else(|| number::parse(text)),
+            Self::Version(_) => Version::parse(text).map(|version| Self::Version(Arc::new(version))),
+            Self::Timestamp(_) => parse_timestamp(text).map(Self::Timestamp),
+            _ => None,
+        }
+    }
+}

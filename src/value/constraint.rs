@@ -1,0 +1,257 @@
+//! The constraint operators, shared by type definitions and trigger conditions.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::{Shape, TypeId, Types, UNBOUNDED, Value, number};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Equal,
+    GreaterThan,
+    GreaterOrEqual,
+    LessThan,
+    LessOrEqual,
+    InRange,
+    ValidValues,
+    Length,
+    MinLength,
+    MaxLength,
+    Pattern,
+    Schema,
+}
+
+/// An operator with its operand, typed and compiled.
+#[derive(Clone)]
+pub struct Constraint {
+    pub operator: Operator,
+    pub operand: Value,
+    compiled: Option<Arc<Compiled>>,
+}
+
+enum Compiled {
+    Pattern(Regex),
+    Schema(boon::Schemas, boon::SchemaIndex),
+}
+
+impl Operator {
+    /// Each operator, with its TOSCA name and the way that a reason shows it.
+    const SPELLINGS: [(Self, &str, &str); 12] = [
+        (Self::Equal, "equal", "="),
+        (Self::GreaterThan, "greater_than", ">"),
+        (Self::GreaterOrEqual, "greater_or_equal", ">="),
+        (Self::LessThan, "less_than", "<"),
+        (Self::LessOrEqual, "less_or_equal", "<="),
+        (Self::InRange, "in_range", "in range"),
+        (Self::ValidValues, "valid_values", "one of"),
+        (Self::Length, "length", "length"),
+        (Self::MinLength, "min_length", "length >="),
+        (Self::MaxLength, "max_length", "length <="),
+        (Self::Pattern, "pattern", "pattern"),
+        (Self::Schema, "schema", "schema"),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::SPELLINGS.iter().find(|spelling| spelling.1 == name).map(|spelling| spelling.0)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        Self::SPELLINGS.iter().map(|spelling| spelling.1)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::SPELLINGS[self as usize].1
+    }
+
+    pub fn symbol(self) -> &'static str {
+        Self::SPELLINGS[self as usize].2
+    }
+}
+
+impl Constraint {
+    /// A constraint whose operand is taken as it is.
+    pub fn new(operator: Operator, operand: Value) -> Result<Self, String> {
+        let compiled = match operator {
+            Operator::Pattern => Some(Arc::new(compile_pattern(&operand)?)),
+            Operator::Schema => Some(Arc::new(compile_schema(&operand)?)),
+            _ => None,
+        };
+        Ok(Self { operator, operand, compiled })
+    }
+
+    /// A constraint on values of type `subject`. The error completes "it is a float, so …".
+    pub fn typed(
+        operator: Operator,
+        operand: &Value,
+        subject: TypeId,
+        types: &Types,
+    ) -> Result<Self, String> {
+        use Operator::*;
+        let shape = types.shape(subject);
+        let applies = match operator {
+            Equal | ValidValues | Schema => true,
+            GreaterThan | GreaterOrEqual | LessThan | LessOrEqual => shape.is_ordered(),
+            InRange => shape.is_ordered() || shape == Shape::Range,
+            Length | MinLength | MaxLength => {
+                matches!(shape, Shape::Any | Shape::String | Shape::List(_) | Shape::Map(..))
+            }
+            Pattern => matches!(shape, Shape::Any | Shape::String | Shape::Version),
+        };
+        if !applies {
+            return Err(format!("`{}` does not apply to it", operator.name()));
+        }
+        let each = |items: &[Value], ty: TypeId| -> Result<Value, String> {
+            let typed = items.iter().map(|item| match item.as_text() {
+                Some(UNBOUNDED) if operator == InRange => Ok(Value::text(UNBOUNDED)),
+                _ => comparable(operator, item, ty, types),
+            });
+            typed.collect::<Result<_, _>>().map(Value::List)
+        };
+        let operand = match (operator, operand, shape) {
+            (InRange, Value::List(ends), Shape::Range) if ends.len() == 2 => each(ends, TypeId::INTEGER)?,
+            (InRange, Value::List(ends), _) if ends.len() == 2 => each(ends, subject)?,
+            (InRange, Value::Range(..), _) => operand.clone(),
+            (InRange, ..) => return Err("`in_range` needs two bounds, such as [ 1, 10 ]".into()),
+            (ValidValues, Value::List(items), Shape::List(entry)) if !holds_lists(items) => {
+                each(items, entry)?
+            }
+            (ValidValues, Value::List(items), _) => each(items, subject)?,
+            (ValidValues, ..) => return Err("`valid_values` needs a list of values".into()),
+            (Length | MinLength | MaxLength, ..) => match types.convert(operand, TypeId::INTEGER) {
+                Some(Value::Int(length)) if length >= 0 => Value::Int(length),
+                _ => return Err(format!("its length cannot be {}", operand.described())),
+            },
+            (Pattern | Schema, ..) => operand.clone(),
+            _ => comparable(operator, operand, subject, types)?,
+        };
+        if let (InRange, Value::List(ends)) = (operator, &operand)
+            && ends[1].as_text() != Some(UNBOUNDED)
+            && ends[0].order(&ends[1]) == Some(Ordering::Greater)
+        {
+            return Err(format!("it is never in {}: the lower bound comes first", operand.brief()));
+        }
+        Self::new(operator, operand)
+    }
+
+    /// `None` when the value is of a kind that the operator cannot judge.
+    pub fn holds(&self, value: &Value) -> Option<bool> {
+        let operand = &self.operand;
+        match self.operator {
+            Operator::Equal => Some(value.equals(operand)),
+            Operator::GreaterThan => value.order(operand).map(Ordering::is_gt),
+            Operator::GreaterOrEqual => value.order(operand).map(Ordering::is_ge),
+            Operator::LessThan => value.order(operand).map(Ordering::is_lt),
+            Operator::LessOrEqual => value.order(operand).map(Ordering::is_le),
+            Operator::InRange => match operand {
+                Value::List(ends) if ends.len() == 2 => is_between(value, &ends[0], &ends[1]),
+                Value::Range(low, high) => is_between(value, &Value::Int(*low), &Value::Int(*high)),
+                _ => None,
+            },
+            Operator::ValidValues => {
+                let Value::List(allowed) = operand else { return None };
+                let is_allowed = |value: &Value| allowed.iter().any(|item| value.equals(item));
+                Some(match value {
+                    Value::List(items) if !holds_lists(allowed) => items.iter().all(is_allowed),
+                    _ => is_allowed(value),
+                })
+            }
+            Operator::Length => length(value)?.order(operand).map(Ordering::is_eq),
+            Operator::MinLength => length(value)?.order(operand).map(Ordering::is_ge),
+            Operator::MaxLength => length(value)?.order(operand).map(Ordering::is_le),
+            Operator::Pattern | Operator::Schema => self.compiled.as_ref()?.accepts(value),
+        }
+    }
+}
+
+impl fmt::Display for Constraint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.operator.symbol(), self.operand.brief())
+    }
+}
+
+impl Compiled {
+    fn accepts(&self, value: &Value) -> Option<bool> {
+        match (self, value) {
+            (Self::Pattern(_), Value::List(_) | Value::Map(_)) => None,
+            (Self::Pattern(pattern), Value::Text(text)) => Some(pattern.is_match(text)),
+            (Self::Pattern(pattern), _) => Some(pattern.is_match(&value.to_string())),
+            (Self::Schema(schemas, index), _) => Some(schemas.validate(&as_document(value)?, *index).is_ok()),
+        }
+    }
+}
+
+/// The constant as a value that compares with those of type `ty`.
+fn comparable(operator: Operator, constant: &Value, ty: TypeId, types: &Types) -> Result<Value, String> {
+    let typed = match (types.shape(ty), constant.as_text()) {
+        _ if constant.is_null() => None,
+        (Shape::Any, _) if matches!(operator, Operator::Equal | Operator::ValidValues) => {
+            Some(constant.settled())
+        }
+        (Shape::Any, _) => Some(constant.by_spelling()),
+        // An integer compares with 0.5, and `50%` is the number 50.
+        (Shape::Integer | Shape::Float, Some(text)) => number::parse(text.trim_end_matches('%').trim()),
+        (Shape::Integer, None) if matches!(constant, Value::Float(_)) => Some(constant.clone()),
+        _ => types.convert(constant, ty),
+    };
+    typed.ok_or_else(|| {
+        format!("it cannot be compared with {}{}", constant.described(), types.shape(ty).hint())
+    })
+}
+
+fn holds_lists(items: &[Value]) -> bool {
+    items.iter().any(|item| matches!(item, Value::List(_)))
+}
+
+fn is_between(value: &Value, low: &Value, high: &Value) -> Option<bool> {
+    let (least, greatest) = match value {
+        Value::Range(least, greatest) => (&Value::Int(*least), &Value::Int(*greatest)),
+        _ => (value, value),
+    };
+    let is_open = |end: &Value| end.as_text() == Some(UNBOUNDED);
+    let is_above = is_open(low) || least.order(low)?.is_ge();
+    Some(is_above && (is_open(high) || greatest.order(high)?.is_le()))
+}
+
+fn length(value: &Value) -> Option<Value> {
+    let count = match value {
+        Value::List(items) => items.len(),
+        Value::Map(entries) => entries.len(),
+        other => other.as_text()?.chars().count(),
+    };
+    i64::try_from(count).ok().map(Value::Int)
+}
+
+fn compile_pattern(operand: &Value) -> Result<Compiled, String> {
+    let source = operand.as_text().ok_or("`pattern` needs a regular expression as text")?;
+    // Compiled alone first, so that a stray bracket cannot escape the anchors.
+    let whole = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
+    whole.map(Compiled::Pattern).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("its pattern must be a regular expression: {cause}")
+    })
+}
+
+fn compile_schema(operand: &Value) -> Result<Compiled, String> {
+    const PLACE: &str = "urn:cuelight:schema";
+    let document = as_document(operand).filter(serde_json::Value::is_object);
+    let document = document.ok_or("`schema` needs a JSON Schema, written in place")?;
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
+    // With no loader, a `$ref` reaches no file and no host.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    compiler
+        .add_resource(PLACE, document)
+        .and_then(|()| compiler.compile(PLACE, &mut schemas))
+        .map(|index| Compiled::Schema(schemas, index))
+        .map_err(|error| format!("its schema must be a valid JSON Schema: {error}"))
+}
+
+/// Text that holds JSON stands for that JSON, as in `tosca.datatypes.json`.
+fn as_document(value: &Value) -> Option<serde_json::Value> {
+    let inner = value.as_text().and_then(|text| serde_json::from_str(text).ok());
+    inner.or_else(|| serde_json::to_value(value).ok())
+}

@@ -1,0 +1,196 @@
+//! Builds the tree from parser events, with no recursion: aliases, merge keys, duplicate keys.
+
+use std::cell::OnceCell;
+
+use foldhash::{HashMap, HashSet};
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use super::{Kind, Node};
+use crate::source::{Problems, Span};
+use crate::value::Text;
+
+const MAX_DEPTH: usize = 64;
+/// What all aliases of a file may add up to, counted as nodes and as 32-byte runs of text.
+const MAX_ALIASED: usize = 2_000_000;
+
+/// `None` when the text is not one YAML document; the cause is then among the problems.
+pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
+    let mut builder = Builder {
+        text,
+        problems,
+        line_starts: OnceCell::new(),
+        open: Vec::new(),
+        anchors: HashMap::default(),
+        words: HashSet::default(),
+        aliased: 0,
+        root: None,
+    };
+    let offset = |marker: &granit_parser::Marker| marker.byte_offset().unwrap_or(0) as u32;
+    for event in Parser::new_from_str(text) {
+        let step = match event {
+            Ok((event, at)) => {
+                let span = Span { file, start: offset(&at.start), end: offset(&at.end) };
+                builder.take(event, span).map_err(|message| (span, message))
+            }
+            Err(error) => {
+                let start = offset(error.marker());
+                Err((Span { file, start, end: start }, format!("invalid YAML: {}", error.info())))
+            }
+        };
+        if let Err((span, message)) = step {
+            builder.problems.error(span, message);
+            return None;
+        }
+    }
+    Some(builder.root.unwrap_or(Node { span: Span { file, start: 0, end: 0 }, kind: Kind::Null }))
+}
+
+/// How much a node holds once its aliases are expanded.
+#[derive(Clone, Copy)]
+struct Extent {
+    size: usize,
+    depth: usize,
+}
+
+struct Collection {
+    span: Span,
+    anchor: usize,
+    is_map: bool,
+    children: Vec<Node>,
+    extent: Extent,
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    problems: &'a mut Problems,
+    line_starts: OnceCell<Vec<usize>>,
+    open: Vec<Collection>,
+    anchors: HashMap<usize, (Node, Extent)>,
+    /// A large template repeats a few keys and type names, which are then stored once.
+    words: HashSet<Text>,
+    aliased: usize,
+    root: Option<Node>,
+}
+
+impl Builder<'_> {
+    fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), String> {
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_string = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let kind = match &*value {
+                    text if !matches!(style, ScalarStyle::Plain { .. }) || is_string => {
+                        Kind::Quoted(self.word(text))
+                    }
+                    "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
+                    text => Kind::Plain(self.word(text)),
+                };
+                self.attach(Node { span, kind }, Extent { size: 1 + value.len() / 32, depth: 0 }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(&anchor_id).cloned();
+                let (node, extent) = anchored.ok_or("this alias stands inside its own anchor")?;
+                self.aliased += extent.size;
+                if self.aliased > MAX_ALIASED {
+                    return Err(format!("aliases expand past the limit of {MAX_ALIASED} nodes"));
+                }
+                self.attach(Node { span, ..node }, extent, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } => self.begin(span, anchor_id, false),
+            Event::MappingStart { anchor_id, .. } => self.begin(span, anchor_id, true),
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(span),
+            _ => Ok(()),
+        }
+    }
+
+    fn word(&mut self, text: &str) -> Text {
+        self.words.get(text).cloned().unwrap_or_else(|| {
+            let word = Text::from(text);
+            self.words.insert(word.clone());
+            word
+        })
+    }
+
+    fn check_depth(&self, more: usize) -> Result<(), String> {
+        if self.open.len() + more > MAX_DEPTH {
+            return Err(format!("nested deeper than the limit of {MAX_DEPTH} levels"));
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, span: Span, anchor: usize, is_map: bool) -> Result<(), String> {
+        self.check_depth(1)?;
+        let extent = Extent { size: 1, depth: 1 };
+        self.open.push(Collection { span, anchor, is_map, children: Vec::new(), extent });
+        Ok(())
+    }
+
+    fn end(&mut self, closing: Span) -> Result<(), String> {
+        let Some(done) = self.open.pop() else { return Ok(()) };
+        // A block collection's closing event lies at whatever follows it, not at its own end.
+        let is_flow =
+            self.text.get(done.span.start as usize..).is_some_and(|rest| rest.starts_with(['[', '{']));
+        let last = done.children.iter().map(|child| child.span.end).max().unwrap_or(done.span.end);
+        let span = Span { end: if is_flow { closing.end.max(last) } else { last }, ..done.span };
+        let kind = if done.is_map {
+            Kind::Map(self.pairs(done.children).into())
+        } else {
+            Kind::List(done.children.into())
+        };
+        self.attach(Node { span, kind }, done.extent, done.anchor)
+    }
+
+    fn attach(&mut self, node: Node, extent: Extent, anchor: usize) -> Result<(), String> {
+        self.check_depth(extent.depth)?;
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), extent));
+        }
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.extent.size += extent.size;
+                parent.extent.depth = parent.extent.depth.max(extent.depth + 1);
+                parent.children.push(node);
+            }
+            None if node.is_null() => {}
+            None if self.root.is_some() => return Err("a file holds only one YAML document".into()),
+            None => self.root = Some(node),
+        }
+        Ok(())
+    }
+
+    fn pairs(&mut self, children: Vec<Node>) -> Vec<(Node, Node)> {
+        let mut pairs = Vec::with_capacity(children.len() / 2);
+        let mut merged = Vec::new();
+        let mut seen: HashMap<Text, Span> = HashMap::default();
+        let mut children = children.into_iter();
+        while let (Some(key), Some(value)) = (children.next(), children.next()) {
+            if matches!(&key.kind, Kind::Plain(text) if &**text == "<<") {
+                merged.push(value);
+            } else if let Some(name) = key.text()
+                && let Some(first) = seen.insert(name.clone(), key.span)
+            {
+                let (first, again) = (self.line(first), self.line(key.span));
+                let message = format!("duplicate key `{name}`, on lines {first} and {again}");
+                self.problems.error(key.span, message);
+            } else {
+                pairs.push((key, value));
+            }
+        }
+        for source in merged.iter().flat_map(|value| value.items().unwrap_or(std::slice::from_ref(value))) {
+            let Some(inherited) = source.pairs() else {
+                self.problems.error(source.span, "`<<` merges a map, or a list of maps");
+                continue;
+            };
+            let is_new = |(key, _): &&(Node, Node)| {
+                key.text().is_none_or(|name| seen.insert(name.clone(), key.span).is_none())
+            };
+            pairs.extend(inherited.iter().filter(is_new).cloned());
+        }
+        pairs
+    }
+
+    fn line(&self, span: Span) -> usize {
+        let starts =
+            self.line_starts.get_or_init(|| codespan_reporting::files::line_starts(self.text).collect());
+        starts.partition_point(|start| *start <= span.start as usize)
+    }
+}

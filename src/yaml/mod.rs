@@ -1,0 +1,63 @@
+//! YAML text as a tree that keeps each node's place and each scalar's spelling.
+
+mod build;
+mod paths;
+
+use std::rc::Rc;
+
+use crate::source::Span;
+use crate::value::Text;
+
+pub use build::parse;
+pub use paths::paths_of;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Null,
+    /// A scalar without quotes, whose type depends on where it stands.
+    Plain(Text),
+    Quoted(Text),
+    List(Rc<[Node]>),
+    Map(Rc<[(Node, Node)]>),
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&Text> {
+        match &self.kind {
+            Kind::Plain(text) | Kind::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> Option<&[Node]> {
+        if let Kind::List(items) = &self.kind { Some(items) } else { None }
+    }
+
+    pub fn pairs(&self) -> Option<&[(Node, Node)]> {
+        if let Kind::Map(pairs) = &self.kind { Some(pairs) } else { None }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.kind, Kind::Null)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        let is_named = |key: &Node| key.text().is_some_and(|text| &**text == name);
+        self.pairs()?.iter().find(|(key, _)| is_named(key)).map(|(_, value)| value)
+    }
+
+    pub fn noun(&self) -> &'static str {
+        match self.kind {
+            Kind::Null => "nothing",
+            Kind::Plain(_) | Kind::Quoted(_) => "text",
+            Kind::List(_) => "a list",
+            Kind::Map(_) => "a map",
+        }
+    }
+}
