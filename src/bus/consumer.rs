@@ -30,6 +30,8 @@ pub struct Delivered {
     pub message: async_nats::Message,
     pub sequence: u64,
     pub stored: Timestamp,
+    /// How many messages the stream holds behind this one.
+    pub behind: u64,
 }
 
 impl Consumer {
@@ -84,7 +86,7 @@ impl Consumer {
             return Err(Fault::passing("a delivery was missed or repeated"));
         }
         self.last_sequence = sequence;
-        Ok(Delivered { message: message.message, sequence, stored })
+        Ok(Delivered { behind: info.pending, message: message.message, sequence, stored })
     }
 
     /// The next message, if it has arrived already.

@@ -59,6 +59,8 @@ pub struct Chunk {
     /// The last one, which may be a message that is no input.
     pub end: Position,
     pub acknowledge: Option<Subject>,
+    /// The stream holds many more, which are on their way.
+    pub is_in_backlog: bool,
 }
 
 impl Delivery {

@@ -4,23 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use async_nats::Subject;
 use tokio::sync::{OwnedSemaphorePermit, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{error, info};
 
+use super::batch::Gathering;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
-use super::handle::{Chunk, Client, Control, Delivery, Lanes, size_of};
+use super::handle::{Client, Control, Delivery, Lanes};
 use super::{Intent, opening};
-use crate::decide::{Arrival, Core, Settings, Ticket};
-use crate::ingest;
+use crate::decide::{Core, Settings};
 use crate::matcher::Program;
-use crate::record::{Bundle, Cause, Command, Commit, Input, Message, Mode, Position, Reply};
+use crate::record::{Bundle, Cause, Command, Commit, Input, Reply};
 use crate::store::{Instance, Store};
 
-/// A batch ends when nothing more waits, or at this many bytes of events.
-const BATCH_BYTES: usize = 2 << 20;
+/// In a backlog, a batch stays open this long for messages that are known to be on their way.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
 /// How long the tables may lag behind the journal.
 const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
 
@@ -34,9 +33,9 @@ pub struct MainLoop {
     effects: Effects,
     aborted: watch::Receiver<bool>,
     phase: Phase,
-    /// What is left of a chunk when the queue of runs filled up.
-    unfinished: Option<(Chunk, OwnedSemaphorePermit)>,
-    taken: Taken,
+    /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
+    next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
+    batch: Gathering,
     catch_up_at: Option<Instant>,
 }
 
@@ -45,16 +44,6 @@ enum Phase {
     Running,
     Draining,
     Stopping,
-}
-
-/// What the batch in progress has taken from its sources.
-#[derive(Default)]
-struct Taken {
-    inputs: Vec<Input>,
-    bytes: usize,
-    position: Option<Position>,
-    acknowledge: Option<Subject>,
-    replies: Vec<(Ticket, Reply)>,
 }
 
 impl MainLoop {
@@ -69,7 +58,7 @@ impl MainLoop {
         effects: Effects,
         aborted: watch::Receiver<bool>,
     ) -> Self {
-        let (phase, taken) = (Phase::Running, Taken::default());
+        let (phase, batch) = (Phase::Running, Gathering::default());
         Self {
             core,
             clock,
@@ -80,8 +69,8 @@ impl MainLoop {
             effects,
             aborted,
             phase,
-            unfinished: None,
-            taken,
+            next_delivery: None,
+            batch,
             catch_up_at: None,
         }
     }
@@ -114,85 +103,75 @@ impl MainLoop {
     }
 
     fn takes_events(&self) -> bool {
-        self.phase != Phase::Stopping && self.core.has_room() && self.taken.bytes < BATCH_BYTES
+        self.phase != Phase::Stopping && self.core.has_room() && !self.batch.is_full()
     }
 
     async fn take_batch(&mut self) -> Result<()> {
-        let (mut control, mut delivery) = (None, None);
-        while !(self.unfinished.is_some() && self.takes_events()) {
-            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
-                // The journal still has it all, and the next commit brings another try.
-                self.store
-                    .catch_up()
-                    .unwrap_or_else(|cause| error!("cannot update the store's tables: {cause:#}"));
-            }
-            let deadline = self.core.deadline().map(|time| self.clock.instant_of(time));
-            let takes_events = self.takes_events();
-            tokio::select! {
-                biased;
-                next = self.lanes.control.recv() => control = next,
-                next = self.lanes.events.recv(), if takes_events => delivery = next,
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
-                () = sleep_until(self.catch_up_at.unwrap_or_else(Instant::now)), if self.catch_up_at.is_some() => continue,
-            }
-            break;
-        }
-        // One time for the batch, later than the arrival of everything in it.
-        let waiting = self.lanes.events.len();
-        self.core.advance_to(self.clock.now());
-        if let Some(first) = delivery.or_else(|| self.resume_chunk()) {
-            self.take_delivery(first);
-        }
-        let more = self.lanes.control.len();
-        for control in control
-            .into_iter()
-            .chain((0..more).map_while(|_| self.lanes.control.try_recv().ok()))
-            .collect::<Vec<_>>()
-        {
+        let first = self.wait_for_input().await;
+        self.read_clock();
+        if let Some(control) = first {
             self.take_control(control).await?;
         }
-        for _ in 0..waiting {
-            let may_take = self.takes_events() && self.unfinished.is_none();
-            let Some(next) = may_take.then(|| self.lanes.events.try_recv().ok()).flatten() else { break };
+        let closes = Instant::now() + BACKLOG_PATIENCE;
+        loop {
+            for _ in 0..self.lanes.control.len() {
+                let Ok(control) = self.lanes.control.try_recv() else { break };
+                self.take_control(control).await?;
+            }
+            if !self.takes_events() {
+                return Ok(());
+            }
+            let mut next = self.next_delivery.take().or_else(|| self.lanes.events.try_recv().ok());
+            if next.is_none() && self.batch.expects_more {
+                next = timeout_at(closes, self.lanes.events.recv()).await.ok().flatten();
+            }
+            let Some(next) = next else { return Ok(()) };
             self.take_delivery(next);
         }
-        Ok(())
     }
 
-    fn resume_chunk(&mut self) -> Option<(Delivery, OwnedSemaphorePermit)> {
-        let takes_events = self.takes_events();
-        self.unfinished.take_if(|_| takes_events).map(|(chunk, room)| (Delivery::Stream(chunk), room))
+    /// Returns when there is something to do. An event is left in `next_delivery`.
+    async fn wait_for_input(&mut self) -> Option<Control> {
+        loop {
+            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some()
+                && let Err(cause) = self.store.catch_up()
+            {
+                // The journal still has it all, and the next commit brings another try.
+                error!("cannot update the store's tables: {cause:#}");
+            }
+            let (takes_events, catch_up_at) = (self.takes_events(), self.catch_up_at);
+            if takes_events && self.next_delivery.is_some() {
+                return None;
+            }
+            let deadline = self.core.deadline().map(|time| self.clock.instant_of(time));
+            tokio::select! {
+                biased;
+                control = self.lanes.control.recv() => return control,
+                delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
+                () = sleep_until(catch_up_at.unwrap_or_else(Instant::now)), if catch_up_at.is_some() => {}
+            }
+        }
+    }
+
+    fn read_clock(&mut self) {
+        let now = self.clock.now();
+        self.batch.log(&Input::Time(now));
+        self.core.advance_to(now);
     }
 
     fn take_delivery(&mut self, (delivery, room): (Delivery, OwnedSemaphorePermit)) {
-        let mut chunk = match delivery {
+        // An event is never decided at a time before its arrival.
+        self.read_clock();
+        match delivery {
             Delivery::Direct(message, mode, client) => {
-                return self.take_message(message, mode, Some(Recipient::Client(client)));
+                let ticket = self.effects.ticket_for(Recipient::Client(client));
+                self.batch.take_message(message, mode, Some(ticket), &mut self.core);
             }
-            Delivery::Stream(chunk) => chunk,
-        };
-        while let Some(next) = chunk.messages.pop_front() {
-            let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
-            self.take_message(next.message, next.mode, next.reply_token.map(Recipient::Nats));
-            if !self.core.has_room() && !chunk.messages.is_empty() {
-                self.taken.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
-                self.unfinished = Some((chunk, room));
-                return;
+            Delivery::Stream(chunk) => {
+                let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects);
+                self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
-        }
-        (self.taken.position, self.taken.acknowledge) = (Some(chunk.end), chunk.acknowledge);
-    }
-
-    fn take_message(&mut self, message: Message, mode: Mode, recipient: Option<Recipient>) {
-        let ticket = recipient.map(|recipient| self.effects.ticket_for(recipient));
-        self.taken.bytes += size_of(&message);
-        if mode == Mode::DryRun {
-            let mut trial = self.core.for_dry_run();
-            feed(&mut trial, &message, mode, ticket);
-            self.taken.replies.extend(trial.take().replies);
-        } else {
-            feed(&mut self.core, &message, mode, ticket);
-            self.taken.inputs.push(Input::Message(message));
         }
     }
 
@@ -205,14 +184,14 @@ impl MainLoop {
                 self.take_command(&command, template, client).await?
             }
             Control::Result(run, result) => {
-                self.taken.inputs.push(Input::Result(serde_json::to_string(&(run, &result))?));
+                self.batch.log(&Input::Result(serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
             }
             Control::Attached { first_position, surprise, stored } => {
-                self.taken.position = self.taken.position.take().or(first_position);
+                self.batch.position = self.batch.position.take().or(first_position);
                 surprise.into_iter().for_each(|reason| self.core.handle_notice(Cause::StreamChanged, reason));
                 let ticket = self.effects.ticket_for(Recipient::Client(stored));
-                self.taken.replies.push((ticket, Reply::Done(Default::default())));
+                self.batch.replies.push((ticket, Reply::Done(Default::default())));
             }
             Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
             Control::StopWhenIdle => {}
@@ -238,7 +217,7 @@ impl MainLoop {
                 return Ok(());
             }
         }
-        self.taken.inputs.push(Input::Command(serde_json::to_string(command)?));
+        self.batch.log(&Input::Command(serde_json::to_string(command)?));
         let ticket = self.effects.ticket_for(Recipient::Client(client));
         self.core.handle_command(command, ticket);
         Ok(())
@@ -258,8 +237,8 @@ impl MainLoop {
     /// Messages of the stream stay there for the next owner.
     fn refuse_events(&mut self) {
         self.lanes.events.close();
-        self.unfinished = None;
-        while let Ok((delivery, _)) = self.lanes.events.try_recv() {
+        let waiting = std::iter::from_fn(|| self.lanes.events.try_recv().ok());
+        for (delivery, _) in self.next_delivery.take().into_iter().chain(waiting) {
             if let Delivery::Direct(_, _, client) = delivery {
                 let _ = client.send(Reply::Stopping);
             }
@@ -267,11 +246,9 @@ impl MainLoop {
     }
 
     async fn commit(&mut self) -> Result<()> {
-        let (mut batch, taken) = (self.core.take(), std::mem::take(&mut self.taken));
-        (batch.commit.inputs, batch.commit.changes.position) = (taken.inputs, taken.position);
-        batch.replies.extend(taken.replies);
+        let (mut batch, acknowledge) = std::mem::take(&mut self.batch).complete(&mut self.core);
         self.store_until_it_holds(&batch.commit).await?;
-        self.effects.apply(&mut batch, taken.acknowledge, self.core.view());
+        self.effects.apply(&mut batch, acknowledge, self.core.view());
         self.store.absorb(batch.commit.changes);
         self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
         Ok(())
@@ -296,15 +273,4 @@ impl MainLoop {
         }
         Ok(())
     }
-}
-
-fn feed(core: &mut Core, message: &Message, mode: Mode, ticket: Option<Ticket>) {
-    let arrival =
-        Arrival { source: Some(message.source), stored: message.stored, sequence: message.sequence, ticket };
-    ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));
-    ingest::decode(message, &mut |decoded| match decoded {
-        Ok(envelope) => core.handle_envelope(&envelope, &arrival),
-        Err(reason) => core.handle_malformed(reason, &arrival),
-    });
-    ticket.into_iter().for_each(|ticket| core.release_report(ticket));
 }

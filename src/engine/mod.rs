@@ -1,5 +1,6 @@
 //! The owner of an instance: one loop that joins sources, the core, the store and operations.
 
+mod batch;
 mod clock;
 mod effects;
 mod handle;

@@ -12,7 +12,9 @@ use crate::bus::{Bus, Claim, Consumer, Fault, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;
 
-const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
+/// This many unread messages make a backlog.
+const BACKLOG: u64 = 1_000;
 
 /// Returns only when the first attempt to attach shows that none can succeed.
 pub async fn consume(
@@ -96,6 +98,6 @@ impl Source<'_> {
         }
         let end =
             Position { stream: consumer.start.stream.clone(), sequence: last.sequence, time: last.stored };
-        Ok(Chunk { messages, end, acknowledge: last.message.reply })
+        Ok(Chunk { messages, end, acknowledge: last.message.reply, is_in_backlog: last.behind >= BACKLOG })
     }
 }

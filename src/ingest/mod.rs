@@ -77,7 +77,7 @@ fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
         }
     }
     // Data is parsed only when read. Counting brackets tells cheaply whether it could be too deep.
-    let brackets = envelope.data.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    let brackets: u32 = envelope.data.bytes().map(|byte| u32::from(byte == b'[' || byte == b'{')).sum();
     if brackets >= 128 && is_too_deep(envelope.data) {
         return Err("the data is nested deeper than the limit of 127 levels".to_owned());
     }

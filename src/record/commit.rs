@@ -13,7 +13,8 @@ pub struct Commit {
     pub changes: Changes,
     /// Hashes of the envelope ids that were sighted.
     pub ids: Vec<u128>,
-    pub inputs: Vec<Input>,
+    /// Each [`Input`] in turn, in postcard's encoding.
+    pub inputs: Vec<u8>,
 }
 
 /// Changes to the state. The whole state has the same form: the changes from nothing.
@@ -43,7 +44,7 @@ pub struct Header {
     pub is_active: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Now {
     pub wall: Timestamp,
     /// Engine time in milliseconds, which a step of the system's clock does not move.
@@ -109,9 +110,11 @@ pub struct Row {
 /// An input as the log keeps it. The encoding is positional, so variants are only ever appended.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Input {
+    /// The time of the inputs that follow.
+    Time(Now),
     Message(Message),
     /// A [`super::Command`], as JSON.
     Command(String),
-    /// A [`super::StepResult`], as JSON.
+    /// A run's `seq` and its [`super::StepResult`], as JSON.
     Result(String),
 }

@@ -25,7 +25,6 @@ pub struct Store {
     pending: Pending,
     input_bytes: i64,
     duplicate_window: i64,
-    buffer: Vec<u8>,
 }
 
 impl Store {
@@ -37,7 +36,7 @@ impl Store {
             pending.merge_journal(&database)?;
             let last = "SELECT coalesce((SELECT bytes_so_far FROM inputs ORDER BY id DESC LIMIT 1), 0)";
             let input_bytes = database.query_row(last, [], |row| row.get(0))?;
-            let mut store = Self { database, pending, input_bytes, duplicate_window, buffer: Vec::new() };
+            let mut store = Self { database, pending, input_bytes, duplicate_window };
             store.catch_up()?;
             anyhow::Ok(store)
         };
@@ -58,9 +57,7 @@ impl Store {
     pub fn commit(&mut self, commit: &Commit) -> Result<()> {
         let now = commit.changes.header.now;
         let transaction = self.database.transaction()?;
-        self.buffer.clear();
-        serde_json::to_writer(&mut self.buffer, &commit.changes)?;
-        let changes = rusqlite::types::ToSqlOutput::Borrowed(rusqlite::types::ValueRef::Text(&self.buffer));
+        let changes = serde_json::to_string(&commit.changes)?;
         transaction.prepare_cached("INSERT INTO journal (changes) VALUES (?)")?.execute([changes])?;
         if !commit.ids.is_empty() {
             let hashes: Vec<u8> = commit.ids.iter().flat_map(|hash| hash.to_le_bytes()).collect();
@@ -70,16 +67,12 @@ impl Store {
         }
         let mut input_bytes = self.input_bytes;
         if !commit.inputs.is_empty() {
-            self.buffer.clear();
-            self.buffer = postcard::to_extend(&commit.inputs, std::mem::take(&mut self.buffer))?;
-            input_bytes += self.buffer.len() as i64;
+            input_bytes += commit.inputs.len() as i64;
             let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
-            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, self.buffer])?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, commit.inputs])?;
         }
         transaction.commit()?;
         self.input_bytes = input_bytes;
-        self.buffer.clear();
-        self.buffer.shrink_to(4 << 20);
         Ok(())
     }
 

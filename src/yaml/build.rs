@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use granit_parser::{Event, Parser, ScalarStyle};
 
 use super::{Kind, Node};
-use crate::source::{Problems, Span};
+use crate::source::{Problems, Severity, Span};
 use crate::value::Text;
 
 const MAX_DEPTH: usize = 64;
@@ -170,7 +170,7 @@ impl Builder<'_> {
             {
                 let (first, again) = (self.line(first), self.line(key.span));
                 let message = format!("duplicate key `{name}`, on lines {first} and {again}");
-                self.problems.error(key.span, message);
+                self.problems.report(self.severity_of_duplicate(), key.span, message);
             } else {
                 pairs.push((key, value));
             }
@@ -186,6 +186,15 @@ impl Builder<'_> {
             pairs.extend(inherited.iter().filter(is_new).cloned());
         }
         pairs
+    }
+
+    /// The notes at the top of a file change nothing, and published files repeat keys there.
+    fn severity_of_duplicate(&self) -> Severity {
+        let section = match self.open.as_slice() {
+            [root] => root.children.last().and_then(Node::text),
+            _ => None,
+        };
+        if section.is_some_and(|name| &**name == "metadata") { Severity::Warning } else { Severity::Error }
     }
 
     fn line(&self, span: Span) -> usize {

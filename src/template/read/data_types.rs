@@ -69,10 +69,10 @@ impl Reader<'_> {
                 DataType { name: declaration.name, shape, constraints: Vec::new() }
             }
             Some(simple) => {
-                if body.get("properties").is_some() {
+                if let Some(parent) = body.get("properties").and(body.get("derived_from")) {
                     let message =
                         format!("a type that derives from `{}` cannot have properties", simple.name);
-                    self.problems.error(declaration.span, message);
+                    self.problems.error(parent.span, message);
                 }
                 DataType { name: declaration.name, ..simple }
             }

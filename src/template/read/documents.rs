@@ -114,6 +114,10 @@ impl Reader<'_> {
         let minor = given.strip_prefix("http://docs.oasis-open.org/tosca/ns/simple/yaml/1.");
         let name =
             minor.map_or_else(|| given.replace("_1_0_0", "_1_0"), |it| format!("tosca_simple_yaml_1_{it}"));
+        let is_first = tree.pairs().and_then(<[_]>::first).is_some_and(|(_, first)| first.span == node.span);
+        if name.ends_with("1_0") && !is_first {
+            self.problems.error(node.span, format!("in TOSCA 1.0, `{VERSION_KEY}` must come first"));
+        }
         if names.contains(&name) {
             return Some(());
         }

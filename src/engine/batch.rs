@@ -1,0 +1,81 @@
+//! One batch of inputs, as it is gathered: each is logged, decoded and handed to the core.
+
+use async_nats::Subject;
+
+use super::effects::{Effects, Recipient};
+use super::handle::{Chunk, size_of};
+use crate::decide::{Arrival, Batch, Core, Ticket};
+use crate::ingest;
+use crate::record::{Input, Message, Mode, Position, Reply};
+
+/// A batch ends when nothing more waits, or at this many bytes of events.
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Gathering {
+    log: Vec<u8>,
+    bytes: usize,
+    pub position: Option<Position>,
+    acknowledge: Option<Subject>,
+    /// The last chunk came from a backlog, so the next is worth a short wait.
+    pub expects_more: bool,
+    pub replies: Vec<(Ticket, Reply)>,
+}
+
+impl Gathering {
+    pub fn is_full(&self) -> bool {
+        self.bytes >= MAX_BYTES
+    }
+
+    pub fn log(&mut self, input: &Input) {
+        // Writing plain data to memory cannot fail.
+        let _ = postcard::to_io(input, &mut self.log);
+    }
+
+    /// Returns what is left of the chunk when the core has no room for it.
+    pub fn take_chunk(&mut self, mut chunk: Chunk, core: &mut Core, effects: &mut Effects) -> Option<Chunk> {
+        while let Some(next) = chunk.messages.pop_front() {
+            let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
+            let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token)));
+            self.take_message(next.message, next.mode, ticket, core);
+            if !core.has_room() && !chunk.messages.is_empty() {
+                self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
+                return Some(chunk);
+            }
+        }
+        (self.position, self.acknowledge) = (Some(chunk.end), chunk.acknowledge);
+        self.expects_more = chunk.is_in_backlog;
+        None
+    }
+
+    pub fn take_message(&mut self, message: Message, mode: Mode, ticket: Option<Ticket>, core: &mut Core) {
+        self.bytes += size_of(&message);
+        if mode == Mode::DryRun {
+            let mut trial = core.for_dry_run();
+            feed(&mut trial, &message, mode, ticket);
+            self.replies.extend(trial.take().replies);
+        } else {
+            feed(core, &message, mode, ticket);
+            self.log(&Input::Message(message));
+        }
+    }
+
+    /// The batch, and the message to acknowledge once it is stored.
+    pub fn complete(self, core: &mut Core) -> (Batch, Option<Subject>) {
+        let mut batch = core.take();
+        (batch.commit.inputs, batch.commit.changes.position) = (self.log, self.position);
+        batch.replies.extend(self.replies);
+        (batch, self.acknowledge)
+    }
+}
+
+fn feed(core: &mut Core, message: &Message, mode: Mode, ticket: Option<Ticket>) {
+    let arrival =
+        Arrival { source: Some(message.source), stored: message.stored, sequence: message.sequence, ticket };
+    ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));
+    ingest::decode(message, &mut |decoded| match decoded {
+        Ok(envelope) => core.handle_envelope(&envelope, &arrival),
+        Err(reason) => core.handle_malformed(reason, &arrival),
+    });
+    ticket.into_iter().for_each(|ticket| core.release_report(ticket));
+}
