@@ -165,7 +165,7 @@ async fn main() -> std::process::ExitCode {
     let mut meets_targets = true;
     for server in SERVERS {
         let nats = Nats::running(server);
-        let client = nats.client().await;
+        let client = async_nats::connect(nats.url()).await.unwrap();
         fill(&client).await;
         let folder = folder_on_disk();
         let fresh = Engine::start(folder.path(), &nats.url(), &[]).idle_megabytes().await;

@@ -13,8 +13,8 @@ use super::{Bus, Fault, StreamChoice, Subjects};
 use crate::record::Position;
 
 /// What one pull asks for. About one and a half are on their way at a time.
-const PULL_MESSAGES: usize = 8192;
-const PULL_BYTES: usize = 8 << 20;
+const PULL_MESSAGES: usize = 4096;
+const PULL_BYTES: usize = 4 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 pub struct Consumer {

@@ -11,8 +11,8 @@ use crate::engine::no_instance;
 use crate::matcher::Program;
 use crate::record::{Command, Request};
 use crate::source::did_you_mean;
-use crate::topology::{Context as Place, EventData, Live, View};
-use crate::value::{Table, Text, Value};
+use crate::topology::{Context as Place, Live, View};
+use crate::value::{EventData, Table, Text, Value};
 
 #[derive(Subcommand)]
 pub enum Attr {

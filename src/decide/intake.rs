@@ -10,8 +10,8 @@ use crate::matcher::ENGINE_EVENTS;
 use crate::record::{Cause, Envelope, Source};
 use crate::source::did_you_mean;
 use crate::template::NodeId;
-use crate::topology::{EventData, Given, Refusal, Write};
-use crate::value::{Text, Value, brief};
+use crate::topology::{Given, Refusal, Write};
+use crate::value::{EventData, Text, Value, brief};
 
 /// How and when an input came.
 #[derive(Clone, Copy)]
@@ -163,8 +163,8 @@ impl Core {
             nodes.map_or_else(|| notified.iter().collect(), |nodes| nodes.iter().filter_map(find).collect());
         for (node, notification) in reached {
             for (key, (attribute, _)) in &notification.outputs {
-                if let Some(value) = data.value().at(std::slice::from_ref(key)) {
-                    self.live.check(graph, *node, attribute, Given::Value(value), source, &mut writes)?;
+                if let Some(value) = data.at(std::slice::from_ref(key)) {
+                    self.live.check(graph, *node, attribute, Given::Value(&value), source, &mut writes)?;
                 }
             }
         }

@@ -8,8 +8,8 @@ use super::scheduler::{Job, Work};
 use crate::matcher::{Program, operation_for};
 use crate::record::{Executor, Source, Status, StepOrder, StepResult};
 use crate::template::{ActivityKind, NodeId, Operation, Parameter};
-use crate::topology::{Context, EventData, Given};
-use crate::value::{Table, Text, TypeId, Value};
+use crate::topology::{Context, Given};
+use crate::value::{EventData, Table, Text, TypeId, Value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 

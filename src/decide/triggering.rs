@@ -11,8 +11,8 @@ use crate::matcher::{Program, Query, Trigger, TriggerId};
 use crate::record::{Cause, Outcome};
 use crate::source::did_you_mean;
 use crate::template::{NodeId, Schedule};
-use crate::topology::{EventData, Place, View};
-use crate::value::{Text, Value, brief};
+use crate::topology::{Place, View};
+use crate::value::{EventData, Text, Value, brief};
 
 pub struct Event<'a> {
     pub name: &'a str,

@@ -3,17 +3,19 @@
 use async_nats::Subject;
 
 use super::effects::{Effects, Recipient};
-use super::handle::{Chunk, size_of};
+use super::handle::Chunk;
 use crate::decide::{Arrival, Batch, Core, Ticket};
-use crate::ingest;
+use crate::ingest::{self, Received};
 use crate::record::{Input, Message, Mode, Position, Reply};
 
 /// A batch ends when nothing more waits, or at this many bytes of events.
 const MAX_BYTES: usize = 4 << 20;
+/// The log is kept in pieces, because SQLite copies a row twice.
+const PIECE_BYTES: usize = 60 << 10;
 
 #[derive(Default)]
 pub struct Gathering {
-    log: Vec<u8>,
+    log: Vec<Vec<u8>>,
     bytes: usize,
     pub position: Option<Position>,
     acknowledge: Option<Subject>,
@@ -27,18 +29,23 @@ impl Gathering {
         self.bytes >= MAX_BYTES
     }
 
-    pub fn log(&mut self, input: &Input) {
+    pub fn log(&mut self, input: &Input<'_>) {
+        let mut piece = self.log.pop_if(|piece| piece.len() < PIECE_BYTES).unwrap_or_default();
         // Writing plain data to memory cannot fail.
-        let _ = postcard::to_io(input, &mut self.log);
+        let _ = postcard::to_io(input, &mut piece);
+        self.log.push(piece);
     }
 
     /// Returns what is left of the chunk when the core has no room for it.
     pub fn take_chunk(&mut self, mut chunk: Chunk, core: &mut Core, effects: &mut Effects) -> Option<Chunk> {
-        while let Some(next) = chunk.messages.pop_front() {
+        let mut unread = &*chunk.messages;
+        while let Ok((next, rest)) = postcard::take_from_bytes::<Received<'_>>(unread) {
+            unread = rest;
             let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
-            let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token)));
+            let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token.into())));
             self.take_message(next.message, next.mode, ticket, core);
-            if !core.has_room() && !chunk.messages.is_empty() {
+            if !core.has_room() && !unread.is_empty() {
+                chunk.messages = chunk.messages.slice_ref(unread);
                 self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
                 return Some(chunk);
             }
@@ -48,8 +55,14 @@ impl Gathering {
         None
     }
 
-    pub fn take_message(&mut self, message: Message, mode: Mode, ticket: Option<Ticket>, core: &mut Core) {
-        self.bytes += size_of(&message);
+    pub fn take_message(
+        &mut self,
+        message: Message<'_>,
+        mode: Mode,
+        ticket: Option<Ticket>,
+        core: &mut Core,
+    ) {
+        self.bytes += message.body.len() + 64;
         if mode == Mode::DryRun {
             let mut trial = core.for_dry_run();
             feed(&mut trial, &message, mode, ticket);
@@ -69,7 +82,7 @@ impl Gathering {
     }
 }
 
-fn feed(core: &mut Core, message: &Message, mode: Mode, ticket: Option<Ticket>) {
+fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, ticket: Option<Ticket>) {
     let arrival =
         Arrival { source: Some(message.source), stored: message.stored, sequence: message.sequence, ticket };
     ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));

@@ -1,7 +1,6 @@
 //! The two lanes into the engine. Outside events wait for room. Results and commands never do,
 //! or a full queue could not drain.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,11 +11,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::live_view::{LiveView, NodeView};
-use crate::ingest::Received;
-use crate::record::{Bundle, Command, Message, Mode, Position, Reply, Request, Source, StepResult};
+use crate::record::{Bundle, Command, Mode, Position, Reply, Request, Source, StepResult};
 
 /// How many bytes of events may wait for the loop.
-const WAITING_BYTES: usize = 4 << 20;
+const WAITING_BYTES: usize = 2 << 20;
 
 #[derive(Clone)]
 pub struct Handle {
@@ -49,13 +47,15 @@ pub enum Control {
 }
 
 pub enum Delivery {
-    Direct(Message, Mode, Client),
+    Direct { envelopes: Bytes, source: Source, stored: Timestamp, mode: Mode, client: Client },
     Stream(Chunk),
 }
 
 /// Consecutive messages of the stream.
 pub struct Chunk {
-    pub messages: VecDeque<Received>,
+    /// Each [`crate::ingest::Received`] in turn, in postcard's encoding. So one allocation passes
+    /// between the threads, not several for each message.
+    pub messages: Bytes,
     /// The last one, which may be a message that is no input.
     pub end: Position,
     pub acknowledge: Option<Subject>,
@@ -64,19 +64,11 @@ pub struct Chunk {
 }
 
 impl Delivery {
-    /// About what the messages take in memory.
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Direct(message, ..) => size_of(message),
-            Self::Stream(chunk) => {
-                chunk.messages.iter().map(|it| size_of(&it.message)).sum::<usize>().max(256)
-            }
-        }
+    /// About what it takes in memory.
+    fn size(&self) -> usize {
+        let (Self::Direct { envelopes: bytes, .. } | Self::Stream(Chunk { messages: bytes, .. })) = self;
+        bytes.len() + 256
     }
-}
-
-pub fn size_of(message: &Message) -> usize {
-    message.body.len() + 256
 }
 
 impl Handle {
@@ -111,8 +103,9 @@ impl Handle {
     /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
     pub async fn submit(&self, envelopes: Bytes, source: Source, mode: Mode) -> UnboundedReceiver<Reply> {
         let (client, replies) = unbounded_channel();
-        let message = Message::envelopes(source, envelopes, Timestamp::now());
-        if !self.deliver(Delivery::Direct(message, mode, client.clone())).await {
+        let delivery =
+            Delivery::Direct { envelopes, source, stored: Timestamp::now(), mode, client: client.clone() };
+        if !self.deliver(delivery).await {
             let _ = client.send(Reply::Stopping);
         }
         replies

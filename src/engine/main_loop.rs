@@ -15,7 +15,7 @@ use super::handle::{Client, Control, Delivery, Lanes};
 use super::{Intent, opening};
 use crate::decide::{Core, Settings};
 use crate::matcher::Program;
-use crate::record::{Bundle, Cause, Command, Commit, Input, Reply};
+use crate::record::{Bundle, Cause, Command, Commit, Input, Message, Reply};
 use crate::store::{Instance, Store};
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
@@ -164,7 +164,8 @@ impl MainLoop {
         // An event is never decided at a time before its arrival.
         self.read_clock();
         match delivery {
-            Delivery::Direct(message, mode, client) => {
+            Delivery::Direct { envelopes, source, stored, mode, client } => {
+                let message = Message::envelopes(source, &envelopes, stored);
                 let ticket = self.effects.ticket_for(Recipient::Client(client));
                 self.batch.take_message(message, mode, Some(ticket), &mut self.core);
             }
@@ -184,7 +185,7 @@ impl MainLoop {
                 self.take_command(&command, template, client).await?
             }
             Control::Result(run, result) => {
-                self.batch.log(&Input::Result(serde_json::to_string(&(run, &result))?));
+                self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
             }
             Control::Attached { first_position, surprise, stored } => {
@@ -217,7 +218,7 @@ impl MainLoop {
                 return Ok(());
             }
         }
-        self.batch.log(&Input::Command(serde_json::to_string(command)?));
+        self.batch.log(&Input::Command(&serde_json::to_string(command)?));
         let ticket = self.effects.ticket_for(Recipient::Client(client));
         self.core.handle_command(command, ticket);
         Ok(())
@@ -239,7 +240,7 @@ impl MainLoop {
         self.lanes.events.close();
         let waiting = std::iter::from_fn(|| self.lanes.events.try_recv().ok());
         for (delivery, _) in self.next_delivery.take().into_iter().chain(waiting) {
-            if let Delivery::Direct(_, _, client) = delivery {
+            if let Delivery::Direct { client, .. } = delivery {
                 let _ = client.send(Reply::Stopping);
             }
         }

@@ -1,18 +1,17 @@
 //! Feeds the stream to the engine, and attaches to it again after every fault.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::warn;
 
-use super::handle::{Chunk, Control, Delivery, Handle, size_of};
+use super::handle::{Chunk, Control, Delivery, Handle};
 use crate::bus::{Bus, Claim, Consumer, Fault, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;
 
-const CHUNK_BYTES: usize = 128 << 10;
+const CHUNK_BYTES: usize = 60 << 10;
 /// This many unread messages make a backlog.
 const BACKLOG: u64 = 1_000;
 
@@ -85,19 +84,25 @@ impl Source<'_> {
 
     /// One message and those that have arrived behind it. After a fault all are read again.
     async fn next_chunk(&self, consumer: &mut Consumer) -> Result<Chunk, Fault> {
-        let (mut messages, mut bytes) = (VecDeque::new(), 0);
         let mut last = consumer.next().await?;
+        let mut messages =
+            Vec::with_capacity(if last.behind >= BACKLOG { CHUNK_BYTES + (2 << 10) } else { 0 });
         loop {
-            let received = receive(&last, self.subjects);
-            bytes += received.as_ref().map_or(256, |it| size_of(&it.message));
-            messages.extend(received);
-            match (bytes < CHUNK_BYTES).then(|| consumer.next_if_ready()).flatten() {
+            if let Some(received) = receive(&last, self.subjects) {
+                postcard::to_io(&received, &mut messages).map_err(Fault::passing)?;
+            }
+            match (messages.len() < CHUNK_BYTES).then(|| consumer.next_if_ready()).flatten() {
                 Some(next) => last = next?,
                 None => break,
             }
         }
         let end =
             Position { stream: consumer.start.stream.clone(), sequence: last.sequence, time: last.stored };
-        Ok(Chunk { messages, end, acknowledge: last.message.reply, is_in_backlog: last.behind >= BACKLOG })
+        Ok(Chunk {
+            messages: messages.into(),
+            end,
+            acknowledge: last.message.reply,
+            is_in_backlog: last.behind >= BACKLOG,
+        })
     }
 }

@@ -8,7 +8,11 @@ use crate::value::{MAX_VALUE_SIZE, Text, Value};
 pub trait Scope<R> {
     /// `None` when the value is not set.
     fn read(&self, place: &R) -> Option<Value>;
-    fn event(&self) -> Option<&Value>;
+
+    /// The event's data under a path.
+    fn event(&self, _path: &[Text]) -> Option<Value> {
+        None
+    }
 }
 
 /// Why an expression has no value.
@@ -24,10 +28,6 @@ impl<R> Scope<R> for Nothing {
     fn read(&self, _: &R) -> Option<Value> {
         None
     }
-
-    fn event(&self) -> Option<&Value> {
-        None
-    }
 }
 
 impl<R> Expr<R> {
@@ -36,7 +36,7 @@ impl<R> Expr<R> {
             Kind::Value(Value::Null) | Kind::Unset => Err(Gap::Unset),
             Kind::Value(value) => Ok(value.clone()),
             Kind::Read(place) => scope.read(place).ok_or(Gap::Unset),
-            Kind::Event(path) => scope.event().and_then(|data| data.at(path)).cloned().ok_or(Gap::Unset),
+            Kind::Event(path) => scope.event(path).ok_or(Gap::Unset),
             Kind::Call(function, arguments) => {
                 // A collection keeps an unset member as null. Any other function has no result.
                 let keeps_gaps = matches!(function, Function::List | Function::Map);

@@ -9,7 +9,7 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{checked, text_of};
-use crate::record::{Envelope, Update};
+use crate::record::{Envelope, Update, Word};
 use crate::value::{brief, parse_timestamp};
 
 /// An unknown field is refused: `node` for `nodes` would otherwise reach every target.
@@ -27,11 +27,6 @@ struct Written<'a> {
     #[serde(default)]
     or_trigger: bool,
 }
-
-/// A string that is borrowed unless it has escapes.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's entries, in order.
 struct Entries<'a, V>(Vec<(Cow<'a, str>, V)>);

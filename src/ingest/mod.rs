@@ -14,14 +14,14 @@ use crate::value::brief;
 const MAX_NAME_LENGTH: usize = 1024;
 
 /// Passes each envelope of the message to `visit`, or the reason why one is malformed.
-pub fn decode<'a>(message: &'a Message, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
-    let (kind, name) = match &message.topic {
+pub fn decode<'a>(message: &'a Message<'_>, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
+    let (kind, name) = match message.topic {
         Topic::Event(name) => ("event", name),
         Topic::Attributes(node) => ("attributes of", node),
         Topic::Envelopes => return decode_envelopes(message, visit),
     };
-    let decoded = text_of(&message.body).and_then(|body| {
-        let envelope = Envelope { id: message.id.as_deref().map(Cow::from), ..Envelope::default() };
+    let decoded = text_of(message.body).and_then(|body| {
+        let envelope = Envelope { id: message.id.map(Cow::from), ..Envelope::default() };
         checked(match message.topic {
             Topic::Attributes(_) => Envelope {
                 attributes: vec![Update { node: name.into(), values: envelope::values(body)? }],
@@ -34,13 +34,10 @@ pub fn decode<'a>(message: &'a Message, visit: &mut dyn FnMut(Result<Envelope<'a
 }
 
 /// Headers speak for an envelope that does not say otherwise. An id can stand for only one.
-fn decode_envelopes<'a>(message: &'a Message, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
+fn decode_envelopes<'a>(message: &'a Message<'_>, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
     let mut index = 0;
-    let count = for_each_envelope(&message.body, 1, &mut |_, decoded| {
-        let id = message
-            .id
-            .as_deref()
-            .map(|id| if index == 0 { id.into() } else { format!("{id}#{index}").into() });
+    let count = for_each_envelope(message.body, 1, &mut |_, decoded| {
+        let id = message.id.map(|id| if index == 0 { id.into() } else { format!("{id}#{index}").into() });
         visit(decoded.map(|it| Envelope {
             id: it.id.or(id),
             nodes: it.nodes.or_else(|| nodes_of(message)),
@@ -53,8 +50,8 @@ fn decode_envelopes<'a>(message: &'a Message, visit: &mut dyn FnMut(Result<Envel
     }
 }
 
-fn nodes_of(message: &Message) -> Option<Vec<Cow<'_, str>>> {
-    message.nodes.as_ref().map(|names| names.iter().map(Cow::from).collect())
+fn nodes_of<'a>(message: &'a Message<'_>) -> Option<Vec<Cow<'a, str>>> {
+    message.nodes.as_ref().map(|names| names.0.split(',').map(|name| name.trim().into()).collect())
 }
 
 fn text_of(bytes: &[u8]) -> Result<&str, String> {
@@ -77,8 +74,8 @@ fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
         }
     }
     // Data is parsed only when read. Counting brackets tells cheaply whether it could be too deep.
-    let brackets: u32 = envelope.data.bytes().map(|byte| u32::from(byte == b'[' || byte == b'{')).sum();
-    if brackets >= 128 && is_too_deep(envelope.data) {
+    let brackets = || envelope.data.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    if envelope.data.len() >= 256 && brackets() >= 128 && is_too_deep(envelope.data) {
         return Err("the data is nested deeper than the limit of 127 levels".to_owned());
     }
     Ok(envelope)

@@ -1,24 +1,26 @@
 //! What a NATS message's subject and headers say.
 
-use crate::bus::{Channel, Delivered, Subjects, headers};
-use crate::record::{Message, Mode, Source, Topic};
+use serde::{Deserialize, Serialize};
 
-pub struct Received {
-    pub message: Message,
+use crate::bus::{Channel, Delivered, Subjects, headers};
+use crate::record::{Message, Mode, Source, Topic, Word};
+
+#[derive(Serialize, Deserialize)]
+pub struct Received<'a> {
+    pub message: Message<'a>,
     pub mode: Mode,
     /// Where the sender waits for its report.
-    pub reply_token: Option<String>,
+    pub reply_token: Option<&'a str>,
 }
 
 /// `None` for a message that is not an input of this service.
-pub fn receive(delivered: &Delivered, subjects: &Subjects) -> Option<Received> {
+pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Received<'a>> {
     let topic = match subjects.channel(&delivered.message.subject)? {
-        Channel::Event(name) => Topic::Event(name.to_owned()),
-        Channel::Attributes(node) => Topic::Attributes(node.to_owned()),
+        Channel::Event(name) => Topic::Event(name),
+        Channel::Attributes(node) => Topic::Attributes(node),
         Channel::Ingest => Topic::Envelopes,
     };
-    let (body, stored, sequence) =
-        (delivered.message.payload.clone(), delivered.stored, Some(delivered.sequence));
+    let (body, stored, sequence) = (&*delivered.message.payload, delivered.stored, Some(delivered.sequence));
     let message = Message { source: Source::Nats, topic, nodes: None, id: None, body, stored, sequence };
     let mut received = Received { message, mode: Mode::Store, reply_token: None };
     // Names match in any case: a missed `cuelight-node` would send the event to every target.
@@ -26,12 +28,16 @@ pub fn receive(delivered: &Delivered, subjects: &Subjects) -> Option<Received> {
         let is = |known: &str| known.eq_ignore_ascii_case(name.as_ref());
         let mut values = values.iter().map(|value| value.as_str());
         if is(headers::NODE) {
-            let names = values.flat_map(|value| value.split(',')).map(|name| name.trim().to_owned());
-            received.message.nodes.get_or_insert_default().extend(names);
+            for names in values {
+                match &mut received.message.nodes {
+                    Some(Word(earlier)) => earlier.to_mut().extend([",", names]),
+                    none => *none = Some(Word(names.into())),
+                }
+            }
         } else if is(headers::ID) {
-            received.message.id = values.find(|id| !id.is_empty()).map(str::to_owned);
+            received.message.id = values.find(|id| !id.is_empty());
         } else if is(headers::REPLY) {
-            received.reply_token = values.find(|token| Subjects::is_token(token)).map(str::to_owned);
+            received.reply_token = values.find(|token| Subjects::is_token(token));
         } else if is(headers::DRY_RUN) {
             received.mode = Mode::DryRun;
         }

@@ -58,7 +58,7 @@ impl Index {
         let (Some(parts), Some(data)) = (&self.parts, query.data) else { return found.extend(&self.all) };
         parts.rest.find(query.nodes, found);
         for (path, groups) in &parts.by_data {
-            if let Some(group) = data.value().at(path).and_then(|it| groups.get(&it.equality_key()?)) {
+            if let Some(group) = data.at(path).and_then(|it| groups.get(&it.equality_key()?)) {
                 group.find(query.nodes, found);
             }
         }

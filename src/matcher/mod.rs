@@ -16,8 +16,8 @@ pub use program::{Program, Purpose};
 
 use crate::source::Problems;
 use crate::template::{Activity, EntityId, NodeId, Operation, Schedule};
-use crate::topology::{Binder, EventData, Graph, Names};
-use crate::value::{Table, Text};
+use crate::topology::{Binder, Graph, Names};
+use crate::value::{EventData, Table, Text};
 use condition::Condition;
 use reach::Reach;
 use routes::Routes;

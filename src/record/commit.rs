@@ -13,8 +13,8 @@ pub struct Commit {
     pub changes: Changes,
     /// Hashes of the envelope ids that were sighted.
     pub ids: Vec<u128>,
-    /// Each [`Input`] in turn, in postcard's encoding.
-    pub inputs: Vec<u8>,
+    /// Each [`Input`] in turn, in postcard's encoding. The pieces are cut between inputs.
+    pub inputs: Vec<Vec<u8>>,
 }
 
 /// Changes to the state. The whole state has the same form: the changes from nothing.
@@ -109,12 +109,12 @@ pub struct Row {
 
 /// An input as the log keeps it. The encoding is positional, so variants are only ever appended.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Input {
+pub enum Input<'a> {
     /// The time of the inputs that follow.
     Time(Now),
-    Message(Message),
+    Message(#[serde(borrow)] Message<'a>),
     /// A [`super::Command`], as JSON.
-    Command(String),
+    Command(&'a str),
     /// A run's `seq` and its [`super::StepResult`], as JSON.
-    Result(String),
+    Result(&'a str),
 }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -24,12 +23,15 @@ pub enum Source {
 
 /// A message as it arrived, before it is decoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Message {
+pub struct Message<'a> {
     pub source: Source,
-    pub topic: Topic,
-    pub nodes: Option<Vec<String>>,
-    pub id: Option<String>,
-    pub body: Bytes,
+    pub topic: Topic<'a>,
+    /// Names with commas between them.
+    #[serde(borrow)]
+    pub nodes: Option<Word<'a>>,
+    pub id: Option<&'a str>,
+    #[serde(with = "serde_bytes")]
+    pub body: &'a [u8],
     /// When JetStream or the API stored it.
     #[serde(with = "jiff::fmt::serde::timestamp::nanosecond::required")]
     pub stored: Timestamp,
@@ -38,12 +40,17 @@ pub struct Message {
 }
 
 /// What a message's body holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Topic {
-    Event(String),
-    Attributes(String),
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Topic<'a> {
+    Event(&'a str),
+    Attributes(&'a str),
     Envelopes,
 }
+
+/// A string that is borrowed where it can be.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Word<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// One decoded input. It borrows from its message, and its JSON values are not parsed yet.
 #[derive(Debug, Default)]
@@ -68,8 +75,8 @@ pub struct Update<'a> {
     pub values: Vec<(Cow<'a, str>, &'a str)>,
 }
 
-impl Message {
-    pub fn envelopes(source: Source, body: Bytes, stored: Timestamp) -> Self {
+impl<'a> Message<'a> {
+    pub fn envelopes(source: Source, body: &'a [u8], stored: Timestamp) -> Self {
         Self { source, topic: Topic::Envelopes, nodes: None, id: None, body, stored, sequence: None }
     }
 }

@@ -66,10 +66,10 @@ impl Store {
             insert.execute(params![now.engine, hashes])?;
         }
         let mut input_bytes = self.input_bytes;
-        if !commit.inputs.is_empty() {
-            input_bytes += commit.inputs.len() as i64;
+        for piece in &commit.inputs {
+            input_bytes += piece.len() as i64;
             let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
-            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, commit.inputs])?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece])?;
         }
         transaction.commit()?;
         self.input_bytes = input_bytes;

@@ -6,9 +6,9 @@ CREATE TABLE inputs (
     id INTEGER PRIMARY KEY,
     wall_time INTEGER NOT NULL,
     engine_time INTEGER NOT NULL,
-    -- The size of this batch and all before it, for retention.
+    -- The size of this piece and all before it, for retention.
     bytes_so_far INTEGER NOT NULL,
-    batch BLOB NOT NULL
+    piece BLOB NOT NULL
 );
 
 CREATE TABLE state (key TEXT PRIMARY KEY, record TEXT NOT NULL);

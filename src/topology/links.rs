@@ -135,8 +135,4 @@ impl Scope<Reference> for Candidate<'_> {
             _ => None,
         }
     }
-
-    fn event(&self) -> Option<&Value> {
-        None
-    }
 }

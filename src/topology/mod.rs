@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub use bind::{Binder, Bound, Owner, Place};
 pub use live::{Given, Live, Refusal, Write};
 pub use locate::Context;
-pub use view::{EventData, View};
+pub use view::View;
 
 use crate::source::{Problems, Span};
 use crate::template::{EntityId, NodeId, Selector, Service};

@@ -207,8 +207,4 @@ impl Scope<Place> for Fixed<'_> {
     fn read(&self, place: &Place) -> Option<Value> {
         self.graph.constant(owner_of(place, self.this), place.name)?.at(&place.path).cloned()
     }
-
-    fn event(&self) -> Option<&Value> {
-        None
-    }
 }

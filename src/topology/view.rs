@@ -1,20 +1,11 @@
 //! Reading values: what was written, or else what the template presets.
 
-use std::cell::OnceCell;
-
 use super::presets::Setting;
 use super::{Binder, Context, Graph, Live, NameId, Owner, Place};
 use crate::expr::{Formula, Gap, Scope};
 use crate::source::Problems;
 use crate::template::{EntityId, NodeId};
-use crate::value::{Table, Text, TypeId, Value};
-
-/// An event's data, which is parsed only if something reads it.
-#[derive(Default)]
-pub struct EventData<'a> {
-    pub text: &'a str,
-    parsed: OnceCell<Value>,
-}
+use crate::value::{EventData, Table, Text, TypeId, Value};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -23,16 +14,6 @@ pub struct View<'a> {
     pub this: EntityId,
     pub watched: NodeId,
     pub data: Option<&'a EventData<'a>>,
-}
-
-impl<'a> EventData<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, parsed: OnceCell::new() }
-    }
-
-    pub fn value(&self) -> &Value {
-        self.parsed.get_or_init(|| Value::from_event_data(self.text))
-    }
 }
 
 impl<'a> View<'a> {
@@ -85,8 +66,8 @@ impl Scope<Place> for View<'_> {
         if place.path.is_empty() && !value.is_null() { Some(value) } else { value.at(&place.path).cloned() }
     }
 
-    fn event(&self) -> Option<&Value> {
-        self.data.map(EventData::value)
+    fn event(&self, path: &[Text]) -> Option<Value> {
+        self.data?.at(path)
     }
 }
 

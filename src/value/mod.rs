@@ -2,6 +2,7 @@
 
 mod compare;
 mod constraint;
+mod event_data;
 mod json;
 mod number;
 mod scalar;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 
 pub use compare::EqualityKey;
 pub use constraint::{Constraint, Operator};
+pub use event_data::EventData;
 pub use scalar::{Dimension, Scalar};
 pub use timestamp::parse_timestamp;
 pub use types::{DataType, Member, Mismatch, Shape, TypeId, Types};

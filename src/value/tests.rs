@@ -92,3 +92,17 @@ fn json_is_read_by_the_declared_type() {
     assert_eq!(types.fit_json("1.10", TypeId::VERSION).unwrap().to_string(), "1.10");
     assert!(types.fit_json("5", TypeId::STRING).unwrap_err().contains("quotes"));
 }
+
+#[test]
+fn scanning_event_data_reads_what_parsing_it_does() {
+    let path: [super::Text; 2] = ["a".into(), "0".into()];
+    for (text, expected) in [
+        (r#"{"z":{"a":[0]},"a":[1],"\u0061":[2]}"#, Some(Value::Int(2))),
+        (r#"{"a":[null]}"#, None),
+        (r#"{"a":[1]} and more"#, None),
+        ("plain text", None),
+    ] {
+        let data = super::EventData::new(text);
+        (0..6).for_each(|_| assert_eq!(data.at(&path), expected, "{text}"));
+    }
+}

@@ -1,1 +1,21 @@
+//! The two programs as users run them, against real servers. One binary keeps the build short.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test stops at its first surprise"
+)]
 
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod crashes;
+mod examples;
+mod jetstream;
+mod layering;
+mod lifecycle;
+mod operations;
+mod serving;
+mod triggers;
+mod validate;

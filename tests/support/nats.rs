@@ -69,10 +69,6 @@ impl Nats {
             let _ = process.wait();
         }
     }
-
-    pub async fn client(&self) -> async_nats::Client {
-        async_nats::connect(self.url()).await.unwrap()
-    }
 }
 
 impl Drop for Nats {

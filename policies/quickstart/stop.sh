@@ -1,0 +1,2 @@
+#!/bin/sh
+[ -z "${pid:-}" ] || kill "$pid" || true

@@ -1,0 +1,86 @@
+//! A running `cuelight serve`.
+
+use std::process::Child;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::site::Site;
+use super::{RUNTIME, wait_until};
+
+pub struct Engine {
+    process: Child,
+    log: NamedTempFile,
+}
+
+impl Engine {
+    pub fn spawn(site: &Site, flags: &str) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut command =
+            site.command(&format!("exec cuelight serve service.yaml --listen 127.0.0.1:0 {flags}"));
+        Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
+    }
+
+    #[track_caller]
+    pub fn ready(site: &Site, flags: &str) -> Self {
+        let mut engine = Self::spawn(site, flags);
+        engine.wait_for_log(" ready\n");
+        engine
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, part: &str) {
+        wait_until(part, || {
+            let has_ended = self.process.try_wait().unwrap().is_some();
+            let is_there = self.log().contains(part);
+            assert!(is_there || !has_ended, "the engine ended:\n{}", self.log());
+            is_there
+        });
+    }
+
+    pub fn url(&self) -> String {
+        self.log().split_once("listening on ").unwrap().1.lines().next().unwrap().to_owned()
+    }
+
+    pub fn get(&self, path: &str) -> (u16, Value) {
+        answer(client().get(self.url() + path))
+    }
+
+    pub fn post(&self, path: &str, body: &str) -> (u16, Value) {
+        answer(client().post(self.url() + path).body(body.to_owned()))
+    }
+
+    pub fn terminate(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+    }
+
+    #[track_caller]
+    pub fn exit_code(&mut self) -> Option<i32> {
+        wait_until("the engine ends", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap().code()
+    }
+}
+
+/// With SIGKILL.
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub fn client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
+
+pub fn answer(request: reqwest::RequestBuilder) -> (u16, Value) {
+    RUNTIME.block_on(async {
+        let response = request.send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap_or_default())
+    })
+}

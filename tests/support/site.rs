@@ -1,0 +1,152 @@
+//! A scratch folder in which the programs run.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const HEAD: &str = "tosca_definitions_version: tosca_simple_yaml_1_3\n";
+
+/// Three servers. `cpu.high` restarts those above 90, and `work` runs `work.sh`.
+pub const FLEET: &str = "
+node_types:
+  Server:
+    derived_from: tosca.nodes.Compute
+    properties:
+      zone: { type: string, default: eu }
+    attributes:
+      cpu: { type: integer }
+      note: { type: string }
+    interfaces:
+      Care:
+        operations:
+          restart: log.sh
+          work: work.sh
+topology_template:
+  node_templates:
+    web-1: { type: Server }
+    web-2: { type: Server }
+    web-3: { type: Server }
+  policies:
+    - heal:
+        type: tosca.policies.Root
+        triggers:
+          restart:
+            event: cpu.high
+            condition: [ cpu: [ greater_than: 90 ] ]
+            action: [ call_operation: Care.restart ]
+          work:
+            event: work
+            action: [ call_operation: Care.work ]
+";
+
+pub struct Site(TempDir);
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Site {
+    /// With `service.yaml`, and `log.sh`, which notes each of its calls in `acts`.
+    pub fn new(template: &str) -> Self {
+        let site = Self(TempDir::new().unwrap());
+        site.write("service.yaml", format!("{HEAD}{template}"));
+        site.write("log.sh", "echo \"$CUELIGHT_NODE $CUELIGHT_OPERATION\" >>acts\n");
+        site.write("work.sh", "");
+        site
+    }
+
+    pub fn adopted(template: &str) -> Self {
+        let site = Self::new(template);
+        site.cuelight("deploy service.yaml --adopt").ok();
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Empty while there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        self.read(name).lines().map(str::to_owned).collect()
+    }
+
+    /// A shell's command line, with the two programs on the path.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new("bash");
+        command.args(["-ec", line]).current_dir(&self.0).stdin(Stdio::null());
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CUELIGHT_")) {
+            command.env_remove(name);
+        }
+        command.env("PATH", format!("{}:{}", programs().display(), std::env::var("PATH").unwrap()));
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    pub fn cuelight(&self, arguments: &str) -> Ran {
+        self.run(&format!("cuelight {arguments}"))
+    }
+
+    #[track_caller]
+    pub fn records(&self, arguments: &str) -> Vec<Value> {
+        json_lines(&self.cuelight(&format!("{arguments} --format json")).ok())
+    }
+
+    #[track_caller]
+    pub fn history(&self, kind: &str) -> Vec<Value> {
+        self.records("history").into_iter().filter(|record| record["kind"] == kind).collect()
+    }
+
+    #[track_caller]
+    pub fn attribute(&self, node_and_name: &str) -> String {
+        self.cuelight(&format!("attr get {node_and_name}")).ok().trim().to_owned()
+    }
+
+    /// The decisions that `replay` prints for these envelopes.
+    #[track_caller]
+    pub fn replay(&self, envelopes: &str) -> Vec<Value> {
+        self.write("events.jsonl", envelopes);
+        self.records("replay service.yaml --events events.jsonl")
+    }
+}
+
+impl Ran {
+    /// Standard output, after exit status 0.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.out, self.err);
+        self.out
+    }
+
+    /// All that it printed, after exit status 1.
+    #[track_caller]
+    pub fn refused(self) -> String {
+        assert_eq!(self.code, Some(1), "{}{}", self.out, self.err);
+        self.out + &self.err
+    }
+}
+
+pub fn programs() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_cuelight")).parent().unwrap()
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
