@@ -7,14 +7,14 @@ use async_nats::jetstream::consumer::{AckPolicy, pull};
 use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 
-use super::stream::instant;
 use super::subjects::covers;
 use super::{Bus, Fault, StreamChoice, Subjects};
 use crate::record::Position;
 
 /// What one pull asks for. About one and a half are on their way at a time.
-const PULL_MESSAGES: usize = 4096;
-const PULL_BYTES: usize = 4 << 20;
+const PULL_MESSAGES: usize = 1024;
+const PULL_BYTES: usize = 2 << 20;
+const NANOSECONDS: u64 = 1_000_000_000;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 pub struct Consumer {
@@ -79,18 +79,43 @@ impl Consumer {
             .await
             .ok_or_else(|| Fault::passing("the consumer ended"))?
             .map_err(Fault::passing)?;
-        let info = message.info().map_err(Fault::passing)?;
-        let (sequence, stored) = (info.stream_sequence, instant(info.published).unwrap_or_default());
+        let numbers = message.reply.as_deref().and_then(numbers_in);
+        let [sequence, delivery, nanoseconds, behind] =
+            numbers.ok_or_else(|| Fault::passing("a message came without its place"))?;
+        let stored = Timestamp::new((nanoseconds / NANOSECONDS) as i64, (nanoseconds % NANOSECONDS) as i32)
+            .unwrap_or_default();
         self.delivered += 1;
-        if info.consumer_sequence != self.delivered || sequence <= self.last_sequence {
+        if delivery != self.delivered || sequence <= self.last_sequence {
             return Err(Fault::passing("a delivery was missed or repeated"));
         }
         self.last_sequence = sequence;
-        Ok(Delivered { behind: info.pending, message: message.message, sequence, stored })
+        Ok(Delivered { behind, message: message.message, sequence, stored })
     }
 
     /// The next message, if it has arrived already.
     pub fn next_if_ready(&mut self) -> Option<Result<Delivered, Fault>> {
         self.next().now_or_never()
+    }
+}
+
+/// The stream's sequence, the consumer's, the time and the number pending, from the subject for the
+/// acknowledgement. It has 9 parts, or 11 and more when it names a domain and an account.
+/// The client's own `info` does this too, at a twentieth of the engine's time.
+fn numbers_in(subject: &str) -> Option<[u64; 4]> {
+    let parts = || subject.as_bytes().split(|byte| *byte == b'.');
+    let is_short = subject.bytes().filter(|byte| *byte == b'.').count() == 8;
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0u64, |sum, digit| {
+            sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+        })
+    };
+    let mut numbers = parts().skip(if is_short { 5 } else { 7 }).map(number);
+    Some([numbers.next()??, numbers.next()??, numbers.next()??, numbers.next()??])
+}
+
+#[test]
+fn both_forms_of_the_acknowledgement_subject_are_read() {
+    for subject in ["$JS.ACK.s.c.1.20.3.400.5", "$JS.ACK._.hash.s.c.1.20.3.400.5.more"] {
+        assert_eq!(numbers_in(subject), Some([20, 3, 400, 5]));
     }
 }

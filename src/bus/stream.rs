@@ -179,7 +179,7 @@ fn after(position: &Position) -> DeliverPolicy {
     DeliverPolicy::ByStartSequence { start_sequence: position.sequence + 1 }
 }
 
-pub fn instant(time: DateTime) -> Option<Timestamp> {
+fn instant(time: DateTime) -> Option<Timestamp> {
     Timestamp::new(time.unix_timestamp(), time.nanosecond() as i32).ok()
 }
 

@@ -28,6 +28,7 @@ pub enum Recipient {
 pub struct Effects {
     handle: Handle,
     dispatcher: Arc<Dispatcher>,
+    operations: tokio::runtime::Handle,
     outbox: Option<Outbox>,
     recipients: HashMap<Ticket, Recipient>,
     last_ticket: Ticket,
@@ -40,13 +41,14 @@ pub struct Effects {
 impl Effects {
     pub fn new(
         handle: Handle,
-        dispatcher: Arc<Dispatcher>,
+        (dispatcher, operations): (Arc<Dispatcher>, tokio::runtime::Handle),
         outbox: Option<Outbox>,
         is_serving: bool,
     ) -> Self {
         Self {
             handle,
             dispatcher,
+            operations,
             outbox,
             recipients: HashMap::default(),
             last_ticket: 0,
@@ -87,9 +89,9 @@ impl Effects {
         }
         for order in batch.steps.drain(..) {
             let (dispatcher, handle) = (self.dispatcher.clone(), self.handle.clone());
-            tokio::spawn(
-                async move { handle.control(Control::Result(order.run, dispatcher.run(&order).await)) },
-            );
+            self.operations.spawn(async move {
+                handle.control(Control::Result(order.run, dispatcher.run(&order).await))
+            });
         }
     }
 

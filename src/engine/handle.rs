@@ -14,7 +14,7 @@ use super::live_view::{LiveView, NodeView};
 use crate::record::{Bundle, Command, Mode, Position, Reply, Request, Source, StepResult};
 
 /// How many bytes of events may wait for the loop.
-const WAITING_BYTES: usize = 2 << 20;
+const WAITING_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Handle {

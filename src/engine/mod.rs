@@ -54,7 +54,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Must be called inside the runtime, which then carries all I/O but the store's.
+    /// Must be called inside the runtime, which then carries the I/O of sources and clients.
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
         let Options { settings, intent, program, bus, service } = options;
         let store = Store::open(&owner, settings.duplicate_window)?;
@@ -71,9 +71,15 @@ impl Engine {
         }
         let instance = owner.instance.clone();
         let dispatcher = Arc::new(Dispatcher::new(owner, bus, aborted.clone())?);
+        // Starting a process blocks for a moment, which must not hold up the sources.
+        let operations = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("operations")
+            .enable_all()
+            .build()?;
         let effects = effects::Effects::new(
             handle.clone(),
-            dispatcher,
+            (dispatcher, operations.handle().clone()),
             outbox,
             intent != Intent::Command && intent != Intent::Deploy,
         );
@@ -83,7 +89,9 @@ impl Engine {
         let runtime = tokio::runtime::Handle::current();
         // The store blocks while it syncs, so the loop has a thread of its own.
         std::thread::Builder::new().name("engine".into()).stack_size(8 << 20).spawn(move || {
-            let _ = report_end.send(runtime.block_on(main_loop.run()));
+            let ended = runtime.block_on(main_loop.run());
+            operations.shutdown_background();
+            let _ = report_end.send(ended);
         })?;
         Ok(Self { handle, ended, abort, socket, publisher, source })
     }

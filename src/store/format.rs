@@ -16,8 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
     let mut database = Connection::open(instance.database())?;
     let version = version(&database)?;
+    // Most of what is written is the log of inputs, for which larger pages mean fewer system calls.
     database.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432",
+        "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 33554432",
     )?;
     for (index, migration) in MIGRATIONS.iter().enumerate().skip(version) {
         let transaction = database.transaction()?;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use foldhash::{HashMap, HashSet};
-use granit_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle};
 
 use super::{Kind, Node};
 use crate::source::{Problems, Severity, Span};
@@ -34,7 +34,11 @@ pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
             }
             Err(error) => {
                 let start = offset(error.marker());
-                Err((Span { file, start, end: start }, format!("invalid YAML: {}", error.info())))
+                let message = match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => too_deep(),
+                    _ => format!("invalid YAML: {}", error.info()),
+                };
+                Err((Span { file, start, end: start }, message))
             }
         };
         if let Err((span, message)) = step {
@@ -43,6 +47,10 @@ pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
         }
     }
     Some(builder.root.unwrap_or(Node { span: Span { file, start: 0, end: 0 }, kind: Kind::Null }))
+}
+
+fn too_deep() -> String {
+    format!("nested deeper than the limit of {MAX_DEPTH} levels")
 }
 
 /// How much a node holds once its aliases are expanded.
@@ -112,7 +120,7 @@ impl Builder<'_> {
 
     fn check_depth(&self, more: usize) -> Result<(), String> {
         if self.open.len() + more > MAX_DEPTH {
-            return Err(format!("nested deeper than the limit of {MAX_DEPTH} levels"));
+            return Err(too_deep());
         }
         Ok(())
     }

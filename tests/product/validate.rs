@@ -36,7 +36,7 @@ fn every_problem_is_reported_at_once_with_its_place() {
     assert_eq!(
         columns(&problems, &["file", "line", "column", "path"]),
         [
-            "service.yaml 6 7 topology_template.node_templates.host.type",
+            "service.yaml 6 7 topology_template.node_templates.host",
             "service.yaml 7 7 topology_template.node_templates.host.propertes",
             "service.yaml 11 11 topology_template.node_templates.app.requirements[0].hots",
             "service.yaml 12 17 topology_template.node_templates.db.type",
@@ -44,7 +44,8 @@ fn every_problem_is_reported_at_once_with_its_place() {
             "service.yaml 20 35 topology_template.policies[0].heal.triggers.t.condition[0].state[0].equals_",
         ]
     );
-    let meant = ["duplicate", "`properties`?", "`host`?", "`tosca.nodes.Database`?", "`app`?", "`equal`?"];
+    let meant =
+        ["duplicate key `type`", "`properties`?", "`host`?", "`tosca.nodes.Database`?", "`app`?", "`equal`?"];
     columns(&problems, &["message"]).iter().zip(meant).for_each(|(message, part)| assert_has(message, part));
     assert_has(&site.cuelight("validate service.yaml").refused(), "service.yaml:7:7");
 }
