@@ -1,1 +1,14 @@
+//! Suites that need more than the checkout: Docker, and a corpus of other people's templates.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test stops at its first surprise"
+)]
 
+#[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "the product suite uses the rest")]
+mod support;
+
+mod containers;
+mod corpus;

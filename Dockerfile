@@ -1,0 +1,16 @@
+ARG BUILD_IMAGE=rust:1-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+ARG PROFILE=release
+WORKDIR /source
+COPY . .
+RUN cargo install --locked --path . --profile "$PROFILE" --root /installed && rm -rf target
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=build /installed/bin/ /usr/local/bin/
+RUN useradd --system cuelight && install -d -o cuelight -m 700 /var/lib/cuelight
+USER cuelight
+ENV CUELIGHT_INSTANCE_PATH=/var/lib/cuelight
+VOLUME /var/lib/cuelight
+ENTRYPOINT ["cuelight"]

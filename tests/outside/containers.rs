@@ -1,0 +1,101 @@
+//! The Dockerfile and docker-compose.yml, on the images of `scripts/build-stand-in-images`.
+
+use std::sync::LazyLock;
+
+use testcontainers::core::{Mount, WaitFor};
+use testcontainers::runners::AsyncRunner;
+use testcontainers::{GenericImage, ImageExt};
+
+use crate::support::nats::free_port;
+use crate::support::peer::Peer;
+use crate::support::site::{Ran, Site, json_lines};
+use crate::support::{ROOT, RUNTIME, columns, wait_until};
+
+const NATS_IMAGE: &str = "cuelight-stand-in-nats";
+
+/// Built once, by Compose, as a user's would be.
+static ENGINE_IMAGE: LazyLock<&str> = LazyLock::new(|| {
+    Compose::new().run("build engine").ok();
+    "cuelight-under-test"
+});
+
+struct Compose {
+    site: Site,
+    port: u16,
+}
+
+impl Compose {
+    fn new() -> Self {
+        Self { site: Site::new(""), port: free_port() }
+    }
+
+    fn run(&self, arguments: &str) -> Ran {
+        let port = self.port;
+        self.site.run(&format!(
+            "NATS_IMAGE={NATS_IMAGE} BUILD_IMAGE=cuelight-stand-in-build RUNTIME_IMAGE=cuelight-stand-in-runtime \
+             ENGINE_IMAGE=cuelight-under-test PROFILE=dev NATS_PORT={port} \
+             docker-compose -f '{ROOT}/docker-compose.yml' -p cuelight-test-{port} {arguments}"
+        ))
+    }
+}
+
+impl Drop for Compose {
+    fn drop(&mut self) {
+        self.run("down --volumes");
+    }
+}
+
+#[test]
+fn compose_brings_up_an_engine_that_restarts_a_killed_service() {
+    LazyLock::force(&ENGINE_IMAGE);
+    let compose = Compose::new();
+    compose.run("up -d").ok();
+    wait_until("the engine is ready", || compose.run("logs engine").ok().contains(" ready"));
+    let inside = |line: &str| compose.run(&format!("exec -T engine sh -c '{line}'"));
+    let pids = || ["blue", "green"].map(|node| inside(&format!("cuelight attr get {node} pid")).ok());
+    let before = pids();
+    inside(&format!("kill -9 {}", before[0])).ok();
+
+    let send = format!(
+        "notify --nats 127.0.0.1:{} -e health.checked --set blue.alive=false --wait -f json",
+        compose.port
+    );
+    let decisions = json_lines(&compose.site.run(&send).ok());
+    assert_eq!(columns(&decisions, &["node", "outcome"]), ["blue fired", "green condition_false"]);
+    let after = pids();
+    assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
+    after.iter().for_each(|pid| drop(inside(&format!("kill -0 {pid}")).ok()));
+}
+
+#[test]
+fn an_event_outlives_a_restart_of_both_containers() {
+    let (image, network) = (*ENGINE_IMAGE, format!("cuelight-test-{}", std::process::id()));
+    let nats = GenericImage::new(NATS_IMAGE, "latest")
+        .with_wait_for(WaitFor::message_on_stderr("Server is ready"))
+        .with_cmd(["-js", "-sd", "/data"])
+        .with_container_name(&network)
+        .with_network(&network);
+    let engine = GenericImage::new(image, "latest")
+        .with_wait_for(WaitFor::message_on_stderr(" ready"))
+        .with_cmd(["serve", "/service/service.yaml", "--nats", &network])
+        .with_mount(Mount::bind_mount(format!("{ROOT}/policies/quickstart"), "/service"))
+        .with_network(&network);
+    RUNTIME.block_on(async {
+        let (nats, engine) = (nats.start().await.unwrap(), engine.start().await.unwrap());
+        engine.stop_with_timeout(Some(0)).await.unwrap();
+        let address = nats.get_bridge_ip_address().await.unwrap().to_string();
+        let event = r#"{"event":"health.checked","nodes":["green"],"attributes":{"green":{"alive":false}}}"#;
+        tokio::task::block_in_place(|| Peer::of(&address).store("ingest", &[], event));
+        nats.stop_with_timeout(Some(0)).await.unwrap();
+        engine.start().await.unwrap();
+        nats.start().await.unwrap();
+
+        let (site, history) =
+            (Site::new(""), format!("docker exec {} cuelight history -f json", engine.id()));
+        wait_until("the event has run once", || {
+            let runs: Vec<_> =
+                json_lines(&site.run(&history).ok()).into_iter().filter(|it| it["kind"] == "run").collect();
+            columns(&runs, &["node", "status"]) == ["green succeeded"]
+        });
+    });
+}
