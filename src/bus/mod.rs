@@ -66,7 +66,10 @@ impl Bus {
             .reconnect_delay_callback(|attempts| {
                 Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
             })
-            .event_callback(move |event| std::future::ready(watcher.observe(&event)));
+            .event_callback(move |event| {
+                watcher.observe(&event);
+                std::future::ready(())
+            });
         let decoded =
             |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         options = match servers.first().map(|it| (it.username(), it.password())) {

@@ -243,11 +243,10 @@ fn compile_schema(operand: &Value) -> Result<Compiled, String> {
     let mut compiler = boon::Compiler::new();
     // With no loader, a `$ref` reaches no file and no host.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-    compiler
-        .add_resource(PLACE, document)
-        .and_then(|()| compiler.compile(PLACE, &mut schemas))
-        .map(|index| Compiled::Schema(schemas, index))
-        .map_err(|error| format!("its schema must be a valid JSON Schema: {error}"))
+    let invalid = |error| format!("its schema must be a valid JSON Schema: {error}");
+    compiler.add_resource(PLACE, document).map_err(invalid)?;
+    let index = compiler.compile(PLACE, &mut schemas).map_err(invalid)?;
+    Ok(Compiled::Schema(schemas, index))
 }
 
 /// Text that holds JSON stands for that JSON, as in `tosca.datatypes.json`.
