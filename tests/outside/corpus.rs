@@ -52,8 +52,8 @@ fn the_assertions_of_tosca_1_0_hold() {
         let ran = validate(file);
         let errors: Vec<_> =
             json_lines(&ran.out).into_iter().filter(|it| it["severity"] == "error").collect();
-        let is_there =
-            tag("errors_lines").is_none_or(|line| columns(&errors, &["line"]).contains(&line.to_owned()));
+        let mut lines = tag("errors_lines").into_iter().flat_map(|lines| lines.split(", "));
+        let is_there = lines.all(|line| columns(&errors, &["line"]).contains(&line.to_owned()));
         if ran.code != Some(i32::from(tag("errors").is_some())) || !is_there {
             differing.push(file.file_stem().unwrap().to_str().unwrap());
         }
