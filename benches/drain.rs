@@ -2,6 +2,7 @@
 //! docs/performance.md gives the method.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark stops at its first surprise")]
 
+mod figures;
 #[path = "../tests/support/nats.rs"]
 mod nats;
 
@@ -13,15 +14,14 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::consumer::{AckPolicy, pull};
 use async_nats::jetstream::{self, stream};
 use async_nats::{Client, HeaderMap};
+use figures::{CUELIGHT, ROUNDS, megabytes, spread};
 use futures_util::StreamExt;
 use nats::{Nats, SERVERS};
 
-const CUELIGHT: &str = env!("CARGO_BIN_EXE_cuelight");
 const NODES: usize = 1_000;
 const MESSAGES: usize = 1_000_000;
 const MESSAGE_SIZE: usize = 240;
 const FIRINGS: usize = MESSAGES / 1_000;
-const ROUNDS: usize = 5;
 const LEAST_RATIO: f64 = 0.35;
 const MOST_IDLE_MB: f64 = 30.0;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -118,9 +118,7 @@ impl Engine {
 
     async fn idle_megabytes(&self) -> f64 {
         tokio::time::sleep(Duration::from_secs(3)).await;
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmRSS")).expect("a live engine");
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        megabytes(self.0.id(), "VmRSS")
     }
 }
 
@@ -152,12 +150,6 @@ async fn engine_rate(client: &Client, url: &str) -> (f64, f64) {
     let decisions = records.map(Result::unwrap).filter(|it: &serde_json::Value| it["kind"] == "decision");
     assert_eq!(decisions.map(|it| it["count"].as_u64().unwrap()).sum::<u64>(), MESSAGES as u64 / 2);
     (rate, memory)
-}
-
-/// The median, the least and the greatest.
-fn spread(mut figures: Vec<f64>) -> [f64; 3] {
-    figures.sort_by(f64::total_cmp);
-    [figures[figures.len() / 2], figures[0], figures[figures.len() - 1]]
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -19,6 +19,8 @@ mod topology;
 
 mod matcher;
 
+mod picture;
+
 mod decide;
 
 mod simulate;
@@ -38,6 +40,11 @@ mod client;
 mod api;
 
 mod cli;
+
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+#[path = "../tests/fuzz/targets.rs"]
+pub mod fuzz;
 
 /// The entry points of the two programs, and of nothing else.
 #[doc(hidden)]

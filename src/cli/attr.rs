@@ -7,11 +7,9 @@ use serde::Serialize;
 use super::Succeeded;
 use super::output::{Printer, yaml};
 use super::shared::{Common, Running};
-use crate::engine::no_instance;
-use crate::matcher::Program;
 use crate::record::{Command, Request};
 use crate::source::did_you_mean;
-use crate::topology::{Context as Place, Live, View};
+use crate::topology::{Context as Place, View};
 use crate::value::{EventData, Table, Text, Value};
 
 #[derive(Subcommand)]
@@ -48,23 +46,12 @@ impl Attr {
     }
 }
 
-/// The committed values. Reading needs no owner, and never makes this process one.
-fn committed(common: &Common) -> Result<(Program, Live)> {
-    let state = common.reader()?.state()?;
-    let program = Program::from_bundle(state.template.ok_or(no_instance(&common.instance()?))?)?;
-    let mut live = Live::new(&program.graph, program.names.clone());
-    for record in state.attributes {
-        // The owner records a value that no longer fits, and treats it as unset too.
-        let _ = program.graph.node_named(&record.node).map(|node| live.restore(&program.graph, node, record));
-    }
-    Ok((program, live))
-}
-
 fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) -> Result<()> {
-    let (Program { graph, .. }, live) = committed(common)?;
+    let (program, live) = common.committed()?;
+    let graph = &program.graph;
     let unknown =
         || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.service.nodes.keys()));
-    let (node, view) = (graph.node_named(node_name).with_context(unknown)?, View::new(&graph, &live));
+    let (node, view) = (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &live));
     let all = view.attributes(node);
     let Some(name) = name else {
         let line = |(name, value): (&Text, &Value)| format!("{name}: {value}");
@@ -82,10 +69,11 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
 }
 
 pub fn print_outputs(common: &Common, out: &mut Printer) -> Result<Succeeded> {
-    let (Program { graph, .. }, mut live) = committed(common)?;
+    let (program, mut live) = common.committed()?;
+    let graph = &program.graph;
     let mut outputs = Table::default();
     for (name, output) in &graph.service.outputs {
-        let value = live.work_out(&graph, &output.value, output.ty, &Place::default(), &EventData::default());
+        let value = live.work_out(graph, &output.value, output.ty, &Place::default(), &EventData::default());
         let value = value.map_err(|cause| anyhow!("the output `{name}`: {cause}"))?;
         outputs.insert(name.clone(), Output { description: output.description.clone(), value });
     }

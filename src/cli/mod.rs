@@ -1,10 +1,12 @@
 //! The two programs: their flags, and how they print.
 
 mod attr;
+mod graph;
 mod history;
 mod lifecycle;
 mod notify;
 mod output;
+mod query;
 mod replay;
 mod serve;
 mod shared;
@@ -54,6 +56,10 @@ enum Command {
     History,
     /// Decide a file of envelopes on a virtual clock, with nothing run or stored
     Replay(replay::Replay),
+    /// Evaluate a text expression on the instance or on a template
+    Query(query::Query),
+    /// Draw the nodes, relationships and triggers, as DOT or Mermaid
+    Graph(graph::Graph),
 }
 
 /// Whether a command did what was asked. A failure has been explained already.
@@ -71,6 +77,8 @@ pub fn cuelight() -> ExitCode {
         Command::Serve(command) => command.run(&common).await,
         Command::History => history::print(&common, out),
         Command::Replay(command) => command.run(out),
+        Command::Query(command) => command.run(&common, out),
+        Command::Graph(command) => command.run(&common, out),
     })
 }
 
@@ -90,6 +98,8 @@ fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succee
         .with(lines)
         .with(Targets::new().with_target("cuelight", level))
         .try_init();
+    #[allow(deprecated, reason = "async-nats uses ring too, so the programs need only one provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut out = Printer::new(common.format);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {

@@ -14,6 +14,7 @@ use super::output::{Format, Printer, heading, remark, remark_on_failures, remark
 use super::shared::{Common, Running};
 use crate::record::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
 use crate::source::{decoded, read_text};
+use crate::topology::TextExpression;
 use crate::value::Table;
 
 #[derive(Args)]
@@ -34,6 +35,9 @@ pub struct Notify {
     /// Reach only this node; may be repeated
     #[arg(long, value_name = "NODE")]
     node: Vec<String>,
+    /// Reach only the nodes that this expression selects, such as "cpu > 90"
+    #[arg(long, value_name = "EXPRESSION", requires = "event")]
+    select: Option<String>,
     /// Write an attribute first; may be repeated
     #[arg(long, value_name = "NODE.ATTR=VALUE", value_parser = assignment)]
     set: Vec<(String, String, String)>,
@@ -51,6 +55,8 @@ pub struct Notify {
 struct Envelope<'a> {
     event: Option<&'a str>,
     nodes: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    select: Option<&'a str>,
     data: Option<Box<RawValue>>,
     attributes: Table<Table<&'a str>>,
     id: Option<&'a str>,
@@ -76,6 +82,10 @@ impl Notify {
     }
 
     pub fn envelope(&self) -> Result<String> {
+        // Over NATS nobody would tell the sender of a slip in it.
+        if let Some(Err(fault)) = self.select.as_deref().map(TextExpression::parse) {
+            anyhow::bail!("--select, {fault}");
+        }
         let mut attributes: Table<Table<&str>> = Table::default();
         for (node, name, value) in &self.set {
             attributes.entry(node.as_str().into()).or_default().insert(name.as_str().into(), value);
@@ -83,6 +93,7 @@ impl Notify {
         let envelope = serde_json::to_string(&Envelope {
             event: self.event.as_deref(),
             nodes: Some(self.node.as_slice()).filter(|nodes| !nodes.is_empty()),
+            select: self.select.as_deref(),
             data: self.notification.as_deref().map(data_in).transpose()?,
             attributes,
             id: self.id.as_deref(),
@@ -112,7 +123,7 @@ impl Notify {
     }
 }
 
-fn data_in(file: &Path) -> Result<Box<RawValue>> {
+pub fn data_in(file: &Path) -> Result<Box<RawValue>> {
     let text = if file == Path::new("-") {
         std::io::read_to_string(decoded(std::io::stdin()).take(MAX_EVENT_SIZE as u64 + 1))
     } else {

@@ -10,12 +10,11 @@ use jiff::Timestamp;
 
 use super::Succeeded;
 use super::output::{Printer, heading, remark};
-use super::shared::compile;
+use super::shared::{Reading, compile};
 use crate::ingest::{begins_envelope, for_each_envelope};
 use crate::record::MAX_EVENT_SIZE;
 use crate::simulate::Simulation;
 use crate::source::decoded;
-use crate::template::Origin;
 
 #[derive(Args)]
 pub struct Replay {
@@ -24,9 +23,8 @@ pub struct Replay {
     /// The envelopes, as JSON Lines; `-` is standard input
     #[arg(long, value_name = "FILE")]
     events: PathBuf,
-    /// The template's inputs, as YAML or JSON
-    #[arg(short, long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Replay {
@@ -38,10 +36,7 @@ impl Replay {
         } else {
             Box::new(File::open(&self.events).with_context(|| format!("cannot read {name}"))?)
         };
-        let mut simulation = Simulation::new(
-            compile(Origin::Disk { template: self.template, inputs: self.inputs })?,
-            Timestamp::now(),
-        );
+        let mut simulation = Simulation::new(compile(self.reading.origin(&self.template))?, Timestamp::now());
         let mut is_sound = true;
         let mut feed = |part: &[u8], first_line: usize| {
             let mut printed = Ok(());

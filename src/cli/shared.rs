@@ -1,7 +1,7 @@
 //! Flags and steps that several commands have in common.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use crate::engine::no_instance;
 use crate::matcher::{Program, Purpose};
 use crate::record::{Report, Request};
 use crate::store::{Instance, Reader};
-use crate::template::Origin;
-use crate::value::{Dimension, Scalar};
+use crate::template::{Origin, Sources};
+use crate::topology::Live;
+use crate::value::parse_duration;
 
 #[derive(Args)]
 pub struct Common {
@@ -49,9 +50,38 @@ pub struct Running {
 pub struct TemplateChoice {
     /// The service template [default: the one that the instance has]
     template: Option<PathBuf>,
-    /// The template's inputs, as YAML or JSON [default: those that the instance has]
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// What goes with a template.
+#[derive(Args)]
+pub struct Reading {
+    /// The template's inputs, as YAML or JSON
     #[arg(short, long, value_name = "FILE")]
     inputs: Option<PathBuf>,
+    /// Fetch imports that have an http or https address
+    #[arg(long, env = "CUELIGHT_ALLOW_REMOTE_IMPORTS", value_parser = clap::builder::FalseyValueParser::new())]
+    allow_remote_imports: bool,
+    /// Read imports under this URL, or this profile, from a local place; may be repeated
+    #[arg(long, env = "CUELIGHT_IMPORT_MAP", value_delimiter = ',', value_parser = mapping, value_name = "URL=PATH")]
+    import_map: Vec<(String, PathBuf)>,
+}
+
+impl Reading {
+    pub fn origin(&self, template: &Path) -> Origin {
+        Origin::Disk { template: template.to_owned(), inputs: self.inputs.clone(), sources: self.sources() }
+    }
+
+    fn sources(&self) -> Sources {
+        Sources { allows_fetching: self.allow_remote_imports, map: self.import_map.clone() }
+    }
+}
+
+fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.rsplit_once('=')
+        .map(|(address, path)| (address.to_owned(), path.into()))
+        .ok_or("write it as URL=PATH or PROFILE=PATH")
 }
 
 impl Common {
@@ -62,6 +92,19 @@ impl Common {
     pub fn reader(&self) -> Result<Reader> {
         let instance = self.instance()?;
         Reader::open(&instance)?.ok_or_else(|| no_instance(&instance))
+    }
+
+    /// The committed values. Reading needs no owner, and never makes this process one.
+    pub fn committed(&self) -> Result<(Arc<Program>, Live)> {
+        let state = self.reader()?.state()?;
+        let program = Program::from_bundle(state.template.ok_or(no_instance(&self.instance()?))?)?;
+        let mut live = Live::new(&program.graph, program.names.clone());
+        for record in state.attributes {
+            // The owner records a value that no longer fits, and treats it as unset too.
+            let _ =
+                program.graph.node_named(&record.node).map(|node| live.restore(&program.graph, node, record));
+        }
+        Ok((program.into(), live))
     }
 }
 
@@ -84,7 +127,7 @@ impl Running {
 
 impl TemplateChoice {
     pub fn is_given(&self) -> bool {
-        self.template.is_some() || self.inputs.is_some()
+        self.template.is_some() || self.reading.inputs.is_some()
     }
 
     /// Reads the template from disk. What is not given is taken from the instance.
@@ -93,18 +136,24 @@ impl TemplateChoice {
         let keeps_inputs = state.header.is_active || self.template.is_none();
         let stored_root = state.template.as_ref().map(|bundle| PathBuf::from(&bundle.root));
         let template = self.template.or(stored_root).ok_or_else(|| no_instance(instance))?;
-        compile(match self.inputs {
-            None if keeps_inputs => {
-                Origin::DiskWithInputs { template, inputs: state.template.and_then(|it| it.inputs) }
-            }
-            inputs => Origin::Disk { template, inputs },
+        compile(match self.reading.inputs {
+            None if keeps_inputs => Origin::DiskWithInputs {
+                template,
+                inputs: state.template.and_then(|it| it.inputs),
+                sources: self.reading.sources(),
+            },
+            _ => self.reading.origin(&template),
         })
     }
 }
 
 /// Compiles a template for running. Its problems go to standard error.
 pub fn compile(origin: Origin) -> Result<Arc<Program>> {
-    let (program, findings) = Program::compile(origin, Purpose::Run)?;
+    compile_for(origin, Purpose::Run)
+}
+
+pub fn compile_for(origin: Origin, purpose: Purpose) -> Result<Arc<Program>> {
+    let (program, findings) = Program::compile(origin, purpose)?;
     findings.list.iter().for_each(|finding| remark(findings.render(finding).trim_end()));
     program.map(Arc::new).with_context(|| format!("the template has {}", counted(findings.errors(), "error")))
 }
@@ -115,8 +164,8 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// A number of seconds, or a time with its unit.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    const LONGEST: f64 = 3650.0 * 86_400.0;
-    let seconds = text.parse().ok().or_else(|| Scalar::parse(text, Dimension::Time).map(|time| time.base));
-    let duration = seconds.filter(|it| *it <= LONGEST).and_then(|it| Duration::try_from_secs_f64(it).ok());
-    duration.ok_or_else(|| "write a time such as 30s, 5m or 24h".to_owned())
+    const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+    parse_duration(text)
+        .filter(|it| *it <= LONGEST)
+        .ok_or_else(|| "write a time such as 30s, 5m or 24h".to_owned())
 }

@@ -7,17 +7,15 @@ use clap::Args;
 
 use super::Succeeded;
 use super::output::{Format, Printer};
-use super::shared::counted;
+use super::shared::{Reading, counted};
 use crate::matcher::{Program, Purpose};
-use crate::template::Origin;
 
 #[derive(Args)]
 pub struct Validate {
     /// The service template
     template: PathBuf,
-    /// Check these inputs too, given as YAML or JSON
-    #[arg(short, long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
     /// Make warnings errors
     #[arg(long)]
     strict: bool,
@@ -27,8 +25,7 @@ impl Validate {
     pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
         let purpose = if self.strict { Purpose::ValidateStrictly } else { Purpose::Validate };
         let name = self.template.display().to_string();
-        let (program, findings) =
-            Program::compile(Origin::Disk { template: self.template, inputs: self.inputs }, purpose)?;
+        let (program, findings) = Program::compile(self.reading.origin(&self.template), purpose)?;
         for finding in &findings.list {
             out.record(finding, || format!("{}\n", findings.render(finding).trim_end()))?;
         }

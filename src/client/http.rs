@@ -21,7 +21,8 @@ pub async fn send_over_http(url: &str, envelopes: String, mode: Mode) -> Result<
     let url = Url::parse(&format!("{scheme}{base}/v1/events{query}")).context("invalid URL")?;
     ensure!(url.scheme() == "http", "the engine's API speaks plain HTTP; use an http:// URL");
     let shown = url.origin().ascii_serialization();
-    let client = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).build()?;
+    let client =
+        reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT).build()?;
     let request = client.post(url).header("content-type", "application/json").body(envelopes);
     let response = request.send().await.map_err(|error| {
         let error = anyhow::Error::from(error.without_url());

@@ -10,7 +10,7 @@ use crate::matcher::ENGINE_EVENTS;
 use crate::record::{Cause, Envelope, Source};
 use crate::source::did_you_mean;
 use crate::template::NodeId;
-use crate::topology::{Given, Refusal, Write};
+use crate::topology::{Fault, Given, Refusal, TextExpression, Write};
 use crate::value::{EventData, Text, Value, brief};
 
 /// How and when an input came.
@@ -65,8 +65,17 @@ impl Core {
         let time =
             envelope.time.map_or(arrival.stored, |it| it.min(arrival.stored)).min(self.header.now.wall);
         let data = EventData::new(envelope.data);
-        let nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
-        let writes = self.check_writes(envelope, nodes.as_deref(), &data, source)?;
+        let mut nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
+        let selection = envelope
+            .select
+            .as_deref()
+            .map(|text| self.selection(text))
+            .transpose()
+            .map_err(faulty_selection)?;
+        let mut writes = self.check_updates(envelope, source)?;
+        if selection.is_none() {
+            self.check_notification(envelope, nodes.as_deref(), &data, source, &mut writes)?;
+        }
         let names_only_strangers = envelope.nodes.as_ref().is_some_and(|names| !names.is_empty())
             && nodes.as_ref().is_some_and(Vec::is_empty);
         let is_accepted = !(names_only_strangers && writes.is_empty());
@@ -77,15 +86,17 @@ impl Core {
             depth: self.senders.depth_after(envelope.caused_by.as_deref()),
             ticket: self.reports.following(arrival.ticket),
         };
-        for write in &writes {
-            if let Err(newer) = self.write(write, time, source, Some(chain)) {
-                let node = self.program.graph.service.name_of(write.node);
-                let reason = format!(
-                    "{node}.{} keeps a newer value from another source, written at {newer}",
-                    write.name
-                );
-                self.notice(Cause::Stale, reason, arrival);
-            }
+        self.write_all(&writes, time, chain, arrival);
+        // A selection sees the envelope's attributes, and then says whom a notification is about.
+        if let Some(selection) = selection {
+            nodes = Some(
+                selection
+                    .select(&self.program.graph, &mut self.live, nodes.as_deref(), &data)
+                    .map_err(faulty_selection)?,
+            );
+            writes.clear();
+            self.check_notification(envelope, nodes.as_deref(), &data, source, &mut writes)?;
+            self.write_all(&writes, time, chain, arrival);
         }
         if let Some(name) = envelope.event.as_deref() {
             let id = envelope.id.as_deref();
@@ -103,6 +114,25 @@ impl Core {
         Ok(is_accepted)
     }
 
+    fn selection<'a>(&mut self, text: &'a str) -> Result<TextExpression<'a>, Fault> {
+        let expression = TextExpression::parse(text)?;
+        expression.check(&self.program.graph, &mut self.live).map(|()| expression)
+    }
+
+    fn write_all(&mut self, writes: &[Write], time: Timestamp, chain: Chain, arrival: &Arrival) {
+        for write in writes {
+            if let Err(newer) = self.write(write, time, arrival.source.unwrap_or(Source::Notify), Some(chain))
+            {
+                let node = self.program.graph.service.name_of(write.node);
+                let reason = format!(
+                    "{node}.{} keeps a newer value from another source, written at {newer}",
+                    write.name
+                );
+                self.notice(Cause::Stale, reason, arrival);
+            }
+        }
+    }
+
     fn remember(&mut self, hash: u128) {
         self.seen.add((hash, self.header.now.engine));
         self.out.commit.ids.push(hash);
@@ -111,18 +141,25 @@ impl Core {
     /// The known nodes among the names, in order. The others are recorded.
     fn resolve(&mut self, names: &[std::borrow::Cow<'_, str>], arrival: &Arrival) -> Vec<NodeId> {
         const MOST_RECORDED: usize = 16;
-        let mut nodes = Vec::with_capacity(names.len());
-        for (index, name) in names.iter().enumerate() {
-            match self.program.graph.node_named(name) {
-                Some(node) => nodes.push(node),
-                None if index - nodes.len() >= MOST_RECORDED => {}
-                None => self.notice(
-                    Cause::UnknownNode,
-                    self.unknown_node(name, arrival.ticket.is_some()),
-                    arrival,
-                ),
+        let (mut found, mut unknown) = (Vec::with_capacity(names.len()), 0);
+        for name in names {
+            match self.program.graph.service.nodes_named(name) {
+                Some(nodes) => found.push(nodes),
+                None if unknown == MOST_RECORDED => {}
+                None => {
+                    unknown += 1;
+                    self.notice(
+                        Cause::UnknownNode,
+                        self.unknown_node(name, arrival.ticket.is_some()),
+                        arrival,
+                    );
+                }
             }
         }
+        // A template with a count may be named many times over.
+        found.sort_unstable_by_key(|nodes| (nodes.start, nodes.end));
+        found.dedup();
+        let mut nodes: Vec<NodeId> = found.into_iter().flatten().collect();
         nodes.sort_unstable();
         nodes.dedup();
         nodes
@@ -134,13 +171,7 @@ impl Core {
         format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
     }
 
-    fn check_writes(
-        &self,
-        envelope: &Envelope<'_>,
-        nodes: Option<&[NodeId]>,
-        data: &EventData<'_>,
-        source: Source,
-    ) -> Result<Vec<Write>, Refusal> {
+    fn check_updates(&self, envelope: &Envelope<'_>, source: Source) -> Result<Vec<Write>, Refusal> {
         let (graph, mut writes) = (&self.program.graph, Vec::new());
         for update in &envelope.attributes {
             let unknown = || Refusal {
@@ -152,10 +183,21 @@ impl Core {
                 self.live.check(graph, node, name, Given::Json(json), source, &mut writes)?;
             }
         }
+        Ok(writes)
+    }
+
+    fn check_notification(
+        &self,
+        envelope: &Envelope<'_>,
+        nodes: Option<&[NodeId]>,
+        data: &EventData<'_>,
+        source: Source,
+        writes: &mut Vec<Write>,
+    ) -> Result<(), Refusal> {
         let Some(notified) =
             envelope.event.as_deref().and_then(|name| self.program.matcher.notifications.get(name))
         else {
-            return Ok(writes);
+            return Ok(());
         };
         let find =
             |node: &NodeId| notified.binary_search_by_key(node, |it| it.0).ok().map(|at| &notified[at]);
@@ -164,11 +206,18 @@ impl Core {
         for (node, notification) in reached {
             for (key, (attribute, _)) in &notification.outputs {
                 if let Some(value) = data.at(std::slice::from_ref(key)) {
-                    self.live.check(graph, *node, attribute, Given::Value(&value), source, &mut writes)?;
+                    self.live.check(
+                        &self.program.graph,
+                        *node,
+                        attribute,
+                        Given::Value(&value),
+                        source,
+                        writes,
+                    )?;
                 }
             }
         }
-        Ok(writes)
+        Ok(())
     }
 
     pub(super) fn set_attribute(&mut self, node: &str, name: &str, text: &str) -> Result<(), String> {
@@ -213,7 +262,7 @@ impl Core {
             ];
             self.raise(
                 name,
-                write.node,
+                Some(write.node),
                 data.into_iter().map(|(key, it)| (Text::from(key), it)).collect(),
                 time,
                 chain,
@@ -221,4 +270,8 @@ impl Core {
         }
         Ok(())
     }
+}
+
+fn faulty_selection(fault: Fault) -> Refusal {
+    Refusal { cause: Cause::Malformed, reason: format!("`select`, {fault}") }
 }

@@ -8,7 +8,7 @@ use crate::expr::{Finding, explain};
 use crate::matcher::{Program, TriggerId};
 use crate::record::{Cause, Decision, Entry, Notice, Outcome, Row, Tally};
 use crate::template::NodeId;
-use crate::topology::Place;
+use crate::topology::Access;
 use crate::value::Text;
 
 /// How many different notices are remembered, to count their repeats.
@@ -24,7 +24,7 @@ pub struct Ledger {
 }
 
 pub enum Reason {
-    Findings(Vec<Finding<Place>>),
+    Findings(Vec<Finding<Access>>),
     Words(Text),
 }
 

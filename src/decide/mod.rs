@@ -5,6 +5,7 @@
 //! be acted on before its commit is stored.
 
 mod chains;
+mod handlings;
 mod intake;
 mod ledger;
 mod lifecycle;
@@ -50,6 +51,7 @@ pub struct Core {
     reports: reports::Reports,
     raised: VecDeque<triggering::Raised>,
     senders: chains::Senders,
+    handlings: handlings::Handlings,
     scratch: triggering::Scratch,
     /// A dry run evaluates every listening trigger, and queues nothing.
     is_dry: bool,
@@ -83,6 +85,7 @@ impl Core {
             reports: reports::Reports::default(),
             raised: VecDeque::new(),
             senders: chains::Senders::default(),
+            handlings: handlings::Handlings::default(),
             scratch: triggering::Scratch::default(),
             is_dry: false,
             out: Batch::default(),
@@ -107,6 +110,10 @@ impl Core {
 
     pub fn view(&self) -> View<'_> {
         View::new(&self.program.graph, &self.live)
+    }
+
+    pub fn into_attributes(self) -> Live {
+        self.live
     }
 
     pub fn advance_to(&mut self, now: Now) {
@@ -149,6 +156,7 @@ impl Core {
     pub fn take(&mut self) -> Batch {
         self.flush_ledger();
         self.flush_runs();
+        self.flush_handlings();
         let changes = &mut self.out.commit.changes;
         changes.attributes = self.live.take_changes(&self.program.graph);
         changes.header = self.header;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::chains::Chain;
 use super::runs::end_run;
 use super::scheduler::{Job, Work};
 use super::{Core, Settings, Sighting};
@@ -76,6 +77,7 @@ impl Core {
                 core.adopt(node);
             }
         }
+        core.handlings.restore(state.handlings);
         core.restore_history(state.history, &state.event_data.into_iter().collect());
         core
     }
@@ -161,6 +163,7 @@ impl Core {
             (Some(node), Some(_)) if status == Status::Interrupted => self.mark_failed(node),
             _ => {}
         }
+        self.end_handler(&run, Chain { depth: run.depth + 1, ticket: None });
         self.publish_end(run);
     }
 }

@@ -13,6 +13,7 @@ use crate::value::{Text, Value};
 pub struct Firing {
     key: Option<u64>,
     data: Text,
+    handling: Option<u64>,
 }
 
 impl Core {
@@ -54,7 +55,7 @@ impl Core {
             event_id: occasion.event_id.clone(),
             tally: self.new_tally(),
         };
-        let run = Run {
+        let mut run = Run {
             event: Some(decision.event.clone()),
             policy: Some(decision.policy.clone()),
             trigger: Some(decision.trigger.clone()),
@@ -69,11 +70,14 @@ impl Core {
             return;
         }
         self.out.news.push(Entry::Decision(decision.clone()));
+        let handling = occasion.firing.is_none().then(|| self.begin_handling(occasion, run.seq)).flatten();
         let firing = occasion.firing.get_or_insert_with(|| {
             let (key, data) = ((!data.is_empty()).then_some(run.seq), Text::from(data));
             self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
-            Firing { key, data }
+            Firing { key, data, handling }
         });
+        run.handling = firing.handling;
+        self.count_handler(&run);
         let work = Work::Action {
             trigger: occasion.trigger,
             decision: Box::new(decision),
@@ -107,6 +111,7 @@ impl Core {
             started: None,
             ended: None,
             depth: 0,
+            handling: None,
         }
     }
 
@@ -170,6 +175,7 @@ impl Core {
             decision.run = Some(RunSummary { id: run.id.clone(), status });
             self.keep(Entry::Decision(*decision), false);
             self.raise_run_event(&run, node, ticket);
+            self.end_handler(&run, Chain { depth: run.depth + 1, ticket });
         }
         if let Some(report) = self.reports.get(ticket) {
             report.runs.push(run.clone());
@@ -200,7 +206,7 @@ impl Core {
             .into_iter()
             .map(|(key, text)| (Text::from(key), text.map_or(Value::Null, Value::Text)))
             .collect();
-        self.raise(name, node, data, self.header.now.wall, Chain { depth: run.depth + 1, ticket });
+        self.raise(name, Some(node), data, self.header.now.wall, Chain { depth: run.depth + 1, ticket });
     }
 
     pub(super) fn flush_runs(&mut self) {

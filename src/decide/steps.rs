@@ -88,7 +88,7 @@ impl Core {
             }
             Work::Phases(_) => (None, Text::default()),
         };
-        let context = Context { this: Some(job.node), watched: None, policy };
+        let context = Context { policy, ..Context::of(job.node) };
         Ok(Some(StepOrder {
             run: job.run.seq,
             run_id: job.run.id.clone(),
@@ -190,8 +190,7 @@ fn invocation<'a>(program: &'a Program, job: &Job) -> Option<Invocation<'a>> {
     let service = &program.graph.service;
     match &job.work {
         Work::Phases(phases) => {
-            let interface = service.nodes[job.node].interfaces.get("Standard")?;
-            let operation = interface.operations.get(phases[job.step].operation)?;
+            let (interface, operation) = service.lifecycle_of(job.node, phases[job.step].operation)?;
             Some(Invocation { operation, inputs: vec![&interface.inputs, &operation.inputs] })
         }
         Work::Action { trigger, .. } => match &program.matcher.triggers[*trigger].action[job.step].kind {

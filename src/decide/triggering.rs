@@ -11,7 +11,7 @@ use crate::matcher::{Program, Query, Trigger, TriggerId};
 use crate::record::{Cause, Outcome};
 use crate::source::did_you_mean;
 use crate::template::{NodeId, Schedule};
-use crate::topology::{Place, View};
+use crate::topology::{Access, View};
 use crate::value::{EventData, Text, Value, brief};
 
 pub struct Event<'a> {
@@ -27,7 +27,7 @@ pub struct Event<'a> {
 /// An event of the engine's own, which waits until the input that caused it is decided.
 pub struct Raised {
     name: String,
-    node: NodeId,
+    node: Option<NodeId>,
     data: String,
     time: Timestamp,
     chain: Chain,
@@ -37,7 +37,7 @@ pub struct Raised {
 #[derive(Default)]
 pub struct Scratch {
     triggers: Vec<TriggerId>,
-    findings: Vec<Finding<Place>>,
+    findings: Vec<Finding<Access>>,
 }
 
 /// One trigger's look at one event.
@@ -50,7 +50,14 @@ pub struct Occasion<'a> {
 }
 
 impl Core {
-    pub(super) fn raise(&mut self, name: String, node: NodeId, data: Value, time: Timestamp, chain: Chain) {
+    pub(super) fn raise(
+        &mut self,
+        name: String,
+        node: Option<NodeId>,
+        data: Value,
+        time: Timestamp,
+        chain: Chain,
+    ) {
         self.reports.hold(chain.ticket);
         self.raised.push_back(Raised { name, node, data: data.to_string(), time, chain });
     }
@@ -60,7 +67,7 @@ impl Core {
         let event = Event {
             name: &name,
             id: None,
-            nodes: Some(&[node]),
+            nodes: node.as_ref().map(std::slice::from_ref),
             data: &data,
             time,
             chain,
@@ -75,6 +82,7 @@ impl Core {
     pub(super) fn decide(&mut self, event: &Event<'_>, arrival: &Arrival) {
         let program = self.program.clone();
         let matcher = &program.matcher;
+        self.live.begin_event();
         let mut scratch = std::mem::take(&mut self.scratch);
         let query =
             Query { name: event.name, nodes: event.nodes, data: Some(event.data).filter(|_| !self.is_dry) };
@@ -86,9 +94,10 @@ impl Core {
         {
             self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
         }
-        scratch
-            .triggers
-            .retain(|id| matcher.triggers[*id].reach.watched().narrowed(event.nodes).next().is_some());
+        scratch.triggers.retain(|id| {
+            let (watched, view) = (matcher.triggers[*id].reach.watched(), self.view());
+            watched.narrowed(event.nodes).any(|node| watched.holds_now(node, &view))
+        });
         if let Some((cause, reason)) =
             self.hindrance(&program, event).filter(|_| !scratch.triggers.is_empty())
         {
@@ -140,7 +149,7 @@ impl Core {
         trigger: &Trigger,
         event: &Event<'_>,
         occasion: &mut Occasion<'_>,
-        findings: &mut Vec<Finding<Place>>,
+        findings: &mut Vec<Finding<Access>>,
     ) {
         let reach = &trigger.reach;
         let is_elsewhere = reach.elsewhere.is_some();
@@ -148,6 +157,9 @@ impl Core {
         // A verdict that does not depend on the target is reached once for all of them.
         let mut shared: Option<(Outcome, Text)> = None;
         for target in reach.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
+            if !reach.targets.holds_now(target, &self.view()) {
+                continue;
+            }
             let (outcome, words) = if let Some(words) = &off_schedule {
                 (Outcome::OutOfSchedule, Some(words.clone()))
             } else if let Some(operation) = trigger.lacking(target) {
@@ -161,6 +173,7 @@ impl Core {
                 let view = View { this: target, data: Some(event.data), ..self.view() };
                 let own = [target];
                 let watched = reach.watched().narrowed(if is_elsewhere { event.nodes } else { Some(&own) });
+                let watched = watched.filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view));
                 let outcome = match condition.judge(reach, view, watched, findings) {
                     Truth::True => Outcome::Fired,
                     Truth::False => Outcome::ConditionFalse,

@@ -2,17 +2,17 @@
 
 use super::{Expr, Function, Gap, Kind};
 use crate::source::Problems;
-use crate::value::{Mismatch, Text, TypeId, Types, Value};
+use crate::value::{Fitter, Mismatch, Text, TypeId, Value};
 
 impl<R> Expr<R> {
     /// A constant becomes one typed value. Otherwise the parts that are constant are checked.
-    pub fn fitted(self, ty: TypeId, types: &Types, problems: &mut Problems) -> Self {
+    pub fn fitted(self, ty: TypeId, fitter: Fitter<'_>, problems: &mut Problems) -> Self {
         let span = self.span;
         let fitted = match self.evaluate_alone() {
-            Ok(value) => types.fit(&value, ty),
+            Ok(value) => fitter.fit(&value, ty),
             Err(Gap::Unset) => return self,
             Err(Gap::Invalid(span, message)) => {
-                problems.error(span, message);
+                problems.error(span, &*message);
                 return Self { span, kind: Kind::Unset };
             }
         };

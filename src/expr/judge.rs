@@ -116,18 +116,33 @@ impl<R> Finding<R> {
         Self { test: test.clone(), subject, operand, holds, is_negated: false, node: None }
     }
 
+    /// What went wrong, when the test has no verdict although nothing is missing.
+    pub(super) fn fault(&self) -> Option<Gap> {
+        match (&self.subject, &self.operand) {
+            (Err(gap @ Gap::Invalid(..)), _) | (_, Some(Err(gap @ Gap::Invalid(..)))) => Some(gap.clone()),
+            (Ok(_), None | Some(Ok(_))) if self.holds.is_none() => {
+                Some(Gap::Invalid(self.test.subject.span, explain(std::slice::from_ref(self)).into()))
+            }
+            _ => None,
+        }
+    }
+
     fn write(&self, out: &mut String) -> std::fmt::Result {
         let label = &self.test.label;
         if let Some(node) = &self.node {
             write!(out, "{node}: ")?;
         }
         let value = match &self.subject {
+            Ok(value) if self.test.is_statement => return write!(out, "{label} is {value}"),
             Ok(value) => value.brief(),
             Err(Gap::Unset) => return write!(out, "{label} is not set"),
             Err(Gap::Invalid(_, cause)) => return write!(out, "{label} has no value: {cause}"),
         };
         let operand = match (&self.test.prepared, &self.operand) {
             (Some(Constraint { operand, .. }), _) | (_, Some(Ok(operand))) => operand.brief(),
+            (_, Some(Err(Gap::Invalid(_, cause)))) => {
+                return write!(out, "{label} = {value}, but what it is compared with has no value: {cause}");
+            }
             _ => return write!(out, "{label} = {value}, but what it is compared with is not set"),
         };
         let (not, symbol) = match (self.is_negated, self.test.operator) {

@@ -3,39 +3,42 @@
 //! `R` is how the tree refers to the graph: by name as written ([`Reference`]), or by index once
 //! it is bound. The graph itself is seen only through [`Scope`].
 
-mod clauses;
+mod apply;
 mod evaluate;
 mod fit;
-mod functions;
+mod formula;
 mod judge;
-mod text;
+mod print;
+mod rule;
+mod signatures;
+mod syntax;
+mod typing;
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::source::Span;
-use crate::value::{Constraint, Operator, Text, Value};
+use crate::value::{Arithmetic, Constraint, Operator, Text, Value};
 
-pub use clauses::{read_condition, read_constraints};
+pub use apply::look_up;
 pub use evaluate::{Gap, Scope};
-pub use functions::{is_call, read_value};
+pub use formula::{Formula, Query, Reference};
 pub use judge::{Finding, Truth, explain};
+pub use rule::Validation;
+pub use syntax::{Dialect, Syntax, is_call};
 
-/// An expression as the template wrote it.
-pub type Formula = Expr<Reference>;
-
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Expr<R> {
     pub span: Span,
     pub kind: Kind<R>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Kind<R> {
     Value(Value),
     /// A value that is not there, such as an input that was not given.
     Unset,
-    Read(R),
+    /// Something that only the scope knows, with its arguments.
+    Read(R, Vec<Expr<R>>),
     /// The event's data under a path.
     Event(Vec<Text>),
     Call(Function, Vec<Expr<R>>),
@@ -45,7 +48,8 @@ pub enum Kind<R> {
     Test(Arc<Test<R>>),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Functions of their arguments alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
     List,
     /// Keys and values in turn.
@@ -55,11 +59,26 @@ pub enum Function {
     Concat,
     Join,
     Token,
+    Length,
+    Count,
+    Union,
+    Intersection,
+    Arithmetic(Arithmetic),
+    Average,
+    Min,
+    Max,
+    Round,
+    Floor,
+    Ceil,
+    Xor,
 }
 
+#[derive(Debug)]
 pub struct Test<R> {
     /// How a reason names the subject.
     pub label: Text,
+    /// The label is a statement, such as `. is_a Database`, and the test asks whether it is true.
+    pub is_statement: bool,
     pub subject: Expr<R>,
     pub operator: Operator,
     pub operand: Expr<R>,
@@ -67,14 +86,11 @@ pub struct Test<R> {
     pub prepared: Option<Constraint>,
 }
 
-#[derive(Clone)]
-pub enum Reference {
-    Input(Vec<Text>),
-    /// A name in a clause: an attribute, or else a property, of the watched node.
-    Named(Vec<Text>),
-    Property(Text, Vec<Text>),
-    Attribute(Text, Vec<Text>),
-    NodesOfType(Text),
+impl Function {
+    /// Whether it also takes a selection and the value to read on each of its members.
+    pub fn aggregates(self) -> bool {
+        matches!(self, Self::Arithmetic(Arithmetic::Add) | Self::Average | Self::Min | Self::Max)
+    }
 }
 
 impl<R> Expr<R> {
@@ -82,69 +98,58 @@ impl<R> Expr<R> {
         Self { span, kind: Kind::Value(value) }
     }
 
+    pub fn unset(span: Span) -> Self {
+        Self { span, kind: Kind::Unset }
+    }
+
     pub fn as_value(&self) -> Option<&Value> {
         if let Kind::Value(value) = &self.kind { Some(value) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&Text> {
+        if let Kind::Value(Value::Text(text) | Value::Plain(text)) = &self.kind { Some(text) } else { None }
+    }
+
+    /// The expressions directly inside this one.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let (listed, pair): (&[Self], _) = match &self.kind {
+            Kind::Value(_) | Kind::Unset | Kind::Event(_) => (&[], None),
+            Kind::Read(_, parts) | Kind::Call(_, parts) | Kind::All(parts) | Kind::Any(parts) => {
+                (parts, None)
+            }
+            Kind::Not(inner) => (std::slice::from_ref(inner), None),
+            Kind::Test(test) => (&[], Some([&test.subject, &test.operand])),
+        };
+        listed.iter().chain(pair.into_iter().flatten())
     }
 
     /// Calls `visit` on this expression and on every one inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
-        match &self.kind {
-            Kind::Value(_) | Kind::Unset | Kind::Read(_) | Kind::Event(_) => {}
-            Kind::Call(_, parts) | Kind::All(parts) | Kind::Any(parts) => {
-                parts.iter().for_each(|part| part.walk(visit));
-            }
-            Kind::Not(inner) => inner.walk(visit),
-            Kind::Test(test) => {
-                test.subject.walk(visit);
-                test.operand.walk(visit);
-            }
-        }
+        self.parts().for_each(|part| part.walk(visit));
     }
 
-    pub fn reads(&self) -> Vec<&R> {
-        let mut reads = Vec::new();
-        self.walk(&mut |part| {
-            if let Kind::Read(place) = &part.kind {
-                reads.push(place);
-            }
-        });
-        reads
+    /// Whether `is_wanted` holds for this expression or for one inside it.
+    pub fn holds(&self, is_wanted: &impl Fn(&Kind<R>) -> bool) -> bool {
+        is_wanted(&self.kind) || self.parts().any(|part| part.holds(is_wanted))
+    }
+
+    /// The conditions that must all hold for this one to hold.
+    pub fn conjuncts(&self) -> Vec<&Self> {
+        match &self.kind {
+            Kind::All(parts) => parts.iter().flat_map(Self::conjuncts).collect(),
+            _ => vec![self],
+        }
     }
 
     pub fn is_constant(&self) -> bool {
-        let mut is_constant = true;
-        self.walk(&mut |part| {
-            is_constant &= !matches!(part.kind, Kind::Unset | Kind::Read(_) | Kind::Event(_));
-        });
-        is_constant
+        !self.holds(&|kind| matches!(kind, Kind::Unset | Kind::Read(..) | Kind::Event(_)))
+    }
+
+    pub fn reads_event(&self) -> bool {
+        self.holds(&|kind| matches!(kind, Kind::Event(_)))
     }
 }
 
-impl Formula {
-    pub fn test(subject: Formula, operator: Operator, operand: Formula) -> Self {
-        let (label, span) = (subject.to_string().into(), operand.span);
-        let test = Test { label, subject, operator, operand, prepared: None };
-        Self { span, kind: Kind::Test(Arc::new(test)) }
-    }
-}
-
-/// A short name for the value, as a reason shows it.
-impl fmt::Display for Formula {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        use Reference::*;
-        match &self.kind {
-            Kind::Value(value) => out.write_str(&value.brief()),
-            Kind::Event(path) => write!(out, "event:{}", path.join(".")),
-            Kind::Read(Named(path)) => out.write_str(&path.join(".")),
-            Kind::Read(Input(path)) => write!(out, "input {}", path.join(".")),
-            Kind::Read(Property(entity, path) | Attribute(entity, path)) => {
-                write!(out, "{entity}.{}", path.join("."))
-            }
-            Kind::Call(Function::Concat, _) => out.write_str("concat(…)"),
-            Kind::Call(Function::Join, _) => out.write_str("join(…)"),
-            Kind::Call(Function::Token, _) => out.write_str("token(…)"),
-            _ => out.write_str("the value"),
-        }
-    }
-}
+#[cfg(test)]
+mod tests;

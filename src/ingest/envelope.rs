@@ -19,6 +19,7 @@ struct Written<'a> {
     #[serde(borrow)]
     event: Option<Word<'a>>,
     nodes: Option<Vec<Word<'a>>>,
+    select: Option<Word<'a>>,
     data: Option<&'a RawValue>,
     attributes: Option<Entries<'a, Entries<'a, &'a RawValue>>>,
     id: Option<&'a RawValue>,
@@ -109,6 +110,7 @@ fn envelope(json: &str) -> Result<Envelope<'_>, String> {
     checked(Envelope {
         event: written.event.map(|it| it.0),
         nodes: written.nodes.map(|names| names.into_iter().map(|it| it.0).collect()),
+        select: written.select.map(|it| it.0),
         data: written.data.map_or("", RawValue::get),
         attributes: written.attributes.map(|it| it.0.into_iter().map(update).collect()).unwrap_or_default(),
         id: id.transpose()?,

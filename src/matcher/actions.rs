@@ -58,7 +58,7 @@ impl Gaps {
             for node in &targets.samples {
                 binder.check_inputs(
                     inputs,
-                    &Context { this: Some(*node), watched: None, policy: Some(policy) },
+                    &Context { this: Some(*node), policy: Some(policy), ..Context::default() },
                 );
             }
         }

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::reach::{NodeSet, Reach};
-use crate::expr::{Finding, Formula, Kind, Reference, Truth};
+use crate::expr::{Finding, Formula, Kind, Truth};
 use crate::template::{EntityId, NodeId};
-use crate::topology::{Binder, Bound, Context, Graph, Place, View};
+use crate::topology::{Access, Binder, Bound, Context, Graph, View};
 use crate::value::{EqualityKey, Operator, Text};
 
 /// One more than a reason shows, so that it can say there were more.
@@ -27,9 +27,7 @@ impl Condition {
         graph: &Graph,
         binder: &mut Binder<'_>,
     ) -> Self {
-        let reads_target = formula.reads().into_iter().any(|reference| {
-            matches!(reference, Reference::Property(it, _) | Reference::Attribute(it, _) if matches!(&**it, "SELF" | "HOST"))
-        });
+        let reads_target = formula.may_read_self();
         let mut condition = Self { reads_target, is_per_node: false, variants: HashMap::default() };
         condition.bind(formula, policy, reach, graph, binder);
         if binder.follows_links {
@@ -70,6 +68,7 @@ impl Condition {
                         this: Some(*target),
                         watched: Some((reader, capability.clone())),
                         policy: Some(policy),
+                        ..Context::default()
                     };
                     let key = self.key(graph, *target, reader);
                     self.variants.entry(key).or_insert_with(|| binder.bind(formula, &context));
@@ -89,7 +88,7 @@ impl Condition {
         reach: &Reach,
         view: View<'_>,
         watched: impl Iterator<Item = NodeId>,
-        findings: &mut Vec<Finding<Place>>,
+        findings: &mut Vec<Finding<Access>>,
     ) -> Truth {
         let graph = view.graph;
         let mut verdict = Truth::False;

@@ -28,6 +28,9 @@ pub type TriggerId = usize;
 /// The engine's own events begin with this.
 pub const ENGINE_EVENTS: &str = "cuelight.";
 
+/// Followed by an event's name, this is raised when the last run that it started ends.
+pub const HANDLED_EVENTS: &str = "cuelight.handled.";
+
 pub struct Matcher {
     pub triggers: Vec<Trigger>,
     routes: Routes,
@@ -69,6 +72,16 @@ impl Matcher {
             let targets = reaches.targets(graph, policy);
             for written in &policy.triggers {
                 let reach = reaches.of(graph, &targets, written, binder.problems);
+                let hears_results = written.event.starts_with(HANDLED_EVENTS)
+                    || ["cuelight.>", "cuelight.*."].iter().any(|it| written.event.starts_with(it));
+                if let Some(condition) =
+                    written.condition.as_ref().filter(|it| !hears_results && Binder::asks_for_handlers(it))
+                {
+                    let message = format!(
+                        "the results of handlers are known only to a trigger on `{HANDLED_EVENTS}<event>`"
+                    );
+                    binder.problems.error(condition.span, message);
+                }
                 triggers.push(Trigger {
                     policy: policy.entity,
                     name: written.name.clone(),

@@ -57,7 +57,7 @@ impl Program {
     #[cfg(test)]
     pub fn from_text(text: &str) -> std::sync::Arc<Self> {
         let root = "/service.yaml".to_owned();
-        let bundle = Bundle { files: [(root.clone(), text.into())].into(), root, inputs: None };
+        let bundle = Bundle { files: [(root.clone(), text.into())].into(), root, ..Bundle::default() };
         Self::from_bundle(bundle).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
     }
 }

@@ -2,18 +2,26 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::source::Problems;
 use crate::template::{NodeId, Policy, Selector, TargetFilter, Trigger};
-use crate::topology::Graph;
+use crate::topology::{Graph, View};
 use crate::value::Text;
 
 pub struct NodeSet {
-    /// In template order.
+    /// In template order. When it follows attributes, all that can become members.
     pub nodes: Vec<NodeId>,
     /// One node of each type.
     pub(super) samples: Vec<NodeId>,
+    /// A member must pass each of these at the time.
+    tests: Vec<Arc<Test>>,
+}
+
+/// Nodes that are in whatever happens, and selectors that pick more as attributes change.
+struct Test {
+    always: Vec<NodeId>,
+    selectors: Vec<Selector>,
 }
 
 pub struct Reach {
@@ -34,14 +42,28 @@ pub struct Reaches {
 type FilterKey = (Selector, Option<Text>, Option<Text>);
 
 impl NodeSet {
-    fn new(graph: &Graph, nodes: Vec<NodeId>) -> Arc<Self> {
-        let mut classes = HashSet::default();
-        let samples = nodes
-            .iter()
-            .copied()
-            .filter(|node| classes.insert(graph.service.entities[*node].class))
-            .collect();
-        Arc::new(Self { nodes, samples })
+    fn new(graph: &Graph, nodes: Vec<NodeId>, tests: Vec<Arc<Test>>) -> Arc<Self> {
+        Arc::new(Self { samples: graph.one_of_each_type(nodes.iter().copied()), nodes, tests })
+    }
+
+    fn picked_by(graph: &Graph, selectors: &[Selector]) -> Arc<Self> {
+        let nodes = if selectors.is_empty() { graph.nodes().collect() } else { graph.select(selectors) };
+        let (selectors, fixed): (Vec<_>, Vec<_>) =
+            selectors.iter().cloned().partition(|it| graph.follows_attributes(it));
+        let test =
+            (!selectors.is_empty()).then(|| Arc::new(Test { always: graph.select(&fixed), selectors }));
+        Self::new(graph, nodes, test.into_iter().collect())
+    }
+
+    pub fn follows_attributes(&self) -> bool {
+        !self.tests.is_empty()
+    }
+
+    /// Whether one of `nodes` is a member with the attributes as they are.
+    pub fn holds_now(&self, node: NodeId, view: &View<'_>) -> bool {
+        self.tests.iter().all(|test| {
+            test.always.binary_search(&node).is_ok() || test.selectors.iter().any(|it| view.picks(it, node))
+        })
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -82,8 +104,7 @@ impl Reaches {
     }
 
     fn set(&mut self, graph: &Graph, selectors: &[Selector]) -> Arc<NodeSet> {
-        let nodes = || if selectors.is_empty() { graph.nodes().collect() } else { graph.select(selectors) };
-        self.sets.entry(selectors.to_vec()).or_insert_with(|| NodeSet::new(graph, nodes())).clone()
+        self.sets.entry(selectors.to_vec()).or_insert_with(|| NodeSet::picked_by(graph, selectors)).clone()
     }
 
     pub fn of(
@@ -106,7 +127,7 @@ impl Reaches {
                 if both.is_empty() {
                     reach.elsewhere = Some(watched);
                 } else {
-                    reach.targets = NodeSet::new(graph, both);
+                    reach.targets = NodeSet::new(graph, both, [&targets.tests[..], &watched.tests].concat());
                 }
                 (reach.requirement, reach.capability) = (requirement, capability);
             }

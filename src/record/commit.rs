@@ -31,6 +31,27 @@ pub struct Changes {
     pub history: Vec<Row>,
     /// The data of events, once for all the runs that wait to read it.
     pub event_data: Vec<(u64, Text)>,
+    pub handlings: Vec<Handling>,
+}
+
+/// The runs that one event started, kept until the last of them ends.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handling {
+    /// The `seq` of the first run.
+    pub key: u64,
+    pub event: Text,
+    pub event_id: Option<Text>,
+    pub runs: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    /// Only the first few.
+    pub failed_nodes: Vec<Text>,
+}
+
+impl Handling {
+    pub fn is_over(&self) -> bool {
+        self.succeeded + self.failed >= self.runs
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -51,12 +72,15 @@ pub struct Now {
     pub engine: i64,
 }
 
-/// A template's files and inputs, by absolute path, as they were when it was read.
+/// A template's files and inputs, by absolute path or URL, as they were when it was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
     pub root: String,
     pub files: BTreeMap<String, Text>,
     pub inputs: Option<(String, Text)>,
+    /// The file that stands for each mapped URL and each profile.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub located: BTreeMap<String, String>,
 }
 
 /// The last message taken from a stream. Its time tells a reused sequence number from the original.

@@ -127,6 +127,9 @@ pub struct Run {
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     pub depth: u32,
+    /// Shared by the runs of one event, when a trigger waits for the end of them all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handling: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -57,6 +57,8 @@ pub struct Word<'a>(#[serde(borrow)] pub Cow<'a, str>);
 pub struct Envelope<'a> {
     pub event: Option<Cow<'a, str>>,
     pub nodes: Option<Vec<Cow<'a, str>>>,
+    /// A text expression that narrows the nodes.
+    pub select: Option<Cow<'a, str>>,
     /// Empty, JSON or else text.
     pub data: &'a str,
     pub attributes: Vec<Update<'a>>,

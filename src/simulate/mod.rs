@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::decide::{Arrival, Core, Settings};
 use crate::matcher::Program;
 use crate::record::{Envelope, Header, Mode, Now, Reply, Report, Source, StepResult};
+use crate::topology::Live;
 
 pub struct Simulation {
     core: Core,
@@ -22,6 +23,10 @@ impl Simulation {
         let mut core = Core::new(program, Settings::default(), header);
         core.adopt_all();
         Self { core, start, latest: None }
+    }
+
+    pub fn into_attributes(self) -> Live {
+        self.core.into_attributes()
     }
 
     /// Decides an envelope, and all that its runs lead to.

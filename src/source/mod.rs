@@ -27,8 +27,12 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 
 /// The text of a file of at most `limit` bytes.
 pub fn read_text(path: &Path, limit: usize) -> io::Result<String> {
+    text_from(File::open(path)?, limit)
+}
+
+pub fn text_from(reader: impl Read, limit: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
-    decoded(File::open(path)?).take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    decoded(reader).take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
         return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
     }

@@ -20,7 +20,7 @@ pub struct Problem {
 }
 
 /// In file order. A fault in a type is reported once, however many nodes inherit it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Problems {
     found: BTreeSet<Problem>,
     suggestions: usize,

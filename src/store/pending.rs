@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
-use crate::record::{AttributeRecord, Bundle, Changes, Header, NodeRecord, Position, Row};
+use crate::record::{AttributeRecord, Bundle, Changes, Handling, Header, NodeRecord, Position, Row};
 use crate::value::{Table, Text};
 
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub struct Pending {
     attributes: HashMap<Text, Table<AttributeRecord>>,
     pub history: BTreeMap<u64, Row>,
     event_data: Vec<(u64, Text)>,
+    handlings: BTreeMap<u64, Handling>,
 }
 
 pub fn position_key(stream: &str) -> String {
@@ -51,6 +52,7 @@ impl Pending {
         }
         self.history.extend(changes.history.into_iter().map(|row| (row.entry.seq(), row)));
         self.event_data.extend(changes.event_data);
+        self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));
     }
 
     /// The state, with the open part of history.
@@ -62,6 +64,7 @@ impl Pending {
             attributes: self.attributes.into_values().flat_map(Table::into_values).collect(),
             history: self.history.into_values().filter(|row| row.is_open).collect(),
             event_data: self.event_data,
+            handlings: self.handlings.into_values().filter(|it| !it.is_over()).collect(),
             ..Changes::default()
         }
     }
@@ -97,6 +100,14 @@ impl Pending {
                 row.data.map(|key| key as i64),
                 json(&row.entry)?
             ])?;
+        }
+        for (key, handling) in &self.handlings {
+            if handling.is_over() {
+                database.prepare_cached("DELETE FROM handlings WHERE key = ?")?.execute([*key as i64])?;
+            } else {
+                let mut insert = database.prepare_cached("INSERT OR REPLACE INTO handlings VALUES (?, ?)")?;
+                insert.execute(params![*key as i64, json(handling)?])?;
+            }
         }
         let mut event_data = database.prepare_cached("INSERT OR REPLACE INTO event_data VALUES (?, ?)")?;
         for (key, data) in &self.event_data {

@@ -85,6 +85,7 @@ pub fn state(database: &Connection) -> Result<Changes> {
         event_data: all(database, "SELECT key, data FROM event_data", |row| {
             Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
         })?,
+        handlings: all(database, "SELECT record FROM handlings", record)?,
         ..Changes::default()
     });
     merged.merge_journal(database)?;

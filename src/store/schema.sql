@@ -27,4 +27,5 @@ CREATE TABLE history (
 );
 CREATE INDEX open_history ON history (seq) WHERE is_open;
 CREATE INDEX waiting_data ON history (data) WHERE data IS NOT NULL;
+CREATE TABLE handlings (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE event_data (key INTEGER PRIMARY KEY, data TEXT NOT NULL);

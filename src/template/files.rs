@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use url::Url;
+
+use super::remote::{Sources, fetch, profile_in};
 use crate::record::Bundle;
 use crate::source::read_text;
 use crate::value::Text;
@@ -15,11 +18,13 @@ pub enum Origin {
     Disk {
         template: PathBuf,
         inputs: Option<PathBuf>,
+        sources: Sources,
     },
     /// The template's files are read again, and the stored inputs are kept.
     DiskWithInputs {
         template: PathBuf,
         inputs: Option<(String, Text)>,
+        sources: Sources,
     },
     Stored(Bundle),
 }
@@ -30,7 +35,8 @@ pub struct Files {
     pub(super) root: u32,
     pub(super) inputs: Option<u32>,
     bundle: Bundle,
-    reads_disk: bool,
+    /// `None` for a stored template, which needs neither disk nor network.
+    sources: Option<Sources>,
     size: usize,
 }
 
@@ -39,13 +45,16 @@ impl Files {
 
     /// Reads the main file and the inputs. Imports follow as they are met.
     pub fn open(origin: Origin) -> io::Result<Self> {
-        let reads_disk = !matches!(origin, Origin::Stored(_));
+        let sources = match &origin {
+            Origin::Disk { sources, .. } | Origin::DiskWithInputs { sources, .. } => Some(sources.clone()),
+            Origin::Stored(_) => None,
+        };
         let bundle = match origin {
             Origin::Stored(bundle) => bundle,
-            Origin::DiskWithInputs { template, inputs } => {
+            Origin::DiskWithInputs { template, inputs, .. } => {
                 Bundle { root: key_of(&template)?, inputs, ..Bundle::default() }
             }
-            Origin::Disk { template, inputs } => {
+            Origin::Disk { template, inputs, .. } => {
                 let read = |path: PathBuf| {
                     let text = read_text(&path, MAX_TEMPLATE_SIZE).map_err(|it| naming(&path, &it))?;
                     io::Result::Ok((key_of(&path)?, text.into()))
@@ -58,7 +67,7 @@ impl Files {
             }
         };
         let list = vec![("<built-in types>".into(), BUILT_IN.into())];
-        let mut files = Self { list, root: 0, inputs: None, bundle, reads_disk, size: 0 };
+        let mut files = Self { list, root: 0, inputs: None, bundle, sources, size: 0 };
         if let Some((path, text)) = files.bundle.inputs.clone() {
             files.inputs = Some(files.add(path.into(), text));
         }
@@ -91,21 +100,79 @@ impl Files {
         [file, self.root].map(|from| tidy(&self.folder(from).join(name)))
     }
 
-    pub(super) fn import(&mut self, from: u32, name: &str) -> io::Result<u32> {
-        let [beside, from_root] = self.places(from, name);
+    /// The URL that a name in `file` means, if the name or the file has one.
+    pub(super) fn url(&self, file: u32, name: &str) -> Option<Url> {
+        let base = self.list[file as usize].0.to_str().and_then(|it| Url::parse(it).ok());
+        let url = Url::options().base_url(base.as_ref()).parse(name).ok()?;
+        (base.is_some() || (name.contains("://") && url.scheme() != "file")).then_some(url)
+    }
+
+    /// `None` for a URL that is neither mapped nor allowed to be fetched.
+    pub(super) fn import(&mut self, from: u32, name: &str) -> io::Result<Option<u32>> {
+        if let Some(url) = self.url(from, name) {
+            return self.import_url(&url);
+        }
+        let path = name.strip_prefix("file://").or_else(|| name.strip_prefix("file:"));
+        let path =
+            path.map_or(name.into(), |it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
+        let [beside, from_root] = self.places(from, &path);
         match self.load(&beside) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.load(&from_root),
-            loaded => loaded,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.load(&from_root).map(Some),
+            loaded => loaded.map(Some),
         }
     }
 
+    fn import_url(&mut self, url: &Url) -> io::Result<Option<u32>> {
+        let mut public = url.clone();
+        let _ = (public.set_username(""), public.set_password(None));
+        let key = public.as_str();
+        if let Some(mapped) = self.locate(key, |sources| sources.mapped(key))? {
+            return Ok(Some(mapped));
+        } else if !matches!(url.scheme(), "http" | "https") {
+            return Err(io::Error::other("only http and https are fetched; map it with --import-map"));
+        } else if self.sources.as_ref().is_some_and(|it| !it.allows_fetching) {
+            return Ok(None);
+        }
+        self.take(Path::new(key), key.to_owned(), || fetch(url, MAX_TEMPLATE_SIZE)).map(Some)
+    }
+
+    /// `None` when no mapped place, and no file beside the importing or the main one, declares it.
+    pub(super) fn import_profile(&mut self, from: u32, name: &str) -> io::Result<Option<u32>> {
+        let folders = [from, self.root].map(|file| self.folder(file).to_owned());
+        self.locate(&format!("profile {name}"), |sources| match sources.mapped(name) {
+            Some(folder) if folder.is_dir() => profile_in(&folder, name),
+            mapped => mapped.or_else(|| folders.iter().find_map(|folder| profile_in(folder, name))),
+        })
+    }
+
+    /// Loads the file that stands for an address, and remembers which it was.
+    fn locate(
+        &mut self,
+        address: &str,
+        find: impl FnOnce(&Sources) -> Option<PathBuf>,
+    ) -> io::Result<Option<u32>> {
+        if let Some(path) = self.sources.as_ref().and_then(find) {
+            self.bundle.located.insert(address.to_owned(), key_of(&path)?);
+        }
+        let path = self.bundle.located.get(address).map(PathBuf::from);
+        path.map(|path| self.load(&path).map_err(|error| naming(&path, &error))).transpose()
+    }
+
     fn load(&mut self, path: &Path) -> io::Result<u32> {
+        self.take(path, key_of(path)?, || read_text(path, MAX_TEMPLATE_SIZE))
+    }
+
+    fn take(
+        &mut self,
+        path: &Path,
+        key: String,
+        read: impl FnOnce() -> io::Result<String>,
+    ) -> io::Result<u32> {
         if let Some(known) = self.list.iter().position(|(own, _)| own == path) {
             return Ok(known as u32);
         }
-        let key = key_of(path)?;
-        if self.reads_disk {
-            self.bundle.files.insert(key.clone(), read_text(path, MAX_TEMPLATE_SIZE)?.into());
+        if self.sources.is_some() {
+            self.bundle.files.insert(key.clone(), read()?.into());
         }
         let text = self.bundle.files.get(&key).ok_or(io::ErrorKind::NotFound)?.clone();
         if self.size + text.len() > MAX_TEMPLATE_SIZE {

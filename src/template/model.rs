@@ -1,14 +1,17 @@
 //! A service as its template describes it, with names resolved and inheritance applied.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::TypeNames;
 use crate::expr::Formula;
 use crate::record::Executor;
 use crate::source::Span;
-use crate::value::{Table, Text, TypeId, Types, Value};
+use crate::value::{EntityKind, Table, Text, TypeId, Types, Value};
 
 /// An index into [`Service::classes`].
 pub type ClassId = usize;
@@ -17,21 +20,28 @@ pub type EntityId = usize;
 /// Nodes are the first entities, so this is also an [`EntityId`].
 pub type NodeId = usize;
 
+pub const MAX_NODES: usize = 1_000_000;
+pub const MAX_RELATIONSHIPS: usize = 4_000_000;
+
 #[derive(Default)]
 pub struct Service {
     pub types: Types,
     pub classes: Vec<Class>,
-    /// Every spelling of a node type's name that the main file can use.
-    pub node_classes: Table<ClassId>,
+    pub type_names: TypeNames,
+    /// The validation clauses that read more than the value, by the type that has them.
+    pub validations: HashMap<TypeId, Arc<Formula>>,
     pub inputs: Table<Input>,
     pub entities: Vec<Entity>,
     pub nodes: Table<Node>,
+    /// The nodes of each template that has a `count`.
+    pub counted: Table<Range<NodeId>>,
     /// Nodes whose type is unknown, in order. Problems that follow from that are not reported.
     pub faulty_nodes: Vec<NodeId>,
     /// Relationship templates, groups and policies, by name.
     pub other_entities: Table<EntityId>,
     pub groups: Table<Group>,
     pub policies: Vec<Policy>,
+    pub selections: Vec<Selection>,
     pub outputs: Table<Output>,
 }
 
@@ -39,6 +49,8 @@ pub struct Service {
 #[derive(Clone, Default)]
 pub struct Class {
     pub name: Text,
+    /// What is of this type. An artifact is no entity.
+    pub kind: Option<EntityKind>,
     /// The class itself, then its ancestors.
     pub lineage: Vec<ClassId>,
     /// A node type also holds those of its capabilities, as `capability.name`.
@@ -47,20 +59,36 @@ pub struct Class {
     pub capabilities: Table<ClassId>,
     pub requirements: Table<RequirementRule>,
     pub interfaces: Arc<Table<Interface>>,
-    pub artifacts: Table<Text>,
+    pub artifacts: Arc<Table<Text>>,
+    /// The types that a relationship of this type, or to this capability, may involve.
+    pub valid: Partners,
     /// The types that a group's members or a policy's targets may have.
     pub admits: Vec<ClassId>,
     pub triggers: Table<TriggerParts>,
+}
+
+/// An empty list allows any.
+#[derive(Clone, Default)]
+pub struct Partners {
+    pub sources: Vec<ClassId>,
+    pub targets: Vec<ClassId>,
+    pub capabilities: Vec<ClassId>,
+    pub relationships: Vec<ClassId>,
 }
 
 #[derive(Clone)]
 pub struct Field {
     pub ty: TypeId,
     pub required: bool,
+    /// The default is the only value that it may have.
+    pub is_fixed: bool,
+    /// The type of the relationship that it makes to each node that it holds.
+    pub relationship: Option<ClassId>,
     pub default: Option<Arc<Formula>>,
 }
 
 pub struct Input {
+    pub span: Span,
     pub ty: TypeId,
     pub value: Option<Value>,
 }
@@ -82,6 +110,10 @@ pub struct Entity {
 }
 
 pub struct Node {
+    /// The name of its template, and its place among the nodes of that.
+    pub template: Text,
+    pub index: usize,
+    pub artifacts: Arc<Table<Text>>,
     pub requirements: Vec<Requirement>,
     pub interfaces: Arc<Table<Interface>>,
 }
@@ -91,18 +123,36 @@ pub struct RequirementRule {
     pub capability: Option<ClassId>,
     pub node: Option<ClassId>,
     pub relationship: Option<ClassId>,
+    pub filter: Option<Arc<Formula>>,
+    pub at_least: usize,
     pub at_most: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Requirement {
     pub name: Text,
     pub span: Span,
-    /// With no node named, the graph looks for one that fits the rest.
-    pub node: Option<NodeId>,
+    pub candidates: Candidates,
+    /// How many relationships to make, or at most with a selection.
+    pub count: usize,
+    pub is_optional: bool,
     pub node_class: Option<ClassId>,
     pub capability: Option<WantedCapability>,
-    pub filter: Option<Formula>,
+    pub filters: Vec<Arc<Formula>>,
+    /// What each relationship takes from the properties of its capability.
+    pub allocation: Vec<(Text, Value)>,
+    /// The first relationship. Further ones are copies of it.
     pub relationship: EntityId,
+}
+
+/// Where a requirement's targets are looked for.
+#[derive(Clone)]
+pub enum Candidates {
+    /// The nodes of the template that it names.
+    Named(Range<NodeId>),
+    Any,
+    /// Each of these that fits.
+    Selection(Arc<Formula>),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -139,7 +189,13 @@ pub struct Parameter {
 
 pub struct Group {
     pub entity: EntityId,
-    pub nodes: Vec<NodeId>,
+    pub members: Vec<Selector>,
+}
+
+/// The members of a group, or the targets of a policy, as an expression.
+pub struct Selection {
+    pub owner: EntityId,
+    pub formula: Formula,
 }
 
 pub struct Policy {
@@ -151,7 +207,9 @@ pub struct Policy {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Selector {
-    Node(NodeId),
+    Nodes(Range<NodeId>),
+    /// An index into [`Service::selections`].
+    Selection(usize),
     /// An index into [`Service::groups`].
     Group(usize),
     /// The nodes of a node type, or the members of the groups of a group type.
@@ -234,12 +292,25 @@ impl Service {
         &self.entities[entity].name
     }
 
+    /// The node of this name, or all those of the template of this name.
+    pub fn nodes_named(&self, name: &str) -> Option<Range<NodeId>> {
+        self.nodes.get_index_of(name).map(|node| node..node + 1).or_else(|| self.counted.get(name).cloned())
+    }
+
+    pub fn node_names(&self) -> impl Iterator<Item = &Text> {
+        self.counted.keys().chain(self.nodes.keys())
+    }
+
     pub fn is_faulty(&self, node: NodeId) -> bool {
         self.faulty_nodes.binary_search(&node).is_ok()
     }
 
     pub fn derives(&self, class: ClassId, ancestor: ClassId) -> bool {
         self.classes[class].lineage.contains(&ancestor)
+    }
+
+    pub fn derives_from_any(&self, class: ClassId, allowed: &[ClassId]) -> bool {
+        allowed.is_empty() || allowed.iter().any(|ancestor| self.derives(class, *ancestor))
     }
 
     /// Whether the class is, or derives from, the built-in type of this full name.
@@ -257,6 +328,21 @@ impl Service {
         };
         let by_type = || capabilities.iter().find(|(_, id)| self.classes[**id].lineage.iter().any(is_called));
         capabilities.get_key_value(name).or_else(by_type).map(|(name, _)| name)
+    }
+
+    /// The node's interface with this operation of the lifecycle: `Standard` by its name or its type's.
+    pub fn lifecycle_of(&self, node: NodeId, operation: &str) -> Option<(&Interface, &Operation)> {
+        let is_standard =
+            |name: &str| name.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("standard"));
+        let standard = self.nodes[node].interfaces.iter().filter(|(name, interface)| {
+            is_standard(name)
+                || interface.class.is_some_and(|class| {
+                    self.classes[class].lineage.iter().any(|it| is_standard(&self.classes[*it].name))
+                })
+        });
+        let mut offered =
+            standard.filter_map(|(_, interface)| Some((interface, &**interface.operations.get(operation)?)));
+        offered.find(|(_, operation)| operation.implementation.is_some())
     }
 
     /// The node's interface that has this call's operation, by its name or else by its type.

@@ -31,9 +31,9 @@ impl Graph {
             binder.finish();
         }
         for output in service.outputs.values() {
-            binder.bind(&output.value, &Context::default()).fitted(
+            binder.bind_as(&output.value, output.ty, &Context::default()).fitted(
                 output.ty,
-                &service.types,
+                self.fitter(),
                 binder.problems,
             );
         }
@@ -66,8 +66,11 @@ impl Graph {
 
 impl Binder<'_> {
     pub fn check_inputs(&mut self, inputs: &Table<Parameter>, context: &Context) {
-        for value in inputs.values().filter_map(|input| input.value.as_ref()) {
-            self.bind(value, context);
+        for (value, ty) in inputs.values().filter_map(|input| Some((input.value.as_ref()?, input.ty))) {
+            let bound = self.bind_as(value, ty, context);
+            if let Some(constant) = bound.as_value().filter(|_| self.graph.service.types.holds_entities(ty)) {
+                self.graph.fitted(Ok(constant.clone()), ty, bound.span, self.problems);
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Graph, NameId, Names};
+use super::loops::Memory;
+use super::{Graph, NameId, Names, View};
 use crate::record::{AttributeRecord, Cause, Source};
 use crate::template::NodeId;
 use crate::value::{Text, TypeId, Value, brief};
@@ -11,12 +12,13 @@ use crate::value::{Text, TypeId, Value, brief};
 const MAX_UNDECLARED: usize = 128;
 const MAX_NAME_LENGTH: usize = 256;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Live {
     /// The template's names, then those of undeclared attributes.
     pub names: Names,
     slots: Vec<Vec<Slot>>,
     changed: Vec<(NodeId, NameId)>,
+    pub(super) memory: Memory,
 }
 
 #[derive(Clone)]
@@ -50,7 +52,12 @@ pub struct Refusal {
 
 impl Live {
     pub fn new(graph: &Graph, names: Names) -> Self {
-        Self { names, slots: vec![Vec::new(); graph.nodes().len()], changed: Vec::new() }
+        Self { names, slots: vec![Vec::new(); graph.nodes().len()], ..Self::default() }
+    }
+
+    /// Drops what was worked out from the data of the event before.
+    pub fn begin_event(&mut self) {
+        self.memory.forget_event();
     }
 
     pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
@@ -101,14 +108,17 @@ impl Live {
         }
         let ty = declared.map_or(TypeId::ANY, |(_, field)| field.ty);
         let value = match given {
-            Given::Json(json) => service.types.fit_json(json, ty),
-            Given::Value(value) => service.types.fit_or_say(value, ty),
+            Given::Json(json) => graph.fitter().fit_json(json, ty),
+            Given::Value(value) => graph.fitter().fit_or_say(value, ty),
         };
         let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
         // The stored form wraps each value, and must stay within what JSON readers take.
         if !value.is_within_limits() {
             return Err(refuse(Cause::InvalidValue, "the value is over the limit of size or nesting"));
         }
+        View::new(graph, self)
+            .validate(node, name, &value)
+            .map_err(|why| refuse(Cause::InvalidValue, &why))?;
         writes.push(Write {
             node,
             name: declared.map_or_else(|| name.into(), |(name, _)| name.clone()),
@@ -123,6 +133,7 @@ impl Live {
             .names
             .get_index_of(&write.name)
             .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
+        self.memory.forget_all();
         let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
         // The engine's own writes happen now, whatever the system's clock has done.
         let may_be_late = !matches!(source, Source::Operator | Source::Operation);
@@ -144,7 +155,7 @@ impl Live {
     /// Takes a stored value back. It fails when the attribute's type has changed since.
     pub fn restore(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
         let field = graph.service.class_of(node).attributes.get(&record.name);
-        let value = graph.service.types.fit_or_say(&record.value, field.map_or(TypeId::ANY, |it| it.ty))?;
+        let value = graph.fitter().fit_or_say(&record.value, field.map_or(TypeId::ANY, |it| it.ty))?;
         let name = self.names.insert_full(record.name).0;
         self.slots[node].push(Slot {
             name,
@@ -157,6 +168,7 @@ impl Live {
     }
 
     pub fn forget(&mut self, node: NodeId) {
+        self.memory.forget_all();
         self.slots[node].clear();
     }
 

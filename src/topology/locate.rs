@@ -2,19 +2,8 @@
 
 use super::Graph;
 use crate::source::Problems;
-use crate::template::{EntityId, NodeId};
+use crate::template::EntityId;
 use crate::value::{Text, TypeId};
-
-/// Where an expression stands.
-#[derive(Clone, Default)]
-pub struct Context {
-    /// What `SELF` means.
-    pub this: Option<EntityId>,
-    /// The node, and perhaps its capability, that a name in a clause is read from.
-    pub watched: Option<(NodeId, Option<Text>)>,
-    /// Where a property that the node lacks is looked up.
-    pub policy: Option<EntityId>,
-}
 
 pub struct Field<'a> {
     pub entity: EntityId,

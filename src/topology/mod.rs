@@ -1,52 +1,87 @@
 //! The instance graph: links between nodes, their values, and the live attributes.
 
+mod access;
 mod bind;
 mod checks;
+mod entities;
 mod links;
 mod live;
 mod locate;
+mod loops;
 mod order;
 mod presets;
+mod query;
+mod questions;
+mod selections;
+mod settle;
+mod validations;
 mod view;
 
-use foldhash::HashMap;
+use std::sync::OnceLock;
 
-pub use bind::{Binder, Bound, Owner, Place};
+use foldhash::{HashMap, HashSet};
+
+pub use access::{Access, Bound};
+pub use bind::{Binder, Context};
 pub use live::{Given, Live, Refusal, Write};
-pub use locate::Context;
+pub use query::{Fault, TextExpression};
 pub use view::View;
 
 use crate::source::{Problems, Span};
-use crate::template::{EntityId, NodeId, Selector, Service};
-use crate::value::Text;
+use crate::template::{ClassId, EntityId, NodeId, Service};
+use crate::value::{Text, Value};
 
 /// The names of attributes and properties. An index into it is a [`NameId`].
 pub type Names = indexmap::IndexSet<Text, foldhash::fast::RandomState>;
 pub type NameId = usize;
 
 /// Everything about an instance that events do not change.
+#[derive(Default)]
 pub struct Graph {
     pub service: Service,
     links: Vec<Vec<Link>>,
-    /// The source and target of each relationship.
-    ends: HashMap<EntityId, (NodeId, NodeId)>,
+    /// For each relationship, its source and its place among the source's links.
+    positions: HashMap<EntityId, (NodeId, usize)>,
+    incoming: HashMap<NodeId, Vec<EntityId>>,
+    /// How much relationships take from a node's property.
+    allocated: HashMap<(NodeId, Text), Value>,
+    /// One node of each type, and one relationship of each form. Expressions are checked on these.
+    node_samples: Vec<NodeId>,
+    link_samples: Vec<EntityId>,
+    every_node: OnceLock<Value>,
     presets: Vec<Vec<presets::Preset>>,
+    /// The properties that follow attributes on some entity.
+    live_properties: HashSet<NameId>,
+    /// For each group, the members that it names, in order, and its selections.
+    groups: Vec<(Vec<NodeId>, Vec<usize>)>,
+    selections: Vec<selections::Selected>,
+    /// The validation clauses of a type's fields that read more than the value.
+    validations: HashMap<ClassId, Vec<(Text, Bound)>>,
 }
 
-/// A requirement that is met.
+/// One relationship.
 pub struct Link {
     pub requirement: Text,
+    pub source: NodeId,
     pub target: NodeId,
+    pub relationship: EntityId,
     capability: Option<Text>,
-    relationship: EntityId,
+    /// Such as `app.database`, and `app.database[1]` for the second.
+    name: Text,
+    index: usize,
+    /// Where its requirement stands among the source's.
+    order: usize,
     span: Span,
 }
 
 impl Graph {
     pub fn build(service: Service, names: &mut Names, problems: &mut Problems) -> Self {
-        let mut graph = Self { service, links: Vec::new(), ends: HashMap::default(), presets: Vec::new() };
-        graph.link(problems);
+        let mut graph = Self { service, ..Self::default() };
+        graph.node_samples = graph.one_of_each_type(graph.nodes());
+        graph.gather_groups();
+        graph.link(names, problems);
         graph.preset(names, problems);
+        graph.validate(names, problems);
         graph.check(names, problems);
         graph
     }
@@ -63,26 +98,17 @@ impl Graph {
         self.links.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// The nodes that any of the selectors picks, in template order.
-    pub fn select(&self, selectors: &[Selector]) -> Vec<NodeId> {
-        let service = &self.service;
-        let mut nodes = Vec::new();
-        for selector in selectors {
-            match *selector {
-                Selector::Node(node) => nodes.push(node),
-                Selector::Group(group) => nodes.extend(&service.groups[group].nodes),
-                Selector::Class(class) => {
-                    let is_member = |entity: EntityId| service.derives(service.entities[entity].class, class);
-                    nodes.extend(self.nodes().filter(|node| is_member(*node)));
-                    nodes.extend(
-                        service.groups.values().filter(|it| is_member(it.entity)).flat_map(|it| &it.nodes),
-                    );
-                }
-            }
-        }
-        nodes.sort_unstable();
-        nodes.dedup();
-        nodes
+    fn link_of(&self, relationship: EntityId) -> Option<&Link> {
+        self.positions.get(&relationship).map(|(source, at)| &self.links[*source][*at])
+    }
+
+    fn incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
+        self.incoming.get(&node).into_iter().flatten().filter_map(|it| self.link_of(*it))
+    }
+
+    pub fn one_of_each_type(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
+        let mut classes = HashSet::default();
+        nodes.filter(|node| classes.insert(self.service.entities[*node].class)).collect()
     }
 
     /// The node that hosts this one, then its host, and so on.

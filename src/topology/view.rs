@@ -1,11 +1,12 @@
 //! Reading values: what was written, or else what the template presets.
 
+use super::access::{Owner, Place};
 use super::presets::Setting;
-use super::{Binder, Context, Graph, Live, NameId, Owner, Place};
+use super::{Access, Binder, Bound, Context, Graph, Live, NameId};
 use crate::expr::{Formula, Gap, Scope};
-use crate::source::Problems;
+use crate::source::{Problems, Span};
 use crate::template::{EntityId, NodeId};
-use crate::value::{EventData, Table, Text, TypeId, Value};
+use crate::value::{EntityRef, EventData, Table, Text, TypeId, Value};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -14,11 +15,18 @@ pub struct View<'a> {
     pub this: EntityId,
     pub watched: NodeId,
     pub data: Option<&'a EventData<'a>>,
+    pub candidate: Option<&'a EntityRef>,
+    pub subject: Option<&'a Value>,
 }
 
 impl<'a> View<'a> {
     pub fn new(graph: &'a Graph, live: &'a Live) -> Self {
-        Self { graph, live, this: 0, watched: 0, data: None }
+        Self { graph, live, this: 0, watched: 0, data: None, candidate: None, subject: None }
+    }
+
+    /// Where an expression of this entity's own is evaluated.
+    pub(super) fn on(self, entity: EntityId) -> Self {
+        Self { this: entity, watched: entity, data: None, ..self }
     }
 
     /// The attribute, or else the property of that name. Null when neither is set.
@@ -42,28 +50,66 @@ impl<'a> View<'a> {
         match self.graph.setting(entity, name, is_attribute)? {
             Setting::Constant(value) => Some(value.clone()),
             Setting::Live(live) => {
-                let value = live.0.evaluate(&View { this: entity, data: None, ..*self }).ok()?;
-                self.graph.service.types.convert(&value, live.1)
+                self.graph.fitter().convert(&live.0.evaluate(&self.on(entity)).ok()?, live.1)
+            }
+        }
+    }
+
+    fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Option<Value> {
+        let own = if place.is_attribute {
+            Some(self.attribute(entity, name))
+        } else {
+            self.preset(entity, name, false)
+        };
+        let value = own.filter(|it| !it.is_null()).or_else(|| self.preset(place.fallback?, name, false))?;
+        if place.path.is_empty() && !value.is_null() { Some(value) } else { value.at(&place.path).cloned() }
+    }
+
+    fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, Gap> {
+        let choices = match &place.owner {
+            Owner::This => return self.field(self.this, place.name, place).ok_or(Gap::Unset),
+            Owner::Watched => return self.field(self.watched, place.name, place).ok_or(Gap::Unset),
+            Owner::Entity(entity) => return self.field(*entity, place.name, place).ok_or(Gap::Unset),
+            Owner::Given(choices) => choices,
+        };
+        let read = |entity: &EntityRef| {
+            let name = match self.graph.part_name(entity) {
+                None => place.name,
+                part => choices.iter().find(|it| it.capability.as_deref() == part)?.name,
+            };
+            self.field(entity.index(), name, place)
+        };
+        match arguments[0].evaluate(self)? {
+            Value::Entity(entity) => read(&entity).ok_or(Gap::Unset),
+            many => {
+                self.spend(many.as_slice().len(), arguments[0].span)?;
+                Ok(Value::List(many.entities().map(|it| read(it).unwrap_or(Value::Null)).collect()))
             }
         }
     }
 }
 
-impl Scope<Place> for View<'_> {
-    fn read(&self, place: &Place) -> Option<Value> {
-        let entity = match place.owner {
-            Owner::This => self.this,
-            Owner::Watched => self.watched,
-            Owner::Entity(entity) => entity,
-        };
-        let own = if place.is_attribute {
-            Some(self.attribute(entity, place.name))
-        } else {
-            self.preset(entity, place.name, false)
-        };
-        let value =
-            own.filter(|it| !it.is_null()).or_else(|| self.preset(place.fallback?, place.name, false))?;
-        if place.path.is_empty() && !value.is_null() { Some(value) } else { value.at(&place.path).cloned() }
+impl Scope<Access> for View<'_> {
+    fn read(&self, access: &Access, arguments: &[Bound], span: Span) -> Result<Value, Gap> {
+        match access {
+            Access::Field(place) => self.read_place(place, arguments),
+            Access::This => Ok(Value::Entity(self.graph.reference(self.this))),
+            Access::Watched => Ok(Value::Entity(self.graph.reference(self.watched))),
+            Access::Candidate => self.candidate.cloned().map(Value::Entity).ok_or(Gap::Unset),
+            Access::Subject => self.subject.cloned().ok_or(Gap::Unset),
+            Access::Ask(question) => {
+                let values = arguments.iter().map(|it| it.evaluate(self)).collect::<Result<Vec<_>, _>>()?;
+                let answer =
+                    self.graph.answer(question, &values).map_err(|cause| Gap::Invalid(span, cause.into()))?;
+                self.spend(values.iter().chain([&answer]).map(|it| it.as_slice().len()).sum(), span)?;
+                if answer.is_null() { Err(Gap::Unset) } else { Ok(answer) }
+            }
+            Access::Filter => self.filter(&arguments[0], &arguments[1]),
+            Access::Each => self.each(&arguments[0], &arguments[1]),
+            Access::Members => self.members(&arguments[0]),
+            Access::Among => self.is_among(&arguments[0], &arguments[1]).map(Value::Bool),
+            Access::Shared(mark) => self.shared(mark, &arguments[0]),
+        }
     }
 
     fn event(&self, path: &[Text]) -> Option<Value> {
@@ -83,13 +129,12 @@ impl Live {
     ) -> Result<Value, String> {
         let mut problems = Problems::default();
         let bound = Binder::new(graph, &mut self.names, &mut problems).bind(formula, context);
-        let view =
-            View { this: context.this.unwrap_or_default(), data: Some(data), ..View::new(graph, self) };
+        let view = View { data: Some(data), ..View::new(graph, self).on(context.this.unwrap_or_default()) };
         match bound.evaluate(&view) {
             Ok(value) if ty == TypeId::ANY => Ok(value),
-            Ok(value) => graph.service.types.fit_or_say(&value, ty),
+            Ok(value) => graph.fitter().fit_or_say(&value, ty),
             Err(Gap::Unset) => Ok(Value::Null),
-            Err(Gap::Invalid(_, message)) => Err(message),
+            Err(Gap::Invalid(_, message)) => Err(message.to_string()),
         }
     }
 }

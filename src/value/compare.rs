@@ -4,6 +4,8 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Dimension, Scalar, Text, Value, Version, number, parse_timestamp};
 
 /// Equal values have the same key, so an index by it never misses a match.
@@ -12,6 +14,37 @@ pub enum EqualityKey {
     Bool(bool),
     Number(u64),
     Text(Text),
+}
+
+/// Values by TOSCA's equality.
+#[derive(Default)]
+pub struct ValueSet<'a>(HashMap<Option<EqualityKey>, Vec<&'a Value>>);
+
+impl<'a> ValueSet<'a> {
+    pub fn contains(&self, value: &Value) -> bool {
+        // Text may also equal a value of a kind that has no key, such as a size.
+        let has = |key| self.0.get(&key).is_some_and(|alike| alike.iter().any(|it| it.equals(value)));
+        match value.equality_key() {
+            None => self.0.values().flatten().any(|it| it.equals(value)),
+            key => has(key) || has(None),
+        }
+    }
+
+    fn insert(&mut self, value: &'a Value) -> bool {
+        let is_new = !self.contains(value);
+        if is_new {
+            self.0.entry(value.equality_key()).or_default().push(value);
+        }
+        is_new
+    }
+}
+
+impl<'a> FromIterator<&'a Value> for ValueSet<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
+        let mut set = Self::default();
+        values.into_iter().for_each(|value| set.0.entry(value.equality_key()).or_default().push(value));
+        set
+    }
 }
 
 impl Value {
@@ -30,7 +63,10 @@ impl Value {
             (Self::Bool(a), Self::Bool(b)) => (a == b).then_some(Ordering::Equal),
             (Self::Version(a), Self::Version(b)) => a.partial_cmp(b),
             (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
-            (Self::Scalar(a), Self::Scalar(b)) if a.dimension == b.dimension => a.compare_base(b.base),
+            (Self::Scalar(a), Self::Scalar(b)) => match b.base_in(&a.dimension) {
+                Some(base) => a.compare_base(base),
+                None => b.compare_base(a.base_in(&b.dimension)?).map(Ordering::reverse),
+            },
             (Self::Scalar(a), _) => a.compare_base(other.as_number()?),
             (_, Self::Scalar(b)) => b.compare_base(self.as_number()?).map(Ordering::reverse),
             _ => None,
@@ -45,7 +81,12 @@ impl Value {
             (Self::Map(a), Self::Map(b)) => {
                 a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| a.equals(b)))
             }
-            (Self::Range(..), Self::Range(..)) | (Self::Null, Self::Null) => self == other,
+            (Self::Range(..), Self::Range(..))
+            | (Self::Null, Self::Null)
+            | (Self::Entity(_), Self::Entity(_)) => self == other,
+            (Self::Entity(entity), name) | (name, Self::Entity(entity)) => {
+                name.as_text() == Some(&entity.name)
+            }
             _ => self.order(other) == Some(Ordering::Equal),
         }
     }
@@ -60,15 +101,23 @@ impl Value {
                         .map_or_else(|| EqualityKey::Text(text.clone()), EqualityKey::Bool),
                 ),
             },
+            Self::Plain(_) => self.settled().equality_key(),
+            Self::Entity(entity) => Self::Text(entity.name.clone()).equality_key(),
             // Adding zero turns -0.0 into 0.0.
             _ => Some(EqualityKey::Number((self.as_number()? + 0.0).to_bits())),
         }
     }
 
+    /// The entries that equal no earlier one, and for which `keeps` holds.
+    pub fn distinct<'a>(entries: impl Iterator<Item = &'a Value>, keeps: impl Fn(&Value) -> bool) -> Value {
+        let mut seen = ValueSet::default();
+        Self::List(entries.filter(|entry| keeps(entry) && seen.insert(entry)).cloned().collect())
+    }
+
     /// The type that a constant's spelling shows, for ordering a value that has none declared.
-    pub(super) fn by_spelling(&self) -> Value {
+    pub fn by_spelling(&self) -> Value {
         let Some(text) = self.as_text() else { return self.clone() };
-        let scalar = || Dimension::ALL.iter().find_map(|dimension| Scalar::parse(text, *dimension));
+        let scalar = || Dimension::BUILT_IN.iter().find_map(|dimension| Scalar::parse(text, dimension));
         number::parse(text.trim_end_matches('%').trim())
             .or_else(|| scalar().map(|scalar| Self::Scalar(Arc::new(scalar))))
             .or_else(|| parse_timestamp(text).map(Self::Timestamp))
@@ -76,7 +125,7 @@ impl Value {
             .unwrap_or_else(|| Self::text(text))
     }
 
-    fn as_number(&self) -> Option<f64> {
+    pub(super) fn as_number(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
             Self::Float(number) => Some(*number),
@@ -90,7 +139,7 @@ impl Value {
         match self {
             Self::Bool(_) => number::parse_boolean(text).map(Self::Bool),
             Self::Int(_) | Self::Float(_) => number::parse(text),
-            Self::Scalar(like) => Scalar::parse(text, like.dimension)
+            Self::Scalar(like) => Scalar::parse(text, &like.dimension)
                 .map(|scalar| Self::Scalar(Arc::new(scalar)))
                 .or_else(|| number::parse(text)),
             Self::Version(_) => Version::parse(text).map(|version| Self::Version(Arc::new(version))),

@@ -4,9 +4,12 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::{Shape, TypeId, Types, UNBOUNDED, Value, number};
+
+/// Matching takes time in proportion to the text times this.
+const MAX_PATTERN_SIZE: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -22,6 +25,16 @@ pub enum Operator {
     MaxLength,
     Pattern,
     Schema,
+    Matches,
+    HasPrefix,
+    HasSuffix,
+    Contains,
+    HasEntry,
+    HasAllEntries,
+    HasAnyEntry,
+    HasKey,
+    HasAllKeys,
+    HasAnyKey,
 }
 
 /// An operator with its operand, typed and compiled.
@@ -39,7 +52,7 @@ enum Compiled {
 
 impl Operator {
     /// Each operator, with its TOSCA name and the way that a reason shows it.
-    const SPELLINGS: [(Self, &str, &str); 12] = [
+    const SPELLINGS: [(Self, &str, &str); 22] = [
         (Self::Equal, "equal", "="),
         (Self::GreaterThan, "greater_than", ">"),
         (Self::GreaterOrEqual, "greater_or_equal", ">="),
@@ -52,9 +65,20 @@ impl Operator {
         (Self::MaxLength, "max_length", "length <="),
         (Self::Pattern, "pattern", "pattern"),
         (Self::Schema, "schema", "schema"),
+        (Self::Matches, "matches", "matching"),
+        (Self::HasPrefix, "has_prefix", "prefix"),
+        (Self::HasSuffix, "has_suffix", "suffix"),
+        (Self::Contains, "contains", "containing"),
+        (Self::HasEntry, "has_entry", "entry"),
+        (Self::HasAllEntries, "has_all_entries", "entries"),
+        (Self::HasAnyEntry, "has_any_entry", "an entry of"),
+        (Self::HasKey, "has_key", "key"),
+        (Self::HasAllKeys, "has_all_keys", "keys"),
+        (Self::HasAnyKey, "has_any_key", "a key of"),
     ];
 
     pub fn named(name: &str) -> Option<Self> {
+        let name = if name == "equals" { "equal" } else { name };
         Self::SPELLINGS.iter().find(|spelling| spelling.1 == name).map(|spelling| spelling.0)
     }
 
@@ -69,13 +93,34 @@ impl Operator {
     pub fn symbol(self) -> &'static str {
         Self::SPELLINGS[self as usize].2
     }
+
+    pub fn applies_to(self, shape: Shape) -> bool {
+        use Operator::*;
+        use Shape::{Any, List, Map, Range, Record, String, Version};
+        match self {
+            Equal | ValidValues | Schema => true,
+            GreaterThan | GreaterOrEqual | LessThan | LessOrEqual => shape.is_ordered(),
+            InRange => shape.is_ordered() || shape == Range,
+            Length | MinLength | MaxLength => matches!(shape, Any | String | List(_) | Map(..)),
+            Pattern | Matches => matches!(shape, Any | String | Version | Shape::Entity(..)),
+            HasPrefix | HasSuffix | Contains => matches!(shape, Any | String | List(_) | Shape::Entity(..)),
+            HasEntry | HasAllEntries | HasAnyEntry => matches!(shape, Any | List(_) | Map(..)),
+            HasKey | HasAllKeys | HasAnyKey => matches!(shape, Any | Map(..) | Record(_)),
+        }
+    }
+
+    /// Whether its two sides are values of one type.
+    pub fn compares(self) -> bool {
+        use Operator::*;
+        matches!(self, Equal | GreaterThan | GreaterOrEqual | LessThan | LessOrEqual)
+    }
 }
 
 impl Constraint {
     /// A constraint whose operand is taken as it is.
     pub fn new(operator: Operator, operand: Value) -> Result<Self, String> {
         let compiled = match operator {
-            Operator::Pattern => Some(Arc::new(compile_pattern(&operand)?)),
+            Operator::Pattern | Operator::Matches => Some(Arc::new(compile_pattern(&operand, operator)?)),
             Operator::Schema => Some(Arc::new(compile_schema(&operand)?)),
             _ => None,
         };
@@ -91,16 +136,8 @@ impl Constraint {
     ) -> Result<Self, String> {
         use Operator::*;
         let shape = types.shape(subject);
-        let applies = match operator {
-            Equal | ValidValues | Schema => true,
-            GreaterThan | GreaterOrEqual | LessThan | LessOrEqual => shape.is_ordered(),
-            InRange => shape.is_ordered() || shape == Shape::Range,
-            Length | MinLength | MaxLength => {
-                matches!(shape, Shape::Any | Shape::String | Shape::List(_) | Shape::Map(..))
-            }
-            Pattern => matches!(shape, Shape::Any | Shape::String | Shape::Version),
-        };
-        if !applies {
+        let entry = if let Shape::List(entry) | Shape::Map(_, entry) = shape { entry } else { TypeId::ANY };
+        if !operator.applies_to(shape) {
             return Err(format!("`{}` does not apply to it", operator.name()));
         }
         let each = |items: &[Value], ty: TypeId| -> Result<Value, String> {
@@ -120,11 +157,26 @@ impl Constraint {
             }
             (ValidValues, Value::List(items), _) => each(items, subject)?,
             (ValidValues, ..) => return Err("`valid_values` needs a list of values".into()),
-            (Length | MinLength | MaxLength, ..) => match types.convert(operand, TypeId::INTEGER) {
+            (Length | MinLength | MaxLength, ..) => match types.fitter().convert(operand, TypeId::INTEGER) {
                 Some(Value::Int(length)) if length >= 0 => Value::Int(length),
                 _ => return Err(format!("its length cannot be {}", operand.described())),
             },
-            (Pattern | Schema, ..) => operand.clone(),
+            (HasAllEntries | HasAnyEntry | HasPrefix | HasSuffix | Contains, Value::List(items), _)
+                if shape != Shape::String =>
+            {
+                each(items, entry)?
+            }
+            (HasAllKeys | HasAnyKey, Value::List(items), _) => each(items, TypeId::STRING)?,
+            (HasAllEntries | HasAnyEntry | HasAllKeys | HasAnyKey, ..) => {
+                return Err(format!("`{}` needs a list of values", operator.name()));
+            }
+            (HasEntry, ..) | (HasPrefix | HasSuffix | Contains, _, Shape::List(_)) => {
+                comparable(operator, operand, entry, types)?
+            }
+            (HasKey | HasPrefix | HasSuffix | Contains, ..) => {
+                comparable(operator, operand, TypeId::STRING, types)?
+            }
+            (Pattern | Matches | Schema, ..) => operand.clone(),
             _ => comparable(operator, operand, subject, types)?,
         };
         if let (InRange, Value::List(ends)) = (operator, &operand)
@@ -161,8 +213,17 @@ impl Constraint {
             Operator::Length => length(value)?.order(operand).map(Ordering::is_eq),
             Operator::MinLength => length(value)?.order(operand).map(Ordering::is_ge),
             Operator::MaxLength => length(value)?.order(operand).map(Ordering::is_le),
-            Operator::Pattern | Operator::Schema => self.compiled.as_ref()?.accepts(value),
+            Operator::Pattern | Operator::Matches | Operator::Schema => {
+                self.compiled.as_ref()?.accepts(value)
+            }
+            _ => super::containment::holds(self.operator, value, operand),
         }
+    }
+}
+
+impl fmt::Debug for Constraint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
     }
 }
 
@@ -187,18 +248,28 @@ impl Compiled {
 fn comparable(operator: Operator, constant: &Value, ty: TypeId, types: &Types) -> Result<Value, String> {
     let typed = match (types.shape(ty), constant.as_text()) {
         _ if constant.is_null() => None,
-        (Shape::Any, _) if matches!(operator, Operator::Equal | Operator::ValidValues) => {
-            Some(constant.settled())
+        (Shape::Any, _)
+            if !matches!(
+                operator,
+                Operator::GreaterThan
+                    | Operator::GreaterOrEqual
+                    | Operator::LessThan
+                    | Operator::LessOrEqual
+                    | Operator::InRange
+            ) =>
+        {
+            // Unquoted, `1 GB` is a size. Anything else is equal only as YAML reads it.
+            let spelled = Some(constant.by_spelling())
+                .filter(|it| matches!((constant, it), (Value::Plain(_), Value::Scalar(_))));
+            spelled.or_else(|| Some(constant.settled()))
         }
         (Shape::Any, _) => Some(constant.by_spelling()),
         // An integer compares with 0.5, and `50%` is the number 50.
         (Shape::Integer | Shape::Float, Some(text)) => number::parse(text.trim_end_matches('%').trim()),
         (Shape::Integer, None) if matches!(constant, Value::Float(_)) => Some(constant.clone()),
-        _ => types.convert(constant, ty),
+        _ => types.fitter().convert(constant, ty),
     };
-    typed.ok_or_else(|| {
-        format!("it cannot be compared with {}{}", constant.described(), types.shape(ty).hint())
-    })
+    typed.ok_or_else(|| format!("it cannot be compared with {}{}", constant.described(), types.hint(ty)))
 }
 
 fn holds_lists(items: &[Value]) -> bool {
@@ -215,7 +286,7 @@ fn is_between(value: &Value, low: &Value, high: &Value) -> Option<bool> {
     Some(is_above && (is_open(high) || greatest.order(high)?.is_le()))
 }
 
-fn length(value: &Value) -> Option<Value> {
+pub fn length(value: &Value) -> Option<Value> {
     let count = match value {
         Value::List(items) => items.len(),
         Value::Map(entries) => entries.len(),
@@ -224,11 +295,16 @@ fn length(value: &Value) -> Option<Value> {
     i64::try_from(count).ok().map(Value::Int)
 }
 
-fn compile_pattern(operand: &Value) -> Result<Compiled, String> {
-    let source = operand.as_text().ok_or("`pattern` needs a regular expression as text")?;
+/// `pattern` must match the whole text, and `matches` any part of it.
+fn compile_pattern(operand: &Value, operator: Operator) -> Result<Compiled, String> {
+    let source = operand
+        .as_text()
+        .ok_or_else(|| format!("`{}` needs a regular expression as text", operator.name()))?;
+    let compile = |source: &str| RegexBuilder::new(source).size_limit(MAX_PATTERN_SIZE).build();
     // Compiled alone first, so that a stray bracket cannot escape the anchors.
-    let whole = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
-    whole.map(Compiled::Pattern).map_err(|error| {
+    let anchored =
+        |alone| if operator == Operator::Pattern { compile(&format!("^(?:{source})$")) } else { Ok(alone) };
+    compile(source).and_then(anchored).map(Compiled::Pattern).map_err(|error| {
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("its pattern must be a regular expression: {cause}")

@@ -25,10 +25,13 @@ impl Serialize for Value {
             Self::Bool(flag) => out.serialize_bool(*flag),
             Self::Int(number) => out.serialize_i64(*number),
             Self::Float(number) if number.is_finite() => out.serialize_f64(*number),
+            Self::Float(number) if number.is_nan() => out.serialize_str(".nan"),
             Self::Float(number) => out.serialize_str(if *number > 0.0 { ".inf" } else { "-.inf" }),
             Self::Text(text) => out.serialize_str(text),
             Self::Plain(_) => self.settled().serialize(out),
-            Self::Scalar(_) | Self::Version(_) | Self::Timestamp(_) => out.collect_str(self),
+            Self::Scalar(_) | Self::Version(_) | Self::Timestamp(_) | Self::Entity(_) => {
+                out.collect_str(self)
+            }
             Self::Range(low, i64::MAX) => (low, UNBOUNDED).serialize(out),
             Self::Range(low, high) => (low, high).serialize(out),
             Self::List(items) => out.collect_seq(items.iter()),

@@ -1,8 +1,12 @@
 //! TOSCA values: their types, how they are read from text, and how they compare.
 
+mod arithmetic;
 mod compare;
 mod constraint;
+mod containment;
+mod entity;
 mod event_data;
+mod fit;
 mod json;
 mod number;
 mod scalar;
@@ -15,12 +19,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use compare::EqualityKey;
-pub use constraint::{Constraint, Operator};
+pub use arithmetic::Arithmetic;
+pub use compare::{EqualityKey, ValueSet};
+pub use constraint::{Constraint, Operator, length};
+pub use entity::{Directory, EntityKind, EntityRef};
 pub use event_data::EventData;
-pub use scalar::{Dimension, Scalar};
+pub use fit::{Fitter, Mismatch};
+pub use scalar::{Dimension, Scalar, Units, parse_duration};
 pub use timestamp::parse_timestamp;
-pub use types::{DataType, Member, Mismatch, Shape, TypeId, Types};
+pub use types::{DataType, Member, Rule, Shape, TypeId, Types};
 pub use version::Version;
 
 pub type Text = Arc<str>;
@@ -49,6 +56,7 @@ pub enum Value {
     Range(i64, i64),
     List(Arc<[Value]>),
     Map(Arc<Table<Value>>),
+    Entity(EntityRef),
 }
 
 impl Value {
@@ -128,9 +136,10 @@ impl Value {
 
     /// The value with its kind, such as `the text "high"`.
     pub fn described(&self) -> String {
-        let kind = match self.settled() {
+        let settled = self.settled();
+        let kind = match &settled {
             Self::Null => return "null".to_owned(),
-            Self::Text(text) | Self::Plain(text) => return format!("the text \"{}\"", brief(&text)),
+            Self::Text(text) | Self::Plain(text) => return format!("the text \"{}\"", brief(text)),
             Self::Bool(_) => "boolean",
             Self::Int(_) | Self::Float(_) => "number",
             Self::Scalar(scalar) => scalar.dimension.noun(),
@@ -139,6 +148,7 @@ impl Value {
             Self::Range(..) => "range",
             Self::List(_) => "list",
             Self::Map(_) => "map",
+            Self::Entity(entity) => entity.kind.noun(),
         };
         format!("the {kind} {}", self.brief())
     }
@@ -179,6 +189,7 @@ impl fmt::Display for Value {
             Self::Scalar(scalar) => out.write_str(&scalar.written),
             Self::Version(version) => out.write_str(&version.written),
             Self::Timestamp(instant) => instant.fmt(out),
+            Self::Entity(entity) => out.write_str(&entity.name),
             Self::Range(..) | Self::List(_) | Self::Map(_) => {
                 out.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
             }

@@ -1,19 +1,37 @@
-//! Numbers with a unit: sizes, times, frequencies and bit rates.
+//! Numbers with a unit: the four kinds of TOSCA 1.x, and those that a template declares.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
+use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::{Table, Text, TypeId};
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Dimension {
     Size,
     Time,
     Frequency,
     Bitrate,
+    Declared(Arc<Units>),
+}
+
+/// The units of a type that derives from `scalar`.
+#[derive(Debug)]
+pub struct Units {
+    pub name: Text,
+    /// Shared by a scalar type and those that derive from it, whose values compare.
+    pub family: usize,
+    /// Each unit, under each prefix.
+    pub factors: Table<f64>,
+    /// The type of the number before the unit.
+    pub amount: TypeId,
+    pub is_whole: bool,
 }
 
 #[derive(Debug)]
 pub struct Scalar {
     pub dimension: Dimension,
-    /// In bytes, seconds, hertz or bits a second.
+    /// In the unit whose factor is 1: bytes, seconds, hertz or bits a second.
     pub base: f64,
     pub written: Box<str>,
 }
@@ -42,27 +60,29 @@ const TIMES: [(&str, f64); 8] = [
 ];
 
 impl Dimension {
-    pub const ALL: [Self; 4] = [Self::Size, Self::Time, Self::Frequency, Self::Bitrate];
+    pub const BUILT_IN: [Self; 4] = [Self::Size, Self::Time, Self::Frequency, Self::Bitrate];
 
-    pub fn noun(self) -> &'static str {
+    pub fn noun(&self) -> &str {
         match self {
             Self::Size => "size",
             Self::Time => "time",
             Self::Frequency => "frequency",
             Self::Bitrate => "bitrate",
+            Self::Declared(units) => &units.name,
         }
     }
 
-    pub fn example(self) -> &'static str {
+    pub fn example(&self) -> String {
         match self {
-            Self::Size => "10 GB",
-            Self::Time => "30 s",
-            Self::Frequency => "2 GHz",
-            Self::Bitrate => "100 Mbps",
+            Self::Size => "10 GB".to_owned(),
+            Self::Time => "30 s".to_owned(),
+            Self::Frequency => "2 GHz".to_owned(),
+            Self::Bitrate => "100 Mbps".to_owned(),
+            Self::Declared(units) => format!("10 {}", units.base_unit()),
         }
     }
 
-    fn factor(self, unit: &str) -> Option<f64> {
+    fn factor(&self, unit: &str) -> Option<f64> {
         let find = |table: &[(&str, f64)], name: &str| {
             table.iter().find(|(known, _)| *known == name).map(|(_, factor)| *factor)
         };
@@ -71,22 +91,68 @@ impl Dimension {
             Self::Time => find(&TIMES, &lower),
             Self::Size => find(&MULTIPLES, lower.strip_suffix('b')?),
             Self::Frequency => find(&MULTIPLES, lower.strip_suffix("hz")?),
-            // Only here does case matter: `Bps` counts bytes and `bps` bits.
+            // `Bps` counts bytes and `bps` bits.
             Self::Bitrate => {
                 let bits = if unit.contains('B') { 8.0 } else { 1.0 };
                 Some(bits * find(&MULTIPLES, lower.strip_suffix("bps")?)?)
             }
+            Self::Declared(units) => units.factor(unit),
         }
     }
 }
 
+impl Units {
+    /// Another letter case is taken where only one unit can be meant.
+    fn factor(&self, unit: &str) -> Option<f64> {
+        let mut alike = self.factors.iter().filter(|(known, _)| known.eq_ignore_ascii_case(unit));
+        let only = || alike.next().filter(|_| alike.next().is_none()).map(|(_, factor)| factor);
+        self.factors.get(unit).or_else(only).copied()
+    }
+
+    fn base_unit(&self) -> &str {
+        self.factors.iter().find(|(_, factor)| **factor == 1.0).map_or("", |(unit, _)| unit)
+    }
+}
+
+impl PartialEq for Units {
+    fn eq(&self, other: &Self) -> bool {
+        self.family == other.family
+    }
+}
+
 impl Scalar {
-    pub fn parse(text: &str, dimension: Dimension) -> Option<Self> {
-        let text = text.trim();
-        let amount = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
-        let factor = dimension.factor(text.strip_prefix(amount)?)?;
-        let base = amount.trim_end().parse::<f64>().ok()? * factor;
-        base.is_finite().then(|| Self { dimension, base, written: text.into() })
+    pub fn parse(text: &str, dimension: &Dimension) -> Option<Self> {
+        let (amount, unit) = split(text);
+        let base = amount.parse::<f64>().ok()? * dimension.factor(unit)?;
+        base.is_finite().then(|| Self { dimension: dimension.clone(), base, written: text.trim().into() })
+    }
+
+    /// The number and the unit, as written.
+    pub fn parts(&self) -> (&str, &str) {
+        split(&self.written)
+    }
+
+    /// Another amount, in this one's unit where its type allows.
+    pub fn with_base(&self, base: f64) -> Option<Self> {
+        let unit = self.parts().1;
+        // Fifteen digits drop the noise of the unit's factor.
+        let amount: f64 = format!("{:.14e}", base / self.dimension.factor(unit)?).parse().ok()?;
+        let written = match &self.dimension {
+            Dimension::Declared(units) if units.is_whole && amount.fract() != 0.0 => {
+                format!("{} {}", base.trunc(), units.base_unit())
+            }
+            _ => format!("{amount} {unit}"),
+        };
+        Self::parse(&written, &self.dimension)
+    }
+
+    /// Its amount in the base unit of `dimension`. A constant's own was only guessed from its unit.
+    pub fn base_in(&self, dimension: &Dimension) -> Option<f64> {
+        match (&self.dimension, dimension) {
+            (own, wanted) if own == wanted => Some(self.base),
+            (Dimension::Declared(_), Dimension::Declared(_)) => None,
+            _ => Self::parse(&self.written, dimension).map(|it| it.base),
+        }
     }
 
     /// Forgives the rounding of the unit's factor, so that `1.1 GB` equals `1100 MB`.
@@ -97,6 +163,21 @@ impl Scalar {
             self.base.partial_cmp(&other)
         }
     }
+}
+
+/// A number of seconds, or a time with its unit.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let seconds =
+        text.parse().ok().or_else(|| Scalar::parse(text, &Dimension::Time).map(|time| time.base))?;
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+fn split(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let rest = text.trim_start_matches(|it: char| it.is_ascii_digit() || "+-.eE".contains(it));
+    // An `E` that no digit follows begins the unit.
+    let amount = text[..text.len() - rest.len()].trim_end_matches(['e', 'E']);
+    (amount, text[amount.len()..].trim_start())
 }
 
 impl PartialEq for Scalar {

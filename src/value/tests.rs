@@ -10,7 +10,7 @@ fn plain(text: &str) -> Value {
 fn judge(ty: &str, value: &str, operator: &str, operand: &str) -> Result<Option<bool>, String> {
     let (types, ty) = (Types::default(), TypeId::primitive(ty).unwrap());
     let constraint = Constraint::typed(Operator::named(operator).unwrap(), &plain(operand), ty, &types)?;
-    Ok(constraint.holds(&types.fit_or_say(&plain(value), ty)?))
+    Ok(constraint.holds(&types.fitter().fit_or_say(&plain(value), ty)?))
 }
 
 #[test]
@@ -87,10 +87,10 @@ fn what_does_not_fit_is_named() {
 #[test]
 fn json_is_read_by_the_declared_type() {
     let types = Types::default();
-    assert_eq!(types.fit_json("\"97\"", TypeId::INTEGER), Ok(Value::Int(97)));
-    assert_eq!(types.fit_json("97.0", TypeId::INTEGER), Ok(Value::Int(97)));
-    assert_eq!(types.fit_json("1.10", TypeId::VERSION).unwrap().to_string(), "1.10");
-    assert!(types.fit_json("5", TypeId::STRING).unwrap_err().contains("quotes"));
+    assert_eq!(types.fitter().fit_json("\"97\"", TypeId::INTEGER), Ok(Value::Int(97)));
+    assert_eq!(types.fitter().fit_json("97.0", TypeId::INTEGER), Ok(Value::Int(97)));
+    assert_eq!(types.fitter().fit_json("1.10", TypeId::VERSION).unwrap().to_string(), "1.10");
+    assert!(types.fitter().fit_json("5", TypeId::STRING).unwrap_err().contains("quotes"));
 }
 
 #[test]

@@ -1,11 +1,10 @@
-//! Declared types, and fitting a value to one.
+//! Declared types.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::{Constraint, Dimension, Scalar, Table, Text, UNBOUNDED, Value, Version, number, parse_timestamp};
+use super::{Constraint, Dimension, EntityKind, Table, Text, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TypeId(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +15,8 @@ pub enum Shape {
     Integer,
     Float,
     String,
-    Scalar(Dimension),
+    /// An index into [`Types::dimensions`].
+    Scalar(usize),
     Version,
     Timestamp,
     Range,
@@ -24,13 +24,23 @@ pub enum Shape {
     Map(TypeId, TypeId),
     /// Members are kept apart, by this index, so that a type can contain itself.
     Record(usize),
+    /// A reference to an entity, perhaps of one class only.
+    Entity(EntityKind, Option<usize>),
 }
 
 #[derive(Clone)]
 pub struct DataType {
     pub name: Text,
     pub shape: Shape,
+    pub parent: Option<TypeId>,
     pub constraints: Vec<Constraint>,
+    pub rules: Vec<Arc<dyn Rule>>,
+}
+
+/// A validation clause, which is an expression over the value.
+pub trait Rule: Send + Sync {
+    /// Why the value is not allowed, if it is not.
+    fn objection(&self, value: &Value) -> Option<String>;
 }
 
 #[derive(Clone)]
@@ -44,31 +54,34 @@ pub struct Member {
 pub struct Types {
     types: Vec<DataType>,
     pub records: Vec<Table<Member>>,
+    pub dimensions: Vec<Dimension>,
 }
 
-/// A part of a value that does not fit.
-#[derive(Debug)]
-pub struct Mismatch {
-    pub path: Vec<Text>,
-    pub message: String,
-}
-
-const PRIMITIVES: [(&str, Shape); 15] = [
+/// In the order of the constants of [`TypeId`].
+const PRIMITIVES: [(&str, Shape); 23] = [
     ("any", Shape::Any),
     ("integer", Shape::Integer),
     ("string", Shape::String),
     ("boolean", Shape::Boolean),
     ("version", Shape::Version),
-    ("null", Shape::Null),
     ("float", Shape::Float),
     ("timestamp", Shape::Timestamp),
     ("range", Shape::Range),
     ("list", Shape::List(TypeId::ANY)),
     ("map", Shape::Map(TypeId::STRING, TypeId::ANY)),
-    ("scalar-unit.size", Shape::Scalar(Dimension::Size)),
-    ("scalar-unit.time", Shape::Scalar(Dimension::Time)),
-    ("scalar-unit.frequency", Shape::Scalar(Dimension::Frequency)),
-    ("scalar-unit.bitrate", Shape::Scalar(Dimension::Bitrate)),
+    ("scalar-unit.time", Shape::Scalar(1)),
+    ("scalar-unit.size", Shape::Scalar(0)),
+    ("scalar-unit.frequency", Shape::Scalar(2)),
+    ("scalar-unit.bitrate", Shape::Scalar(3)),
+    ("null", Shape::Null),
+    ("nil", Shape::Null),
+    ("bytes", Shape::String),
+    ("entity.node", Shape::Entity(EntityKind::Node, None)),
+    ("entity.capability", Shape::Entity(EntityKind::Capability, None)),
+    ("entity.relationship", Shape::Entity(EntityKind::Relationship, None)),
+    ("entity.interface", Shape::Entity(EntityKind::Interface, None)),
+    ("entity.group", Shape::Entity(EntityKind::Group, None)),
+    ("entity.policy", Shape::Entity(EntityKind::Policy, None)),
 ];
 
 impl TypeId {
@@ -77,6 +90,12 @@ impl TypeId {
     pub const STRING: Self = Self(2);
     pub const BOOLEAN: Self = Self(3);
     pub const VERSION: Self = Self(4);
+    pub const FLOAT: Self = Self(5);
+    pub const TIMESTAMP: Self = Self(6);
+    pub const RANGE: Self = Self(7);
+    pub const LIST: Self = Self(8);
+    pub const MAP: Self = Self(9);
+    pub const TIME: Self = Self(10);
 
     pub fn primitive(name: &str) -> Option<Self> {
         Self::primitive_names().position(|known| known == name).map(Self)
@@ -85,32 +104,52 @@ impl TypeId {
     pub fn primitive_names() -> impl Iterator<Item = &'static str> {
         PRIMITIVES.iter().map(|(name, _)| *name)
     }
+
+    pub fn of_entity(kind: EntityKind) -> Self {
+        Self::of_shape(Shape::Entity(kind, None))
+    }
+
+    /// The type that an expression's constant has by itself. Unquoted text may yet be anything.
+    pub fn of_constant(value: &Value) -> Self {
+        match value {
+            Value::Plain(_) => match value.settled() {
+                Value::Text(text) if text.starts_with(|first: char| first.is_alphabetic()) => Self::STRING,
+                other => Self::of_constant(&other),
+            },
+            Value::Text(text) if text.contains(|it: char| it.is_ascii_digit()) => Self::ANY,
+            Value::Text(_) => Self::STRING,
+            Value::Bool(_) => Self::BOOLEAN,
+            Value::Int(_) => Self::INTEGER,
+            Value::Float(_) => Self::FLOAT,
+            Value::List(_) => Self::LIST,
+            Value::Map(_) => Self::MAP,
+            Value::Entity(entity) => Self::of_entity(entity.kind),
+            _ => Self::ANY,
+        }
+    }
+
+    fn of_shape(shape: Shape) -> Self {
+        PRIMITIVES.iter().position(|(_, own)| *own == shape).map_or(Self::ANY, Self)
+    }
 }
 
 impl Shape {
-    pub(super) fn is_ordered(self) -> bool {
+    pub fn is_ordered(self) -> bool {
         use Shape::*;
         matches!(self, Any | Integer | Float | String | Scalar(_) | Version | Timestamp)
     }
+}
 
-    pub(super) fn hint(self) -> String {
-        match self {
-            Self::Scalar(kind) => format!("; write a number and a unit, such as {}", kind.example()),
-            Self::Timestamp => "; write the year first, such as 2030-01-31T12:00:00Z".to_owned(),
-            Self::Range => "; write two whole numbers, the lower first".to_owned(),
-            _ => String::new(),
-        }
+impl DataType {
+    pub fn new(name: Text, shape: Shape) -> Self {
+        Self { name, shape, parent: None, constraints: Vec::new(), rules: Vec::new() }
     }
 }
 
 impl Default for Types {
     fn default() -> Self {
-        let define = |(name, shape): &(&str, Shape)| DataType {
-            name: (*name).into(),
-            shape: *shape,
-            constraints: Vec::new(),
-        };
-        Self { types: PRIMITIVES.iter().map(define).collect(), records: Vec::new() }
+        let types = PRIMITIVES.iter().map(|(name, shape)| DataType::new((*name).into(), *shape)).collect();
+        Self { types, records: Vec::new(), dimensions: Dimension::BUILT_IN.into() }
     }
 }
 
@@ -128,11 +167,45 @@ impl Types {
         self.get(ty).shape
     }
 
+    /// The type itself, then those that it narrows or derives from.
+    pub fn lineage(&self, ty: TypeId) -> impl Iterator<Item = TypeId> {
+        std::iter::successors(Some(ty), |ty| self.get(*ty).parent)
+    }
+
+    pub fn derives(&self, ty: TypeId, ancestor: TypeId) -> bool {
+        ancestor == TypeId::ANY || self.lineage(ty).any(|own| self.get(own).name == self.get(ancestor).name)
+    }
+
+    /// Whether a value of one type can equal a value of the other.
+    pub fn are_comparable(&self, a: TypeId, b: TypeId) -> bool {
+        use Shape::*;
+        match (self.shape(a), self.shape(b)) {
+            (Any, _) | (_, Any) | (Integer | Float, Integer | Float) => true,
+            (Scalar(a), Scalar(b)) => self.dimensions[a] == self.dimensions[b],
+            (List(_) | Range, List(_) | Range) | (Map(..) | Record(_), Map(..) | Record(_)) => true,
+            (Entity(a, _), Entity(b, _)) => a == b,
+            (Entity(..), String) | (String, Entity(..)) => true,
+            (a, b) => a == b,
+        }
+    }
+
     /// The type's name with its article, such as `an integer`.
     pub fn noun(&self, ty: TypeId) -> String {
         let name = &self.get(ty).name;
         let is_vowel = name.starts_with(['a', 'e', 'i', 'o', 'A', 'E', 'I', 'O']);
         format!("{} {name}", if is_vowel { "an" } else { "a" })
+    }
+
+    /// The end of a message that says how to write a value of the type.
+    pub(super) fn hint(&self, ty: TypeId) -> String {
+        match self.shape(ty) {
+            Shape::Scalar(at) => {
+                format!("; write a number and a unit, such as {}", self.dimensions[at].example())
+            }
+            Shape::Timestamp => "; write the year first, such as 2030-01-31T12:00:00Z".to_owned(),
+            Shape::Range => "; write two whole numbers, the lower first".to_owned(),
+            _ => String::new(),
+        }
     }
 
     /// The type of the part under `key`, or `None` when no value of this type has such a part.
@@ -146,181 +219,26 @@ impl Types {
         }
     }
 
-    /// The value as one of type `ty`, with defaults filled in and constraints checked.
-    pub fn fit(&self, value: &Value, ty: TypeId) -> Result<Value, Vec<Mismatch>> {
-        let mut fitting = Fitting::new(self, true);
-        let fitted = fitting.fit(value, ty);
-        if fitting.mismatches.is_empty() { Ok(fitted) } else { Err(fitting.mismatches) }
+    /// What a value of the type refers to, alone or as a list: the kind, the class, and whether a list.
+    pub fn referent(&self, ty: TypeId) -> Option<(EntityKind, Option<usize>, bool)> {
+        let (entry, is_list) =
+            if let Shape::List(entry) = self.shape(ty) { (entry, true) } else { (ty, false) };
+        if let Shape::Entity(kind, class) = self.shape(entry) { Some((kind, class, is_list)) } else { None }
     }
 
-    /// Like [`Self::fit`], with the mismatches as one sentence.
-    pub fn fit_or_say(&self, value: &Value, ty: TypeId) -> Result<Value, String> {
-        self.fit(value, ty).map_err(|mismatches| {
-            mismatches.iter().take(3).map(Mismatch::to_string).collect::<Vec<_>>().join("; ")
-        })
-    }
-
-    /// Like [`Self::fit`], but a constraint's own bound need not meet the type's constraints.
-    pub fn convert(&self, value: &Value, ty: TypeId) -> Option<Value> {
-        let mut fitting = Fitting::new(self, false);
-        let converted = fitting.fit(value, ty);
-        fitting.mismatches.is_empty().then_some(converted)
-    }
-
-    /// Fits JSON text. It is not parsed first, so that the version `1.10` keeps its last zero.
-    pub fn fit_json(&self, json: &str, ty: TypeId) -> Result<Value, String> {
-        let value = match self.shape(ty) {
-            Shape::Version if json.starts_with(|first: char| first.is_ascii_digit()) => Value::text(json),
-            _ => serde_json::from_str(json).map_err(|error| error.to_string())?,
-        };
-        match (self.shape(ty), &value) {
-            (Shape::String, Value::Bool(_) | Value::Int(_) | Value::Float(_)) => {
-                Err(format!("{} is not a string; put it in quotes", value.described()))
-            }
-            _ => self.fit_or_say(&value, ty),
-        }
-    }
-}
-
-impl fmt::Display for Mismatch {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.path.is_empty() {
-            write!(out, "at {}: ", super::brief(&self.path.join(".")))?;
-        }
-        out.write_str(&self.message)
-    }
-}
-
-/// One walk over a value, which gathers every mismatch.
-struct Fitting<'a> {
-    types: &'a Types,
-    checks_constraints: bool,
-    path: Vec<Text>,
-    mismatches: Vec<Mismatch>,
-}
-
-impl<'a> Fitting<'a> {
-    fn new(types: &'a Types, checks_constraints: bool) -> Self {
-        Self { types, checks_constraints, path: Vec::new(), mismatches: Vec::new() }
-    }
-
-    fn report(&mut self, message: String) {
-        self.mismatches.push(Mismatch { path: self.path.clone(), message });
-    }
-
-    fn fit(&mut self, value: &Value, ty: TypeId) -> Value {
-        let data_type = self.types.get(ty);
-        // Null as a whole means "not set". Inside a collection it must fit like any value.
-        if value.is_null() && self.path.is_empty() {
-            return Value::Null;
-        }
-        let before = self.mismatches.len();
-        let Some(fitted) = self.reshape(value, data_type.shape) else {
-            let (noun, hint) = (self.types.noun(ty), data_type.shape.hint());
-            self.report(format!("{} is not {noun}{hint}", value.described()));
-            return Value::Null;
-        };
-        if self.checks_constraints && self.mismatches.len() == before {
-            for constraint in &data_type.constraints {
-                if constraint.holds(&fitted) != Some(true) {
-                    self.report(format!("{} is not allowed: needs {constraint}", fitted.brief()));
+    /// Whether a value of the type has a reference anywhere inside it.
+    pub fn holds_entities(&self, ty: TypeId) -> bool {
+        let (mut unvisited, mut seen) = (vec![ty], foldhash::HashSet::default());
+        while let Some(ty) = unvisited.pop() {
+            match self.shape(ty) {
+                Shape::Entity(..) => return true,
+                Shape::List(entry) | Shape::Map(_, entry) => unvisited.push(entry),
+                Shape::Record(record) if seen.insert(record) => {
+                    unvisited.extend(self.records[record].values().map(|it| it.ty))
                 }
+                _ => {}
             }
         }
-        fitted
-    }
-
-    fn fit_part(&mut self, key: Text, value: &Value, ty: TypeId) -> Value {
-        self.path.push(key);
-        let fitted = self.fit(value, ty);
-        self.path.pop();
-        fitted
-    }
-
-    fn reshape(&mut self, value: &Value, shape: Shape) -> Option<Value> {
-        Some(match (shape, value) {
-            (Shape::Any, _) => value.settled(),
-            (Shape::String, Value::Text(text) | Value::Plain(text)) => Value::Text(text.clone()),
-            (_, Value::Text(text) | Value::Plain(text)) => {
-                return self.reshape(&read_text(text.trim(), shape)?, shape);
-            }
-            (Shape::String, Value::Null | Value::List(_) | Value::Map(_)) => return None,
-            (Shape::String, _) => Value::text(&value.to_string()),
-            (Shape::Integer, Value::Float(number)) => Value::Int(number::whole(*number)?),
-            (Shape::Float, Value::Int(number)) => Value::Float(*number as f64),
-            (Shape::Scalar(wanted), Value::Scalar(given)) if given.dimension == wanted => value.clone(),
-            (Shape::Null, Value::Null)
-            | (Shape::Boolean, Value::Bool(_))
-            | (Shape::Integer, Value::Int(_))
-            | (Shape::Float, Value::Float(_))
-            | (Shape::Version, Value::Version(_))
-            | (Shape::Timestamp, Value::Timestamp(_))
-            | (Shape::Range, Value::Range(..)) => value.clone(),
-            (Shape::Range, Value::List(ends)) => self.range(ends)?,
-            (Shape::List(entry), Value::List(items)) => {
-                let fit =
-                    |(index, item): (usize, &Value)| self.fit_part(index.to_string().into(), item, entry);
-                Value::List(items.iter().enumerate().map(fit).collect())
-            }
-            (Shape::Map(key_type, entry), Value::Map(entries)) => {
-                let fit = |(key, item): (&Text, &Value)| {
-                    self.fit_part(key.clone(), &Value::Text(key.clone()), key_type);
-                    (key.clone(), self.fit_part(key.clone(), item, entry))
-                };
-                entries.iter().map(fit).collect()
-            }
-            (Shape::Record(record), Value::Map(entries)) => self.record(record, entries),
-            _ => return None,
-        })
-    }
-
-    fn range(&self, ends: &[Value]) -> Option<Value> {
-        let whole = |end: &Value| match self.types.convert(end, TypeId::INTEGER) {
-            Some(Value::Int(number)) => Some(number),
-            _ => None,
-        };
-        let [low, high] = ends else { return None };
-        let high = if high.as_text() == Some(UNBOUNDED) { i64::MAX } else { whole(high)? };
-        whole(low).filter(|low| *low <= high).map(|low| Value::Range(low, high))
-    }
-
-    fn record(&mut self, record: usize, given: &Table<Value>) -> Value {
-        let members = &self.types.records[record];
-        for key in given.keys().filter(|key| !members.contains_key(*key)) {
-            let known: Vec<&str> = members.keys().map(|name| &**name).collect();
-            self.path.push(key.clone());
-            self.report(format!("unknown key; the keys are: {}", known.join(", ")));
-            self.path.pop();
-        }
-        let mut fitted = Table::default();
-        for (name, member) in members {
-            let value = match given.get(name) {
-                Some(value) if member.required || !value.is_null() => {
-                    Some(self.fit_part(name.clone(), value, member.ty))
-                }
-                _ => member.default.clone(),
-            };
-            match value {
-                Some(value) => drop(fitted.insert(name.clone(), value)),
-                None if member.required => self.report(format!("the key `{name}` is required")),
-                None => {}
-            }
-        }
-        Value::Map(Arc::new(fitted))
-    }
-}
-
-/// Reads text for a shape other than a string. The result is never text again.
-fn read_text(text: &str, shape: Shape) -> Option<Value> {
-    match shape {
-        Shape::Any | Shape::Null | Shape::String => None,
-        Shape::Boolean => number::parse_boolean(text).map(Value::Bool),
-        Shape::Integer | Shape::Float => number::parse(text),
-        Shape::Scalar(kind) => Scalar::parse(text, kind).map(|it| Value::Scalar(Arc::new(it))),
-        Shape::Version => Version::parse(text).map(|it| Value::Version(Arc::new(it))),
-        Shape::Timestamp => parse_timestamp(text).map(Value::Timestamp),
-        Shape::Range | Shape::List(_) | Shape::Map(..) | Shape::Record(_) => {
-            serde_json::from_str(text).ok().filter(|it| matches!(it, Value::List(_) | Value::Map(_)))
-        }
+        false
     }
 }

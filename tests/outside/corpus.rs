@@ -73,6 +73,53 @@ fn the_assertions_of_tosca_1_0_hold() {
 }
 
 #[test]
+fn the_verdicts_on_tosca_2_0_are_the_communitys() {
+    let folder = at("corpus/oasis/tosca-2.0");
+    let table = std::fs::read_to_string(folder.join("EXPECTED.tsv")).unwrap();
+    let verdicts: Vec<(&str, &str)> =
+        table.lines().skip(1).map(|line| line.split_once('\t').unwrap()).collect();
+    let differs = |(file, verdict): &&(&str, &str)| {
+        validate(&folder.join(file)).code != Some(i32::from(*verdict == "invalid"))
+    };
+    let differing: Vec<&str> = verdicts.iter().filter(differs).map(|(file, _)| *file).collect();
+    // Each is listed as valid.
+    assert_eq!(
+        differing,
+        [
+            // They import from a folder `../types`, which is not there.
+            "examples/s26a.yaml",
+            "examples/s27a.yaml",
+            // It needs a type from the internet.
+            "import-definitions/imports-repository-remote.yaml",
+            // It uses a type `Pod`, which the file that it imports does not declare.
+            "namespaces/s36.yaml",
+            // Its `node_filter` is indented as a node template of its own.
+            "node-template/node-template-filter.yaml",
+            // It assigns properties that its type, which derives from none, does not declare.
+            "profiles/profiles-profile-tree.yaml",
+        ]
+    );
+    assert!(differing.len() * 50 <= verdicts.len());
+}
+
+#[test]
+fn a_remote_import_holds_when_it_is_mapped() {
+    let (file, folder) = (
+        at("corpus/oasis/tosca-2.0/import-definitions/imports-repository-remote.yaml"),
+        at("corpus/oasis/tosca-2.0"),
+    );
+    let text = std::fs::read_to_string(&file).unwrap();
+    let repository = text.split_whitespace().find(|word| word.starts_with("https://")).unwrap();
+    Site::new("")
+        .cuelight(&format!(
+            "validate '{}' --import-map '{repository}/tests/tosca_2_0={}'",
+            file.display(),
+            folder.display()
+        ))
+        .ok();
+}
+
+#[test]
 fn no_dialect_crashes_the_reader() {
     let files = templates(&at("corpus"));
     assert!(files.len() > 400);

@@ -11,11 +11,18 @@ mod support;
 
 mod bad_input;
 mod crashes;
+mod dialects;
 mod examples;
+mod expressions;
+mod handlers;
+mod imports;
 mod jetstream;
 mod layering;
 mod lifecycle;
 mod operations;
+mod reference;
+mod selections;
 mod serving;
+mod tosca_2;
 mod triggers;
 mod validate;

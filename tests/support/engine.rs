@@ -75,7 +75,9 @@ impl Drop for Engine {
 }
 
 pub fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    #[allow(deprecated, reason = "it is the provider that the programs use")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
 pub fn answer(request: reqwest::RequestBuilder) -> (u16, Value) {

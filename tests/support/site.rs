@@ -50,10 +50,11 @@ pub struct Ran {
 }
 
 impl Site {
-    /// With `service.yaml`, and `log.sh`, which notes each of its calls in `acts`.
+    /// With `service.yaml`, in TOSCA 1.3 unless it says otherwise, and `log.sh`, which notes each of its calls in `acts`.
     pub fn new(template: &str) -> Self {
         let site = Self(TempDir::new().unwrap());
-        site.write("service.yaml", format!("{HEAD}{template}"));
+        let head = if template.starts_with("tosca_definitions_version") { "" } else { HEAD };
+        site.write("service.yaml", format!("{head}{template}"));
         site.write("log.sh", "echo \"$CUELIGHT_NODE $CUELIGHT_OPERATION\" >>acts\n");
         site.write("work.sh", "");
         site
@@ -117,6 +118,20 @@ impl Site {
     #[track_caller]
     pub fn attribute(&self, node_and_name: &str) -> String {
         self.cuelight(&format!("attr get {node_and_name}")).ok().trim().to_owned()
+    }
+
+    /// What `query` prints for the expression.
+    #[track_caller]
+    pub fn query(&self, expression: &str) -> String {
+        self.write("expression", expression);
+        self.cuelight("query \"$(cat expression)\"").ok().trim().to_owned()
+    }
+
+    /// The template's problems, each as its severity, line and message.
+    pub fn problems(&self) -> String {
+        let ran = self.cuelight("validate service.yaml --format json");
+        assert_eq!(ran.err, "");
+        super::columns(&json_lines(&ran.out), &["severity", "line", "message"]).join("\n")
     }
 
     /// The decisions that `replay` prints for these envelopes.

@@ -14,8 +14,9 @@ const ACTIVITIES: [&str; 4] = ["call_operation", "set_state", "delegate", "inlin
 
 impl Reader<'_> {
     pub(super) fn action(&mut self, node: &Node) -> Arc<[Activity]> {
-        if node.text().is_some() || node.is_null() {
-            self.expected("a list of activities, such as `- call_operation: Standard.start`", node);
+        let is_bare = |node: &&Node| node.text().is_some() || node.is_null();
+        if let Some(bare) = node.items().unwrap_or(std::slice::from_ref(node)).iter().find(is_bare) {
+            self.expected("a list of activities, such as `- call_operation: Standard.start`", bare);
             return Arc::default();
         }
         self.listed_entries(Some(node)).into_iter().filter_map(|entry| self.activity(entry)).collect()
@@ -44,13 +45,19 @@ impl Reader<'_> {
                 Some(Activity { label: entry.name.clone(), span, kind: ActivityKind::Perform(operation) })
             }
             name => {
-                self.problems.unknown(entry.span, "activity", name, ACTIVITIES);
+                let hint = self.problems.suggest(name, ACTIVITIES);
+                let hint = if hint.is_empty() {
+                    format!("; the activities are {}", ACTIVITIES.join(", "))
+                } else {
+                    hint
+                };
+                self.problems.error(entry.span, format!("unknown activity `{name}`{hint}"));
                 None
             }
         }
     }
 
-    fn call(&mut self, entry: Named<'_>) -> Option<Activity> {
+    pub(super) fn call(&mut self, entry: Named<'_>) -> Option<Activity> {
         let (mut name, mut inputs) = (entry.body, Table::default());
         if name.text().is_none() {
             self.check_keys(entry.body, &["operation", "inputs"]);
@@ -65,7 +72,7 @@ impl Reader<'_> {
             );
             return None;
         };
-        let class = self.catalog.find(Kind::Interface, interface, name.span.file);
+        let class = self.service.type_names.find(Kind::Interface, interface, name.span.file);
         let call = Call { interface: interface.into(), class, operation: operation.into(), inputs };
         Some(Activity { label, span: name.span, kind: ActivityKind::Call(call) })
     }

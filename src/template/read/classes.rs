@@ -1,24 +1,39 @@
 //! Types other than data types. Each starts as a copy of its parent.
 
+use std::sync::Arc;
+
 use super::Reader;
 use super::catalog::Kind;
 use super::interfaces::Owner;
 use super::shapes::Named;
-use crate::template::{Class, ClassId, Field, RequirementRule};
-use crate::value::{Table, Text, TypeId, Value};
+use crate::template::{Class, ClassId, Field, Files, Partners, RequirementRule};
+use crate::value::{Table, TypeId, Value};
 use crate::yaml::Node;
 
 const COMMON_KEYS: [&str; 4] = ["derived_from", "version", "metadata", "description"];
 
+const SOURCES: &str = "valid_source_types/valid_source_node_types";
+const CAPABILITIES: &str = "valid_target_types/valid_capability_types";
+const COUNT_RANGE: &str = "occurrences/count_range";
+
 fn own_keys(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Artifact => &["properties", "mime_type", "file_ext"],
-        Kind::Capability => &["properties", "attributes", "valid_source_types"],
-        Kind::Relationship => &["properties", "attributes", "interfaces", "valid_target_types"],
+        Kind::Capability => &["properties", "attributes", SOURCES, "/valid_relationship_types"],
+        Kind::Relationship => &[
+            "properties",
+            "attributes",
+            "interfaces",
+            CAPABILITIES,
+            "/valid_source_node_types",
+            "/valid_target_node_types",
+        ],
         Kind::Node => {
             &["properties", "attributes", "requirements", "capabilities", "interfaces", "artifacts"]
         }
-        Kind::Group => &["properties", "attributes", "members", "requirements", "capabilities", "interfaces"],
+        Kind::Group => {
+            &["properties", "attributes", "members", "requirements/", "capabilities/", "interfaces/"]
+        }
         Kind::Policy => &["properties", "targets", "triggers"],
         Kind::Data | Kind::Interface => &[],
     }
@@ -33,16 +48,13 @@ impl Reader<'_> {
                 self.service.classes[id] = self.class(kind, lineage);
             }
         }
-        let names =
-            self.catalog.names(Kind::Node).flat_map(|name| [name.clone(), format!("tosca:{name}").into()]);
-        let resolve = |name: Text| self.catalog.find(Kind::Node, &name, self.files.root).map(|id| (name, id));
-        self.service.node_classes = names.filter_map(resolve).collect();
     }
 
     fn class(&mut self, kind: Kind, lineage: Vec<ClassId>) -> Class {
         let (id, declaration) = (lineage[0], self.catalog.declarations[lineage[0]].clone());
         let parent = lineage.get(1).map(|parent| self.service.classes[*parent].clone());
-        let mut class = Class { name: declaration.name, lineage, ..parent.unwrap_or_default() };
+        let mut class =
+            Class { name: declaration.name, kind: kind.entity(), lineage, ..parent.unwrap_or_default() };
         let body = &declaration.body;
         if kind == Kind::Interface {
             class.interfaces = self.interface_type(id, &class, body);
@@ -57,15 +69,14 @@ impl Reader<'_> {
         for capability in self.entries(body.get("capabilities")) {
             self.capability_definition(&mut class, capability);
         }
-        for requirement in self.listed_entries(body.get("requirements")) {
+        for requirement in self.sequence_entries(body.get("requirements")) {
             let rule = self.requirement_rule(requirement, class.requirements.get(requirement.name));
             class.requirements.insert(requirement.name.clone(), rule);
         }
         self.artifacts(&mut class.artifacts, body.get("artifacts"));
         let owner = Owner { is_type: true, runs: kind == Kind::Node, artifacts: &class.artifacts };
         class.interfaces = self.interfaces(&class.interfaces, body.get("interfaces"), owner);
-        self.classes_named(body.get("valid_source_types"), &[Kind::Node]);
-        self.classes_named(body.get("valid_target_types"), &[Kind::Capability, Kind::Node]);
+        self.partners(&mut class.valid, body);
         if let Some(admitted) = body.get("members").or_else(|| body.get("targets")) {
             class.admits = self.classes_named(Some(admitted), &[Kind::Node, Kind::Group]);
         }
@@ -73,19 +84,43 @@ impl Reader<'_> {
         class
     }
 
+    /// Only TOSCA 2.0's lists are enforced: published 1.x templates contradict theirs.
+    fn partners(&mut self, valid: &mut Partners, body: &Node) {
+        let lists: [(_, _, &[Kind]); 4] = [
+            (&mut valid.sources, SOURCES, &[Kind::Node]),
+            (&mut valid.targets, "valid_target_node_types", &[Kind::Node]),
+            (&mut valid.capabilities, CAPABILITIES, &[Kind::Capability, Kind::Node]),
+            (&mut valid.relationships, "valid_relationship_types", &[Kind::Relationship]),
+        ];
+        for (list, key, kinds) in lists {
+            let classes = self.classes_named(self.get(body, key), kinds);
+            if self.is_modern(body.span) && !classes.is_empty() {
+                *list = classes;
+            }
+        }
+    }
+
     /// A list of types, each of one of the given kinds.
     fn classes_named(&mut self, list: Option<&Node>, kinds: &[Kind]) -> Vec<ClassId> {
         let mut classes = Vec::new();
         for item in self.items(list) {
-            let find = |kind: &Kind| self.catalog.find(*kind, item.text()?, item.span.file);
+            let find = |kind: &Kind| self.service.type_names.find(*kind, item.text()?, item.span.file);
             classes.extend(kinds.iter().find_map(find).or_else(|| self.class_named(item, kinds[0])));
         }
         classes
     }
 
     fn capability_definition(&mut self, class: &mut Class, entry: Named<'_>) {
-        const KEYS: [&str; 6] =
-            ["type", "description", "properties", "attributes", "valid_source_types", "occurrences"];
+        const KEYS: [&str; 8] = [
+            "type",
+            "description",
+            "/metadata",
+            "properties",
+            "attributes",
+            SOURCES,
+            "/valid_relationship_types",
+            "occurrences/",
+        ];
         let inherited = class.capabilities.get(entry.name).copied();
         let type_name = if entry.body.text().is_some() {
             Some(entry.body)
@@ -94,7 +129,8 @@ impl Reader<'_> {
             if inherited.is_some() { entry.body.get("type") } else { self.require(entry, "type") }
         };
         let named = type_name.and_then(|name| self.class_named(name, Kind::Capability));
-        let id = named.or(inherited).unwrap_or_else(|| self.catalog.root(Kind::Capability));
+        let id = named.or(inherited).unwrap_or_else(|| self.service.type_names.root(Kind::Capability));
+        self.check_narrows(named, inherited, entry);
         let prefix = format!("{}.", entry.name);
         if inherited != Some(id) {
             let copy = |into: &mut Table<Field>, from: &Table<Field>| {
@@ -108,8 +144,21 @@ impl Reader<'_> {
         class.capabilities.insert(entry.name.clone(), id);
         self.refine_fields(&mut class.properties, entry.body.get("properties"), &prefix, true);
         self.refine_fields(&mut class.attributes, entry.body.get("attributes"), &prefix, true);
-        self.classes_named(entry.body.get("valid_source_types"), &[Kind::Node]);
-        self.most_occurrences(entry.body);
+        self.partners(&mut Partners::default(), entry.body);
+        self.count_range(entry.body);
+    }
+
+    /// In TOSCA 2.0 a refinement or an assignment may only make a type more particular.
+    pub(super) fn check_narrows(&mut self, new: Option<ClassId>, old: Option<ClassId>, entry: Named<'_>) {
+        let Some((new, old)) = new.zip(old).filter(|_| self.is_modern(entry.span)) else { return };
+        let [given, declared] = [new, old].map(|it| self.catalog.declarations[it].clone());
+        if declared.span.file != Files::BUILT_IN && !self.lineage(new).contains(&old) {
+            let message = format!(
+                "`{}` takes a {}, and {} does not derive from that",
+                entry.name, declared.name, given.name
+            );
+            self.problems.error(entry.span, message);
+        }
     }
 
     fn requirement_rule(&mut self, entry: Named<'_>, inherited: Option<&RequirementRule>) -> RequirementRule {
@@ -117,13 +166,19 @@ impl Reader<'_> {
         if body.text().is_some() {
             return RequirementRule { capability: self.class_named(body, Kind::Capability), ..old };
         }
-        self.check_keys(body, &["capability", "node", "relationship", "occurrences", "description"]);
+        self.check_keys(
+            body,
+            &["capability", "node", "relationship", COUNT_RANGE, "description", "/metadata", "/node_filter"],
+        );
         if inherited.is_none() {
             self.require(entry, "capability");
         }
         let mut relationship = body.get("relationship");
         if let Some(long_form) = relationship.filter(|it| it.pairs().is_some()) {
-            self.check_keys(long_form, &["type", "interfaces"]);
+            self.check_keys(
+                long_form,
+                &["type", "interfaces", "/description", "/metadata", "/properties", "/attributes"],
+            );
             self.warn_of_unrun_interfaces(long_form.get("interfaces"));
             relationship = long_form.get("type");
         }
@@ -133,19 +188,23 @@ impl Reader<'_> {
             let declared = node.and_then(|id| self.catalog.declarations[id].body.get("capabilities"));
             declared.zip(name.text()).is_none_or(|(declared, name)| declared.get(name).is_none())
         });
+        let (at_least, at_most) = self.count_range(body).unzip();
         RequirementRule {
             capability: capability.and_then(|it| self.class_named(it, Kind::Capability)).or(old.capability),
             node,
             relationship: relationship
                 .and_then(|it| self.class_named(it, Kind::Relationship))
                 .or(old.relationship),
-            at_most: self.most_occurrences(body).or(old.at_most),
+            filter: body.get("node_filter").map(|filter| Arc::new(self.node_filter(filter))).or(old.filter),
+            // Before TOSCA 2.0 a template may leave a requirement out, whatever its type says.
+            at_least: at_least.filter(|_| self.is_modern(body.span)).unwrap_or(old.at_least),
+            at_most: at_most.or(old.at_most),
         }
     }
 
-    pub(super) fn most_occurrences(&mut self, definition: &Node) -> Option<usize> {
-        match self.constant(definition.get("occurrences")?, TypeId::primitive("range")?)? {
-            Value::Range(_, most) => usize::try_from(most).ok(),
+    pub(super) fn count_range(&mut self, definition: &Node) -> Option<(usize, usize)> {
+        match self.constant(self.get(definition, COUNT_RANGE)?, TypeId::RANGE)? {
+            Value::Range(least, most) => usize::try_from(least).ok().zip(usize::try_from(most).ok()),
             _ => None,
         }
     }

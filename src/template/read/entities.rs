@@ -47,11 +47,22 @@ impl Reader<'_> {
                     continue;
                 };
                 let (name, ty) = (name.clone(), field.ty);
+                if field.is_fixed {
+                    self.problems
+                        .error(entry.span, format!("`{name}` has a fixed value, which cannot be assigned"));
+                    continue;
+                }
                 let is_map = matches!(self.service.types.shape(ty), Shape::Map(..) | Shape::Record(_));
                 let long_form = entry
                     .body
                     .get("value")
                     .filter(|_| !is_map || entry.body.get("description").is_some() && noun == "attribute");
+                if !is_map
+                    && matches!(entry.body.pairs(), Some([_]))
+                    && entry.body.get("description").is_some()
+                {
+                    continue;
+                }
                 let value = self.assigned(long_form.unwrap_or(entry.body), ty);
                 values.retain(|(own, _)| *own != name);
                 values.push((name, value));
@@ -61,13 +72,16 @@ impl Reader<'_> {
 
     /// Reports each required property that has no value.
     pub(super) fn check_required(&mut self, entity: &Entity, span: Span, severity: Severity) {
-        let class = &self.service.classes[entity.class];
+        let (class, is_modern) = (&self.service.classes[entity.class], self.is_modern(span));
         for (name, field) in &class.properties {
             let is_null = |value: &Arc<Formula>| value.as_value().is_some_and(|it| it.is_null());
-            let is_nullable = self.service.types.shape(field.ty) == Shape::Null;
-            if field.required && !is_nullable && entity.property(class, name).is_none_or(is_null) {
-                // Other tools let a capability's properties go unset, so many templates do.
-                let severity = if name.contains('.') { Severity::Warning } else { severity };
+            let is_missing = match (self.service.types.shape(field.ty), entity.property(class, name)) {
+                (Shape::Null, value) => is_modern && value.is_none(),
+                (_, value) => value.is_none_or(is_null),
+            };
+            if field.required && is_missing {
+                // Tools for TOSCA 1.x let a capability's properties go unset, so many templates do.
+                let severity = if name.contains('.') && !is_modern { Severity::Warning } else { severity };
                 self.problems.report(
                     severity,
                     span,
@@ -80,13 +94,15 @@ impl Reader<'_> {
     /// An entity whose values all stand in one place. With an unknown type, they are not checked.
     pub(super) fn simple_entity(&mut self, template: Named<'_>, kind: Kind) -> EntityId {
         let class = self.class_of(template, kind);
-        let mut entity = self.blank_entity(template.name, class.unwrap_or_else(|| self.catalog.root(kind)));
+        let mut entity =
+            self.blank_entity(template.name, class.unwrap_or_else(|| self.service.type_names.root(kind)));
         if class.is_some() {
             self.assign(&mut entity, template.body, "");
             self.check_required(&entity, template.span, Severity::Error);
             let class = self.service.classes[entity.class].interfaces.clone();
+            // Its operations are not run, and published files give it interfaces that its type lacks.
             let owner = super::interfaces::Owner {
-                is_type: kind == Kind::Group,
+                is_type: kind == Kind::Group || self.is_modern(template.span),
                 runs: false,
                 artifacts: &Default::default(),
             };

@@ -1,5 +1,6 @@
 //! Artifacts, and what runs an operation.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Reader;
@@ -8,10 +9,10 @@ use super::interfaces::Owner;
 use super::shapes::Named;
 use crate::record::Executor;
 use crate::template::Operation;
-use crate::value::{Dimension, Scalar, Table, Text};
+use crate::value::{Table, Text, parse_duration};
 use crate::yaml::Node;
 
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 86_400);
+const LONGEST_TIME: Duration = Duration::from_secs(30 * 86_400);
 const HOSTS: [&str; 6] = ["ORCHESTRATOR", "CENTRAL", "SELF", "HOST", "SOURCE", "TARGET"];
 const ARTIFACT_KEYS: [&str; 10] = [
     "type",
@@ -28,7 +29,7 @@ const ARTIFACT_KEYS: [&str; 10] = [
 
 impl Reader<'_> {
     /// Adds each artifact under its name, as the path or address of its file.
-    pub(super) fn artifacts(&mut self, artifacts: &mut Table<Text>, section: Option<&Node>) {
+    pub(super) fn artifacts(&mut self, artifacts: &mut Arc<Table<Text>>, section: Option<&Node>) {
         for entry in self.listed_entries(section) {
             let is_refinement = artifacts.contains_key(entry.name)
                 && entry.body.text().is_none()
@@ -36,12 +37,12 @@ impl Reader<'_> {
             if is_refinement {
                 self.check_keys(entry.body, &ARTIFACT_KEYS);
             } else if let Some(file) = self.artifact(entry) {
-                artifacts.insert(entry.name.clone(), file);
+                Arc::make_mut(artifacts).insert(entry.name.clone(), file);
             }
         }
     }
 
-    fn artifact(&mut self, entry: Named<'_>) -> Option<Text> {
+    pub(super) fn artifact(&mut self, entry: Named<'_>) -> Option<Text> {
         let mut file = entry.body;
         if file.text().is_none() {
             self.check_keys(entry.body, &ARTIFACT_KEYS);
@@ -54,6 +55,8 @@ impl Reader<'_> {
         }
         if name.starts_with("nats:") || name.contains("://") {
             return Some(name.clone());
+        } else if let Some(url) = self.files.url(file.span.file, name) {
+            return Some(url.as_str().into());
         }
         let [beside, from_root] = self.files.places(file.span.file, name);
         let path = if !beside.exists() && from_root.exists() { from_root } else { beside };
@@ -105,21 +108,22 @@ impl Reader<'_> {
         Executor::Process { file: file.into(), folder }
     }
 
+    pub(super) fn duration(&mut self, node: &Node, noun: &str) -> Option<Duration> {
+        let duration =
+            node.text().and_then(|it| parse_duration(it)).filter(|it| !it.is_zero() && *it <= LONGEST_TIME);
+        if duration.is_none() {
+            let message =
+                format!("a {noun} is a number of seconds, or a time such as `5 m`, above 0 and up to 30 d");
+            self.problems.error(node.span, message);
+        }
+        duration
+    }
+
     /// The keys that may stand under `implementation` or beside it.
     pub(super) fn implementation_settings(&mut self, operation: &mut Operation, node: &Node) {
         self.items(node.get("dependencies"));
         if let Some(timeout) = node.get("timeout") {
-            let text = timeout.text().map_or("", |text| text);
-            let seconds =
-                text.parse().ok().or_else(|| Scalar::parse(text, Dimension::Time).map(|it| it.base));
-            let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            operation.timeout = duration.filter(|it| !it.is_zero() && *it <= LONGEST_TIMEOUT);
-            if operation.timeout.is_none() {
-                self.problems.error(
-                    timeout.span,
-                    "a timeout is a number of seconds, or a time such as `5 m`, above 0 and up to 30 d",
-                );
-            }
+            operation.timeout = self.duration(timeout, "timeout");
         }
         if let Some(written) = node.get("operation_host")
             && let Some(host) = self.text(written)

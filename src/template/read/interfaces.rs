@@ -36,12 +36,34 @@ impl Reader<'_> {
     ) -> Arc<Table<Interface>> {
         let mut interface = class.interfaces.values().next().cloned().unwrap_or_default();
         interface.class = Some(id);
+        if self.is_modern(body.span) {
+            self.check_abstract(body, &interface);
+        }
         self.refine_interface(
             &mut interface,
             body,
             Owner { is_type: true, runs: true, artifacts: &class.artifacts },
         );
         Arc::new(Table::from_iter([(class.name.clone(), interface)]))
+    }
+
+    /// An interface type of TOSCA 2.0 only declares.
+    fn check_abstract(&mut self, body: &Node, inherited: &Interface) {
+        for operation in
+            [self.entries(body.get("operations")), self.entries(body.get("notifications"))].concat()
+        {
+            if operation.body.text().is_some() || operation.body.get("implementation").is_some() {
+                self.problems.error(
+                    operation.span,
+                    "an interface type has no implementations; give this one in a node type",
+                );
+            }
+        }
+        for input in self.entries(body.get("inputs")) {
+            if input.body.text().is_some() && !inherited.inputs.contains_key(input.name) {
+                self.expected("the definition of an input", input.body);
+            }
+        }
     }
 
     pub(super) fn interfaces(
@@ -56,7 +78,7 @@ impl Reader<'_> {
         }
         for entry in self.entries(section) {
             // The name of an interface type also stands for the interface of that type.
-            let by_name = self.catalog.find(Kind::Interface, entry.name, entry.span.file);
+            let by_name = self.service.type_names.find(Kind::Interface, entry.name, entry.span.file);
             let of_that_type = interfaces.iter().find(|(_, it)| by_name.is_some() && it.class == by_name);
             let declared = self.class_at(entry.body, "type", Kind::Interface);
             let (name, known) =
@@ -67,7 +89,8 @@ impl Reader<'_> {
             let is_typed = entry.body.get("type").or(by_name.map(|_| entry.body)).is_some();
             if known.is_none()
                 && !is_typed
-                && (!owner.is_type || nearest(entry.name, interfaces.keys()).is_some())
+                && (!owner.is_type
+                    || (!self.is_modern(entry.span) && nearest(entry.name, interfaces.keys()).is_some()))
             {
                 self.problems.unknown(entry.span, "interface", entry.name, interfaces.keys());
                 continue;
@@ -158,17 +181,21 @@ impl Reader<'_> {
 
     fn output_mapping(&mut self, output: Named<'_>) -> Option<(Text, Span)> {
         // An output that is only defined goes to the attribute of its own name.
-        if has_definition_keys(output.body) {
-            return None;
-        }
+        let mapping =
+            if has_definition_keys(output.body) { output.body.get("mapping")? } else { output.body };
         let path: Vec<&str> =
-            self.items(Some(output.body)).iter().filter_map(|it| self.text(it)).map(|it| &**it).collect();
+            self.items(Some(mapping)).iter().filter_map(|it| self.text(it)).map(|it| &**it).collect();
         match path.as_slice() {
-            ["SELF", attribute @ ..] if !attribute.is_empty() => {
-                Some((attribute.join(".").into(), output.body.span))
-            }
             // These belong to relationships, whose operations are not run.
-            ["SOURCE" | "TARGET", _, ..] => None,
+            ["SOURCE" | "TARGET", _, ..] | ["SELF", "SOURCE" | "TARGET", _, ..] => None,
+            ["SELF", "RELATIONSHIP", ..] => {
+                self.problems
+                    .unsupported(mapping.span, "an output can only be mapped to its own node's attributes");
+                None
+            }
+            ["SELF", "CAPABILITY", attribute @ ..] | ["SELF", attribute @ ..] if !attribute.is_empty() => {
+                Some((attribute.join(".").into(), mapping.span))
+            }
             _ => {
                 self.problems.error(output.body.span, "an output is mapped as [ SELF, <attribute> ]");
                 None
@@ -195,14 +222,15 @@ impl Reader<'_> {
             if is_definition {
                 self.check_keys(body, &DEFINITION_KEYS);
                 parameter.ty = self.declared_type(body, Some(parameter.ty));
-                parameter.required = self.is_required(body).unwrap_or(parameter.required);
+                let is_new = self.is_modern(body.span) && !parameters.contains_key(name);
+                parameter.required = self.is_required(body).unwrap_or(parameter.required || is_new);
             } else {
                 value = Some(body);
             }
             // Untyped text keeps its spelling, so that a script gets `1.10` and `007` as written.
             parameter.value = value
                 .map(|value| match parameter.ty {
-                    TypeId::ANY => Arc::new(crate::expr::read_value(value, self.problems)),
+                    TypeId::ANY => Arc::new(self.syntax(value).value(value)),
                     ty => self.assigned(value, ty),
                 })
                 .or(parameter.value);

@@ -2,7 +2,6 @@
 
 use super::Reader;
 use super::fields::DEFINITION_KEYS;
-use crate::expr::read_value;
 use crate::source::Severity;
 use crate::template::{Input, Output};
 use crate::yaml::{self, Node};
@@ -24,9 +23,14 @@ impl Reader<'_> {
                 let message = format!("the input `{}` has no value; give one with --inputs", entry.name);
                 self.problems.report(severity, entry.span, message);
             }
-            self.service
-                .inputs
-                .insert(entry.name.clone(), Input { ty, value: given_value.or(default_value) });
+            self.service.inputs.insert(
+                entry.name.clone(),
+                Input {
+                    span: given.or(default).map_or(entry.span, |it| it.span),
+                    ty,
+                    value: given_value.or(default_value),
+                },
+            );
         }
         for given in self.entries(file.as_ref()) {
             if !self.service.inputs.contains_key(given.name) {
@@ -38,7 +42,7 @@ impl Reader<'_> {
     pub(super) fn outputs(&mut self, section: Option<&Node>) {
         for entry in self.entries(section) {
             let mut value = Some(entry.body);
-            if !crate::expr::is_call(entry.body) {
+            if entry.body.pairs().is_some() && !crate::expr::is_call(entry.body) {
                 self.check_keys(entry.body, &DEFINITION_KEYS);
                 value = entry.body.get("default").or_else(|| self.require(entry, "value"));
             }
@@ -46,7 +50,7 @@ impl Reader<'_> {
             let output = Output {
                 description: entry.body.get("description").and_then(Node::text).cloned().unwrap_or_default(),
                 ty: self.declared_type(entry.body, None),
-                value: read_value(value, self.problems),
+                value: self.syntax(value).value(value),
             };
             self.service.outputs.insert(entry.name.clone(), output);
         }

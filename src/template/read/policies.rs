@@ -4,41 +4,61 @@ use super::Reader;
 use super::catalog::Kind;
 use super::shapes::Named;
 use crate::source::Span;
-use crate::template::{ClassId, EntityId, Policy, Selector, TargetFilter, Trigger, TriggerParts};
+use crate::template::{
+    ClassId, EntityId, Group, Policy, Selection, Selector, TargetFilter, Trigger, TriggerParts,
+};
 use crate::value::{Table, Text};
 use crate::yaml::Node;
 
 impl Reader<'_> {
     pub(super) fn groups(&mut self, section: Option<&Node>) {
         const KEYS: [&str; 7] =
-            ["type", "description", "metadata", "properties", "attributes", "members", "interfaces"];
+            ["type", "description", "metadata", "properties", "attributes", "members", "interfaces/"];
         for entry in self.entries(section) {
             self.check_keys(entry.body, &KEYS);
-            if self.service.nodes.contains_key(entry.name) {
+            if self.service.nodes_named(entry.name).is_some() {
                 self.problems.error(
                     entry.span,
                     format!("a node is also named `{}`, so a target could mean either", entry.name),
                 );
             }
             let entity = self.simple_entity(entry, Kind::Group);
-            let mut nodes = Vec::new();
-            for member in self.items(entry.body.get("members")) {
-                let Some(name) = self.text(member) else { continue };
-                match self.service.nodes.get_index_of(name) {
-                    Some(node) => {
-                        self.check_admitted(entity, node, member.span);
-                        nodes.push(node);
-                    }
-                    None => self.problems.unknown(member.span, "node", name, self.service.nodes.keys()),
-                }
-            }
-            self.service.groups.insert(entry.name.clone(), crate::template::Group { entity, nodes });
+            let members = one_or_many(entry.body.get("members"))
+                .iter()
+                .filter_map(|it| self.member(it, entity))
+                .collect();
+            self.service.groups.insert(entry.name.clone(), Group { entity, members });
         }
+    }
+
+    fn member(&mut self, node: &Node, group: EntityId) -> Option<Selector> {
+        let Some(name) = self.name_in(node) else { return Some(self.selection(node, group)) };
+        let Some(nodes) = self.service.nodes_named(name) else {
+            self.problems.unknown(node.span, "node", name, self.service.node_names());
+            return None;
+        };
+        nodes.clone().take(1).for_each(|first| self.check_admitted(group, first, node.span));
+        Some(Selector::Nodes(nodes))
+    }
+
+    /// The name that a member or target is, as opposed to an expression.
+    fn name_in<'n>(&self, node: &'n Node) -> Option<&'n Text> {
+        let is_known =
+            |name: &str| self.service.nodes_named(name).is_some() || self.service.groups.contains_key(name);
+        node.text().filter(|name| {
+            is_known(name) || !name.contains(|it: char| it.is_whitespace() || "($=<>!".contains(it))
+        })
+    }
+
+    fn selection(&mut self, node: &Node, owner: EntityId) -> Selector {
+        let formula = self.syntax(node).selection(node);
+        self.service.selections.push(Selection { owner, formula });
+        Selector::Selection(self.service.selections.len() - 1)
     }
 
     pub(super) fn policies(&mut self, section: Option<&Node>) {
         let mut seen: Table<()> = Table::default();
-        for entry in self.listed_entries(section) {
+        for entry in self.sequence_entries(section) {
             if seen.insert(entry.name.clone(), ()).is_some() {
                 self.problems.error(entry.span, format!("duplicate policy `{}`", entry.name));
             }
@@ -52,7 +72,7 @@ impl Reader<'_> {
             &["type", "description", "metadata", "properties", "targets", "triggers"],
         );
         let entity = self.simple_entity(entry, Kind::Policy);
-        let written = self.items(entry.body.get("targets"));
+        let written = one_or_many(entry.body.get("targets"));
         let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
         let class = self.service.class_of(entity);
         if written.is_empty() {
@@ -68,38 +88,44 @@ impl Reader<'_> {
     }
 
     fn target(&mut self, node: &Node, policy: EntityId) -> Option<Selector> {
-        let name = self.text(node)?;
-        let class =
-            [Kind::Node, Kind::Group].iter().find_map(|kind| self.catalog.find(*kind, name, node.span.file));
+        let Some(name) = self.name_in(node) else { return Some(self.selection(node, policy)) };
+        let class = [Kind::Node, Kind::Group]
+            .iter()
+            .find_map(|kind| self.service.type_names.find(*kind, name, node.span.file));
         let selector = self.selector(name, node.span, class)?;
-        match selector {
-            Selector::Node(id) => self.check_admitted(policy, id, node.span),
-            Selector::Group(index) => {
-                let group = &self.service.groups[index];
-                if !self.admits(policy, group.entity) {
-                    group.nodes.clone().into_iter().for_each(|id| self.check_admitted(policy, id, node.span));
-                }
+        let named = match &selector {
+            Selector::Group(index) if !self.admits(policy, self.service.groups[*index].entity) => {
+                self.service.groups[*index].members.clone()
             }
-            Selector::Class(_) => {}
+            other => vec![other.clone()],
+        };
+        for selector in named {
+            if let Selector::Nodes(nodes) = selector {
+                nodes.take(1).for_each(|first| self.check_admitted(policy, first, node.span));
+            }
         }
         Some(selector)
     }
 
     fn selector(&mut self, name: &Text, span: Span, class: Option<ClassId>) -> Option<Selector> {
-        let (nodes, groups) = (&self.service.nodes, &self.service.groups);
-        let node = nodes.get_index_of(name).map(Selector::Node);
+        let groups = &self.service.groups;
+        let node = self.service.nodes_named(name).map(Selector::Nodes);
         let found =
             node.or_else(|| groups.get_index_of(name).map(Selector::Group)).or(class.map(Selector::Class));
         if found.is_none() {
-            let known = nodes.keys().chain(groups.keys()).chain(self.catalog.names(Kind::Node));
+            let known = self
+                .service
+                .node_names()
+                .chain(groups.keys())
+                .chain(self.service.type_names.known(Kind::Node, span.file));
             self.problems.unknown(span, "node, group or type", name, known);
         }
         found
     }
 
     fn admits(&self, owner: EntityId, entity: EntityId) -> bool {
-        let (admitted, class) = (&self.service.class_of(owner).admits, self.service.entities[entity].class);
-        admitted.is_empty() || admitted.iter().any(|ancestor| self.service.derives(class, *ancestor))
+        self.service
+            .derives_from_any(self.service.entities[entity].class, &self.service.class_of(owner).admits)
     }
 
     fn check_admitted(&mut self, owner: EntityId, node: EntityId, span: Span) {
@@ -137,4 +163,9 @@ impl Reader<'_> {
             action: parts.action.unwrap_or_default(),
         })
     }
+}
+
+/// A single target, member or selection needs no list around it.
+fn one_or_many(node: Option<&Node>) -> &[Node] {
+    node.filter(|it| !it.is_null()).map_or(&[], |it| it.items().unwrap_or(std::slice::from_ref(it)))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Reader;
 use super::catalog::Kind;
 use super::shapes::Named;
-use crate::expr::read_condition;
+use crate::expr::Formula;
 use crate::source::nearest;
 use crate::template::{NodeOrType, Schedule, TargetFilter, TriggerParts};
 use crate::value::{Table, Text, TypeId, Value};
@@ -24,13 +24,18 @@ const KEYS: [&str; 11] = [
     "evaluations",
     "method",
 ];
+const WINDOW_KEYS: [&str; 3] = ["period", "evaluations", "method"];
+const METHODS: [&str; 6] = ["average", "min", "max", "sum", "count", "last"];
 /// Bounds the depth of the matcher's index of wildcards.
 const MAX_PATTERN_TOKENS: usize = 64;
 
 impl Reader<'_> {
     pub(super) fn refine_triggers(&mut self, triggers: &mut Table<TriggerParts>, section: Option<&Node>) {
+        let mut seen: Table<()> = Table::default();
         for entry in self.listed_entries(section) {
-            self.check_keys(entry.body, &KEYS);
+            if seen.insert(entry.name.clone(), ()).is_some() {
+                self.problems.error(entry.span, format!("duplicate trigger `{}`", entry.name));
+            }
             let parts = triggers.entry(entry.name.clone()).or_default();
             parts.span = entry.span;
             for key in self.entries(Some(entry.body)) {
@@ -42,24 +47,82 @@ impl Reader<'_> {
                     "event" | "event_type" => parts.event = Some(self.event(key.body).unwrap_or_default()),
                     "schedule" => parts.schedule = Some(self.schedule(key.body)),
                     "target_filter" => parts.filter = self.target_filter(key),
-                    "condition" => parts.condition = Some(Arc::new(read_condition(key.body, self.problems))),
+                    "condition" => parts.condition = Some(Arc::new(self.condition(key.body))),
                     "action" => parts.action = Some(self.action(key.body)),
-                    name @ ("period" | "evaluations" | "method") => {
-                        self.problems.unsupported(
+                    name if WINDOW_KEYS.contains(&name) => self.window_key(key),
+                    "description" => drop(self.text(key.body)),
+                    "metadata" if key.body.text().is_some() => {
+                        self.problems.error(
                             key.span,
-                            format!("`{name}` is not supported: a condition tests current values"),
+                            "`metadata` is a map of notes; choose nodes with the policy's `targets`",
                         );
                     }
-                    name => parts.is_faulty |= nearest(name, ["event", "event_type", "action"]).is_some(),
+                    "metadata" => drop(self.entries(Some(key.body))),
+                    name => {
+                        self.foreign_key(key, &KEYS);
+                        parts.is_faulty |= nearest(name, ["event", "event_type", "action"]).is_some();
+                    }
                 }
             }
         }
     }
 
+    /// A condition, alone or under `constraint` beside the keys of a window.
+    fn condition(&mut self, node: &Node) -> Formula {
+        let has = |keys: &[&str]| keys.iter().filter(|key| node.get(key).is_some()).count();
+        let wrapper = ["constraint", "constraints"].into_iter().find(|key| node.get(key).is_some());
+        // One of these keys alone may well be the name of an attribute.
+        if wrapper.is_none()
+            && has(&WINDOW_KEYS) < 2
+            && has(&["comparison_operator", "aggregation_method"]) == 0
+        {
+            return self.syntax(node).clause(node);
+        } else if wrapper.is_none() {
+            self.problems.error(
+                node.span,
+                "write what to test under `constraint`, beside `period`, `evaluations` and `method`",
+            );
+        }
+        let mut condition = Formula::unset(node.span);
+        for entry in self.entries(Some(node)) {
+            match &**entry.name {
+                name if Some(name) == wrapper => condition = self.syntax(node).clause(entry.body),
+                name if WINDOW_KEYS.contains(&name) => self.window_key(entry),
+                _ => self.foreign_key(entry, &WINDOW_KEYS),
+            }
+        }
+        condition
+    }
+
+    fn window_key(&mut self, key: Named<'_>) {
+        match &**key.name {
+            "period" => drop(self.duration(key.body, "period")),
+            "evaluations" if matches!(self.constant(key.body, TypeId::INTEGER), Some(Value::Int(..=0))) => {
+                self.problems.error(key.body.span, "`evaluations` is at least 1");
+            }
+            "method" => {
+                let is_known = |name: &&Text| {
+                    METHODS.iter().chain(&["avg", "mean"]).any(|it| it.eq_ignore_ascii_case(name))
+                };
+                if let Some(name) = self.text(key.body).filter(|name| !is_known(name)) {
+                    self.problems.unknown(key.body.span, "method", name, METHODS);
+                }
+            }
+            _ => {}
+        }
+        self.problems.unsupported(
+            key.span,
+            format!("`{}` is not supported: a condition tests current values", key.name),
+        );
+    }
+
     fn event(&mut self, mut node: &Node) -> Option<Text> {
         // TOSCA 1.1 nests the name.
         if let Some(inner) = node.get("type") {
-            self.check_keys(node, &["type"]);
+            self.entries(Some(node))
+                .into_iter()
+                .filter(|key| &**key.name != "type")
+                .for_each(|key| self.foreign_key(key, &["type"]));
             node = inner;
         }
         let name = self.text(node)?;
@@ -83,12 +146,11 @@ impl Reader<'_> {
 
     fn schedule(&mut self, node: &Node) -> Schedule {
         self.check_keys(node, &["start_time", "end_time"]);
-        let [start, end] = ["start_time", "end_time"].map(|key| {
-            match self.constant(node.get(key)?, TypeId::primitive("timestamp")?)? {
+        let [start, end] =
+            ["start_time", "end_time"].map(|key| match self.constant(node.get(key)?, TypeId::TIMESTAMP)? {
                 Value::Timestamp(instant) => Some(instant),
                 _ => None,
-            }
-        });
+            });
         if start.zip(end).is_some_and(|(start, end)| end < start) {
             self.problems.error(node.span, "this schedule ends before it starts");
         }
@@ -103,7 +165,7 @@ impl Reader<'_> {
             Some((self.text(value)?.clone(), value.span))
         });
         let (name, span) = node?;
-        let class = self.catalog.find(Kind::Node, &name, span.file);
+        let class = self.service.type_names.find(Kind::Node, &name, span.file);
         Some(TargetFilter { node: NodeOrType { name, span, class }, requirement, capability })
     }
 }
