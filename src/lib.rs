@@ -7,6 +7,8 @@ mod value;
 
 mod source;
 
+mod archive;
+
 mod record;
 
 mod yaml;
@@ -21,11 +23,15 @@ mod matcher;
 
 mod picture;
 
+mod compare;
+
 mod decide;
 
 mod simulate;
 
 mod store;
+
+mod migrate;
 
 mod bus;
 

@@ -5,9 +5,9 @@ use clap::Subcommand;
 use serde::Serialize;
 
 use super::Succeeded;
-use super::output::{Printer, yaml};
-use super::shared::{Common, Running};
-use crate::record::{Command, Request};
+use super::output::Printer;
+use super::shared::{Common, Destination, Running};
+use crate::record::Command;
 use crate::source::did_you_mean;
 use crate::topology::{Context as Place, View};
 use crate::value::{EventData, Table, Text, Value};
@@ -39,7 +39,7 @@ impl Attr {
             Self::Get { node, attr } => get(common, &node, attr.as_deref(), out)?,
             Self::Set { node, attr, value, running } => {
                 let command = Command::SetAttribute { node, name: attr, value };
-                running.ask(common, Request::Command { command, template: None }, None).await?;
+                running.command(common, command).await?;
             }
         }
         Ok(true)
@@ -68,7 +68,7 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
     out.value(&value, || &value)
 }
 
-pub fn print_outputs(common: &Common, out: &mut Printer) -> Result<Succeeded> {
+pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Printer) -> Result<Succeeded> {
     let (program, mut live) = common.committed()?;
     let graph = &program.graph;
     let mut outputs = Table::default();
@@ -77,6 +77,5 @@ pub fn print_outputs(common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let value = value.map_err(|cause| anyhow!("the output `{name}`: {cause}"))?;
         outputs.insert(name.clone(), Output { description: output.description.clone(), value });
     }
-    let text = yaml(&outputs)?;
-    out.value(&outputs, || text).map(|()| true)
+    out.document(&outputs, destination.output.as_deref()).map(|()| true)
 }

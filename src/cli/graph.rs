@@ -7,7 +7,8 @@ use clap::Args;
 
 use super::Succeeded;
 use super::output::Printer;
-use super::shared::{Common, Reading, compile_for};
+use super::reading::{Reading, compile_for};
+use super::shared::Common;
 use crate::matcher::Purpose;
 use crate::picture::Picture;
 
@@ -31,7 +32,7 @@ pub struct Graph {
 impl Graph {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let program = match &self.template {
-            Some(template) => compile_for(self.reading.origin(template), Purpose::Validate)?,
+            Some(template) => compile_for(self.reading.origin(template)?, Purpose::Validate)?,
             None => common.committed()?.0,
         };
         let picture = Picture::of(&program);

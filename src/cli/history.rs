@@ -20,7 +20,15 @@ fn line(entry: &Entry) -> String {
         Entry::Notice(it) => tallied(it.tally, &format!("{}  {}", it.cause, it.reason)),
         Entry::Run(run) => {
             let steps: Vec<&str> = run.steps.iter().map(|step| &*step.operation).collect();
-            format!("{:.0}  run {}  {}  [{}]  {}", run.time, run.id, run.node, steps.join(", "), course(run))
+            let workflow = run.workflow.as_ref().map(|it| format!("{it} ")).unwrap_or_default();
+            format!(
+                "{:.0}  run {}  {}  {workflow}[{}]  {}",
+                run.time,
+                run.id,
+                run.node,
+                steps.join(", "),
+                course(run)
+            )
         }
     }
 }

@@ -1,12 +1,20 @@
-//! `cuelight deploy` and `cuelight undeploy`.
+//! `cuelight deploy`, `undeploy` and `update`.
 
-use anyhow::Result;
+use std::io::{IsTerminal, stdin};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
 use clap::Args;
+use foldhash::HashSet;
 
 use super::Succeeded;
-use super::output::{Format, Printer, remark_on_failures};
-use super::shared::{Common, Running, TemplateChoice, counted};
-use crate::record::{Command, Report, Request};
+use super::diff::compare_with_instance;
+use super::output::{Format, Printer, remark, remark_on_failures, remark_on_output};
+use super::reading::TemplateChoice;
+use super::shared::{Common, Forcing, Running, counted};
+use crate::matcher::Program;
+use crate::record::{Command, Report, Request, Standing, Status};
+use crate::store::Reader;
 
 #[derive(Args)]
 pub struct Deploy {
@@ -15,6 +23,14 @@ pub struct Deploy {
     /// Run nothing and mark the nodes as started, for a system that already exists
     #[arg(long)]
     adopt: bool,
+    /// Run again the steps that failed or were cut off, and go on
+    #[arg(short, long)]
+    resume: bool,
+    /// Forget what is deployed, without undeploying it, and start afresh
+    #[arg(short, long, alias = "clean", conflicts_with = "resume")]
+    clean_state: bool,
+    #[command(flatten)]
+    forcing: Forcing,
     #[command(flatten)]
     running: Running,
 }
@@ -24,41 +40,129 @@ pub struct Undeploy {
     /// Also stop and delete adopted nodes, instead of only forgetting them
     #[arg(long)]
     destroy_adopted: bool,
+    /// Go on from where it stopped, which it always does
+    #[arg(short, long)]
+    resume: bool,
+    #[command(flatten)]
+    forcing: Forcing,
+    #[command(flatten)]
+    running: Running,
+}
+
+#[derive(Args)]
+pub struct Update {
+    #[command(flatten)]
+    template: TemplateChoice,
+    /// Also stop and delete adopted nodes that are changed or removed
+    #[arg(long)]
+    destroy_adopted: bool,
+    /// Run again the steps that failed or were cut off, and go on
+    #[arg(short, long)]
+    resume: bool,
     #[command(flatten)]
     running: Running,
 }
 
 impl Deploy {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let program = self.template.compile(&common.instance()?)?;
-        let nodes = program.graph.nodes().len();
-        let request = Request::Command {
-            command: Command::Deploy { adopt: self.adopt },
-            template: Some(program.bundle.clone()),
-        };
-        let report = self.running.ask(common, request, Some(program)).await?;
-        let summary = match report.runs.len() {
+        let instance = common.instance()?;
+        let program = self.template.compile(&instance)?;
+        let state = Reader::open(&instance)?.filter(|_| self.clean_state).map(|it| it.state()).transpose()?;
+        if let Some(state) = state.filter(|it| it.template.is_some()) {
+            let deployed = state.nodes.iter().filter(|it| it.standing != Standing::Absent).count();
+            ensure!(deployed == 0 || self.forcing.force || agrees_to_forget(deployed)?, "nothing was done");
+            self.running.command(common, Command::Forget).await?;
+        }
+        let (nodes, command) =
+            (program.graph.nodes().len(), Command::Deploy { adopt: self.adopt, resume: self.resume });
+        let report = deploy(&self.running, common, command, program).await?;
+        let summary = match nodes_in(&report) {
             _ if self.adopt => format!("adopted {}", counted(nodes, "node")),
             0 if nodes > 0 => "every node is already deployed".to_owned(),
-            runs => format!("deployed {}", counted(runs, "node")),
+            nodes => format!("deployed {}", counted(nodes, "node")),
         };
-        conclude(&report, &summary, out)
+        conclude(&report, &summary, common, out)
     }
 }
 
 impl Undeploy {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let command = Command::Undeploy { destroy_adopted: self.destroy_adopted };
-        let report = self.running.ask(common, Request::Command { command, template: None }, None).await?;
-        let summary = match report.runs.len() {
+        let command = Command::Undeploy { destroy_adopted: self.destroy_adopted, only: None };
+        let report = self.running.command(common, command).await?;
+        let summary = match nodes_in(&report) {
             0 => "undeployed, with nothing to stop".to_owned(),
-            runs => format!("undeployed {}", counted(runs, "node")),
+            nodes => format!("undeployed {}", counted(nodes, "node")),
         };
-        conclude(&report, &summary, out)
+        conclude(&report, &summary, common, out)
     }
 }
 
-fn conclude(report: &Report, summary: &str, out: &mut Printer) -> Result<Succeeded> {
+impl Update {
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let (state, program) = (common.reader()?.state()?, self.template.compile(&common.instance()?)?);
+        let outdated = compare_with_instance(&state, &program, self.destroy_adopted)?.outdated;
+        // Nothing is taken down for a deployment that would then be refused.
+        let stuck =
+            state.nodes.iter().find(|it| it.has_failed && !self.resume && !outdated.contains(&it.node));
+        stuck.map_or(Ok(()), |it| {
+            Err(anyhow::anyhow!(
+                "a step failed or was cut off on {}; `update --resume` runs it again",
+                it.node
+            ))
+        })?;
+        let is_all_adopted = state.nodes.iter().all(|it| it.standing == Standing::Adopted);
+        if let Some(deadlock) = program.graph.deadlock().filter(|_| !is_all_adopted) {
+            anyhow::bail!("{deadlock}");
+        }
+        let command = Command::Undeploy { destroy_adopted: self.destroy_adopted, only: Some(outdated) };
+        let mut report = self.running.command(common, command).await?;
+        let mut summary = format!("undeployed {}", counted(nodes_in(&report), "node"));
+        if report.runs.iter().all(|run| run.status == Status::Succeeded) {
+            let deployment =
+                deploy(&self.running, common, Command::Deploy { adopt: false, resume: self.resume }, program)
+                    .await?;
+            summary += &format!(" and deployed {}", nodes_in(&deployment));
+            report.runs.extend(deployment.runs);
+        }
+        conclude(&report, &summary, common, out)
+    }
+}
+
+async fn deploy(
+    running: &Running,
+    common: &Common,
+    command: Command,
+    program: Arc<Program>,
+) -> Result<Report> {
+    running
+        .ask(common, Request::Command { command, template: Some(program.bundle.clone()) }, Some(program))
+        .await
+}
+
+/// Only a person at a terminal is asked.
+fn agrees_to_forget(nodes: usize) -> Result<bool> {
+    let mut answer = String::new();
+    if stdin().is_terminal() {
+        remark(format_args!("Forget {} without undeploying? [y/N]", counted(nodes, "deployed node")));
+        stdin().read_line(&mut answer)?;
+    }
+    Ok(!stdin().is_terminal() || answer.trim_start().starts_with(['y', 'Y']))
+}
+
+fn nodes_in(report: &Report) -> usize {
+    report
+        .runs
+        .iter()
+        .filter(|run| run.lifecycle.is_some())
+        .map(|run| &run.node)
+        .collect::<HashSet<_>>()
+        .len()
+}
+
+pub fn conclude(report: &Report, summary: &str, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+    if common.verbose {
+        remark_on_output(&report.runs);
+    }
     let has_succeeded = remark_on_failures(&report.runs);
     match out.format {
         Format::Text if has_succeeded => out.line(summary)?,

@@ -1,36 +1,46 @@
 //! The two programs: their flags, and how they print.
 
 mod attr;
+mod diff;
 mod graph;
 mod history;
+mod info;
+mod inventory;
 mod lifecycle;
 mod notify;
 mod output;
+mod package;
+mod plan;
 mod query;
+mod reading;
 mod replay;
 mod serve;
 mod shared;
 mod sidecar;
 mod validate;
+mod workflow;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use output::Printer;
-use shared::Common;
+use shared::{Common, Destination, Forcing};
 
 /// An event-driven policy trigger engine for TOSCA services.
 #[derive(Parser)]
-#[command(name = "cuelight", version)]
+#[command(name = "cuelight", version, arg_required_else_help = true)]
 struct Cuelight {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    /// Print a script that completes commands and flags in this shell
+    #[arg(short, long, value_name = "SHELL")]
+    shell_completion: Option<clap_complete::Shell>,
     #[command(flatten)]
     common: Common,
 }
@@ -44,9 +54,31 @@ enum Command {
     /// Stop and delete the nodes, in the reverse order
     Undeploy(lifecycle::Undeploy),
     /// Print the template's outputs
-    Outputs,
+    Outputs(Destination),
+    /// Print the steps of a deployment in order, with the host of each and why
+    Plan(plan::Plan),
+    /// Print what the instance has deployed, and its status
+    Info(info::Info),
+    /// Print how a template differs from the deployed one
+    Diff(diff::Diff),
+    /// Undeploy what a template changes or removes, and deploy what it changes or adds
+    Update(lifecycle::Update),
+    /// Run a workflow of the deployed template
+    Workflow(workflow::Workflow),
+    /// Make a CSAR of a folder
+    Package(package::Package),
+    /// Unpack a CSAR
+    Unpackage(package::Unpackage),
+    /// Turn an Ansible inventory into a template of nodes and groups to adopt
+    Inventory(inventory::Inventory),
     /// Take one event, wait for its runs and print its decisions
-    Notify(notify::Notify),
+    #[group(skip)]
+    Notify {
+        #[command(flatten)]
+        event: notify::Notify,
+        #[command(flatten)]
+        forcing: Forcing,
+    },
     /// Read or write live attributes
     #[command(subcommand)]
     Attr(attr::Attr),
@@ -66,13 +98,24 @@ enum Command {
 type Succeeded = bool;
 
 pub fn cuelight() -> ExitCode {
-    let Cuelight { command, common } = Cuelight::parse();
+    let Cuelight { command, shell_completion, common } = Cuelight::parse();
+    let Some(command) = command else {
+        return run(&common, async |out| without_command(shell_completion, &common, out));
+    };
     run(&common, async |out| match command {
         Command::Validate(command) => command.run(out),
         Command::Deploy(command) => command.run(&common, out).await,
         Command::Undeploy(command) => command.run(&common, out).await,
-        Command::Outputs => attr::print_outputs(&common, out),
-        Command::Notify(command) => command.run(&common, out).await,
+        Command::Outputs(destination) => attr::print_outputs(&destination, &common, out),
+        Command::Plan(command) => command.run(&common, out),
+        Command::Info(command) => command.run(&common, out),
+        Command::Diff(command) => command.run(&common, out),
+        Command::Update(command) => command.run(&common, out).await,
+        Command::Workflow(command) => command.run(&common, out).await,
+        Command::Package(command) => command.run(out),
+        Command::Unpackage(command) => command.run(out),
+        Command::Inventory(command) => command.run(out),
+        Command::Notify { event, .. } => event.run(&common, out).await,
         Command::Attr(command) => command.run(&common, out).await,
         Command::Serve(command) => command.run(&common).await,
         Command::History => history::print(&common, out),
@@ -80,6 +123,21 @@ pub fn cuelight() -> ExitCode {
         Command::Query(command) => command.run(&common, out),
         Command::Graph(command) => command.run(&common, out),
     })
+}
+
+fn without_command(
+    shell: Option<clap_complete::Shell>,
+    common: &Common,
+    out: &mut Printer,
+) -> Result<Succeeded> {
+    let (mut program, mut text) = (Cuelight::command(), Vec::new());
+    match shell {
+        Some(shell) => clap_complete::generate(shell, &mut program, "cuelight", &mut text),
+        // xOpera's `-v`, with no command, asks for the version.
+        None if common.verbose => text = program.render_version().into_bytes(),
+        None => program.error(clap::error::ErrorKind::MissingSubcommand, "give a command").exit(),
+    }
+    out.line(String::from_utf8_lossy(&text).trim_end()).map(|()| true)
 }
 
 pub fn notify() -> ExitCode {

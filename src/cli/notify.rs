@@ -10,7 +10,9 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Succeeded;
-use super::output::{Format, Printer, heading, remark, remark_on_failures, remark_on_notice};
+use super::output::{
+    Format, Printer, heading, remark, remark_on_failures, remark_on_notice, remark_on_output,
+};
 use super::shared::{Common, Running};
 use crate::record::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
 use crate::source::{decoded, read_text};
@@ -70,6 +72,9 @@ impl Notify {
         let mode = self.mode(true);
         let report =
             self.running.ask(common, Request::Notify { envelopes: self.envelope()?, mode }, None).await?;
+        if common.verbose {
+            remark_on_output(&report.runs);
+        }
         self.conclude(&report, mode, out)
     }
 

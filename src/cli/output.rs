@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Stdout, Write};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -50,6 +51,17 @@ impl Printer {
         }
     }
 
+    /// A result whose text is YAML, which may go to a file.
+    pub fn document(&mut self, value: &impl Serialize, file: Option<&Path>) -> Result<()> {
+        let text = if self.format == Format::Json { serde_json::to_string(value)? } else { yaml(value)? };
+        match file {
+            Some(file) => {
+                std::fs::write(file, text + "\n").with_context(|| format!("cannot write {}", file.display()))
+            }
+            None => self.line(text),
+        }
+    }
+
     pub fn line(&mut self, line: impl Display) -> Result<()> {
         writeln!(self.out, "{line}").map_err(failure)
     }
@@ -85,7 +97,7 @@ impl Printer {
     }
 }
 
-pub fn yaml(value: &impl Serialize) -> Result<String> {
+fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(serde_yaml::to_string(value)?.trim_end().to_owned())
 }
 
@@ -110,6 +122,18 @@ pub fn remark(line: impl Display) {
 
 pub fn remark_on_notice(notice: &Notice, is_error: bool) {
     remark(format_args!("{}: {}", if is_error { "error" } else { "note" }, notice.reason));
+}
+
+/// Shows what the steps that succeeded printed.
+pub fn remark_on_output(runs: &[Run]) {
+    for run in runs {
+        for step in
+            run.steps.iter().filter(|step| step.status == Status::Succeeded && !step.output.is_empty())
+        {
+            remark(format_args!("{}: {} printed", run.node, step.operation));
+            step.output.lines().for_each(|line| remark(format_args!("  | {line}")));
+        }
+    }
 }
 
 /// Explains each run that did not succeed, and says whether all did.

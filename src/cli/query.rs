@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::notify::data_in;
 use super::output::{Printer, remark};
-use super::shared::{Common, Reading, compile};
+use super::reading::{Reading, compile};
+use super::shared::Common;
 use crate::simulate::Simulation;
 use crate::source::did_you_mean;
 use crate::topology::{Fault, TextExpression};
@@ -46,7 +47,7 @@ impl Query {
         };
         let (program, mut live) = match &self.template {
             Some(template) => {
-                let program = compile(self.reading.origin(template))?;
+                let program = compile(self.reading.origin(template)?)?;
                 (program.clone(), Simulation::new(program, Timestamp::now()).into_attributes())
             }
             None => common.committed()?,

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::Succeeded;
 use super::output::{Printer, heading, remark};
-use super::shared::{Reading, compile};
+use super::reading::{Reading, compile};
 use crate::ingest::{begins_envelope, for_each_envelope};
 use crate::record::MAX_EVENT_SIZE;
 use crate::simulate::Simulation;
@@ -36,7 +36,8 @@ impl Replay {
         } else {
             Box::new(File::open(&self.events).with_context(|| format!("cannot read {name}"))?)
         };
-        let mut simulation = Simulation::new(compile(self.reading.origin(&self.template))?, Timestamp::now());
+        let mut simulation =
+            Simulation::new(compile(self.reading.origin(&self.template)?)?, Timestamp::now());
         let mut is_sound = true;
         let mut feed = |part: &[u8], first_line: usize| {
             let mut printed = Ok(());

@@ -10,7 +10,8 @@ use tracing::info;
 
 use super::Succeeded;
 use super::output::remark_on_failures;
-use super::shared::{Common, Running, TemplateChoice, duration};
+use super::reading::TemplateChoice;
+use super::shared::{Common, Running, duration};
 use crate::api;
 use crate::bus::{Bus, Patience, StreamChoice, Subjects};
 use crate::client::Signals;
@@ -77,8 +78,7 @@ impl Serve {
         };
         let stream = StreamChoice::new(&self.service, self.stream, self.from_start);
         let duplicate_window = self.duplicate_window.as_millis() as i64;
-        let settings =
-            Settings { workers: self.running.workers.get(), duplicate_window, resumes_backlog: true };
+        let settings = Settings { workers: self.running.workers(), duplicate_window, resumes_backlog: true };
         let intent = if self.deploy { Intent::ServeAndDeploy } else { Intent::Serve };
         let mut engine = Engine::start(
             owner,
@@ -128,11 +128,15 @@ async fn own(instance: &Instance) -> Result<Ownership> {
 }
 
 async fn deploy(engine: &Handle) -> Result<()> {
-    let mut replies =
-        engine.request(Request::Command { command: Command::Deploy { adopt: false }, template: None }).await;
+    let mut replies = engine
+        .request(Request::Command {
+            command: Command::Deploy { adopt: false, resume: false },
+            template: None,
+        })
+        .await;
     loop {
         match replies.recv().await {
-            Some(Reply::Progress(line)) => info!("{line}"),
+            Some(Reply::Progress(progress)) => info!("{}", progress.line),
             Some(Reply::Done(report)) if remark_on_failures(&report.runs) => return Ok(()),
             Some(Reply::Refused(reason)) => bail!("{reason}"),
             _ => bail!("the deployment failed"),

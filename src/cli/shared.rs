@@ -8,85 +8,67 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::output::{Format, remark};
+use super::output::Format;
 use crate::client::{Asking, ask};
+use crate::decide::Settings;
 use crate::engine::no_instance;
-use crate::matcher::{Program, Purpose};
-use crate::record::{Report, Request};
+use crate::matcher::Program;
+use crate::migrate;
+use crate::record::{Command, Report, Request};
 use crate::store::{Instance, Reader};
-use crate::template::{Origin, Sources};
 use crate::topology::Live;
 use crate::value::parse_duration;
 
 #[derive(Args)]
 pub struct Common {
-    /// The folder of the stored instance
-    #[arg(
-        short = 'p',
-        long,
-        global = true,
-        env = "CUELIGHT_INSTANCE_PATH",
-        default_value = ".cuelight",
-        value_name = "DIR"
-    )]
-    instance_path: PathBuf,
+    /// The folder of the stored instance [default: .cuelight, or xOpera's .opera if only that is there]
+    #[arg(short = 'p', long, global = true, env = "CUELIGHT_INSTANCE_PATH", value_name = "DIR")]
+    instance_path: Option<PathBuf>,
     /// How to print results
     #[arg(short, long, global = true, value_enum, ignore_case = true, default_value = "text")]
     pub format: Format,
+    /// Also show what each operation printed
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+/// Where xOpera has `-f` for `--force`. Only `--clean-state` ever asks, so it is mostly just accepted.
+#[derive(Args)]
+pub struct Forcing {
+    /// Ask no questions
+    #[arg(short, long)]
+    pub force: bool,
+    /// How to print results
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+}
+
+/// xOpera's `--output`.
+#[derive(Args)]
+pub struct Destination {
+    /// Write the result to this file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
 }
 
 /// How operations run when this process owns the instance.
 #[derive(Args)]
 pub struct Running {
-    /// The most runs in progress at once
-    #[arg(short, long, default_value = "16", value_name = "N")]
-    pub workers: NonZeroUsize,
+    /// The most runs in progress at once [default: 16, and 1 for deploy, undeploy and update]
+    #[arg(short, long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
     /// The NATS server, or several with commas between them
     #[arg(long, env = "CUELIGHT_NATS", hide_env_values = true, value_name = "URL")]
     nats: Option<String>,
 }
 
-#[derive(Args)]
-pub struct TemplateChoice {
-    /// The service template [default: the one that the instance has]
-    template: Option<PathBuf>,
-    #[command(flatten)]
-    reading: Reading,
-}
-
-/// What goes with a template.
-#[derive(Args)]
-pub struct Reading {
-    /// The template's inputs, as YAML or JSON
-    #[arg(short, long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
-    /// Fetch imports that have an http or https address
-    #[arg(long, env = "CUELIGHT_ALLOW_REMOTE_IMPORTS", value_parser = clap::builder::FalseyValueParser::new())]
-    allow_remote_imports: bool,
-    /// Read imports under this URL, or this profile, from a local place; may be repeated
-    #[arg(long, env = "CUELIGHT_IMPORT_MAP", value_delimiter = ',', value_parser = mapping, value_name = "URL=PATH")]
-    import_map: Vec<(String, PathBuf)>,
-}
-
-impl Reading {
-    pub fn origin(&self, template: &Path) -> Origin {
-        Origin::Disk { template: template.to_owned(), inputs: self.inputs.clone(), sources: self.sources() }
-    }
-
-    fn sources(&self) -> Sources {
-        Sources { allows_fetching: self.allow_remote_imports, map: self.import_map.clone() }
-    }
-}
-
-fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
-    text.rsplit_once('=')
-        .map(|(address, path)| (address.to_owned(), path.into()))
-        .ok_or("write it as URL=PATH or PROFILE=PATH")
-}
-
 impl Common {
     pub fn instance(&self) -> Result<Instance> {
-        Instance::at(&self.instance_path).context("invalid instance path")
+        let (own, of_opera) = (Path::new(".cuelight"), Path::new(".opera"));
+        let default = if !own.exists() && migrate::is_of_opera(of_opera) { of_opera } else { own };
+        let instance = Instance::at(self.instance_path.as_deref().unwrap_or(default))
+            .context("invalid instance path")?;
+        migrate::take_over(&instance).map(|()| instance)
     }
 
     pub fn reader(&self) -> Result<Reader> {
@@ -101,8 +83,7 @@ impl Common {
         let mut live = Live::new(&program.graph, program.names.clone());
         for record in state.attributes {
             // The owner records a value that no longer fits, and treats it as unset too.
-            let _ =
-                program.graph.node_named(&record.node).map(|node| live.restore(&program.graph, node, record));
+            let _ = program.graph.keyed(&record.node).map(|node| live.restore(&program.graph, node, record));
         }
         Ok((program.into(), live))
     }
@@ -121,41 +102,23 @@ impl Running {
         program: Option<Arc<Program>>,
     ) -> Result<Report> {
         let instance = &common.instance()?;
-        ask(Asking { instance, request, program, workers: self.workers.get(), nats: self.nats() }).await
+        // As in xOpera, whose templates may count on it.
+        let is_lifecycle = matches!(
+            request,
+            Request::Command { command: Command::Deploy { .. } | Command::Undeploy { .. }, .. }
+        );
+        let workers = if is_lifecycle && self.workers.is_none() { 1 } else { self.workers() };
+        ask(Asking { instance, request, program, workers, nats: self.nats() }).await
     }
-}
 
-impl TemplateChoice {
-    pub fn is_given(&self) -> bool {
-        self.template.is_some() || self.reading.inputs.is_some()
+    /// A command on the template that the instance has.
+    pub async fn command(&self, common: &Common, command: Command) -> Result<Report> {
+        self.ask(common, Request::Command { command, template: None }, None).await
     }
 
-    /// Reads the template from disk. What is not given is taken from the instance.
-    pub fn compile(self, instance: &Instance) -> Result<Arc<Program>> {
-        let state = Reader::open(instance)?.map(|reader| reader.state()).transpose()?.unwrap_or_default();
-        let keeps_inputs = state.header.is_active || self.template.is_none();
-        let stored_root = state.template.as_ref().map(|bundle| PathBuf::from(&bundle.root));
-        let template = self.template.or(stored_root).ok_or_else(|| no_instance(instance))?;
-        compile(match self.reading.inputs {
-            None if keeps_inputs => Origin::DiskWithInputs {
-                template,
-                inputs: state.template.and_then(|it| it.inputs),
-                sources: self.reading.sources(),
-            },
-            _ => self.reading.origin(&template),
-        })
+    pub fn workers(&self) -> usize {
+        self.workers.map_or(Settings::default().workers, NonZeroUsize::get)
     }
-}
-
-/// Compiles a template for running. Its problems go to standard error.
-pub fn compile(origin: Origin) -> Result<Arc<Program>> {
-    compile_for(origin, Purpose::Run)
-}
-
-pub fn compile_for(origin: Origin, purpose: Purpose) -> Result<Arc<Program>> {
-    let (program, findings) = Program::compile(origin, purpose)?;
-    findings.list.iter().for_each(|finding| remark(findings.render(finding).trim_end()));
-    program.map(Arc::new).with_context(|| format!("the template has {}", counted(findings.errors(), "error")))
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -3,6 +3,7 @@
 mod http;
 mod nats;
 mod owner;
+mod progress;
 mod signals;
 
 use anyhow::{Result, bail};

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
+use super::progress::Display;
 use super::{Signals, conclusion};
 use crate::bus::{Bus, Patience};
 use crate::decide::Settings;
@@ -63,6 +64,7 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
     if writer.write_all((serde_json::to_string(request)? + "\n").as_bytes()).await.is_err() {
         return Ok(None);
     }
+    let mut display = Display::default();
     loop {
         match lines
             .next_line()
@@ -71,7 +73,7 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
             .map(|line| serde_json::from_str(&line))
             .transpose()?
         {
-            Some(Reply::Progress(line)) => show_progress(&line),
+            Some(Reply::Progress(progress)) => display.show(progress),
             last => return conclusion(last),
         }
     }
@@ -90,9 +92,10 @@ async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
     let mut replies = engine.handle.request(asking.request).await;
     engine.stop_when_idle();
     let follow = async {
+        let mut display = Display::default();
         loop {
             match replies.recv().await {
-                Some(Reply::Progress(line)) => show_progress(&line),
+                Some(Reply::Progress(progress)) => display.show(progress),
                 last => return last,
             }
         }
@@ -100,9 +103,4 @@ async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
     let (last, ended) = tokio::join!(follow, engine.finish(signals.next()));
     ended?;
     conclusion(last)?.context("stopped before anything was done")
-}
-
-fn show_progress(line: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -9,7 +9,7 @@ use super::{Core, Ticket};
 use crate::matcher::ENGINE_EVENTS;
 use crate::record::{Cause, Envelope, Source};
 use crate::source::did_you_mean;
-use crate::template::NodeId;
+use crate::template::{NodeId, OutputMapping};
 use crate::topology::{Fault, Given, Refusal, TextExpression, Write};
 use crate::value::{EventData, Text, Value, brief};
 
@@ -204,7 +204,7 @@ impl Core {
         let reached: Vec<_> =
             nodes.map_or_else(|| notified.iter().collect(), |nodes| nodes.iter().filter_map(find).collect());
         for (node, notification) in reached {
-            for (key, (attribute, _)) in &notification.outputs {
+            for (key, OutputMapping { attribute, .. }) in &notification.outputs {
                 if let Some(value) = data.at(std::slice::from_ref(key)) {
                     self.live.check(
                         &self.program.graph,
@@ -249,7 +249,7 @@ impl Core {
     ) -> Result<(), Timestamp> {
         let matcher = &self.program.matcher;
         let event = chain
-            .filter(|_| matcher.hears_engine)
+            .filter(|_| matcher.hears_engine && self.program.graph.nodes().contains(&write.node))
             .map(|chain| (chain, format!("{ENGINE_EVENTS}attribute.{}", write.name)));
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));

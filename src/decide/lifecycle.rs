@@ -1,175 +1,187 @@
-//! Deployment and undeployment, as one run a node, ordered by the nodes' requirements.
+//! Deployment and undeployment: the plan's chains become runs that wait for each other.
 
-use super::scheduler::{Job, Work};
+use super::jobs::{Job, Task, Work};
 use super::{Core, Ticket};
 use crate::record::{Lifecycle, Run, Standing, Status};
-use crate::template::NodeId;
+use crate::template::{NodeId, Phase};
+use crate::topology::{Link, LinkOperation, Plan, Scope};
+use crate::value::Text;
 
-/// One operation of the Standard interface, with the node's state during and after it.
-pub struct Phase {
-    pub operation: &'static str,
-    during: &'static str,
-    after: &'static str,
-    reaches: Standing,
-}
+const MOST_NAMED: usize = 10;
 
-const CREATE: Phase =
-    Phase { operation: "create", during: "creating", after: "created", reaches: Standing::Created };
-const CONFIGURE: Phase = Phase {
-    operation: "configure",
-    during: "configuring",
-    after: "configured",
-    reaches: Standing::Configured,
-};
-const START: Phase =
-    Phase { operation: "start", during: "starting", after: "started", reaches: Standing::Started };
-const STOP: Phase =
-    Phase { operation: "stop", during: "stopping", after: "configured", reaches: Standing::Stopped };
-const DELETE: Phase =
-    Phase { operation: "delete", during: "deleting", after: "initial", reaches: Standing::Absent };
-
-/// What is left to do. A second attempt so skips what the first one finished.
-fn phases(lifecycle: Lifecycle, standing: Standing) -> Vec<&'static Phase> {
-    use Standing::*;
-    match (lifecycle, standing) {
-        (Lifecycle::Deploy, Absent | Creating) => vec![&CREATE, &CONFIGURE, &START],
-        (Lifecycle::Deploy, Created) => vec![&CONFIGURE, &START],
-        (Lifecycle::Deploy, Configured | Stopped) => vec![&START],
-        (Lifecycle::Undeploy, Started | Adopted) => vec![&STOP, &DELETE],
-        (Lifecycle::Undeploy, Creating | Created | Configured | Stopped) => vec![&DELETE],
-        (Lifecycle::Deploy, Started | Adopted) | (Lifecycle::Undeploy, Absent) => Vec::new(),
-    }
+/// The one deployment or undeployment in progress.
+pub struct Underway {
+    lifecycle: Lifecycle,
+    /// Its runs, or its workflow, that have not ended.
+    parts: usize,
+    has_failed: bool,
+    /// The nodes that it is about. Their attributes stay until its end, since teardown reads them.
+    nodes: Vec<NodeId>,
 }
 
 impl Core {
-    pub(super) fn deploy(&mut self, adopt: bool, ticket: Ticket) -> Result<(), String> {
-        let plan =
-            self.plan(|standing| if adopt { Vec::new() } else { phases(Lifecycle::Deploy, standing) })?;
-        self.header.is_active = true;
-        if adopt {
-            self.adopt_all();
+    pub(super) fn deploy(&mut self, resume: bool, ticket: Ticket) -> Result<(), String> {
+        self.check_no_lifecycle()?;
+        let program = self.program.clone();
+        let failed: Vec<NodeId> =
+            program.graph.nodes().filter(|node| self.standings.has_failed[*node]).collect();
+        if !resume && !failed.is_empty() {
+            let names: Vec<&str> =
+                failed.iter().take(MOST_NAMED).map(|it| &**program.graph.service.name_of(*it)).collect();
+            return Err(format!(
+                "a step failed or was cut off on {}; `deploy --resume` runs it again and goes on, and `deploy --clean-state` starts afresh",
+                names.join(", ")
+            ));
         }
-        self.queue_lifecycle(Lifecycle::Deploy, plan, ticket);
+        let nodes: Vec<NodeId> = program.graph.nodes().collect();
+        self.begin_lifecycle(Lifecycle::Deploy, &nodes, nodes.clone(), true, ticket)?;
+        failed.into_iter().for_each(|node| self.clear_failure(node));
+        self.header.is_active = true;
         Ok(())
     }
 
-    pub(super) fn undeploy(&mut self, destroy_adopted: bool, ticket: Ticket) -> Result<(), String> {
-        let plan = self.plan(|standing| match standing {
-            Standing::Adopted if !destroy_adopted => Vec::new(),
-            _ => phases(Lifecycle::Undeploy, standing),
-        })?;
-        self.header.is_active = false;
-        let waiting: Vec<u64> = self
-            .scheduler
-            .jobs
-            .values()
-            .filter(|it| it.run.status == Status::Queued)
-            .map(|it| it.run.seq)
-            .collect();
+    pub(super) fn undeploy(
+        &mut self,
+        destroy_adopted: bool,
+        only: Option<&[Text]>,
+        ticket: Ticket,
+    ) -> Result<(), String> {
+        self.check_no_lifecycle()?;
+        let graph = &self.program.graph;
+        let mut named: Vec<NodeId> = only.map_or_else(
+            || graph.nodes().collect(),
+            |names| names.iter().filter_map(|it| graph.node_named(it)).collect(),
+        );
+        named.sort_unstable();
+        named.dedup();
+        let is_taken_down =
+            |node: &NodeId| destroy_adopted || self.standings.nodes[*node] != Standing::Adopted;
+        let nodes: Vec<NodeId> = named.iter().copied().filter(is_taken_down).collect();
+        let forgotten = if only.is_some() { nodes.clone() } else { named };
+        let is_in_the_way =
+            |job: &&Job| job.run.status == Status::Queued && forgotten.binary_search(&job.node).is_ok();
+        let waiting: Vec<u64> =
+            self.scheduler.jobs.values().filter(is_in_the_way).map(|it| it.run.seq).collect();
+        let workflows = self.flows.ids();
+        self.begin_lifecycle(Lifecycle::Undeploy, &nodes, forgotten, only.is_none(), ticket)?;
+        if only.is_none() {
+            self.header.is_active = false;
+            self.flows.halt(&workflows);
+        }
         for seq in waiting {
             if let Some(job) = self.scheduler.take(seq) {
-                self.close(job, Status::Cancelled, Some("the service is being undeployed".to_owned()));
+                self.close(job, Status::Cancelled, Some("the node is being undeployed".to_owned()));
             }
         }
-        (0..plan.len()).filter(|node| plan[*node].is_empty()).for_each(|node| self.forget(node));
-        self.queue_lifecycle(Lifecycle::Undeploy, plan, ticket);
         Ok(())
     }
 
-    /// Takes every node that is not running yet as started, and runs nothing.
-    pub fn adopt_all(&mut self) {
-        self.header.is_active = true;
-        for node in self.program.graph.nodes() {
-            if !matches!(self.standings[node], Standing::Started | Standing::Adopted) {
-                self.adopt(node);
-            }
+    pub(super) fn forget_all(&mut self) -> Result<(), String> {
+        if self.scheduler.running > 0 || self.underway.is_some() {
+            return Err("runs are in progress; try again when they have ended".to_owned());
         }
-    }
-
-    pub(super) fn adopt(&mut self, node: NodeId) {
-        self.stand(node, Standing::Adopted, START.after);
-    }
-
-    fn plan(
-        &self,
-        phases_from: impl Fn(Standing) -> Vec<&'static Phase>,
-    ) -> Result<Vec<Vec<&'static Phase>>, String> {
-        if self.scheduler.has_lifecycle() {
-            return Err("another deployment or undeployment is in progress".to_owned());
-        }
-        let plan: Vec<_> = self.standings.iter().copied().map(phases_from).collect();
-        self.program.graph.check_order(&|node| !plan[node].is_empty()).map_err(|(_, message)| message)?;
-        Ok(plan)
-    }
-
-    fn queue_lifecycle(&mut self, lifecycle: Lifecycle, plan: Vec<Vec<&'static Phase>>, ticket: Ticket) {
-        let mut jobs: Vec<Option<Job>> = Vec::with_capacity(plan.len());
-        for (node, phases) in plan.into_iter().enumerate() {
-            jobs.push((!phases.is_empty()).then(|| {
-                let labels = phases.iter().map(|phase| format!("Standard.{}", phase.operation).into());
-                let run = Run { lifecycle: Some(lifecycle), ..self.new_run(node, labels) };
-                Job {
-                    run,
-                    node,
-                    work: Work::Phases(phases),
-                    step: 0,
-                    ticket: Some(ticket),
-                    waits_for: 0,
-                    followers: Vec::new(),
-                }
-            }));
-        }
-        let graph = &self.program.graph;
-        for (source, link) in
-            graph.nodes().flat_map(|node| graph.links(node).iter().map(move |link| (node, link)))
+        while let Some(job) =
+            self.scheduler.jobs.keys().next().copied().and_then(|seq| self.scheduler.take(seq))
         {
-            let pair =
-                if lifecycle == Lifecycle::Deploy { [link.target, source] } else { [source, link.target] };
-            if let Ok([Some(first), Some(second)]) = jobs.get_disjoint_mut(pair) {
-                first.followers.push(second.run.seq);
-                second.waits_for += 1;
-            }
+            self.close(job, Status::Cancelled, Some("the state was cleaned".to_owned()));
         }
-        for job in jobs.into_iter().flatten() {
-            let (seq, is_free) = (job.run.seq, job.waits_for == 0);
-            self.reports.hold(job.ticket);
-            self.scheduler.put(job);
-            if is_free {
-                self.admit(seq);
-            }
-        }
+        self.header.is_active = false;
+        self.program.graph.nodes().for_each(|node| self.forget(node));
+        Ok(())
     }
 
-    pub(super) fn enter_phase(&mut self, node: NodeId, phase: &Phase) {
-        // A create that fails halfway may leave something for delete to remove.
-        let standing =
-            if self.standings[node] == Standing::Absent { Standing::Creating } else { self.standings[node] };
-        self.stand(node, standing, phase.during);
+    pub(super) fn check_no_lifecycle(&self) -> Result<(), String> {
+        self.underway.as_ref().map_or(Ok(()), |it| Err(format!("another {} is in progress", it.lifecycle)))
     }
 
-    pub(super) fn leave_phase(&mut self, node: NodeId, phase: &Phase) {
-        if phase.reaches == Standing::Absent {
-            self.forget(node)
+    /// A workflow with the lifecycle's name replaces the plan of the whole service.
+    fn begin_lifecycle(
+        &mut self,
+        lifecycle: Lifecycle,
+        acting: &[NodeId],
+        nodes: Vec<NodeId>,
+        is_whole: bool,
+        ticket: Ticket,
+    ) -> Result<(), String> {
+        let name = lifecycle.to_string();
+        let has_work = acting.iter().any(|node| !self.standings.phases(*node, lifecycle).is_empty());
+        let parts = if is_whole && has_work && self.program.graph.service.workflows.contains_key(&*name) {
+            self.run_lifecycle_workflow(&name, lifecycle, ticket).map(|()| 1)?
         } else {
-            self.stand(node, phase.reaches, phase.after)
+            let plan = self.plan(lifecycle, acting);
+            self.check_plan(&plan, lifecycle)?;
+            self.queue_plan(lifecycle, plan, ticket)
+        };
+        self.underway = Some(Underway { lifecycle, parts: parts + 1, has_failed: false, nodes });
+        self.end_lifecycle_part(true);
+        Ok(())
+    }
+
+    /// What could be deployed but never undeployed is refused too.
+    fn check_plan(&self, plan: &Plan, lifecycle: Lifecycle) -> Result<(), String> {
+        let graph = &self.program.graph;
+        let later = || {
+            (lifecycle == Lifecycle::Deploy && !plan.chains.is_empty()).then(|| graph.teardown_deadlock())?
+        };
+        graph.deadlock_in(plan, lifecycle).or_else(later).map_or(Ok(()), |it| Err(it.to_string()))
+    }
+
+    /// `nodes` are in order.
+    pub(super) fn plan(&self, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
+        let (graph, standings) = (&self.program.graph, &self.standings);
+        let will_be_up = |node: NodeId| standings.nodes[node].is_up() || nodes.binary_search(&node).is_ok();
+        let is_due = |link: &Link, operation: LinkOperation| {
+            let is_adopted = standings.are_both(link, |it| it == Standing::Adopted);
+            !standings.has_done(link, operation)
+                && match operation {
+                    LinkOperation::Remove(side) => {
+                        let add = LinkOperation::Add(side);
+                        let needs_no_adding = is_adopted || !graph.implements(link, add);
+                        standings.has_done(link, add)
+                            || (needs_no_adding && standings.are_both(link, Standing::is_up))
+                    }
+                    _ => !is_adopted && will_be_up(link.source) && will_be_up(link.target),
+                }
+        };
+        let with_phases = nodes.iter().map(|node| (*node, standings.phases(*node, lifecycle)));
+        let takes_part =
+            |(_, phases): &(NodeId, &[Phase])| lifecycle == Lifecycle::Deploy || !phases.is_empty();
+        graph.plan(&Scope { lifecycle, nodes: with_phases.filter(takes_part).collect(), is_due: &is_due })
+    }
+
+    /// Returns how many runs it made.
+    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, ticket: Ticket) -> usize {
+        let mut jobs = Vec::with_capacity(plan.chains.len());
+        for chain in &plan.chains {
+            let tasks: Vec<Task> = chain.acts.iter().map(|act| Task::of_act(chain.node, *act)).collect();
+            let run = Run { lifecycle: Some(lifecycle), ..self.new_run(chain.node, &tasks) };
+            jobs.push(Job { ticket: Some(ticket), ..Job::new(run, chain.node, Work::Lifecycle, tasks) });
         }
+        for wait in &plan.waits {
+            let ((first, step), (then, follower)) = (wait.first, wait.then);
+            let seq = jobs[then].run.seq;
+            jobs[first].tasks[step].followers.push((seq, follower));
+            jobs[then].tasks[follower].waits_for += 1;
+        }
+        jobs.into_iter().for_each(|job| self.submit(job));
+        plan.chains.len()
     }
 
-    pub(super) fn mark_failed(&mut self, node: NodeId) {
-        self.stand(node, self.standings[node], "error");
-    }
-
-    fn stand(&mut self, node: NodeId, standing: Standing, state: &str) {
-        self.standings[node] = standing;
-        self.scheduler.changed_nodes.insert(node);
-        // A type that constrains `state` to words of its own keeps the one that it has.
-        let _ = self.set_state(node, state, None);
-    }
-
-    fn forget(&mut self, node: NodeId) {
-        self.standings[node] = Standing::Absent;
-        self.scheduler.changed_nodes.insert(node);
-        self.live.forget(node);
-        self.out.commit.changes.forgotten.push(self.program.graph.service.name_of(node).clone());
+    pub(super) fn end_lifecycle_part(&mut self, has_succeeded: bool) {
+        let Some(underway) = &mut self.underway else { return };
+        (underway.parts, underway.has_failed) = (underway.parts - 1, underway.has_failed || !has_succeeded);
+        let Some(ended) = self.underway.take_if(|it| it.parts == 0).filter(|it| !it.has_failed) else {
+            return;
+        };
+        for node in ended.nodes {
+            match ended.lifecycle {
+                Lifecycle::Undeploy => self.forget(node),
+                // A workflow may have brought it up in a way of its own.
+                Lifecycle::Deploy if !self.standings.nodes[node].is_up() => {
+                    self.stand(node, Standing::Started, "started")
+                }
+                Lifecycle::Deploy => {}
+            }
+        }
     }
 }

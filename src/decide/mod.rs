@@ -5,15 +5,22 @@
 //! be acted on before its commit is stored.
 
 mod chains;
+mod cohorts;
+mod flows;
 mod handlings;
 mod intake;
+mod invocation;
+mod jobs;
 mod ledger;
 mod lifecycle;
+mod outputs;
+mod preview;
 mod reports;
 mod restore;
 mod runs;
 mod scheduler;
 mod seen;
+mod standings;
 mod steps;
 mod triggering;
 
@@ -21,12 +28,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use intake::Arrival;
+pub use preview::PlannedStep;
 pub use reports::Ticket;
 pub use restore::Stored;
 pub use seen::Sighting;
 
 use crate::matcher::Program;
-use crate::record::{Cause, Command, Commit, Entry, Header, Mode, Now, Reply, Standing, StepOrder};
+use crate::record::{Cause, Command, Commit, Entry, Header, Mode, Now, Reply, StepOrder};
 use crate::topology::{Live, View};
 
 #[derive(Clone, Copy)]
@@ -44,7 +52,12 @@ pub struct Core {
     settings: Settings,
     header: Header,
     live: Live,
-    standings: Vec<Standing>,
+    standings: standings::Standings,
+    underway: Option<lifecycle::Underway>,
+    flows: flows::Flows,
+    cohorts: cohorts::Cohorts,
+    /// When set, steps are noted here instead of being run.
+    preview: Option<preview::Preview>,
     seen: seen::SeenIds,
     ledger: ledger::Ledger,
     scheduler: scheduler::Scheduler,
@@ -78,7 +91,11 @@ impl Core {
         let nodes = program.graph.nodes().len();
         Self {
             live: Live::new(&program.graph, program.names.clone()),
-            standings: vec![Standing::Absent; nodes],
+            standings: standings::Standings::new(nodes),
+            underway: None,
+            flows: flows::Flows::default(),
+            cohorts: cohorts::Cohorts::default(),
+            preview: None,
             seen: seen::SeenIds::default(),
             ledger: ledger::Ledger::default(),
             scheduler: scheduler::Scheduler::new(nodes),
@@ -136,8 +153,13 @@ impl Core {
             if matches!(command, Command::SetAttribute { .. }) { Mode::Store } else { Mode::Wait },
         );
         let outcome = match command {
-            Command::Deploy { adopt } => self.deploy(*adopt, ticket),
-            Command::Undeploy { destroy_adopted } => self.undeploy(*destroy_adopted, ticket),
+            Command::Deploy { adopt: true, .. } => self.check_no_lifecycle().map(|()| self.adopt_all()),
+            Command::Deploy { resume, .. } => self.deploy(*resume, ticket),
+            Command::Undeploy { destroy_adopted, only } => {
+                self.undeploy(*destroy_adopted, only.as_deref(), ticket)
+            }
+            Command::Forget => self.forget_all(),
+            Command::Workflow { name, inputs } => self.run_workflow(name, inputs, ticket),
             Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
         };
         if let Err(reason) = outcome {
@@ -156,9 +178,11 @@ impl Core {
     pub fn take(&mut self) -> Batch {
         self.flush_ledger();
         self.flush_runs();
+        self.flush_standings();
         self.flush_handlings();
         let changes = &mut self.out.commit.changes;
         changes.attributes = self.live.take_changes(&self.program.graph);
+        self.header.was_active |= self.header.is_active;
         changes.header = self.header;
         std::mem::take(&mut self.out)
     }
@@ -168,7 +192,7 @@ impl Core {
         loop {
             if let Some(raised) = self.raised.pop_front() {
                 self.decide_raised(raised);
-            } else if !self.start_next_run() {
+            } else if !self.advance_workflows() && !self.start_next_run() {
                 return;
             }
         }
@@ -180,5 +204,7 @@ impl Core {
     }
 }
 
+#[cfg(test)]
+mod order_tests;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Core;
-use crate::record::{Mode, Reply, Report, Run};
+use crate::record::{Mode, Progress, Reply, Report, Run};
 
 /// The caller's name for one request.
 pub type Ticket = u64;
@@ -16,6 +16,7 @@ struct Open {
     mode: Mode,
     /// The request itself, and each of its runs and raised events that has not ended.
     holds: usize,
+    runs: usize,
 }
 
 impl Reports {
@@ -34,6 +35,12 @@ impl Reports {
         }
     }
 
+    pub fn count_run(&mut self, ticket: Option<Ticket>) {
+        if let Some(open) = ticket.and_then(|ticket| self.0.get_mut(&ticket)) {
+            (open.holds, open.runs) = (open.holds + 1, open.runs + 1);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -42,7 +49,7 @@ impl Reports {
 impl Core {
     /// Begins a report. Release it once the request's envelopes are handled.
     pub fn open_report(&mut self, ticket: Ticket, mode: Mode) {
-        self.reports.0.insert(ticket, Open { report: Report::default(), mode, holds: 1 });
+        self.reports.0.insert(ticket, Open { report: Report::default(), mode, holds: 1, runs: 0 });
     }
 
     pub fn release_report(&mut self, ticket: Ticket) {
@@ -70,8 +77,9 @@ impl Core {
     }
 
     pub(super) fn progress(&mut self, ticket: Option<Ticket>, line: impl FnOnce() -> String) {
-        if let Some(ticket) = ticket {
-            self.out.replies.push((ticket, Reply::Progress(line())));
+        if let Some((ticket, open)) = ticket.and_then(|ticket| self.reports.0.get_key_value(&ticket)) {
+            let progress = Progress { line: line(), ended: open.report.runs.len(), runs: open.runs };
+            self.out.replies.push((*ticket, Reply::Progress(progress)));
         }
     }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::chains::Chain;
+use super::jobs::{Frame, Job, Task, Work};
+use super::outputs::reaction_tasks;
 use super::runs::end_run;
-use super::scheduler::{Job, Work};
 use super::{Core, Settings, Sighting};
 use crate::matcher::{Program, TriggerId};
 use crate::record::{
     Cause, Changes, Decision, Entry, NodeRecord, Now, Row, Run, RunSummary, Standing, Status,
 };
+use crate::topology::LinkOperation;
 use crate::value::Text;
 
 /// The stored state, with only the open part of history.
@@ -50,9 +52,9 @@ impl Core {
         }
         sightings.into_iter().for_each(|sighting| core.seen.add(sighting));
         for record in state.attributes {
-            let (Some(node), label) =
-                (graph.node_named(&record.node), format!("{}.{}", record.node, record.name))
+            let (Some(node), label) = (graph.keyed(&record.node), format!("{}.{}", record.node, record.name))
             else {
+                core.out.commit.changes.forgotten.push(record.node);
                 continue;
             };
             if let Err(why) = core.live.restore(graph, node, record) {
@@ -64,17 +66,22 @@ impl Core {
         }
         let mut is_known = vec![false; graph.nodes().len()];
         for record in state.nodes {
-            let Some(node) = graph.node_named(&record.node) else {
+            let Some(node) = graph.keyed(&record.node) else {
                 core.out.commit.changes.forgotten.push(record.node);
                 continue;
             };
-            (is_known[node], core.standings[node]) = (true, record.standing);
+            if !graph.nodes().contains(&node) {
+                core.standings.done.insert(node, record.done);
+                continue;
+            }
+            (is_known[node], core.standings.nodes[node], core.standings.has_failed[node]) =
+                (true, record.standing, record.has_failed);
             core.scheduler.hold(node, record.held_until);
         }
         for node in graph.nodes().filter(|node| !is_known[*node]) {
-            core.scheduler.changed_nodes.insert(node);
+            core.scheduler.changed_records.insert(node);
             if adopts_new {
-                core.adopt(node);
+                core.stand(node, Standing::Adopted, "started");
             }
         }
         core.handlings.restore(state.handlings);
@@ -113,22 +120,17 @@ impl Core {
                         (Some((trigger, node)), Some(decision)) if run.status == Status::Queued => {
                             let data =
                                 row.data.and_then(|key| event_data.get(&key)).cloned().unwrap_or_default();
-                            let work = Work::Action {
-                                trigger,
-                                decision: Box::new(decision),
-                                data_key: row.data,
-                                data,
-                            };
+                            let (trigger, work) = (
+                                &program.matcher.triggers[trigger],
+                                Work::Action { decision: Box::new(decision), data_key: row.data },
+                            );
+                            let frame = Frame { data, policy: Some(trigger.policy), ..Frame::default() };
                             self.requeue(Job {
-                                run,
-                                node,
-                                work,
-                                step: 0,
-                                ticket: None,
-                                waits_for: 0,
-                                followers: Vec::new(),
+                                frame,
+                                ..Job::new(run, node, work, Task::of_activities(node, &trigger.action))
                             });
                         }
+                        (_, None) => self.restore_other(run),
                         (_, decision) => self.abandon(run, decision),
                     }
                 }
@@ -137,10 +139,28 @@ impl Core {
         }
     }
 
+    /// Of the runs that no trigger started, only `target_changed` has nobody to start it again.
+    fn restore_other(&mut self, run: Run) {
+        let graph = &self.program.graph;
+        let is_reaction = run.status == Status::Queued && run.lifecycle.is_none() && run.workflow.is_none();
+        let link =
+            run.steps.first().and_then(|step| graph.link_of(graph.keyed(step.relationship.as_ref()?)?));
+        match link.filter(|link| is_reaction && graph.implements(link, LinkOperation::TargetChanged)) {
+            Some(link) => self.requeue(Job::new(
+                run,
+                link.source,
+                Work::Reaction,
+                reaction_tasks(link.source, link.relationship),
+            )),
+            None => self.abandon(run, None),
+        }
+    }
+
     fn requeue(&mut self, job: Job) {
         let (node, seq) = (job.node, job.run.seq);
+        self.join_cohort(&job.run);
         self.scheduler.put(job);
-        self.scheduler.enqueue(node, seq);
+        self.scheduler.enqueue(node, seq, false);
         if self.settings.resumes_backlog {
             self.scheduler.wake(node, self.header.now.engine);
         }
@@ -148,19 +168,20 @@ impl Core {
 
     /// Ends a run that cannot go on. One that was running is never started again.
     fn abandon(&mut self, mut run: Run, decision: Option<Decision>) {
-        let (status, reason) = match (run.status, run.lifecycle) {
+        let (status, reason) = match (run.status, run.lifecycle.is_some() || run.workflow.is_some()) {
             (Status::Running, _) => (Status::Interrupted, crate::record::CUT_OFF),
-            (_, Some(_)) => (Status::Cancelled, "the engine stopped before its turn"),
-            (_, None) => (Status::Cancelled, "the template changed before its turn"),
+            (_, true) => (Status::Cancelled, "the engine stopped before its turn"),
+            (_, false) => (Status::Cancelled, "the template changed before its turn"),
         };
+        let was_in_a_step = run.steps.iter().any(|step| step.status == Status::Running);
         end_run(&mut run, status, Some(reason.to_owned()), self.header.now.wall);
         if let Some(decision) = decision {
             let summary = Some(RunSummary { id: run.id.clone(), status });
             self.keep(Entry::Decision(Decision { run: summary, ..decision }), false);
         }
         match (self.program.graph.node_named(&run.node), run.lifecycle) {
-            (Some(node), None) => self.raise_run_event(&run, node, None),
-            (Some(node), Some(_)) if status == Status::Interrupted => self.mark_failed(node),
+            (Some(node), None) if run.trigger.is_some() => self.raise_run_event(&run, node, None),
+            (Some(node), Some(_)) if was_in_a_step => self.mark_failed(node),
             _ => {}
         }
         self.end_handler(&run, Chain { depth: run.depth + 1, ticket: None });

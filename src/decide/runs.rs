@@ -2,10 +2,11 @@
 
 use super::Core;
 use super::chains::Chain;
-use super::scheduler::{Job, Work};
+use super::cohorts::has_inline;
+use super::jobs::{Frame, Job, StepId, Task, Work};
 use super::triggering::Occasion;
 use crate::matcher::ENGINE_EVENTS;
-use crate::record::{Decision, Entry, NodeRecord, Outcome, Row, Run, RunSummary, Status, Step};
+use crate::record::{Decision, Entry, Outcome, Row, Run, RunSummary, Status};
 use crate::template::NodeId;
 use crate::value::{Text, Value};
 
@@ -55,12 +56,13 @@ impl Core {
             event_id: occasion.event_id.clone(),
             tally: self.new_tally(),
         };
+        let tasks = Task::of_activities(node, &trigger.action);
         let mut run = Run {
             event: Some(decision.event.clone()),
             policy: Some(decision.policy.clone()),
             trigger: Some(decision.trigger.clone()),
             depth: occasion.chain.depth,
-            ..self.new_run(node, trigger.action.iter().map(|activity| activity.label.clone()))
+            ..self.new_run(node, &tasks)
         };
         decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
         if let Some(report) = self.reports.get(occasion.chain.ticket) {
@@ -78,24 +80,16 @@ impl Core {
         });
         run.handling = firing.handling;
         self.count_handler(&run);
-        let work = Work::Action {
-            trigger: occasion.trigger,
-            decision: Box::new(decision),
-            data_key: firing.key,
-            data: firing.data.clone(),
-        };
-        let (seq, ticket) = (run.seq, occasion.chain.ticket);
-        self.reports.hold(ticket);
-        self.scheduler.put(Job { run, node, work, step: 0, ticket, waits_for: 0, followers: Vec::new() });
-        self.admit(seq);
+        let work = Work::Action { decision: Box::new(decision), data_key: firing.key };
+        let frame = Frame { data: firing.data.clone(), policy: Some(trigger.policy), ..Frame::default() };
+        run.cohort = has_inline(&trigger.action).then(|| *occasion.cohort.get_or_insert(run.seq));
+        self.submit(Job { frame, ticket: occasion.chain.ticket, ..Job::new(run, node, work, tasks) });
     }
 
-    pub(super) fn new_run(&mut self, node: NodeId, steps: impl Iterator<Item = Text>) -> Run {
+    pub(super) fn new_run(&mut self, node: NodeId, tasks: &[Task]) -> Run {
         let (seq, time) = (self.next_seq(), self.header.now.wall);
         // Unique without randomness, so that the same inputs give the same ids.
         let unique = u128::from(self.header.instance) << 44 | u128::from(seq);
-        let step =
-            |operation| Step { operation, status: Status::Queued, exit_code: None, output: Text::default() };
         Run {
             id: ulid::Ulid::from_parts(time.as_millisecond().unsigned_abs(), unique).to_string().into(),
             status: Status::Queued,
@@ -105,36 +99,22 @@ impl Core {
             trigger: None,
             lifecycle: None,
             reason: None,
-            steps: steps.map(step).collect(),
+            workflow: None,
+            steps: tasks.iter().map(|task| task.step(&self.program.graph)).collect(),
             seq,
             time,
             started: None,
             ended: None,
             depth: 0,
             handling: None,
-        }
-    }
-
-    /// Puts a job that waits for no other into its node's queue.
-    pub(super) fn admit(&mut self, seq: u64) {
-        let Some(&Job { node, ticket, .. }) = self.scheduler.jobs.get(&seq) else { return };
-        let now = self.header.now.engine;
-        self.scheduler.enqueue(node, seq);
-        self.scheduler.wake(node, now);
-        if let Some(left) =
-            self.scheduler.held_until(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
-        {
-            let name = self.program.graph.service.name_of(node).clone();
-            self.progress(ticket, || {
-                format!("{name}: waiting up to {left} s for an earlier request that may still be running")
-            });
+            cohort: None,
         }
     }
 
     pub(super) fn start_next_run(&mut self) -> bool {
         let Some(mut job) = self.scheduler.next(self.settings.workers) else { return false };
         job.run.status = Status::Running;
-        job.run.started = Some(self.header.now.wall);
+        job.run.started.get_or_insert(self.header.now.wall);
         self.proceed(job);
         true
     }
@@ -146,44 +126,28 @@ impl Core {
         self.close(job, status, reason);
     }
 
-    /// Ends a run, and cancels whatever needed it to succeed.
-    pub(super) fn close(&mut self, job: Job, status: Status, reason: Option<String>) {
-        let blocked = format!("not run, because {} did not succeed", job.run.node);
-        let mut followers = self.record_end(job, status, reason);
-        while let Some(seq) = followers.pop() {
-            if status != Status::Succeeded {
-                let follower = self.scheduler.take(seq);
-                followers.extend(
-                    follower
-                        .map(|it| self.record_end(it, Status::Cancelled, Some(blocked.clone())))
-                        .unwrap_or_default(),
-                );
-            } else if let Some(follower) = self.scheduler.jobs.get_mut(&seq) {
-                follower.waits_for -= 1;
-                if follower.waits_for == 0 {
-                    self.admit(seq);
-                }
-            }
-        }
-    }
-
-    /// Returns the run's followers, last first.
-    fn record_end(&mut self, job: Job, status: Status, reason: Option<String>) -> Vec<u64> {
-        let Job { mut run, node, work, ticket, mut followers, .. } = job;
+    /// Returns the steps that waited for those which it has left, last first.
+    pub(super) fn record_end(&mut self, job: Job, status: Status, reason: Option<String>) -> Vec<StepId> {
+        let Job { mut run, node, work, ticket, tasks, .. } = job;
         end_run(&mut run, status, reason, self.header.now.wall);
-        if let Work::Action { mut decision, .. } = work {
-            decision.run = Some(RunSummary { id: run.id.clone(), status });
-            self.keep(Entry::Decision(*decision), false);
-            self.raise_run_event(&run, node, ticket);
-            self.end_handler(&run, Chain { depth: run.depth + 1, ticket });
+        self.leave_cohort(&run);
+        match work {
+            Work::Action { mut decision, .. } => {
+                decision.run = Some(RunSummary { id: run.id.clone(), status });
+                self.keep(Entry::Decision(*decision), false);
+                self.raise_run_event(&run, node, ticket);
+                self.end_handler(&run, Chain { depth: run.depth + 1, ticket });
+            }
+            Work::Lifecycle => self.end_lifecycle_part(status == Status::Succeeded),
+            Work::WorkflowStep { flow, step } => self.end_workflow_run(flow, step, &run),
+            Work::Reaction => {}
         }
         if let Some(report) = self.reports.get(ticket) {
             report.runs.push(run.clone());
         }
         self.publish_end(run);
         ticket.into_iter().for_each(|ticket| self.release_report(ticket));
-        followers.reverse();
-        followers
+        tasks.into_iter().flat_map(|task| task.followers).rev().collect()
     }
 
     pub(super) fn publish_end(&mut self, run: Run) {
@@ -215,7 +179,7 @@ impl Core {
             std::mem::take(&mut self.scheduler.changed).iter().filter_map(|seq| self.scheduler.jobs.get(seq))
         {
             let mut data = None;
-            if let Work::Action { decision, data_key, .. } = &job.work {
+            if let Work::Action { decision, data_key } = &job.work {
                 let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
                 changes.history.push(Row {
                     entry: Entry::Decision(Decision { run, ..*decision.clone() }),
@@ -225,14 +189,6 @@ impl Core {
                 data = *data_key;
             }
             changes.history.push(Row { entry: Entry::Run(job.run.clone()), is_open: true, data });
-        }
-        for node in std::mem::take(&mut self.scheduler.changed_nodes) {
-            let name = self.program.graph.service.name_of(node).clone();
-            changes.nodes.push(NodeRecord {
-                node: name,
-                standing: self.standings[node],
-                held_until: self.scheduler.held_until(node),
-            });
         }
     }
 }

@@ -2,12 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::Ticket;
-use super::lifecycle::Phase;
-use crate::matcher::TriggerId;
-use crate::record::{Decision, Run};
-use crate::template::NodeId;
-use crate::value::Text;
+use super::jobs::{Job, Work};
+use crate::template::{EntityId, NodeId};
 
 /// With this many runs waiting, or this much data of theirs, outside events wait in their source.
 const FULL_RUNS: usize = 10_000;
@@ -15,29 +11,12 @@ const FULL_BYTES: usize = 64 << 20;
 /// Events that cannot be left in a source are dropped, with a record, past this many runs.
 const MAX_RUNS: usize = 500_000;
 
-/// A run that has not ended.
-pub struct Job {
-    pub run: Run,
-    pub node: NodeId,
-    pub work: Work,
-    /// The index of the step in progress, or of the next one.
-    pub step: usize,
-    pub ticket: Option<Ticket>,
-    /// How many other runs must succeed first, and the runs that wait for this one.
-    pub waits_for: usize,
-    pub followers: Vec<u64>,
-}
-
-pub enum Work {
-    Action { trigger: TriggerId, decision: Box<Decision>, data_key: Option<u64>, data: Text },
-    Phases(Vec<&'static Phase>),
-}
-
 pub struct Scheduler {
     /// By the run's `seq`.
     pub jobs: BTreeMap<u64, Job>,
     pub changed: BTreeSet<u64>,
-    pub changed_nodes: BTreeSet<NodeId>,
+    /// Nodes and relationships whose record must be stored again.
+    pub changed_records: BTreeSet<EntityId>,
     pub running: usize,
     pub is_stopping: bool,
     lanes: Vec<Lane>,
@@ -60,7 +39,7 @@ impl Scheduler {
         Self {
             jobs: BTreeMap::new(),
             changed: BTreeSet::new(),
-            changed_nodes: BTreeSet::new(),
+            changed_records: BTreeSet::new(),
             running: 0,
             is_stopping: false,
             lanes: vec![Lane::default(); nodes],
@@ -79,14 +58,10 @@ impl Scheduler {
         (self.actions >= MAX_RUNS).then_some(MAX_RUNS)
     }
 
-    pub fn has_lifecycle(&self) -> bool {
-        self.jobs.len() > self.actions
-    }
-
     pub fn put(&mut self, job: Job) {
-        if let Work::Action { data, .. } = &job.work {
+        if !matches!(job.work, Work::Lifecycle) {
             self.actions += 1;
-            self.data_bytes += data.len();
+            self.data_bytes += job.frame.data.len();
         }
         self.changed.insert(job.run.seq);
         self.jobs.insert(job.run.seq, job);
@@ -95,15 +70,19 @@ impl Scheduler {
     /// Takes a job out to work on it. Put it back unless it ends.
     pub fn take(&mut self, seq: u64) -> Option<Job> {
         let job = self.jobs.remove(&seq)?;
-        if let Work::Action { data, .. } = &job.work {
+        if !matches!(job.work, Work::Lifecycle) {
             self.actions -= 1;
-            self.data_bytes -= data.len();
+            self.data_bytes -= job.frame.data.len();
         }
         Some(job)
     }
 
-    pub fn enqueue(&mut self, node: NodeId, seq: u64) {
-        self.lanes[node].queue.push_back(seq);
+    /// A job that has begun goes on before the node's later ones.
+    pub fn enqueue(&mut self, node: NodeId, seq: u64, has_begun: bool) {
+        let queue = &mut self.lanes[node].queue;
+        let at =
+            if has_begun { queue.iter().take_while(|earlier| **earlier < seq).count() } else { queue.len() };
+        queue.insert(at, seq);
     }
 
     /// Lets the node's next run start, now or when its hold ends.
@@ -148,7 +127,7 @@ impl Scheduler {
 
     pub fn hold(&mut self, node: NodeId, until: Option<i64>) {
         if std::mem::replace(&mut self.lanes[node].held_until, until) != until {
-            self.changed_nodes.insert(node);
+            self.changed_records.insert(node);
         }
     }
 

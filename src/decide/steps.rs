@@ -1,29 +1,24 @@
-//! The steps of a run: what each needs to start, and what follows from its result.
-
-use std::time::Duration;
+//! Takes a run through its steps.
 
 use super::Core;
-use super::chains::Chain;
-use super::scheduler::{Job, Work};
-use crate::matcher::{Program, operation_for};
-use crate::record::{Executor, Source, Status, StepOrder, StepResult};
-use crate::template::{ActivityKind, NodeId, Operation, Parameter};
-use crate::topology::{Context, Given};
-use crate::value::{EventData, Table, Text, TypeId, Value};
+use super::cohorts::Caller;
+use super::invocation::Invocation;
+use super::jobs::{Job, Task, TaskKind, Work, blocked_reason};
+use super::outputs::chain_of;
+use crate::record::{Executor, Lifecycle, Status, StepOrder, StepResult};
+use crate::template::ActivityKind;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// An operation, with its inputs from the most general to the most particular.
-struct Invocation<'a> {
-    operation: &'a Operation,
-    inputs: Vec<&'a Table<Parameter>>,
+enum Begun {
+    Done,
+    Outside(Box<StepOrder>),
+    Workflow(Caller),
 }
 
 impl Core {
     pub fn handle_result(&mut self, run: u64, result: StepResult) {
         let Some(mut job) = self.scheduler.take(run) else { return };
-        // An interrupted request may still be running somewhere, so it keeps its node.
-        if result.status != Status::Interrupted {
+        // What was interrupted and not seen to end may still be running, so it keeps its node.
+        if result.status != Status::Interrupted || result.exit_code.is_some() {
             self.scheduler.hold(job.node, None);
         }
         let step = &mut job.run.steps[job.step];
@@ -44,23 +39,22 @@ impl Core {
         self.settle();
     }
 
-    /// Takes the job through its steps, up to one that must run outside.
+    /// Takes the job through its steps, up to one that must wait or run outside.
     pub(super) fn proceed(&mut self, mut job: Job) {
-        while job.step < job.run.steps.len() {
+        while let Some(task) = job.tasks.get_mut(job.step) {
+            if let Some(reason) = task.blocked_by.as_deref().map(blocked_reason) {
+                return self.finish(job, Status::Cancelled, Some(reason));
+            } else if task.waits_for > 0 {
+                return self.park(job);
+            }
+            let answer = task.answer.take();
             job.run.steps[job.step].status = Status::Running;
-            match self.begin_step(&job) {
-                Ok(None) => self.complete_step(&mut job),
-                Ok(Some(order)) => {
-                    if matches!(order.executor, Executor::Nats { .. }) {
-                        self.scheduler
-                            .hold(job.node, Some(self.header.now.engine + order.timeout.as_millis() as i64));
-                    }
-                    if job.run.lifecycle.is_some() {
-                        self.progress(job.ticket, || format!("{}: {}", order.node, order.operation));
-                    }
-                    self.senders.enter(&job.run);
-                    self.out.steps.push(order);
-                    return self.scheduler.put(job);
+            match answer.map_or_else(|| self.begin_step(&mut job), |it| it.map(|()| Begun::Done)) {
+                Ok(Begun::Done) => self.complete_step(&mut job),
+                Ok(Begun::Outside(order)) => return self.send_out(job, *order),
+                Ok(Begun::Workflow(caller)) => {
+                    self.park(job);
+                    return self.await_workflow(caller);
                 }
                 Err(why) => return self.fail(job, Status::Failed, &why),
             }
@@ -68,160 +62,85 @@ impl Core {
         self.finish(job, Status::Succeeded, None);
     }
 
-    fn begin_step(&mut self, job: &Job) -> Result<Option<StepOrder>, String> {
-        let program = self.program.clone();
-        match &job.work {
-            Work::Phases(phases) => self.enter_phase(job.node, phases[job.step]),
-            Work::Action { trigger, .. } => {
-                if let ActivityKind::SetState(state) =
-                    &program.matcher.triggers[*trigger].action[job.step].kind
-                {
-                    self.set_state(job.node, state, chain_of(job))?;
-                }
-            }
+    fn begin_step(&mut self, job: &mut Job) -> Result<Begun, String> {
+        let (program, seq) = (self.program.clone(), job.run.seq);
+        if let TaskKind::Act(act) = job.task().kind {
+            self.enter_act(job.node, act);
         }
-        let Some(invocation) = invocation(&program, job) else { return Ok(None) };
-        let Some(executor) = executor(&program, job, invocation.operation) else { return Ok(None) };
-        let (policy, data) = match &job.work {
-            Work::Action { trigger, data, .. } => {
-                (Some(program.matcher.triggers[*trigger].policy), data.clone())
+        match job.task().activity().map(|it| &it.kind) {
+            Some(ActivityKind::SetState(state)) => {
+                self.set_state(job.task().subject, state, chain_of(job))?
             }
-            Work::Phases(_) => (None, Text::default()),
+            Some(ActivityKind::Inline(_)) => {
+                return Ok(Begun::Workflow(Caller { seq, cohort: job.run.cohort }));
+            }
+            Some(ActivityKind::Delegate(call)) => {
+                let Some(lifecycle) = call.lifecycle() else {
+                    return Ok(Begun::Workflow(Caller { seq, cohort: None }));
+                };
+                self.insert_lifecycle(job, lifecycle);
+                return Ok(Begun::Done);
+            }
+            _ => {}
+        }
+        let invocation = Invocation::of(&program.graph, job.task())?;
+        if self.preview.is_some() {
+            return self.note_step(job, invocation.as_ref()).map(|()| Begun::Done);
+        }
+        let order = invocation.map(|it| self.order_for(job, &it)).transpose()?.flatten();
+        Ok(order.map_or(Begun::Done, |it| Begun::Outside(Box::new(it))))
+    }
+
+    /// Makes what the node has left of its lifecycle the job's next steps.
+    fn insert_lifecycle(&mut self, job: &mut Job, lifecycle: Lifecycle) {
+        let chains = self.plan(lifecycle, &[job.node]).chains;
+        let tasks: Vec<Task> =
+            chains.iter().flat_map(|it| &it.acts).map(|act| Task::of_act(job.node, *act)).collect();
+        let next = job.step + 1..job.step + 1;
+        job.run.steps.splice(next.clone(), tasks.iter().map(|task| task.step(&self.program.graph)));
+        job.tasks.splice(next, tasks);
+    }
+
+    fn send_out(&mut self, mut job: Job, order: StepOrder) {
+        let may_outlive_engine = match order.executor {
+            Executor::Nats { .. } | Executor::Webhook { .. } => true,
+            Executor::Process { .. } => order.remote().is_some(),
+            Executor::Playbook { .. } | Executor::Unsupported { .. } => false,
         };
-        let context = Context { policy, ..Context::of(job.node) };
-        Ok(Some(StepOrder {
-            run: job.run.seq,
-            run_id: job.run.id.clone(),
-            node: job.run.node.clone(),
-            operation: job.run.steps[job.step].operation.clone(),
-            event: job.run.event.clone(),
-            inputs: self.inputs(&invocation, &context, &EventData::new(&data))?,
-            data,
-            executor,
-            timeout: invocation.operation.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        }))
-    }
-
-    fn inputs(
-        &mut self,
-        invocation: &Invocation<'_>,
-        context: &Context,
-        data: &EventData<'_>,
-    ) -> Result<Table<Value>, String> {
-        let mut parameters: Table<Parameter> = Table::default();
-        for (name, later) in invocation.inputs.iter().flat_map(|inputs| inputs.iter()) {
-            let merged = parameters.entry(name.clone()).or_insert_with(|| later.clone());
-            merged.ty = if later.ty == TypeId::ANY { merged.ty } else { later.ty };
-            merged.required |= later.required;
-            merged.value = later.value.clone().or(merged.value.take());
+        if may_outlive_engine {
+            self.scheduler.hold(job.node, Some(self.header.now.engine + order.timeout.as_millis() as i64));
         }
-        let evaluate = |(name, parameter): (Text, Parameter)| {
-            let value = parameter
-                .value
-                .map(|it| self.live.work_out(&self.program.graph, &it, parameter.ty, context, data));
-            match value.unwrap_or(Ok(Value::Null)) {
-                Ok(Value::Null) if parameter.required => {
-                    Err(format!("the required input `{name}` has no value"))
-                }
-                Ok(value) => Ok((name, value)),
-                Err(why) => Err(format!("the input `{name}`: {why}")),
-            }
-        };
-        parameters.into_iter().map(evaluate).collect()
-    }
-
-    fn write_outputs(&mut self, job: &Job, outputs: &Table<Value>) -> Result<(), String> {
-        let (program, mut writes) = (self.program.clone(), Vec::new());
-        let operation = invocation(&program, job).map(|it| it.operation);
-        for (name, value) in outputs {
-            let attribute =
-                operation.and_then(|it| it.outputs.get(name)).map_or(name, |(attribute, _)| attribute);
-            let checked = self.live.check(
-                &program.graph,
-                job.node,
-                attribute,
-                Given::Value(value),
-                Source::Operation,
-                &mut writes,
-            );
-            checked.map_err(|refusal| format!("it ran, but an output was refused: {}", refusal.reason))?;
+        job.run.steps[job.step].host = order.host.as_ref().map(|host| host.node.clone());
+        if job.run.lifecycle.is_some() || job.run.workflow.is_some() {
+            let subject = self.program.graph.label(job.task().subject).clone();
+            let place = order.remote().map(|host| format!(" on {}", host.node)).unwrap_or_default();
+            self.progress(job.ticket, || format!("{subject}: {}{place}", order.operation));
         }
-        self.write_now(&writes, Source::Operation, chain_of(job));
-        Ok(())
-    }
-
-    pub(super) fn set_state(
-        &mut self,
-        node: NodeId,
-        state: &str,
-        chain: Option<Chain>,
-    ) -> Result<(), String> {
-        let (state, mut writes) = (Value::text(state), Vec::new());
-        self.live
-            .check(&self.program.graph, node, "state", Given::Value(&state), Source::Operation, &mut writes)
-            .map_err(|it| it.reason)?;
-        self.write_now(&writes, Source::Operation, chain);
-        Ok(())
+        self.senders.enter(&job.run);
+        self.out.steps.push(order);
+        self.scheduler.put(job);
     }
 
     fn complete_step(&mut self, job: &mut Job) {
         job.run.steps[job.step].status = Status::Succeeded;
-        if let Work::Phases(phases) = &job.work {
-            self.leave_phase(job.node, phases[job.step]);
+        if let TaskKind::Act(act) = job.task().kind {
+            self.leave_act(job.node, act);
         }
+        let followers = std::mem::take(&mut job.tasks[job.step].followers);
         job.step += 1;
+        // The job is out of the scheduler, and a relationship may lead from its node to itself.
+        let (own, others): (Vec<_>, Vec<_>) = followers.into_iter().partition(|(seq, _)| *seq == job.run.seq);
+        own.into_iter().for_each(|(_, step)| job.tasks[step].waits_for -= 1);
+        self.release(others);
     }
 
     fn fail(&mut self, job: Job, status: Status, why: &str) {
-        if job.run.lifecycle.is_some() {
+        let is_of_lifecycle =
+            matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.work, Work::Reaction);
+        if is_of_lifecycle || job.run.lifecycle.is_some() {
             self.mark_failed(job.node);
         }
         let reason = format!("{}: {why}", job.run.steps[job.step].operation);
         self.finish(job, status, Some(reason));
     }
-}
-
-/// A lifecycle raises no events: a policy must not restart a node that is being taken down.
-fn chain_of(job: &Job) -> Option<Chain> {
-    job.run.lifecycle.is_none().then_some(Chain { depth: job.run.depth + 1, ticket: job.ticket })
-}
-
-fn invocation<'a>(program: &'a Program, job: &Job) -> Option<Invocation<'a>> {
-    let service = &program.graph.service;
-    match &job.work {
-        Work::Phases(phases) => {
-            let (interface, operation) = service.lifecycle_of(job.node, phases[job.step].operation)?;
-            Some(Invocation { operation, inputs: vec![&interface.inputs, &operation.inputs] })
-        }
-        Work::Action { trigger, .. } => match &program.matcher.triggers[*trigger].action[job.step].kind {
-            ActivityKind::SetState(_) => None,
-            ActivityKind::Perform(operation) => {
-                Some(Invocation { operation, inputs: vec![&operation.inputs] })
-            }
-            ActivityKind::Call(call) => {
-                let (interface, operation) = operation_for(service, job.node, call)?;
-                Some(Invocation {
-                    operation,
-                    inputs: vec![&interface.inputs, &operation.inputs, &call.inputs],
-                })
-            }
-        },
-    }
-}
-
-/// A process that asks for its node's host must not run on this machine instead.
-fn executor(program: &Program, job: &Job, operation: &Operation) -> Option<Executor> {
-    let graph = &program.graph;
-    let host = || graph.hosts(job.node).chain([job.node]).find(|node| graph.is_compute(*node));
-    Some(match (operation.implementation.as_ref()?, operation.wants_host.then(host).flatten()) {
-        (Executor::Process { .. }, Some(host)) => {
-            let host = graph.service.name_of(host);
-            Executor::Unsupported {
-                reason: format!(
-                    "operation_host asks for `{host}`, but processes run only on the orchestrator"
-                ),
-            }
-        }
-        (executor, _) => executor.clone(),
-    })
 }

@@ -47,6 +47,8 @@ pub struct Occasion<'a> {
     pub event_id: Option<Text>,
     pub chain: Chain,
     pub firing: &'a mut Option<Firing>,
+    /// The first run of this trigger, once there is one that inlines a workflow.
+    pub cohort: Option<u64>,
 }
 
 impl Core {
@@ -118,6 +120,7 @@ impl Core {
                 event_id: event_id.clone(),
                 chain: event.chain,
                 firing: &mut firing,
+                cohort: None,
             };
             self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
         }
@@ -166,6 +169,11 @@ impl Core {
                 (
                     Outcome::NotApplicable,
                     Some(format!("this node has no implementation of {operation}").into()),
+                )
+            } else if trigger.has_window {
+                (
+                    Outcome::ConditionUnknown,
+                    Some("a condition with `period`, `evaluations` or `method` is not evaluated".into()),
                 )
             } else if let Some((outcome, words)) = &shared {
                 (*outcome, Some(words.clone()))

@@ -6,16 +6,16 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tokio::process::Command;
 
 use crate::record::StepOrder;
-use crate::value::Value;
+use crate::value::{Table, Value};
 
 /// Linux refuses a longer environment variable.
 const MAX_VARIABLE_SIZE: usize = 128 << 10;
 
-/// A script needs no permission to execute: archives and some checkouts lose it.
-pub fn command_for(file: &Path) -> Result<Command> {
+/// The words that stand before the file's name. So a script needs no permission to execute, which
+/// archives and some checkouts lose.
+pub fn interpreter_of(file: &Path) -> Result<Vec<String>> {
     let mut start = Vec::new();
     File::open(file)
         .and_then(|it| it.take(256).read_to_end(&mut start))
@@ -28,7 +28,7 @@ pub fn command_for(file: &Path) -> Result<Command> {
         _ => None,
     };
     let Some(interpreter) = first_line.strip_prefix("#!").map(str::trim).or(by_ending) else {
-        return Ok(Command::new(file));
+        return Ok(Vec::new());
     };
     let (program, argument) = interpreter.split_once([' ', '\t']).unwrap_or((interpreter, ""));
     let has_carriage_returns = start.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"));
@@ -37,21 +37,20 @@ pub fn command_for(file: &Path) -> Result<Command> {
         "{} has Windows line endings, which a shell misreads; save it with LF",
         file.display()
     );
-    let mut command = Command::new(program);
-    command.args(Some(argument.trim()).filter(|it| !it.is_empty())).arg(file);
-    Ok(command)
+    Ok([program, argument.trim()].into_iter().filter(|it| !it.is_empty()).map(str::to_owned).collect())
 }
 
-pub fn pass_inputs(command: &mut Command, order: &StepOrder) -> Result<()> {
-    for (name, value) in &order.inputs {
+/// The environment of a script. An input with no value has `None`, and must not be inherited.
+pub fn variables<'a>(
+    order: &'a StepOrder,
+    inputs: &'a Table<Value>,
+) -> Result<Vec<(&'a str, Option<String>)>> {
+    let mut variables = Vec::new();
+    for (name, value) in inputs {
         ensure!(
             !name.is_empty() && !name.contains(['=', '\0']),
             "the input `{name}` cannot be an environment variable"
         );
-        if value.is_null() {
-            command.env_remove(&**name);
-            continue;
-        }
         let text = value.to_string();
         ensure!(
             !text.contains('\0'),
@@ -61,9 +60,32 @@ pub fn pass_inputs(command: &mut Command, order: &StepOrder) -> Result<()> {
             name.len() + text.len() + 2 <= MAX_VARIABLE_SIZE,
             "the input `{name}` is over the limit of 128 KiB; read CUELIGHT_EVENT_FILE instead"
         );
-        command.env(&**name, text);
+        variables.push((&**name, (!value.is_null()).then_some(text)));
     }
-    Ok(())
+    variables.extend(identity(order).map(|(name, value)| (name, Some(value.to_owned()))));
+    Ok(variables)
+}
+
+pub fn identity(order: &StepOrder) -> [(&'static str, &str); 5] {
+    [
+        ("CUELIGHT_NODE", &order.node),
+        ("CUELIGHT_OPERATION", &order.operation),
+        ("CUELIGHT_EVENT", order.event.as_deref().unwrap_or_default()),
+        ("CUELIGHT_RUN_ID", &order.run_id),
+        ("CUELIGHT_ATTEMPT", "1"),
+    ]
+}
+
+/// Reads what a script wrote to CUELIGHT_OUTPUTS.
+pub fn outputs_in(text: &str, limit: usize) -> Result<Table<Value>> {
+    ensure!(text.len() <= limit, "CUELIGHT_OUTPUTS is over the limit of {} MiB", limit >> 20);
+    let output = |(index, line): (usize, &str)| {
+        let (name, value) = line
+            .split_once('=')
+            .with_context(|| format!("line {} of CUELIGHT_OUTPUTS is not name=value", index + 1))?;
+        Ok((name.trim().into(), Value::Plain(value.into())))
+    };
+    text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(output).collect()
 }
 
 /// What the file of event data holds: text as it is, and anything else as the JSON that came.

@@ -3,12 +3,20 @@
 mod capture;
 mod group;
 mod launch;
+mod parcel;
+mod playbook;
 mod process;
+mod remote;
 mod request;
+mod ssh;
+mod webhook;
 
 use std::io;
 
-use tokio::sync::watch;
+use anyhow::Context;
+use tokio::sync::{OnceCell, watch};
+
+pub use playbook::check_playbook;
 
 use crate::bus::Bus;
 use crate::record::{CUT_OFF, Executor, Status, StepOrder, StepResult};
@@ -17,6 +25,8 @@ use crate::store::Ownership;
 pub struct Dispatcher {
     owner: Ownership,
     bus: Option<Bus>,
+    ssh: ssh::Ssh,
+    http: OnceCell<reqwest::Client>,
     /// Turns true when the engine will wait no longer.
     abort: watch::Receiver<bool>,
 }
@@ -26,18 +36,27 @@ impl Dispatcher {
         // An owner that was killed leaves the files of its operations behind.
         let _ = std::fs::remove_dir_all(owner.instance.scratch());
         std::fs::create_dir_all(owner.instance.scratch())?;
-        Ok(Self { owner, bus, abort })
+        Ok(Self { owner, bus, ssh: ssh::Ssh::default(), http: OnceCell::new(), abort })
     }
 
     pub async fn run(&self, order: &StepOrder) -> StepResult {
         let outcome = match (&order.executor, &self.bus) {
             _ if *self.abort.borrow() => Ok(StepResult::ended(Status::Interrupted, CUT_OFF)),
-            (Executor::Process { file, folder }, _) => self.run_process(order, file, folder).await,
+            (Executor::Process { file, folder }, _) => match order.remote() {
+                Some(host) => Box::pin(self.run_remote(order, file, host)).await,
+                None => self.run_process(order, file, folder).await,
+            },
+            (Executor::Playbook { file }, _) => Box::pin(self.run_playbook(order, file)).await,
+            (Executor::Webhook { url }, _) => Box::pin(self.run_webhook(order, url)).await,
             (Executor::Nats { subject }, Some(bus)) => self.run_request(order, subject, bus).await,
             (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
             (Executor::Unsupported { reason }, _) => Err(anyhow::anyhow!("{reason}")),
         };
         outcome.unwrap_or_else(|error| StepResult::ended(Status::Failed, format!("{error:#}")))
+    }
+
+    fn folder_for_step(&self) -> anyhow::Result<tempfile::TempDir> {
+        tempfile::tempdir_in(self.owner.instance.scratch()).context("cannot create the operation's files")
     }
 
     /// Waits until the step must be given up, and says why.

@@ -1,7 +1,7 @@
 //! An operation as a local process.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -13,14 +13,14 @@ use tokio::process::{Child, Command};
 
 use super::capture::Capture;
 use super::group::Group;
+use super::parcel::{Parcel, base_name};
 use super::{Dispatcher, launch};
 use crate::record::{Status, StepOrder, StepResult};
 use crate::source::read_text;
-use crate::value::{Table, Value};
 
 /// How long a process has to clean up between SIGTERM and SIGKILL.
 const TERMINATION_GRACE: Duration = Duration::from_secs(1);
-const MAX_OUTPUTS_SIZE: usize = 1 << 20;
+pub const MAX_OUTPUTS_SIZE: usize = 1 << 20;
 
 impl Dispatcher {
     pub(super) async fn run_process(
@@ -29,51 +29,69 @@ impl Dispatcher {
         file: &Path,
         folder: &Path,
     ) -> Result<StepResult> {
-        let instance = &self.owner.instance;
-        let files =
-            tempfile::tempdir_in(instance.scratch()).context("cannot create the operation's files")?;
+        let files = self.folder_for_step()?;
         let (event_file, outputs_file) = (files.path().join("event"), files.path().join("outputs"));
         std::fs::write(&event_file, launch::event_file(&order.data))?;
         std::fs::write(&outputs_file, "")?;
-
-        let group = Group::new(&self.owner.lock).context("cannot start /bin/sh")?;
-        let (reader, writer) = std::io::pipe()?;
-        let mut command = launch::command_for(file)?;
-        launch::pass_inputs(&mut command, order)?;
+        // With dependencies it finds them beside itself, as it would on another host.
+        let (mut file, mut folder) = (file.to_owned(), folder.to_owned());
+        if !order.dependencies.is_empty() {
+            folder = files.path().join("files");
+            std::fs::create_dir(&folder)?;
+            Parcel::of(order, &file)?.unpack_in(&folder).await?;
+            file = folder.join(&*base_name(&file));
+        }
+        let mut words = launch::interpreter_of(&file)?.into_iter().map(PathBuf::from).chain([file]);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        for (name, value) in launch::variables(order, &order.inputs)? {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
-            .env("CUELIGHT_NODE", &*order.node)
-            .env("CUELIGHT_OPERATION", &*order.operation)
-            .env("CUELIGHT_EVENT", order.event.as_deref().unwrap_or_default())
+            .args(words)
             .env("CUELIGHT_EVENT_FILE", &event_file)
-            .env("CUELIGHT_RUN_ID", &*order.run_id)
-            .env("CUELIGHT_ATTEMPT", "1")
             .env("CUELIGHT_OUTPUTS", &outputs_file)
-            .env("CUELIGHT_INSTANCE_PATH", instance.folder())
-            .current_dir(folder)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .process_group(group.id());
-        let mut child = command
-            .spawn()
-            .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        // It holds the pipe's writing end.
-        drop(command);
-
-        let mut output =
-            Output { pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture: Capture::default() };
-        let mut result = tokio::select! {
-            result = self.supervise(order, &mut child, group) => result?,
-            never = output.follow() => match never {},
-        };
-        result.output = output.finish();
+            .current_dir(folder);
+        let missing = format!("cannot run {}", command.as_std().get_program().display());
+        let mut result = self.run_command(order, command, &missing).await?;
         if result.status == Status::Succeeded {
-            match read_outputs(&outputs_file) {
+            let text = read_text(&outputs_file, MAX_OUTPUTS_SIZE).context("cannot read CUELIGHT_OUTPUTS");
+            match text.and_then(|text| launch::outputs_in(&text, MAX_OUTPUTS_SIZE)) {
                 Ok(outputs) => result.outputs = outputs,
                 Err(error) => (result.status, result.reason) = (Status::Failed, Some(format!("{error:#}"))),
             }
         }
         Ok(result)
+    }
+
+    /// Runs it in a process group of its own. `missing` is what to say when it cannot be started.
+    pub(super) async fn run_command(
+        &self,
+        order: &StepOrder,
+        mut command: Command,
+        missing: &str,
+    ) -> Result<StepResult> {
+        let group = Group::new(&self.owner.lock).context("cannot start /bin/sh")?;
+        let (reader, writer) = std::io::pipe()?;
+        command
+            .env("CUELIGHT_INSTANCE_PATH", self.owner.instance.folder())
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .process_group(group.id());
+        let mut child = command.spawn().with_context(|| missing.to_owned())?;
+        // It holds the pipe's writing end.
+        drop(command);
+
+        let mut output =
+            Output { pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture: Capture::default() };
+        let result = tokio::select! {
+            result = self.supervise(order, &mut child, group) => result?,
+            never = output.follow() => match never {},
+        };
+        Ok(StepResult { output: output.finish(), ..result })
     }
 
     async fn supervise(&self, order: &StepOrder, child: &mut Child, group: Group) -> Result<StepResult> {
@@ -136,15 +154,4 @@ impl Output {
         }
         self.capture.into_text()
     }
-}
-
-fn read_outputs(file: &Path) -> Result<Table<Value>> {
-    let text = read_text(file, MAX_OUTPUTS_SIZE).context("cannot read CUELIGHT_OUTPUTS")?;
-    let output = |(index, line): (usize, &str)| {
-        let (name, value) = line
-            .split_once('=')
-            .with_context(|| format!("line {} of CUELIGHT_OUTPUTS is not name=value", index + 1))?;
-        Ok((name.trim().into(), Value::Plain(value.into())))
-    };
-    text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(output).collect()
 }

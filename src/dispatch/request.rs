@@ -1,7 +1,6 @@
 //! An operation as a NATS request.
 
 use anyhow::Result;
-use async_nats::Message;
 use serde_json::json;
 
 use super::Dispatcher;
@@ -23,17 +22,14 @@ impl Dispatcher {
             connection = bus.connected() => connection,
             result = &mut cut_off => return Ok(StepResult::ended(Status::Failed, format!("NATS was unreachable, so nothing was sent: {}", result.reason.unwrap_or_default()))),
         };
-        let body = json!({
-            "run_id": order.run_id,
-            "node": order.node,
-            "operation": order.operation,
-            "event": order.event,
-            "inputs": order.inputs,
-        });
-        let mut replies = bus.request(subject.to_owned(), serde_json::to_vec(&body)?.into()).await?;
+        let mut replies =
+            bus.request(subject.to_owned(), serde_json::to_vec(&body_of(order))?.into()).await?;
         Ok(tokio::select! {
             answer = replies.next() => match answer {
-                Answer::Reply(reply) => result_of(&reply),
+                Answer::Reply(reply) => {
+                    let error = reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error"));
+                    result_of(&reply.payload, error.map(|it| brief(it.as_str())))
+                }
                 Answer::NoResponder => StepResult::ended(Status::Failed, format!("no responder on {subject}")),
             },
             result = cut_off => match result.status {
@@ -49,17 +45,26 @@ impl Dispatcher {
     }
 }
 
-fn result_of(reply: &Message) -> StepResult {
-    let outputs: Table<Value> = serde_json::from_slice(&reply.payload).unwrap_or_default();
-    let in_header =
-        reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error")).map(|it| brief(it.as_str()));
-    let result = match outputs.get("error").map(Value::brief).or(in_header) {
+pub fn body_of(order: &StepOrder) -> serde_json::Value {
+    json!({
+        "run_id": order.run_id,
+        "node": order.node,
+        "operation": order.operation,
+        "event": order.event,
+        "inputs": order.inputs,
+    })
+}
+
+/// `refusal` is an error that came beside the reply's body.
+pub fn result_of(reply: &[u8], refusal: Option<String>) -> StepResult {
+    let outputs: Table<Value> = serde_json::from_slice(reply).unwrap_or_default();
+    let result = match outputs.get("error").map(Value::brief).or(refusal) {
         Some(error) => StepResult::ended(Status::Failed, format!("the reply has an error: {error}")),
         // Outputs may be secrets, so a reply that holds them is not kept as output.
         None if !outputs.is_empty() => return StepResult { outputs, ..StepResult::succeeded() },
         None => StepResult::succeeded(),
     };
     let mut capture = Capture::default();
-    capture.push(&reply.payload);
+    capture.push(reply);
     StepResult { output: capture.into_text(), ..result }
 }

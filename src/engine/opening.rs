@@ -49,7 +49,7 @@ pub fn open(
     let abandoned: Vec<&str> = stored.abandoned_by(&program).take(10).collect();
     ensure!(
         abandoned.is_empty() || intent != Intent::Deploy,
-        "this template lacks nodes that are deployed ({}); undeploy first, or use another --instance-path",
+        "this template lacks nodes that are deployed ({}); use `update`, or undeploy first",
         abandoned.join(", ")
     );
     let mut core = Core::restore(program, settings, stored, clock.now(), intent == Intent::Serve);

@@ -32,6 +32,9 @@ pub enum Query {
     Property,
     Attribute,
     Artifact,
+    OperationOutput,
+    /// A condition over a window of time, which has no verdict.
+    Windowed,
     AvailableAllocation,
     Nodes,
     Groups,
@@ -90,6 +93,15 @@ impl Formula {
 
     pub(super) fn negated(self, span: Span) -> Self {
         Self { span, kind: Kind::Not(Box::new(self.into_condition())) }
+    }
+
+    /// The condition as one that must hold over a window of time.
+    pub fn over_window(self) -> Self {
+        Self::query(self.span, Query::Windowed, vec![self])
+    }
+
+    pub fn is_over_window(&self) -> bool {
+        matches!(self.as_query(), Some((Query::Windowed, _)))
     }
 
     /// A value where a condition is expected asks whether it is true.

@@ -70,6 +70,13 @@ const SIGNATURES: &[Signature] = {
         row("get_property", Q(Query::Property), &[Word], PATH, FIELD),
         row("get_attribute", Q(Query::Attribute), &[Word], PATH, FIELD),
         row("get_artifact", Q(Query::Artifact), &[Word], PATH, FIELD),
+        row(
+            "get_operation_output",
+            Q(Query::OperationOutput),
+            &[Word],
+            (4, 4),
+            "an entity, an interface, an operation and an output",
+        ),
         row("available_allocation", Q(Query::AvailableAllocation), &[Word], PATH, FIELD),
         row("nodes", Q(Query::Nodes), &[Condition], (0, 1), FILTER),
         row("groups", Q(Query::Groups), &[Condition], (0, 1), FILTER),
@@ -171,7 +178,11 @@ impl Signature {
                 Formula::query(span, query, arguments).continued(span, Query::Follow, steps)
             }
             Callee::Query(
-                query @ (Query::Property | Query::Attribute | Query::Artifact | Query::AvailableAllocation),
+                query @ (Query::Property
+                | Query::Attribute
+                | Query::Artifact
+                | Query::OperationOutput
+                | Query::AvailableAllocation),
             ) => start_of_path(arguments.remove(0)).continued(span, query, arguments),
             Callee::Query(query) => Formula::query(span, query, arguments),
         }

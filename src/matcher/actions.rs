@@ -44,6 +44,10 @@ impl Gaps {
             let inputs = match &activity.kind {
                 ActivityKind::SetState(_) => continue,
                 ActivityKind::Perform(operation) => &operation.inputs,
+                ActivityKind::Delegate(call) | ActivityKind::Inline(call) => {
+                    graph.check_workflow_call(activity, binder.problems);
+                    &call.inputs
+                }
                 ActivityKind::Call(call) => {
                     let key = (Arc::as_ptr(targets), activity.label.clone());
                     let coverage =
@@ -92,7 +96,7 @@ impl Coverage {
                 format!("no target implements `{label}`, so calling it does nothing"),
             );
         }
-        let interfaces = targets.samples.iter().flat_map(|node| service.nodes[*node].interfaces.iter());
+        let interfaces = targets.samples.iter().flat_map(|node| service.entities[*node].interfaces.iter());
         let known = interfaces
             .flat_map(|(name, it)| it.operations.keys().map(move |operation| format!("{name}.{operation}")));
         let hint = problems.suggest(label, known);

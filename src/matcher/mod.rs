@@ -48,6 +48,8 @@ pub struct Trigger {
     pub schedule: Schedule,
     pub reach: Arc<Reach>,
     pub condition: Option<Condition>,
+    /// Its condition has `period`, `evaluations` or `method`.
+    pub has_window: bool,
     pub action: Arc<[Activity]>,
     /// For each operation that some targets lack: its name, and those targets in order.
     gaps: Vec<(Text, Arc<[NodeId]>)>,
@@ -91,6 +93,7 @@ impl Matcher {
                         .condition
                         .as_ref()
                         .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder)),
+                    has_window: written.condition.as_ref().is_some_and(|it| it.is_over_window()),
                     gaps: gaps.check(&written.action, policy.entity, &reach.targets, graph, &mut binder),
                     action: written.action.clone(),
                     reach,
@@ -149,7 +152,7 @@ impl Trigger {
 fn notifications(graph: &Graph) -> Table<Vec<(NodeId, Arc<Operation>)>> {
     let mut by_event: Table<Vec<_>> = Table::default();
     for node in graph.nodes() {
-        for (interface_name, interface) in graph.service.nodes[node].interfaces.iter() {
+        for (interface_name, interface) in graph.service.entities[node].interfaces.iter() {
             for (name, notification) in
                 interface.notifications.iter().filter(|(_, it)| !it.outputs.is_empty())
             {

@@ -63,6 +63,8 @@ pub struct Header {
     pub last_seq: u64,
     /// Triggers act from deployment until undeployment begins.
     pub is_active: bool,
+    /// It has been active at some time.
+    pub was_active: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,9 @@ pub struct Bundle {
     /// The file that stands for each mapped URL and each profile.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub located: BTreeMap<String, String>,
+    /// The top folder of the archive that the template came in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_root: Option<String>,
 }
 
 /// The last message taken from a stream. Its time tells a reused sequence number from the original.
@@ -91,12 +96,20 @@ pub struct Position {
     pub time: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How far a node has come, or a relationship that has operations.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeRecord {
+    /// A relationship is named `source/requirement/target`.
     pub node: Text,
     pub standing: Standing,
     /// The engine time until which an operation that may still be running keeps the node.
     pub held_until: Option<i64>,
+    /// A step of its lifecycle failed or was cut off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
+    /// A relationship's operations that have succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub done: Vec<Text>,
 }
 
 /// How far a node's lifecycle has come. The `state` attribute cannot say: triggers also write it.
@@ -111,6 +124,12 @@ pub enum Standing {
     Started,
     Stopped,
     Adopted,
+}
+
+impl Standing {
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Started | Self::Adopted)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

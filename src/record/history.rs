@@ -109,7 +109,7 @@ pub struct RunSummary {
     pub status: Status,
 }
 
-/// A trigger's action on one node, or one node's part of a deployment.
+/// One node's part of a trigger's action, of a workflow's step, or of a deployment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub id: Text,
@@ -119,6 +119,9 @@ pub struct Run {
     pub policy: Option<Text>,
     pub trigger: Option<Text>,
     pub lifecycle: Option<Lifecycle>,
+    /// The workflow and its step, as `backup/dump`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<Text>,
     pub reason: Option<String>,
     pub steps: Vec<Step>,
     pub seq: u64,
@@ -130,12 +133,21 @@ pub struct Run {
     /// Shared by the runs of one event, when a trigger waits for the end of them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handling: Option<u64>,
+    /// Shared by the runs that have one `inline` workflow between them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cohort: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// `Standard.start`, or `set_state <state>`.
     pub operation: Text,
+    /// Set when the operation is a relationship's, as `source/requirement/target`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relationship: Option<Text>,
+    /// The node that it ran on, unless that was the orchestrator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Text>,
     pub status: Status,
     pub exit_code: Option<i32>,
     /// Standard output and standard error, as they interleaved.

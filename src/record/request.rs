@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Bundle, Decision, Notice, Run};
+use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,9 +15,28 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    Deploy { adopt: bool },
-    Undeploy { destroy_adopted: bool },
-    SetAttribute { node: String, name: String, value: String },
+    Deploy {
+        adopt: bool,
+        #[serde(default)]
+        resume: bool,
+    },
+    /// With `only`, the other nodes stay, and so do the triggers.
+    Undeploy {
+        destroy_adopted: bool,
+        #[serde(default)]
+        only: Option<Vec<Text>>,
+    },
+    /// Drops what is known of every node, and runs nothing.
+    Forget,
+    Workflow {
+        name: String,
+        inputs: Table<Value>,
+    },
+    SetAttribute {
+        node: String,
+        name: String,
+        value: String,
+    },
 }
 
 /// When the sender of an event gets its report.
@@ -34,11 +54,19 @@ pub enum Mode {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Progress(String),
+    Progress(Progress),
     Done(Report),
     Refused(String),
     /// The engine is stopping, and took nothing. The request can be sent again.
     Stopping,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub line: String,
+    /// How many of the request's runs have ended, and how many it has so far.
+    pub ended: usize,
+    pub runs: usize,
 }
 
 /// Everything that followed from one request.

@@ -1,6 +1,7 @@
 //! An operation to run, and how it went.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,8 +20,38 @@ pub struct StepOrder {
     pub data: Text,
     /// Null for an input that has no value.
     pub inputs: Table<Value>,
+    /// The inputs that the template alone decides. Only these may be evaluated by Ansible.
+    pub trusted_inputs: Vec<Text>,
     pub executor: Executor,
+    pub dependencies: Vec<Text>,
+    pub artifacts: Arc<Table<Text>>,
+    /// With `None` it runs on the orchestrator.
+    pub host: Option<Host>,
     pub timeout: Duration,
+}
+
+#[derive(Debug)]
+pub struct Host {
+    pub node: Text,
+    pub address: Text,
+    pub login: Arc<Login>,
+}
+
+/// How to reach a node, beyond its address.
+#[derive(Debug, Default)]
+pub struct Login {
+    pub user: Option<Text>,
+    pub port: Option<u16>,
+    pub identity_file: Option<PathBuf>,
+    /// The Ansible inventory that has the node under its own name.
+    pub inventory: Option<PathBuf>,
+}
+
+impl StepOrder {
+    /// The host, unless it is this machine.
+    pub fn remote(&self) -> Option<&Host> {
+        self.host.as_ref().filter(|host| &*host.address != "localhost")
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +59,12 @@ pub enum Executor {
     Process {
         file: PathBuf,
         folder: PathBuf,
+    },
+    Playbook {
+        file: PathBuf,
+    },
+    Webhook {
+        url: Text,
     },
     Nats {
         subject: Text,

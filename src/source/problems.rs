@@ -63,6 +63,13 @@ impl Problems {
         if self.suggestions > Self::MOST_SUGGESTIONS { String::new() } else { did_you_mean(name, known) }
     }
 
+    /// Takes over problems that make a template unfit to run, but not invalid.
+    pub fn take_as_unsupported(&mut self, found: &Self) {
+        found
+            .iter()
+            .for_each(|it| self.report(it.severity.max(Severity::Unsupported), it.span, &*it.message));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Problem> {
         self.found.iter()
     }

@@ -41,6 +41,11 @@ impl Instance {
         self.folder.join("running")
     }
 
+    /// Holds the unpacked archives that were deployed.
+    pub fn archives(&self) -> PathBuf {
+        self.folder.join("archives")
+    }
+
     /// Calls `use_path` with a path to the owner's socket.
     pub fn with_socket<T>(&self, use_path: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         const NAME: &str = "engine.sock";

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use url::Url;
 
 use super::remote::{Sources, fetch, profile_in};
+use crate::archive;
 use crate::record::Bundle;
 use crate::source::read_text;
 use crate::value::Text;
@@ -72,6 +73,9 @@ impl Files {
             files.inputs = Some(files.add(path.into(), text));
         }
         let root = PathBuf::from(&files.bundle.root);
+        if files.sources.is_some() {
+            files.bundle.content_root = archive::top_of(&root).map(key_of).transpose()?;
+        }
         files.root = files.load(&root).map_err(|error| naming(&root, &error))?;
         Ok(files)
     }
@@ -95,9 +99,21 @@ impl Files {
         self.list[file as usize].0.parent().unwrap_or(Path::new("/"))
     }
 
-    /// Where a name in `file` may point: beside that file, or beside the main one.
-    pub(super) fn places(&self, file: u32, name: &str) -> [PathBuf; 2] {
-        [file, self.root].map(|from| tidy(&self.folder(from).join(name)))
+    /// Where a name in `file` may point: beside that file, beside the main one, or from the top of
+    /// their archive.
+    fn places(&self, file: u32, name: &str) -> Vec<PathBuf> {
+        let top = self.bundle.content_root.as_ref().map(Path::new);
+        [self.folder(file), self.folder(self.root)]
+            .into_iter()
+            .chain(top)
+            .map(|from| tidy(&from.join(name)))
+            .collect()
+    }
+
+    /// The first of those places that exists, or else the first.
+    pub(super) fn find(&self, file: u32, name: &str) -> PathBuf {
+        let mut places = self.places(file, name);
+        places.swap_remove(places.iter().position(|it| it.exists()).unwrap_or(0))
     }
 
     /// The URL that a name in `file` means, if the name or the file has one.
@@ -115,11 +131,13 @@ impl Files {
         let path = name.strip_prefix("file://").or_else(|| name.strip_prefix("file:"));
         let path =
             path.map_or(name.into(), |it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
-        let [beside, from_root] = self.places(from, &path);
-        match self.load(&beside) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.load(&from_root).map(Some),
-            loaded => loaded.map(Some),
+        let mut loaded = Err(io::Error::from(io::ErrorKind::NotFound));
+        for place in self.places(from, &path) {
+            if loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+                loaded = self.load(&place).map(Some);
+            }
         }
+        loaded
     }
 
     fn import_url(&mut self, url: &Url) -> io::Result<Option<u32>> {

@@ -2,14 +2,18 @@
 
 mod files;
 mod model;
+mod order;
 mod read;
 mod remote;
 mod report;
 mod type_names;
+mod workflow;
 
 pub use files::{Files, Origin};
 pub use model::*;
+pub use order::{Phase, Precedence, Side};
 pub use read::read;
 pub use remote::Sources;
 pub use report::Findings;
 pub use type_names::{Kind as TypeKind, TypeNames};
+pub use workflow::*;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::TypeNames;
+use super::{Activity, Call, Precedence, Side, TypeNames, Workflow};
 use crate::expr::Formula;
-use crate::record::Executor;
+use crate::record::{Executor, Login};
 use crate::source::Span;
 use crate::value::{EntityKind, Table, Text, TypeId, Types, Value};
 
@@ -43,6 +43,7 @@ pub struct Service {
     pub policies: Vec<Policy>,
     pub selections: Vec<Selection>,
     pub outputs: Table<Output>,
+    pub workflows: Table<Workflow>,
 }
 
 /// A type of node, capability, relationship, interface, artifact, group or policy.
@@ -65,6 +66,9 @@ pub struct Class {
     /// The types that a group's members or a policy's targets may have.
     pub admits: Vec<ClassId>,
     pub triggers: Table<TriggerParts>,
+    /// A relationship type's `cuelight.order` and `cuelight.teardown_order`.
+    pub order: Option<Vec<Precedence>>,
+    pub teardown_order: Option<Vec<Precedence>>,
 }
 
 /// An empty list allows any.
@@ -107,6 +111,7 @@ pub struct Entity {
     /// What the template assigns. The class has the defaults.
     pub properties: Vec<(Text, Arc<Formula>)>,
     pub attributes: Vec<(Text, Arc<Formula>)>,
+    pub interfaces: Arc<Table<Interface>>,
 }
 
 pub struct Node {
@@ -115,7 +120,7 @@ pub struct Node {
     pub index: usize,
     pub artifacts: Arc<Table<Text>>,
     pub requirements: Vec<Requirement>,
-    pub interfaces: Arc<Table<Interface>>,
+    pub login: Option<Arc<Login>>,
 }
 
 #[derive(Clone, Default)]
@@ -139,6 +144,8 @@ pub struct Requirement {
     pub node_class: Option<ClassId>,
     pub capability: Option<WantedCapability>,
     pub filters: Vec<Arc<Formula>>,
+    /// TOSCA 1.x does not type the values in a filter, so one that does not fit is not invalid.
+    pub has_untyped_filters: bool,
     /// What each relationship takes from the properties of its capability.
     pub allocation: Vec<(Text, Value)>,
     /// The first relationship. Further ones are copies of it.
@@ -173,11 +180,29 @@ pub struct Interface {
 pub struct Operation {
     pub implementation: Option<Executor>,
     pub timeout: Option<Duration>,
-    /// `operation_host` asks for a host other than the orchestrator.
-    pub wants_host: bool,
+    pub host: Option<HostChoice>,
+    /// The paths of the files that go with the implementation.
+    pub dependencies: Vec<Text>,
     pub inputs: Table<Parameter>,
     /// The attribute that each output is written to.
-    pub outputs: Table<(Text, Span)>,
+    pub outputs: Table<OutputMapping>,
+}
+
+/// A value of `operation_host`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HostChoice {
+    Orchestrator,
+    Own,
+    Host,
+    End(Side),
+}
+
+#[derive(Clone)]
+pub struct OutputMapping {
+    /// The end of a relationship that has the attribute. With `None`, the operation's owner has it.
+    pub end: Option<Side>,
+    pub attribute: Text,
+    pub span: Span,
 }
 
 #[derive(Clone)]
@@ -261,28 +286,6 @@ pub struct NodeOrType {
     pub class: Option<ClassId>,
 }
 
-pub struct Activity {
-    /// How the history names it.
-    pub label: Text,
-    pub span: Span,
-    pub kind: ActivityKind,
-}
-
-pub enum ActivityKind {
-    SetState(Text),
-    Call(Call),
-    /// An operation that the trigger defines itself, as in TOSCA 1.1.
-    Perform(Arc<Operation>),
-}
-
-pub struct Call {
-    pub interface: Text,
-    /// The interface type of that name, if there is one.
-    pub class: Option<ClassId>,
-    pub operation: Text,
-    pub inputs: Table<Parameter>,
-}
-
 impl Service {
     pub fn class_of(&self, entity: EntityId) -> &Class {
         &self.classes[self.entities[entity].class]
@@ -330,24 +333,29 @@ impl Service {
         capabilities.get_key_value(name).or_else(by_type).map(|(name, _)| name)
     }
 
-    /// The node's interface with this operation of the lifecycle: `Standard` by its name or its type's.
-    pub fn lifecycle_of(&self, node: NodeId, operation: &str) -> Option<(&Interface, &Operation)> {
-        let is_standard =
-            |name: &str| name.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("standard"));
-        let standard = self.nodes[node].interfaces.iter().filter(|(name, interface)| {
-            is_standard(name)
-                || interface.class.is_some_and(|class| {
-                    self.classes[class].lineage.iter().any(|it| is_standard(&self.classes[*it].name))
-                })
-        });
-        let mut offered =
-            standard.filter_map(|(_, interface)| Some((interface, &**interface.operations.get(operation)?)));
-        offered.find(|(_, operation)| operation.implementation.is_some())
+    /// Whether the interface is `Standard` or `Configure`, by its name or by its type's.
+    pub fn is_interface(&self, name: &str, interface: &Interface, wanted: &str) -> bool {
+        let types = interface.class.iter().flat_map(|class| &self.classes[*class].lineage);
+        let mut names = std::iter::once(name).chain(types.map(|it| &*self.classes[*it].name));
+        names.any(|name| name.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case(wanted)))
     }
 
-    /// The node's interface that has this call's operation, by its name or else by its type.
-    pub fn interface_for(&self, node: NodeId, call: &Call) -> Option<&Interface> {
-        let interfaces = &self.nodes[node].interfaces;
+    /// An operation of such an interface, if it is implemented.
+    pub fn implementation_of(
+        &self,
+        entity: EntityId,
+        interface: &str,
+        operation: &str,
+    ) -> Option<(&Interface, &Operation)> {
+        self.entities[entity].interfaces.iter().find_map(|(name, offered)| {
+            let found = offered.operations.get(operation).filter(|it| it.implementation.is_some())?;
+            self.is_interface(name, offered, interface).then_some((offered, &**found))
+        })
+    }
+
+    /// The entity's interface that has this call's operation, by its name or else by its type.
+    pub fn interface_for(&self, entity: EntityId, call: &Call) -> Option<&Interface> {
+        let interfaces = &self.entities[entity].interfaces;
         let has_operation = |interface: &&Interface| interface.operations.contains_key(&call.operation);
         let is_of_type = |interface: &&Interface| {
             interface.class.zip(call.class).is_some_and(|(own, wanted)| self.derives(own, wanted))

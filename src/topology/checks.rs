@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::{Binder, Context, Graph, Names};
 use crate::source::Problems;
-use crate::template::{NodeId, Operation, Parameter};
+use crate::template::{EntityId, Operation, OutputMapping, Parameter};
 use crate::value::Table;
 
 impl Graph {
@@ -15,8 +15,9 @@ impl Graph {
         let service = &self.service;
         let mut binder = Binder::new(self, names, problems);
         let mut checked = HashSet::default();
-        for node in self.nodes() {
-            let interfaces = &service.nodes[node].interfaces;
+        let relationships = self.links.iter().flatten().map(|link| link.relationship);
+        for node in self.nodes().chain(relationships) {
+            let interfaces = &service.entities[node].interfaces;
             if !checked.insert((service.entities[node].class, Arc::as_ptr(interfaces))) {
                 continue;
             }
@@ -38,16 +39,27 @@ impl Graph {
             );
         }
         binder.finish();
-        if let Err((span, message)) = self.check_order(&|_| true) {
-            problems.warning(span, format!("{message}; they can be adopted, but not deployed"));
+        self.check_workflows(names, problems);
+        if let Some(deadlock) = self.deadlock() {
+            for span in &deadlock.spans {
+                problems.warning(*span, format!("{deadlock}; as it is, the service can only be adopted"));
+            }
         }
     }
 
-    fn check_outputs(&self, node: NodeId, operation: &Operation, problems: &mut Problems) {
-        let class = self.service.class_of(node);
-        for (name, span) in
-            operation.outputs.values().filter(|(name, _)| !class.attributes.contains_key(name))
-        {
+    fn check_outputs(&self, owner: EntityId, operation: &Operation, problems: &mut Problems) {
+        for OutputMapping { end, attribute: name, span } in operation.outputs.values() {
+            let Some(holder) = self.end_of(owner, *end) else {
+                problems.warning(
+                    *span,
+                    "only a relationship has a SOURCE and a TARGET, so this output is dropped",
+                );
+                continue;
+            };
+            let class = self.service.class_of(holder);
+            if class.attributes.contains_key(name) {
+                continue;
+            }
             let whole = name.split('.').next().unwrap_or_default();
             if class.properties.contains_key(name) {
                 problems.error(*span, format!("`{name}` is a property, which an output cannot change"));

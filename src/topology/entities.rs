@@ -30,16 +30,13 @@ impl Graph {
         is_part.then(|| entity.name.get(self.label(entity.index()).len() + 1..))?
     }
 
-    fn label(&self, entity: EntityId) -> &Text {
+    pub fn label(&self, entity: EntityId) -> &Text {
         let link = if self.nodes().contains(&entity) { None } else { self.link_of(entity) };
         link.map_or_else(|| self.service.name_of(entity), |link| &link.name)
     }
 
     pub(super) fn interfaces(&self, entity: EntityId) -> &Table<Interface> {
-        self.service
-            .nodes
-            .get_index(entity)
-            .map_or(&self.service.class_of(entity).interfaces, |(_, node)| &node.interfaces)
+        &self.service.entities[entity].interfaces
     }
 
     pub(super) fn type_of(&self, entity: &EntityRef) -> Option<ClassId> {

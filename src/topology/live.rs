@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::loops::Memory;
 use super::{Graph, NameId, Names, View};
 use crate::record::{AttributeRecord, Cause, Source};
-use crate::template::NodeId;
+use crate::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
 
 /// How many attributes a node takes beyond those that its type declares.
@@ -52,7 +52,7 @@ pub struct Refusal {
 
 impl Live {
     pub fn new(graph: &Graph, names: Names) -> Self {
-        Self { names, slots: vec![Vec::new(); graph.nodes().len()], ..Self::default() }
+        Self { names, slots: vec![Vec::new(); graph.service.entities.len()], ..Self::default() }
     }
 
     /// Drops what was worked out from the data of the event before.
@@ -78,10 +78,10 @@ impl Live {
         source: Source,
         writes: &mut Vec<Write>,
     ) -> Result<(), Refusal> {
-        let (service, class) = (&graph.service, graph.service.class_of(node));
+        let class = graph.service.class_of(node);
         let refuse = |cause, why: &str| Refusal {
             cause,
-            reason: format!("{}.{}: {why}", service.name_of(node), brief(name)),
+            reason: format!("{}.{}: {why}", graph.label(node), brief(name)),
         };
         let declared = class.attributes.get_key_value(name);
         if matches!(name, "tosca_id" | "tosca_name") {
@@ -167,9 +167,16 @@ impl Live {
         Ok(())
     }
 
-    pub fn forget(&mut self, node: NodeId) {
+    /// False when nothing had been written.
+    pub fn forget(&mut self, entity: EntityId) -> bool {
         self.memory.forget_all();
-        self.slots[node].clear();
+        !std::mem::take(&mut self.slots[entity]).is_empty()
+    }
+
+    /// The attribute that keeps an operation's output, if `get_operation_output` asks for that.
+    pub fn kept_output(&self, operation: &str, output: &str) -> Option<&Text> {
+        let (interface, operation) = operation.rsplit_once('.')?;
+        self.names.get(&output_name(interface, operation, output))
     }
 
     /// The last value of each attribute that was written since the previous call.
@@ -177,7 +184,7 @@ impl Live {
         let record = |(node, name): (NodeId, NameId)| {
             let slot = self.slots[node].iter_mut().find(|slot| slot.name == name)?;
             slot.is_changed = false;
-            let (node, name) = (graph.service.name_of(node).clone(), self.names[name].clone());
+            let (node, name) = (graph.key_of(node), self.names[name].clone());
             Some(AttributeRecord {
                 node,
                 name,
@@ -188,6 +195,11 @@ impl Live {
         };
         self.changed.drain(..).filter_map(record).collect()
     }
+}
+
+/// An interface goes by the last part of its name, which its type's name has too.
+pub(super) fn output_name(interface: &str, operation: &str, output: &str) -> Text {
+    format!("{}.{operation}.{output}", interface.rsplit(['.', ':']).next().unwrap_or(interface)).into()
 }
 
 /// Addresses decide where operations go, so a source of events must not steer them.

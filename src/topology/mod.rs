@@ -8,7 +8,8 @@ mod links;
 mod live;
 mod locate;
 mod loops;
-mod order;
+mod placement;
+mod plan;
 mod presets;
 mod query;
 mod questions;
@@ -16,6 +17,7 @@ mod selections;
 mod settle;
 mod validations;
 mod view;
+mod workflows;
 
 use std::sync::OnceLock;
 
@@ -24,11 +26,13 @@ use foldhash::{HashMap, HashSet};
 pub use access::{Access, Bound};
 pub use bind::{Binder, Context};
 pub use live::{Given, Live, Refusal, Write};
+pub use placement::Placement;
+pub use plan::{Act, LinkOperation, Plan, Scope};
 pub use query::{Fault, TextExpression};
 pub use view::View;
 
 use crate::source::{Problems, Span};
-use crate::template::{ClassId, EntityId, NodeId, Service};
+use crate::template::{ClassId, EntityId, NodeId, Service, Side};
 use crate::value::{Text, Value};
 
 /// The names of attributes and properties. An index into it is a [`NameId`].
@@ -43,6 +47,9 @@ pub struct Graph {
     /// For each relationship, its source and its place among the source's links.
     positions: HashMap<EntityId, (NodeId, usize)>,
     incoming: HashMap<NodeId, Vec<EntityId>>,
+    /// The first relationship that each relationship template makes.
+    first_uses: HashMap<EntityId, EntityId>,
+    by_key: OnceLock<HashMap<Text, EntityId>>,
     /// How much relationships take from a node's property.
     allocated: HashMap<(NodeId, Text), Value>,
     /// One node of each type, and one relationship of each form. Expressions are checked on these.
@@ -69,9 +76,17 @@ pub struct Link {
     /// Such as `app.database`, and `app.database[1]` for the second.
     name: Text,
     index: usize,
+    /// How many before it have the same requirement and target.
+    repeat: usize,
     /// Where its requirement stands among the source's.
     order: usize,
     span: Span,
+}
+
+impl Link {
+    pub fn end(&self, side: Side) -> NodeId {
+        if side == Side::Source { self.source } else { self.target }
+    }
 }
 
 impl Graph {
@@ -98,11 +113,11 @@ impl Graph {
         self.links.get(node).map_or(&[], Vec::as_slice)
     }
 
-    fn link_of(&self, relationship: EntityId) -> Option<&Link> {
+    pub fn link_of(&self, relationship: EntityId) -> Option<&Link> {
         self.positions.get(&relationship).map(|(source, at)| &self.links[*source][*at])
     }
 
-    fn incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
+    pub fn incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
         self.incoming.get(&node).into_iter().flatten().filter_map(|it| self.link_of(*it))
     }
 
@@ -123,7 +138,26 @@ impl Graph {
         std::iter::successors(host_of(&node), host_of).take(MOST_HOSTS)
     }
 
+    /// TOSCA 2.0 has no normative types, so a template's own `Compute` counts too.
     pub fn is_compute(&self, node: NodeId) -> bool {
-        self.service.derives_from_named(self.service.entities[node].class, "tosca.nodes.Compute")
+        let mut names = self.service.class_of(node).lineage.iter().map(|it| &*self.service.classes[*it].name);
+        names.any(|name| matches!(name.rsplit(':').next(), Some("tosca.nodes.Compute" | "Compute")))
+    }
+
+    /// The name under which a node or a relationship is stored, which a change elsewhere in the
+    /// template leaves as it is.
+    pub fn key_of(&self, entity: EntityId) -> Text {
+        let name = |entity| self.service.name_of(entity);
+        let link = if self.nodes().contains(&entity) { None } else { self.link_of(entity) };
+        let Some(Link { source, requirement, target, repeat, .. }) = link else {
+            return name(entity).clone();
+        };
+        let suffix = if *repeat == 0 { String::new() } else { format!("/{repeat}") };
+        format!("{}/{requirement}/{}{suffix}", name(*source), name(*target)).into()
+    }
+
+    pub fn keyed(&self, key: &str) -> Option<EntityId> {
+        let index = || self.positions.keys().map(|it| (self.key_of(*it), *it)).collect();
+        self.node_named(key).or_else(|| self.by_key.get_or_init(index).get(key).copied())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Binder, Bound, Context, Graph, NameId, Names};
-use crate::expr::Formula;
+use crate::expr::{Formula, Kind, Query, Reference};
 use crate::source::Problems;
 use crate::template::EntityId;
 use crate::value::{Text, TypeId, Value};
@@ -56,6 +56,17 @@ impl Graph {
     pub fn nodes_with_derived_attributes(&self) -> Vec<EntityId> {
         let is_derived = |it: &Preset| it.is_attribute && matches!(it.value, Setting::Live(_));
         self.nodes().filter(|node| self.presets[*node].iter().any(is_derived)).collect()
+    }
+
+    /// Whether nothing that came from outside can reach the value.
+    pub fn is_from_template(&self, formula: &Formula, is_in_workflow: bool) -> bool {
+        !formula.holds(&|kind| match kind {
+            Kind::Read(Reference::Query(Query::Input), _) => is_in_workflow,
+            Kind::Read(Reference::Query(Query::Property), _) => !self.live_properties.is_empty(),
+            Kind::Read(Reference::Query(Query::Holder | Query::FromNode | Query::Artifact), _) => false,
+            Kind::Read(..) | Kind::Event(_) => true,
+            _ => false,
+        })
     }
 
     /// Starts afresh, with the links that there are so far.

@@ -64,6 +64,7 @@ fn the_assertions_of_tosca_1_0_hold() {
         [
             // These need an import to be fetched.
             "3.5.7-imports-05-simple-remote",
+            "3.5.7-imports-06-missing-remote-file",
             "3.5.7-imports-07-repository-remote",
             "3.5.7-imports-09-unreachable-repository-remote",
             // It names line 22, but its faulty value is on line 23.

@@ -1,4 +1,4 @@
-//! Suites that need more than the checkout: Docker, and a corpus of other people's templates.
+//! Suites that need more than the checkout: Docker, xOpera, and a corpus of other people's templates.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -12,3 +12,5 @@ mod support;
 
 mod containers;
 mod corpus;
+mod hosts;
+mod xopera;

@@ -13,7 +13,7 @@ fn spellings_with_one_meaning_are_read() {
         "tosca_definitions_version: alien_dsl_2_0_0
 imports: [ 'tosca-normative-types:1.0.0-ALIEN20' ]
 node_types:
-  Server: { derived_from: tosca.nodes.Compute, interfaces: { Care: { work: work.sh } } }
+  Server: { derived_from: tosca.nodes.Root, interfaces: { Care: { work: work.sh } } }
 policy_types:
   Relief:
     triggers:

@@ -36,7 +36,8 @@ fn a_failed_deployment_blocks_what_depends_on_it_and_can_go_on() {
     assert_eq!(columns(&site.history("run"), &["node", "status"]), ["app cancelled", "db failed"]);
     assert_eq!(site.attribute("db state"), "error");
     site.write("work.sh", "");
-    site.cuelight("deploy").ok();
+    assert_has(&site.cuelight("deploy").refused(), "--resume");
+    site.cuelight("deploy --resume").ok();
     assert_eq!(site.read("acts").replace("Standard.", ""), "db create\ndb start\napp create\napp start\n");
 }
 

@@ -9,20 +9,27 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod archives;
 mod bad_input;
 mod crashes;
 mod dialects;
 mod examples;
 mod expressions;
 mod handlers;
+mod hosts;
 mod imports;
 mod jetstream;
 mod layering;
 mod lifecycle;
 mod operations;
+mod ordering;
+mod playbooks;
 mod reference;
 mod selections;
 mod serving;
 mod tosca_2;
 mod triggers;
+mod updates;
 mod validate;
+mod webhooks;
+mod workflows;

@@ -146,6 +146,6 @@ fn past_a_limit_the_template_is_refused_by_name() {
 
 #[test]
 fn wrong_usage_is_exit_status_2() {
-    assert_eq!(Site::new("").cuelight("validate").code, Some(2));
+    assert_eq!(Site::new("").cuelight("validate --no-such-flag").code, Some(2));
     assert_has(&Site::new("").cuelight("validate absent.yaml").refused(), "absent.yaml");
 }

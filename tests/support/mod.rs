@@ -1,5 +1,6 @@
 //! What the suites share.
 
+pub mod awkward;
 pub mod engine;
 pub mod nats;
 pub mod peer;

@@ -18,6 +18,7 @@ node_types:
     attributes:
       cpu: { type: integer }
       note: { type: string }
+      private_address: { type: string, default: localhost }
     interfaces:
       Care:
         operations:
@@ -84,14 +85,22 @@ impl Site {
         self.read(name).lines().map(str::to_owned).collect()
     }
 
-    /// A shell's command line, with the two programs on the path.
+    /// A shell's command line, with the two programs and Ansible on the path.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("bash");
         command.args(["-ec", line]).current_dir(&self.0).stdin(Stdio::null());
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CUELIGHT_")) {
             command.env_remove(name);
         }
-        command.env("PATH", format!("{}:{}", programs().display(), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!(
+                "{}:{}/.tools/ansible/bin:{}",
+                programs().display(),
+                super::ROOT,
+                std::env::var("PATH").unwrap()
+            ),
+        );
         command
     }
 

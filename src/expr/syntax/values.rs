@@ -110,9 +110,7 @@ impl Syntax<'_> {
     /// The function that a map's only key names.
     fn called<'n>(&mut self, key: &'n Node, argument: &Node) -> Option<&'n str> {
         let written: &Text = key.text()?;
-        let is_known = |name: &&str| {
-            Signature::named(name).is_some() || [TEXT_FUNCTION, "get_operation_output"].contains(name)
-        };
+        let is_known = |name: &&str| Signature::named(name).is_some() || *name == TEXT_FUNCTION;
         let meant = match (dollar_name(key), older_name(key, argument)) {
             (Some(name), _) if self.dialect.needs_dollar || is_known(&name) => return Some(name),
             (_, Some(name)) if !self.dialect.needs_dollar => return Some(name),
@@ -185,9 +183,6 @@ impl Syntax<'_> {
                 .problems
                 .unsupported(span, format!("`{name}` is a custom function, and those are not run")),
             (None, Some(signature)) => return Some(signature),
-            _ if name == "get_operation_output" => {
-                self.problems.unsupported(span, format!("`{name}` is not supported"))
-            }
             // TOSCA 2.0 lets a template rely on a function that only some orchestrator has.
             _ if self.dialect.needs_dollar && meant().is_none() => {
                 self.problems.unsupported(

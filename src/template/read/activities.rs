@@ -1,4 +1,4 @@
-//! The activities of a trigger's action.
+//! The activities of a trigger's action and of a workflow's step.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::Reader;
 use super::catalog::Kind;
 use super::interfaces::Owner;
 use super::shapes::Named;
-use crate::template::{Activity, ActivityKind, Call, Operation};
+use crate::template::{Activity, ActivityKind, Call, Operation, Parameter, WorkflowCall};
 use crate::value::Table;
 use crate::yaml::Node;
 
@@ -34,10 +34,16 @@ impl Reader<'_> {
                     kind: ActivityKind::SetState(state),
                 })
             }
-            name @ ("delegate" | "inline") => {
-                self.problems
-                    .unsupported(entry.span, format!("`{name}` is not supported: workflows are not run"));
-                None
+            keyword @ ("delegate" | "inline") => {
+                let (name, inputs) = self.name_and_inputs(entry, "workflow")?;
+                let call = WorkflowCall { workflow: self.text(name)?.clone(), inputs };
+                let label = format!("{keyword} {}", call.workflow).into();
+                let kind = if keyword == "inline" {
+                    ActivityKind::Inline(call)
+                } else {
+                    ActivityKind::Delegate(call)
+                };
+                Some(Activity { label, span: name.span, kind })
             }
             _ if entry.body.get("implementation").is_some() => {
                 let owner = Owner { is_type: false, runs: true, artifacts: &Table::default() };
@@ -57,13 +63,19 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn call(&mut self, entry: Named<'_>) -> Option<Activity> {
-        let (mut name, mut inputs) = (entry.body, Table::default());
-        if name.text().is_none() {
-            self.check_keys(entry.body, &["operation", "inputs"]);
-            self.refine_parameters(&mut inputs, entry.body.get("inputs"), false);
-            name = self.require(entry, "operation")?;
+    /// A name alone, or under `key` with `inputs` beside it.
+    fn name_and_inputs<'n>(&mut self, entry: Named<'n>, key: &str) -> Option<(&'n Node, Table<Parameter>)> {
+        let mut inputs = Table::default();
+        if entry.body.text().is_some() {
+            return Some((entry.body, inputs));
         }
+        self.check_keys(entry.body, &[key, "inputs"]);
+        self.refine_parameters(&mut inputs, entry.body.get("inputs"), false);
+        Some((self.require(entry, key)?, inputs))
+    }
+
+    fn call(&mut self, entry: Named<'_>) -> Option<Activity> {
+        let (name, inputs) = self.name_and_inputs(entry, "operation")?;
         let label = self.text(name)?.clone();
         let Some((interface, operation)) = label.rsplit_once('.') else {
             self.problems.error(

@@ -74,9 +74,12 @@ impl Reader<'_> {
             class.requirements.insert(requirement.name.clone(), rule);
         }
         self.artifacts(&mut class.artifacts, body.get("artifacts"));
-        let owner = Owner { is_type: true, runs: kind == Kind::Node, artifacts: &class.artifacts };
+        let owner = Owner { is_type: true, runs: kind != Kind::Group, artifacts: &class.artifacts };
         class.interfaces = self.interfaces(&class.interfaces, body.get("interfaces"), owner);
         self.partners(&mut class.valid, body);
+        if kind == Kind::Relationship {
+            self.orders(&mut class, body);
+        }
         if let Some(admitted) = body.get("members").or_else(|| body.get("targets")) {
             class.admits = self.classes_named(Some(admitted), &[Kind::Node, Kind::Group]);
         }

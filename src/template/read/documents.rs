@@ -121,7 +121,19 @@ impl Reader<'_> {
         if name.ends_with("yaml_1_0") && !is_first {
             self.problems.error(node.span, format!("in TOSCA 1.0, `{VERSION_KEY}` must come first"));
         }
-        if name == VERSIONS[0] {
+        // The first drafts of 2.0, which xOpera reads, had the grammar of 1.3 with profiles.
+        let is_draft = tree.get("topology_template").is_some()
+            && tree.get("service_template").is_none()
+            && tree
+                .get("imports")
+                .and_then(Node::items)
+                .is_some_and(|it| it.iter().any(|it| it.get("profile").is_some()));
+        if name == VERSIONS[0] && is_draft {
+            self.problems.warning(
+                node.span,
+                "`topology_template` is from a draft of TOSCA 2.0, so this file is read as 1.3",
+            );
+        } else if name == VERSIONS[0] {
             self.service.type_names.bare_files.insert(file);
         }
         if VERSIONS.contains(&name.as_str()) || DIALECTS.iter().any(|start| name.starts_with(start)) {

@@ -24,7 +24,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn blank_entity(&self, name: &Text, class: ClassId) -> Entity {
-        Entity { name: name.clone(), class, properties: Vec::new(), attributes: Vec::new() }
+        let interfaces = self.service.classes[class].interfaces.clone();
+        Entity { name: name.clone(), class, properties: Vec::new(), attributes: Vec::new(), interfaces }
     }
 
     /// Reads `properties` and `attributes`. A capability's are named with a `prefix`.
@@ -99,14 +100,13 @@ impl Reader<'_> {
         if class.is_some() {
             self.assign(&mut entity, template.body, "");
             self.check_required(&entity, template.span, Severity::Error);
-            let class = self.service.classes[entity.class].interfaces.clone();
-            // Its operations are not run, and published files give it interfaces that its type lacks.
+            // Published files give it interfaces that its type lacks.
             let owner = super::interfaces::Owner {
                 is_type: kind == Kind::Group || self.is_modern(template.span),
-                runs: false,
+                runs: kind == Kind::Relationship,
                 artifacts: &Default::default(),
             };
-            self.interfaces(&class, template.body.get("interfaces"), owner);
+            entity.interfaces = self.interfaces(&entity.interfaces, template.body.get("interfaces"), owner);
         }
         let id = self.add_entity(entity);
         self.service.other_entities.entry(template.name.clone()).or_insert(id);

@@ -8,12 +8,22 @@ use super::catalog::Kind;
 use super::interfaces::Owner;
 use super::shapes::Named;
 use crate::record::Executor;
-use crate::template::Operation;
+use crate::template::{HostChoice, Operation, Side};
 use crate::value::{Table, Text, parse_duration};
 use crate::yaml::Node;
 
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 86_400);
-const HOSTS: [&str; 6] = ["ORCHESTRATOR", "CENTRAL", "SELF", "HOST", "SOURCE", "TARGET"];
+const HOSTS: [(&str, HostChoice); 6] = [
+    ("ORCHESTRATOR", HostChoice::Orchestrator),
+    ("CENTRAL", HostChoice::Orchestrator),
+    ("SELF", HostChoice::Own),
+    ("HOST", HostChoice::Host),
+    ("SOURCE", HostChoice::End(Side::Source)),
+    ("TARGET", HostChoice::End(Side::Target)),
+];
+const WEBHOOK_TYPE: &str = "cuelight.artifacts.Webhook";
+/// Stands before the address of an artifact of that type.
+const WEBHOOK_MARK: &str = "webhook+";
 const ARTIFACT_KEYS: [&str; 10] = [
     "type",
     "file",
@@ -43,14 +53,19 @@ impl Reader<'_> {
     }
 
     pub(super) fn artifact(&mut self, entry: Named<'_>) -> Option<Text> {
-        let mut file = entry.body;
+        let (mut file, mut class) = (entry.body, None);
         if file.text().is_none() {
             self.check_keys(entry.body, &ARTIFACT_KEYS);
-            self.class_at(entry.body, "type", Kind::Artifact);
+            class = self.class_at(entry.body, "type", Kind::Artifact);
             file = self.require(entry, "file")?;
         }
         let name = self.text(file)?;
-        if let Some(repository) = self.text_at(entry.body, "repository") {
+        if class.is_some_and(|class| self.service.derives_from_named(class, WEBHOOK_TYPE)) {
+            if !url::Url::parse(name).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+                self.problems.error(file.span, "the `file` of a webhook is an http or https address");
+            }
+            return Some(format!("{WEBHOOK_MARK}{name}").into());
+        } else if let Some(repository) = self.text_at(entry.body, "repository") {
             return Some(format!("{repository}://{name}").into());
         }
         if name.starts_with("nats:") || name.contains("://") {
@@ -58,28 +73,30 @@ impl Reader<'_> {
         } else if let Some(url) = self.files.url(file.span.file, name) {
             return Some(url.as_str().into());
         }
-        let [beside, from_root] = self.files.places(file.span.file, name);
-        let path = if !beside.exists() && from_root.exists() { from_root } else { beside };
-        Some(path.to_string_lossy().into())
+        Some(self.files.find(file.span.file, name).to_string_lossy().into())
+    }
+
+    /// An artifact of the owner by its name, or else one that is defined in place.
+    fn file_of(&mut self, written: &Node, owner: Owner<'_>) -> Option<Text> {
+        let named = written.text().and_then(|name| owner.artifacts.get(name)).cloned();
+        named.or_else(|| self.artifact(Named { name: &"artifact".into(), span: written.span, body: written }))
     }
 
     pub(super) fn implement(&mut self, operation: &mut Operation, node: &Node, owner: Owner<'_>) {
         let mut primary = node;
         if node.text().is_none() {
             self.check_keys(node, &["primary", "dependencies", "timeout", "operation_host"]);
-            self.implementation_settings(operation, node);
+            self.implementation_settings(operation, node, owner);
             let Some(given) = node.get("primary") else { return };
             primary = given;
         }
-        let entry = Named { name: &"primary".into(), span: primary.span, body: primary };
-        let named = primary.text().and_then(|name| owner.artifacts.get(name)).cloned();
-        let Some(file) = named.or_else(|| self.artifact(entry)) else { return };
+        let Some(file) = self.file_of(primary, owner) else { return };
         let implementation = self.implementation_of(&file, primary);
         match &implementation {
             Executor::Unsupported { reason: cause } if owner.runs => {
                 self.problems.warning(primary.span, format!("this operation would fail: {cause}"))
             }
-            Executor::Process { file, .. } if owner.runs && !file.is_file() => {
+            Executor::Process { file, .. } | Executor::Playbook { file } if owner.runs && !file.is_file() => {
                 self.problems.warning(primary.span, format!("there is no file {}", file.display()));
             }
             _ => {}
@@ -88,9 +105,13 @@ impl Reader<'_> {
     }
 
     fn implementation_of(&mut self, file: &str, written: &Node) -> Executor {
-        let unsupported = |what: &str| Executor::Unsupported { reason: format!("{what} are not supported") };
-        if file.contains("://") {
-            return unsupported("implementations at a URL or in a repository");
+        if let Some(url) = file.strip_prefix(WEBHOOK_MARK) {
+            return Executor::Webhook { url: url.into() };
+        } else if file.contains("://") {
+            let reason = format!(
+                "a file at a URL or in a repository is not fetched; to post to it, give it the type {WEBHOOK_TYPE}"
+            );
+            return Executor::Unsupported { reason };
         }
         if let Some(subject) = file.strip_prefix("nats:").map(str::trim) {
             let is_faulty =
@@ -102,7 +123,7 @@ impl Reader<'_> {
             return Executor::Nats { subject: subject.into() };
         }
         if [".yaml", ".yml"].iter().any(|ending| file.to_lowercase().ends_with(ending)) {
-            return unsupported("Ansible playbooks");
+            return Executor::Playbook { file: file.into() };
         }
         let folder = self.files.folder(self.files.root).to_owned();
         Executor::Process { file: file.into(), folder }
@@ -120,18 +141,37 @@ impl Reader<'_> {
     }
 
     /// The keys that may stand under `implementation` or beside it.
-    pub(super) fn implementation_settings(&mut self, operation: &mut Operation, node: &Node) {
-        self.items(node.get("dependencies"));
+    pub(super) fn implementation_settings(
+        &mut self,
+        operation: &mut Operation,
+        node: &Node,
+        owner: Owner<'_>,
+    ) {
+        if let Some(written) = node.get("dependencies") {
+            let dependency = |item: &Node| match item.pairs() {
+                // Alien4Cloud gives each a name.
+                Some([(key, file)]) if key.text().is_some_and(|it| &**it != "file") => {
+                    self.file_of(file, owner)
+                }
+                _ => self.file_of(item, owner),
+            };
+            operation.dependencies =
+                written.items().unwrap_or_default().iter().filter_map(dependency).collect();
+            self.items(Some(written));
+        }
         if let Some(timeout) = node.get("timeout") {
             operation.timeout = self.duration(timeout, "timeout");
         }
-        if let Some(written) = node.get("operation_host")
-            && let Some(host) = self.text(written)
-        {
-            match HOSTS.iter().position(|known| known.eq_ignore_ascii_case(host)) {
-                Some(index) => operation.wants_host = !matches!(HOSTS[index], "ORCHESTRATOR" | "CENTRAL"),
-                None => self.problems.unknown(written.span, "operation host", host, HOSTS),
-            }
+        operation.host = self.operation_host(node).or(operation.host);
+    }
+
+    pub(super) fn operation_host(&mut self, owner: &Node) -> Option<HostChoice> {
+        let written = owner.get("operation_host")?;
+        let name = self.text(written)?;
+        let found = HOSTS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        if found.is_none() {
+            self.problems.unknown(written.span, "operation host", name, HOSTS.map(|(known, _)| known));
         }
+        found.map(|(_, choice)| *choice)
     }
 }

@@ -13,7 +13,7 @@ const MAX_IMPORTS: usize = 1000;
 const MAX_IMPORT_DEPTH: usize = 64;
 const KEYS: [&str; 7] = [
     "file/url",
-    "/profile",
+    "profile",
     "repository",
     "namespace_uri/",
     "namespace_prefix/namespace",
@@ -103,7 +103,8 @@ impl Reader<'_> {
             };
             let namespace = self.get(body, "namespace_prefix/namespace").and_then(|it| self.text(it));
             let inner = namespace.map_or_else(|| prefix.clone(), |it| format!("{prefix}{it}:"));
-            match self.import(body, &prefix, &inner, walk) {
+            let name = import.pairs().and_then(<[_]>::first).map_or(import.span, |(key, _)| key.span);
+            match self.import(Named { name: &"import".into(), span: name, body }, &prefix, &inner, walk) {
                 Imported::File(imported) if walk.chain.contains(&imported) => {
                     let cycle = walk.chain.iter().skip_while(|it| **it != imported).chain([&imported]);
                     let cycle: Vec<String> = cycle.map(|it| self.files.shown(*it)).collect();
@@ -139,13 +140,13 @@ impl Reader<'_> {
         }
     }
 
-    fn import(&mut self, body: &Node, prefix: &str, inner: &str, walk: &Walk) -> Imported {
-        let (from, profile) = (body.span.file, body.get("profile"));
-        let (mut written, noun) = (Some(body), Text::from("import"));
+    fn import(&mut self, import: Named<'_>, prefix: &str, inner: &str, walk: &Walk) -> Imported {
+        let body = import.body;
+        let (from, profile, mut written) = (body.span.file, body.get("profile"), Some(body));
         if body.text().is_none() {
             self.check_keys(body, &KEYS);
             let key = if self.is_modern(body.span) { "url" } else { "file" };
-            written = profile.or_else(|| self.require(Named { name: &noun, span: body.span, body }, key));
+            written = profile.or_else(|| self.require(import, key));
         }
         let Some((span, name)) = written.and_then(|it| Some((it.span, self.text(it)?))) else {
             return Imported::Failed;

@@ -6,8 +6,8 @@ use super::Reader;
 use super::catalog::Kind;
 use super::fields::{DEFINITION_KEYS, has_definition_keys};
 use super::shapes::Named;
-use crate::source::{Span, nearest};
-use crate::template::{Class, ClassId, Interface, Operation, Parameter};
+use crate::source::nearest;
+use crate::template::{Class, ClassId, Interface, Operation, OutputMapping, Parameter, Side};
 use crate::value::{Table, Text, TypeId};
 use crate::yaml::Node;
 
@@ -21,7 +21,7 @@ const OPERATION_KEYS: [&str; 7] =
 pub struct Owner<'a> {
     /// A type may add operations. A template only fills in those that are declared.
     pub is_type: bool,
-    /// Only a node's operations are run.
+    /// The operations of groups, and notifications, are not run.
     pub runs: bool,
     pub artifacts: &'a Table<Text>,
 }
@@ -117,7 +117,7 @@ impl Reader<'_> {
         }
         for (name, body) in section.and_then(Node::pairs).unwrap_or_default() {
             if implements(body) {
-                self.problems.warning(name.span, "the operations of relationships and groups are not run");
+                self.problems.warning(name.span, "the operations of groups are not run");
             }
         }
     }
@@ -166,7 +166,7 @@ impl Reader<'_> {
             return Arc::new(operation);
         }
         self.check_keys(body, &OPERATION_KEYS);
-        self.implementation_settings(&mut operation, body);
+        self.implementation_settings(&mut operation, body, owner);
         if let Some(implementation) = body.get("implementation").filter(|it| !it.is_null()) {
             self.implement(&mut operation, implementation, owner);
         }
@@ -179,23 +179,29 @@ impl Reader<'_> {
         Arc::new(operation)
     }
 
-    fn output_mapping(&mut self, output: Named<'_>) -> Option<(Text, Span)> {
+    fn output_mapping(&mut self, output: Named<'_>) -> Option<OutputMapping> {
         // An output that is only defined goes to the attribute of its own name.
         let mapping =
             if has_definition_keys(output.body) { output.body.get("mapping")? } else { output.body };
         let path: Vec<&str> =
             self.items(Some(mapping)).iter().filter_map(|it| self.text(it)).map(|it| &**it).collect();
+        let to = |end, attribute: &[&str]| {
+            let attribute = attribute.strip_prefix(&["CAPABILITY"]).unwrap_or(attribute).join(".").into();
+            Some(OutputMapping { end, attribute, span: mapping.span })
+        };
         match path.as_slice() {
-            // These belong to relationships, whose operations are not run.
-            ["SOURCE" | "TARGET", _, ..] | ["SELF", "SOURCE" | "TARGET", _, ..] => None,
+            [end @ ("SOURCE" | "TARGET"), attribute @ ..]
+            | ["SELF", end @ ("SOURCE" | "TARGET"), attribute @ ..]
+                if !attribute.is_empty() =>
+            {
+                to(Some(if *end == "SOURCE" { Side::Source } else { Side::Target }), attribute)
+            }
             ["SELF", "RELATIONSHIP", ..] => {
                 self.problems
                     .unsupported(mapping.span, "an output can only be mapped to its own node's attributes");
                 None
             }
-            ["SELF", "CAPABILITY", attribute @ ..] | ["SELF", attribute @ ..] if !attribute.is_empty() => {
-                Some((attribute.join(".").into(), mapping.span))
-            }
+            ["SELF", attribute @ ..] if !attribute.is_empty() => to(None, attribute),
             _ => {
                 self.problems.error(output.body.span, "an output is mapped as [ SELF, <attribute> ]");
                 None

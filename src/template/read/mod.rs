@@ -8,6 +8,7 @@ mod dialects;
 mod documents;
 mod early;
 mod entities;
+mod extensions;
 mod fields;
 mod functions;
 mod implementations;
@@ -98,7 +99,7 @@ impl Reader<'_> {
         self.policies(topology.get("policies"));
         self.outputs(topology.get("outputs"));
         let workflows = self.entries(topology.get("workflows"));
-        workflows.iter().for_each(|workflow| self.workflow(*workflow));
+        self.workflows(&workflows);
         if let Some(mappings) = topology.get("substitution_mappings").filter(|it| !it.is_null()) {
             self.substitution_mappings(mappings, &workflows);
         }

@@ -50,7 +50,6 @@ impl Reader<'_> {
         let (body, known_class) = (template.body, self.class_of(template, Kind::Node));
         let class = known_class.unwrap_or_else(|| self.service.type_names.root(Kind::Node));
         let mut entity = self.blank_entity(template.name, class);
-        let mut interfaces = self.service.classes[class].interfaces.clone();
         let mut artifacts = self.service.classes[class].artifacts.clone();
         if known_class.is_some() {
             self.assign(&mut entity, body, "");
@@ -61,8 +60,9 @@ impl Reader<'_> {
             body.get("node_filter").map(|filter| self.node_filter(filter));
             self.artifacts(&mut artifacts, body.get("artifacts"));
             let owner = Owner { is_type: false, runs: true, artifacts: &artifacts };
-            interfaces = self.interfaces(&interfaces, body.get("interfaces"), owner);
+            entity.interfaces = self.interfaces(&entity.interfaces, body.get("interfaces"), owner);
         }
+        let login = self.login(body);
         for (index, name) in self.node_names(template).into_iter().enumerate() {
             if self.service.nodes.contains_key(&name) {
                 self.problems.error(
@@ -73,12 +73,10 @@ impl Reader<'_> {
             }
             let id = self.add_entity(Entity { name: name.clone(), ..entity.clone() });
             self.service.faulty_nodes.extend(known_class.is_none().then_some(id));
-            let (template, artifacts, interfaces) =
-                (template.name.clone(), artifacts.clone(), interfaces.clone());
-            self.service.nodes.insert(
-                name,
-                template::Node { template, index, artifacts, requirements: Vec::new(), interfaces },
-            );
+            let (template, artifacts, login) = (template.name.clone(), artifacts.clone(), login.clone());
+            self.service
+                .nodes
+                .insert(name, template::Node { template, index, artifacts, requirements: Vec::new(), login });
         }
         if let Some(nodes) = self.service.counted.get_mut(template.name) {
             nodes.end = self.service.nodes.len();

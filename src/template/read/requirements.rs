@@ -188,6 +188,7 @@ impl Reader<'_> {
             node_class: rule.node,
             capability: capability.or(rule.capability.map(WantedCapability::OfClass)),
             filters: rule.filter.iter().cloned().chain(filter).collect(),
+            has_untyped_filters: !self.is_modern(entry.span),
             allocation: Vec::new(),
             relationship: self.add_entity(relationship),
         }
@@ -212,9 +213,8 @@ impl Reader<'_> {
         if let Some(long_form) = long_form {
             self.check_keys(long_form, &["type", "properties", "attributes", "interfaces"]);
             self.assign(&mut entity, long_form, "");
-            let interfaces = self.service.classes[entity.class].interfaces.clone();
-            let owner = Owner { is_type: false, runs: false, artifacts: &Table::default() };
-            self.interfaces(&interfaces, long_form.get("interfaces"), owner);
+            let owner = Owner { is_type: false, runs: true, artifacts: &Table::default() };
+            entity.interfaces = self.interfaces(&entity.interfaces, long_form.get("interfaces"), owner);
         }
         self.check_required(&entity, requirement.span, Severity::Warning);
         entity

@@ -91,7 +91,7 @@ impl Reader<'_> {
                 _ => self.foreign_key(entry, &WINDOW_KEYS),
             }
         }
-        condition
+        if has(&WINDOW_KEYS) == 0 { condition } else { condition.over_window() }
     }
 
     fn window_key(&mut self, key: Named<'_>) {
@@ -110,9 +110,12 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        self.problems.unsupported(
+        self.problems.warning(
             key.span,
-            format!("`{}` is not supported: a condition tests current values", key.name),
+            format!(
+                "`{}` is not supported, so this condition is unknown and the trigger never fires",
+                key.name
+            ),
         );
     }
 

@@ -1,12 +1,15 @@
-//! Imperative workflows, which are checked but not run.
+//! Imperative workflows.
 
 use super::Reader;
 use super::fields::DEFINITION_KEYS;
 use super::shapes::Named;
 use crate::expr::Query;
 use crate::source::Span;
-use crate::template::{ActivityKind, Call, NodeId, Parameter};
+use crate::template::{
+    ActivityKind, Call, NodeId, Parameter, Precondition, Selector, Subjects, Workflow, WorkflowStep,
+};
 use crate::value::{Table, TypeId};
+use crate::yaml::Node;
 
 const KEYS: [&str; 7] =
     ["description", "metadata", "inputs", "preconditions/precondition", "steps", "implementation", "outputs"];
@@ -14,57 +17,120 @@ const STEP_KEYS: [&str; 7] =
     ["target", "target_relationship", "operation_host", "filter", "activities", "on_success", "on_failure"];
 
 impl Reader<'_> {
-    pub(super) fn workflow(&mut self, workflow: Named<'_>) {
-        self.problems.warning(
-            workflow.span,
-            format!("the workflow `{}` is not run: workflows are not supported", workflow.name),
-        );
-        self.check_keys(workflow.body, &KEYS);
-        let mut inputs = Table::default();
-        for input in self.entries(workflow.body.get("inputs")) {
-            self.check_keys(input.body, &DEFINITION_KEYS);
-            let is_sure = self.is_required(input.body) != Some(false) || input.body.get("default").is_some();
-            inputs.insert(
-                input.name.clone(),
-                Parameter { ty: self.declared_type(input.body, None), required: is_sure, value: None },
-            );
-        }
-        let steps = self.entries(workflow.body.get("steps"));
-        for step in &steps {
-            self.check_keys(step.body, &STEP_KEYS);
-            for next in
-                [self.items(step.body.get("on_success")), self.items(step.body.get("on_failure"))].concat()
-            {
-                if let Some(name) = self.text(&next).filter(|name| !steps.iter().any(|it| it.name == *name)) {
-                    self.problems.unknown(next.span, "step", name, steps.iter().map(|it| it.name));
-                }
-            }
-            let node = self.step_target(*step).filter(|_| step.body.get("target_relationship").is_none());
-            for entry in self.listed_entries(step.body.get("activities")) {
-                let activity = (&**entry.name == "call_operation").then(|| self.call(entry)).flatten();
-                if let (Some(node), Some(activity)) = (node, activity)
-                    && let ActivityKind::Call(call) = &activity.kind
-                {
-                    self.check_call(node, call, activity.span, &inputs);
-                }
-            }
+    pub(super) fn workflows(&mut self, workflows: &[Named<'_>]) {
+        for entry in workflows {
+            let workflow = self.workflow(entry.body);
+            self.service.workflows.insert(entry.name.clone(), workflow);
         }
     }
 
-    /// The first node of the target, unless that is a group.
-    fn step_target(&mut self, step: Named<'_>) -> Option<NodeId> {
-        let target = self.require(step, "target")?;
-        let name = self.text(target)?;
-        let nodes = self.service.nodes_named(name);
-        if nodes.is_none() && !self.service.groups.contains_key(name) {
-            self.problems.unknown(
-                target.span,
-                "node or group",
-                name,
-                self.service.node_names().chain(self.service.groups.keys()),
+    fn workflow(&mut self, body: &Node) -> Workflow {
+        self.check_keys(body, &KEYS);
+        let mut inputs = Table::default();
+        for input in self.entries(body.get("inputs")) {
+            self.check_keys(input.body, &DEFINITION_KEYS);
+            let ty = self.declared_type(input.body, None);
+            let value = input.body.get("value").or(input.body.get("default")).map(|it| self.assigned(it, ty));
+            let required = self.is_required(input.body) != Some(false) || value.is_some();
+            inputs.insert(input.name.clone(), Parameter { ty, required, value });
+        }
+        let obstacle = body.get("implementation").map(|written| {
+            let obstacle = "a workflow in another language is not run; give it `steps`";
+            self.problems.warning(written.span, obstacle);
+            obstacle
+        });
+        if let Some(outputs) = body.get("outputs") {
+            self.problems.warning(
+                outputs.span,
+                "the outputs of a workflow are not written; map those of its operations",
             );
         }
-        nodes?.find(|node| !self.service.is_faulty(*node))
+        let written: Table<Named<'_>> =
+            self.entries(body.get("steps")).into_iter().map(|it| (it.name.clone(), it)).collect();
+        let steps =
+            written.values().map(|step| (step.name.clone(), self.step(*step, &written, &inputs))).collect();
+        Workflow { preconditions: self.preconditions(body), inputs, steps, obstacle }
+    }
+
+    fn preconditions(&mut self, workflow: &Node) -> Vec<Precondition> {
+        let Some(section) = self.get(workflow, "preconditions/precondition") else { return Vec::new() };
+        let precondition = |body: &Node| {
+            if body.get("target").is_none() {
+                return Some(Precondition { subjects: None, condition: self.syntax(body).clause(body) });
+            }
+            self.check_keys(body, &["target", "target_relationship", "condition"]);
+            let subjects = Some(self.subjects(Named { name: &"precondition".into(), span: body.span, body }));
+            Some(Precondition { subjects, condition: self.syntax(body).clause(body.get("condition")?) })
+        };
+        section.items().unwrap_or(std::slice::from_ref(section)).iter().filter_map(precondition).collect()
+    }
+
+    fn step(&mut self, step: Named<'_>, steps: &Table<Named<'_>>, inputs: &Table<Parameter>) -> WorkflowStep {
+        self.check_keys(step.body, &STEP_KEYS);
+        let [on_success, on_failure] = ["on_success", "on_failure"].map(|key| {
+            let names = step.body.get(key).filter(|it| !it.is_null());
+            let names = names.map_or(&[][..], |it| it.items().unwrap_or(std::slice::from_ref(it)));
+            let index = |next: &Node| {
+                let name = self.text(next)?;
+                if !steps.contains_key(name) {
+                    self.problems.unknown(next.span, "step", name, steps.keys());
+                }
+                steps.get_index_of(name)
+            };
+            names.iter().filter_map(index).collect()
+        });
+        let activities = step
+            .body
+            .get("activities")
+            .filter(|it| !it.is_null())
+            .map(|it| self.action(it))
+            .unwrap_or_default();
+        // A workflow that is inlined names its own nodes.
+        let needs_target = activities.iter().any(|it| !matches!(it.kind, ActivityKind::Inline(_)));
+        if needs_target {
+            self.require(step, "target");
+        }
+        let subjects = self.subjects(step);
+        if let (Some(Selector::Nodes(nodes)), None) = (&subjects.nodes, &subjects.requirement)
+            && let Some(node) = nodes.clone().find(|node| !self.service.is_faulty(*node))
+        {
+            for activity in activities.iter() {
+                if let ActivityKind::Call(call) = &activity.kind {
+                    self.check_call(node, call, activity.span, inputs);
+                }
+            }
+        }
+        let filter = step.body.get("filter").map(|filter| self.syntax(filter).clause(filter));
+        WorkflowStep {
+            span: step.span,
+            subjects,
+            host: self.operation_host(step.body),
+            filter,
+            activities,
+            on_success,
+            on_failure,
+        }
+    }
+
+    fn subjects(&mut self, owner: Named<'_>) -> Subjects {
+        let requirement = self.text_at(owner.body, "target_relationship").cloned();
+        let nodes = owner.body.get("target").and_then(|target| {
+            let (name, service) = (self.text(target)?, &self.service);
+            let found = service
+                .nodes_named(name)
+                .map(Selector::Nodes)
+                .or(service.groups.get_index_of(name).map(Selector::Group));
+            if found.is_none() {
+                self.problems.unknown(
+                    target.span,
+                    "node or group",
+                    name,
+                    service.node_names().chain(service.groups.keys()),
+                );
+            }
+            Some(found.unwrap_or(Selector::Nodes(0..0)))
+        });
+        Subjects { nodes, requirement }
     }
 
     fn check_call(&mut self, node: NodeId, call: &Call, span: Span, available: &Table<Parameter>) {

@@ -1,5 +1,7 @@
 //! Reads of properties and attributes: on one entity that is known, or on whichever is given.
 
+use std::sync::Arc;
+
 use super::paths::Taken;
 use super::samples::Samples;
 use super::{Binder, Context, Site, Typed};
@@ -8,6 +10,7 @@ use crate::source::{Severity, Span};
 use crate::template::EntityId;
 use crate::topology::Access;
 use crate::topology::access::{Choice, Owner, Place};
+use crate::topology::live::output_name;
 use crate::topology::locate::{Field, Found};
 use crate::value::{EntityKind, EntityRef, Shape, Text, TypeId, Value};
 
@@ -146,6 +149,39 @@ impl Binder<'_> {
             Kind::Read(Access::Field(self.place(&name, rest, owner, true, None)), Vec::new()),
             TypeId::ANY,
         )
+    }
+
+    pub(super) fn operation_output(
+        &mut self,
+        at: &Typed,
+        [interface, operation, output]: [&Text; 3],
+        span: Span,
+    ) -> Typed {
+        let Some(samples) = at.samples.as_ref().filter(|it| !it.is_many) else {
+            return if at.is_unset() {
+                Typed::unset(span)
+            } else {
+                self.refuse(span, "an output belongs to one node or relationship")
+            };
+        };
+        let declares = |it: &EntityRef| {
+            self.graph.interfaces(it.index()).values().any(|it| it.operations.contains_key(operation))
+        };
+        if self.is_checkable(samples) && !samples.list.iter().any(declares) {
+            self.miss((span, 0), Severity::Warning, |_| {
+                format!("there is no operation `{interface}.{operation}` to give this output")
+            });
+        } else {
+            self.resolved((span, 0));
+        }
+        let place = self.place(
+            &output_name(interface, operation, output),
+            &[],
+            Owner::Given(Arc::default()),
+            true,
+            None,
+        );
+        Typed::new(span, Kind::Read(Access::Field(place), vec![at.bound.clone()]), TypeId::ANY)
     }
 
     fn given_field(&mut self, at: Typed, samples: &Samples, wanted: &Wanted<'_>) -> (Typed, usize) {

@@ -18,7 +18,7 @@ use super::{Access, Bound, Graph, NameId, Names};
 use crate::expr::{Formula, Function, Gap, Kind, Query, Reference, Test};
 use crate::source::{Problems, Severity, Span};
 use crate::template::{EntityId, NodeId};
-use crate::value::{Operator, Shape, Text, TypeId, Value};
+use crate::value::{Operator, Shape, Table, Text, TypeId, Value};
 use samples::Samples;
 
 /// Where an expression stands.
@@ -36,6 +36,8 @@ pub struct Context {
     pub policy: Option<EntityId>,
     /// The type of `$value`.
     pub subject: Option<TypeId>,
+    /// The inputs of the workflow, which come before those of the template.
+    pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
 }
 
 /// Binds one expression in several contexts. A name is a problem only if it resolves in none.

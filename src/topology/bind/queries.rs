@@ -4,12 +4,12 @@ use super::samples::Samples;
 use super::{Binder, Context, Typed};
 use crate::expr::{Formula, Kind, Query};
 use crate::source::Span;
-use crate::template::{ClassId, Selector, TypeKind};
+use crate::template::{ClassId, EntityId, Selector, TypeKind};
 use crate::topology::questions::{Question, Step};
 use crate::topology::{Access, Bound};
 use crate::value::{EntityKind, Shape, Text, TypeId, Value};
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
     pub(super) fn query(
         &mut self,
         query: Query,
@@ -41,6 +41,22 @@ impl Binder<'_> {
                 self.path(start, words, query, span, context)
             }
             (Query::Artifact, [start, words @ ..]) => self.artifact(start, words, span, context),
+            (Query::OperationOutput, [start, steps @ .., interface, operation, output]) => {
+                let owner = self.path(start, steps, Query::Follow, span, context);
+                match [interface, operation, output].map(Formula::as_text) {
+                    [Some(interface), Some(operation), Some(output)] => {
+                        self.operation_output(&owner, [interface, operation, output], span)
+                    }
+                    _ => self.refuse(
+                        span,
+                        "the names of the interface, the operation and the output are written out",
+                    ),
+                }
+            }
+            (Query::Windowed, [condition]) => {
+                self.bind(condition, context);
+                Typed::unset(span)
+            }
             (Query::AvailableAllocation, [start, words @ .., name]) => {
                 let total = self.path(start, &arguments[1..], Query::Property, span, context);
                 let holder = self.path(start, words, Query::Follow, span, context);
@@ -138,6 +154,10 @@ impl Binder<'_> {
         let Some(name) = name.as_text() else {
             return self.refuse(name.span, "the name of an input is written out");
         };
+        if let Some((ty, value)) = context.inputs.as_ref().and_then(|it| it.get(name)) {
+            let kind = if value.is_null() { Kind::Unset } else { Kind::Value(value.clone()) };
+            return self.index(Typed::new(span, kind, *ty), keys, span, context);
+        }
         let Some(input) = inputs.get(name) else {
             return self.unknown((span, 0), "input", name, inputs.keys());
         };
@@ -156,10 +176,12 @@ impl Binder<'_> {
     /// The node of this name, or with an index, one or all of those of a template.
     pub(super) fn node(&mut self, name: &Formula, index: Option<&Formula>, context: &Context) -> Typed {
         let (graph, service, span) = (self.graph, &self.graph.service, name.span);
+        let written = name;
         let Some(name) = name.as_text() else { return self.entities(name, EntityKind::Node, context) };
         let Some(nodes) = service.nodes_named(name) else {
             let known = service.node_names().chain(service.other_entities.keys()).map(|it| &**it);
-            return match service.other_entities.get(name) {
+            let named = service.other_entities.get(name).map(|it| graph.first_uses.get(it).unwrap_or(it));
+            return match named.or_else(|| self.only_policy_of(written)) {
                 Some(other) => {
                     Typed::known(graph, span, EntityKind::Node, Value::Entity(graph.reference(*other)))
                 }
@@ -174,6 +196,14 @@ impl Binder<'_> {
             index.is_none(),
         );
         self.ask_for_entities(Question::Instances(nodes), index.into_iter().collect(), samples, span)
+    }
+
+    /// xOpera lets the name of a policy type stand for the policy of that type.
+    fn only_policy_of(&self, name: &Formula) -> Option<&'a EntityId> {
+        let (class, service) = (self.find_class(name, EntityKind::Policy)?, &self.graph.service);
+        let mut policies =
+            service.policies.iter().map(|it| &it.entity).filter(|it| service.entities[**it].class == class);
+        policies.next().filter(|_| policies.next().is_none())
     }
 
     /// Where entities of a kind are expected, names stand for them.

@@ -81,6 +81,7 @@ impl Graph {
                 capability,
                 name,
                 index: 0,
+                repeat: 0,
                 order,
                 span,
             });
@@ -94,9 +95,22 @@ impl Graph {
         for links in &mut self.links {
             links.sort_by_key(|link| link.order);
             let mut counts: HashMap<Text, usize> = HashMap::default();
+            let mut repeats: HashMap<(Text, NodeId), usize> = HashMap::default();
             for (at, link) in links.iter_mut().enumerate() {
                 link.index =
                     *counts.entry(link.requirement.clone()).and_modify(|count| *count += 1).or_default();
+                link.repeat = *repeats
+                    .entry((link.requirement.clone(), link.target))
+                    .and_modify(|count| *count += 1)
+                    .or_default();
+                let entity = &service.entities[link.relationship];
+                if let Some(template) = service
+                    .other_entities
+                    .get(&entity.name)
+                    .filter(|it| service.entities[**it].class == entity.class)
+                {
+                    self.first_uses.entry(*template).or_insert(link.relationship);
+                }
                 let suffix = if link.index == 0 { String::new() } else { format!("[{}]", link.index) };
                 link.name = format!("{}.{}{suffix}", service.name_of(link.source), link.requirement).into();
                 self.positions.insert(link.relationship, (link.source, at));

@@ -224,8 +224,13 @@ impl<'a> Search<'a> {
     ) -> (Vec<NodeId>, bool) {
         let mut reads_source = false;
         for filter in &requirement.filters {
+            let earlier = requirement.has_untyped_filters.then(|| std::mem::take(self.binder.problems));
             let (bound, is_own) =
                 self.binder.bind_filter(filter, &nodes, source, requirement.capability.clone());
+            if let Some(earlier) = earlier {
+                let found = std::mem::replace(self.binder.problems, earlier);
+                self.binder.problems.take_as_unsupported(&found);
+            }
             let view = View::new(self.graph, &self.unwritten).on(source);
             nodes.retain(|node| {
                 view.spend(0, bound.span)

@@ -1,0 +1,57 @@
+//! `cuelight diff`.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use foldhash::HashSet;
+use serde_json::json;
+
+use super::Succeeded;
+use super::output::Printer;
+use super::reading::TemplateChoice;
+use super::shared::{Common, Destination};
+use crate::compare::{Comparison, compare};
+use crate::matcher::Program;
+use crate::record::{Changes, Standing};
+
+#[derive(Args)]
+pub struct Diff {
+    #[command(flatten)]
+    template: TemplateChoice,
+    /// Compare the templates alone, and leave out nodes that have not started
+    #[arg(short, long)]
+    template_only: bool,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+impl Diff {
+    pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let (state, new) = (common.reader()?.state()?, self.template.inspect(&common.instance()?)?);
+        let mut differences = compare_with_instance(&state, &new, false)?.differences;
+        let unfinished = state.nodes.iter().filter(|it| {
+            !self.template_only && !it.standing.is_up() && new.graph.node_named(&it.node).is_some()
+        });
+        for record in unfinished {
+            let nodes = &mut differences["nodes"];
+            let changed = if nodes["added"].is_array() || nodes["deleted"].is_array() {
+                &mut nodes["changed"]
+            } else {
+                nodes
+            };
+            let state = match record.standing {
+                _ if record.has_failed => json!("error"),
+                Standing::Absent => json!("initial"),
+                standing => json!(standing),
+            };
+            changed[&*record.node]["state"] = json!([state, "started"]);
+        }
+        out.document(&differences, self.destination.output.as_deref()).map(|()| true)
+    }
+}
+
+pub fn compare_with_instance(state: &Changes, new: &Program, destroys_adopted: bool) -> Result<Comparison> {
+    let old = Program::from_bundle(state.template.clone().context("nothing has been deployed")?)?;
+    let adopted: HashSet<&str> =
+        state.nodes.iter().filter(|it| it.standing == Standing::Adopted).map(|it| &*it.node).collect();
+    Ok(compare(&old, new, |name| !destroys_adopted && adopted.contains(name)))
+}

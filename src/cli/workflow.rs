@@ -1,0 +1,44 @@
+//! `cuelight workflow`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::Succeeded;
+use super::lifecycle::conclude;
+use super::output::Printer;
+use super::shared::{Common, Running, counted};
+use crate::record::{Command, MAX_EVENT_SIZE};
+use crate::source::read_text;
+use crate::value::{Table, Value};
+
+#[derive(Args)]
+pub struct Workflow {
+    /// The workflow's name in the deployed template
+    name: String,
+    /// The workflow's inputs, as YAML or JSON
+    #[arg(short, long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Workflow {
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let read = |file: &Path| inputs_in(file).with_context(|| format!("cannot read {}", file.display()));
+        let inputs = self.inputs.as_deref().map(read).transpose()?.unwrap_or_default();
+        let report =
+            self.running.command(common, Command::Workflow { name: self.name.clone(), inputs }).await?;
+        conclude(
+            &report,
+            &format!("{} succeeded, with {}", self.name, counted(report.runs.len(), "run")),
+            common,
+            out,
+        )
+    }
+}
+
+fn inputs_in(file: &Path) -> Result<Table<Value>> {
+    Ok(serde_yaml::from_str::<Option<_>>(&read_text(file, MAX_EVENT_SIZE)?)?.unwrap_or_default())
+}

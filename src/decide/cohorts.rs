@@ -1,0 +1,69 @@
+//! An `inline` workflow runs once for all the runs that share it, when each has come that far.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Core;
+use crate::record::Run;
+use crate::template::{Activity, ActivityKind};
+
+/// A run that has come to a step which calls a workflow.
+pub struct Caller {
+    pub seq: u64,
+    pub cohort: Option<u64>,
+}
+
+/// By the `seq` of the first run.
+#[derive(Default)]
+pub struct Cohorts(BTreeMap<u64, Cohort>);
+
+#[derive(Default)]
+struct Cohort {
+    members: BTreeSet<u64>,
+    waiting: BTreeSet<u64>,
+}
+
+pub fn has_inline(activities: &[Activity]) -> bool {
+    activities.iter().any(|it| matches!(it.kind, ActivityKind::Inline(_)))
+}
+
+impl Core {
+    pub(super) fn join_cohort(&mut self, run: &Run) {
+        if let Some(key) = run.cohort {
+            self.cohorts.0.entry(key).or_default().members.insert(run.seq);
+        }
+    }
+
+    pub(super) fn leave_cohort(&mut self, run: &Run) {
+        if let Some((key, cohort)) = run.cohort.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) {
+            cohort.members.remove(&run.seq);
+            cohort.waiting.remove(&run.seq);
+            self.check_cohort(key);
+        }
+    }
+
+    pub(super) fn await_workflow(&mut self, Caller { seq, cohort }: Caller) {
+        let Some((key, cohort)) = cohort.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) else {
+            return self.flows.call(vec![seq]);
+        };
+        // Members that an earlier owner left queued may not have been woken.
+        if cohort.waiting.is_empty() {
+            for member in &cohort.members {
+                if let Some(node) = self.scheduler.jobs.get(member).map(|job| job.node) {
+                    self.scheduler.wake(node, self.header.now.engine);
+                }
+            }
+        }
+        cohort.waiting.insert(seq);
+        self.check_cohort(key);
+    }
+
+    fn check_cohort(&mut self, key: u64) {
+        match self.cohorts.0.get_mut(&key) {
+            Some(cohort) if cohort.members.is_empty() => drop(self.cohorts.0.remove(&key)),
+            Some(cohort) if cohort.members.len() == cohort.waiting.len() => {
+                self.flows.call(std::mem::take(&mut cohort.waiting).into_iter().collect());
+            }
+            _ => {}
+        }
+    }
+}

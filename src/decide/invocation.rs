@@ -1,0 +1,134 @@
+//! The operation that a step means, with its inputs and its host.
+
+use std::time::Duration;
+
+use super::Core;
+use super::jobs::{Frame, Job, Task, TaskKind};
+use crate::matcher::operation_for;
+use crate::record::{Executor, StepOrder};
+use crate::template::{ActivityKind, EntityId, Operation, Parameter};
+use crate::topology::{Graph, LinkOperation, Placement};
+use crate::value::{EventData, Table, Text, TypeId, Value};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// An operation, with its inputs from the most general to the most particular.
+pub struct Invocation<'a> {
+    pub operation: &'a Operation,
+    inputs: Vec<&'a Table<Parameter>>,
+}
+
+impl<'a> Invocation<'a> {
+    /// `None` for a step with nothing to run.
+    pub fn of(graph: &'a Graph, task: &'a Task) -> Result<Option<Self>, String> {
+        if let TaskKind::Act(act) = task.kind {
+            let (interface, operation) = act.names();
+            let found = graph.service.implementation_of(task.subject, interface, operation);
+            return Ok(found.map(|(interface, operation)| Self {
+                operation,
+                inputs: vec![&interface.inputs, &operation.inputs],
+            }));
+        }
+        Ok(match task.activity().map(|it| &it.kind) {
+            Some(ActivityKind::Perform(operation)) => {
+                Some(Self { operation, inputs: vec![&operation.inputs] })
+            }
+            Some(ActivityKind::Call(call)) => {
+                let lacking = || format!("`{}` has no such operation", graph.label(task.subject));
+                let (interface, operation) =
+                    operation_for(&graph.service, task.subject, call).ok_or_else(lacking)?;
+                Some(Self { operation, inputs: vec![&interface.inputs, &operation.inputs, &call.inputs] })
+            }
+            _ => None,
+        })
+    }
+
+    fn parameters(&self) -> Table<Parameter> {
+        let mut parameters: Table<Parameter> = Table::default();
+        for (name, later) in self.inputs.iter().flat_map(|inputs| inputs.iter()) {
+            let merged = parameters.entry(name.clone()).or_insert_with(|| later.clone());
+            merged.ty = if later.ty == TypeId::ANY { merged.ty } else { later.ty };
+            merged.required |= later.required;
+            merged.value = later.value.clone().or(merged.value.take());
+        }
+        parameters
+    }
+}
+
+/// Where the job's step in hand runs.
+pub fn placement(graph: &Graph, job: &Job, operation: Option<&Operation>) -> Result<Placement, String> {
+    if let Some(Executor::Nats { .. } | Executor::Webhook { .. }) =
+        operation.and_then(|it| it.implementation.as_ref())
+    {
+        return Ok(Placement { host: None, why: "a request is sent by the orchestrator".to_owned() });
+    }
+    let (interface, name) = job.run.steps[job.step].operation.rsplit_once('.').unwrap_or_default();
+    let is_lifecycle =
+        interface.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("Standard"));
+    let choice = job.frame.host.or(operation.and_then(|it| it.host));
+    graph.place(job.task().subject, choice, LinkOperation::side_of(name), is_lifecycle)
+}
+
+impl Core {
+    pub(super) fn order_for(
+        &mut self,
+        job: &Job,
+        invocation: &Invocation<'_>,
+    ) -> Result<Option<StepOrder>, String> {
+        let (program, operation, subject) = (self.program.clone(), invocation.operation, job.task().subject);
+        let (graph, parameters) = (&program.graph, invocation.parameters());
+        let Some(executor) = operation.implementation.clone() else { return Ok(None) };
+        let host =
+            placement(graph, job, Some(operation))?.host.map(|node| self.view().host(node)).transpose()?;
+        let is_trusted = |parameter: &Parameter| {
+            parameter.value.as_ref().is_some_and(|it| graph.is_from_template(it, job.frame.inputs.is_some()))
+        };
+        Ok(Some(StepOrder {
+            run: job.run.seq,
+            run_id: job.run.id.clone(),
+            node: job.run.node.clone(),
+            operation: job.run.steps[job.step].operation.clone(),
+            event: job.run.event.clone(),
+            data: job.frame.data.clone(),
+            inputs: self.evaluate_inputs(&parameters, &job.frame, Some(subject))?,
+            trusted_inputs: parameters
+                .iter()
+                .filter(|(_, it)| is_trusted(it))
+                .map(|(name, _)| name.clone())
+                .collect(),
+            executor,
+            dependencies: operation.dependencies.clone(),
+            artifacts: graph
+                .service
+                .nodes
+                .get_index(subject)
+                .map(|(_, node)| node.artifacts.clone())
+                .unwrap_or_default(),
+            host,
+            timeout: operation.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        }))
+    }
+
+    pub(super) fn evaluate_inputs(
+        &mut self,
+        parameters: &Table<Parameter>,
+        frame: &Frame,
+        subject: Option<EntityId>,
+    ) -> Result<Table<Value>, String> {
+        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let evaluate = |(name, parameter): (&Text, &Parameter)| {
+            let value = parameter
+                .value
+                .as_ref()
+                .map(|it| self.live.work_out(&self.program.graph, it, parameter.ty, &context, &data));
+            match value.unwrap_or(Ok(Value::Null)) {
+                Ok(Value::Null) if parameter.required => {
+                    Err(format!("the required input `{name}` has no value"))
+                }
+                Ok(value) => Ok((name.clone(), value)),
+                Err(why) => Err(format!("the input `{name}`: {why}")),
+            }
+        };
+        parameters.iter().map(evaluate).collect()
+    }
+}

@@ -1,0 +1,202 @@
+//! The step graph: runs that have not ended, whose steps may wait for the steps of other runs.
+
+use std::sync::Arc;
+
+use super::{Core, Ticket};
+use crate::record::{Decision, Run, Status, Step};
+use crate::template::{Activity, EntityId, HostChoice, NodeId};
+use crate::topology::{Act, Context, Graph};
+use crate::value::{Table, Text, TypeId, Value};
+
+/// A run's `seq`, and one of its steps.
+pub type StepId = (u64, usize);
+
+/// A run that has not ended.
+pub struct Job {
+    pub run: Run,
+    pub node: NodeId,
+    pub work: Work,
+    pub frame: Frame,
+    /// One for each step of the run.
+    pub tasks: Vec<Task>,
+    /// The index of the step in progress, or of the next one.
+    pub step: usize,
+    pub ticket: Option<Ticket>,
+    /// It waits for another run, with no worker and no place in its node's queue.
+    pub is_parked: bool,
+}
+
+pub enum Work {
+    Action {
+        decision: Box<Decision>,
+        data_key: Option<u64>,
+    },
+    Lifecycle,
+    /// `target_changed`.
+    Reaction,
+    WorkflowStep {
+        flow: u64,
+        step: usize,
+    },
+}
+
+/// What a job's expressions can read, and where its operations are told to run.
+#[derive(Clone, Default)]
+pub struct Frame {
+    pub data: Text,
+    pub policy: Option<EntityId>,
+    pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
+    pub host: Option<HostChoice>,
+}
+
+pub struct Task {
+    /// The node or relationship that it is about.
+    pub subject: EntityId,
+    pub kind: TaskKind,
+    /// How many steps of other runs must succeed first, and the steps that wait for this one.
+    pub waits_for: usize,
+    pub followers: Vec<StepId>,
+    /// The node whose failure means that it will never run.
+    pub blocked_by: Option<Text>,
+    /// How the workflow that it called has ended.
+    pub answer: Option<Result<(), String>>,
+}
+
+pub enum TaskKind {
+    Act(Act),
+    Activity(Arc<[Activity]>, usize),
+}
+
+impl Job {
+    pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Self {
+        Self { run, node, work, frame: Frame::default(), tasks, step: 0, ticket: None, is_parked: false }
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.tasks[self.step]
+    }
+}
+
+impl Frame {
+    pub fn context(&self, subject: Option<EntityId>) -> Context {
+        Context {
+            this: subject,
+            is_exact: true,
+            policy: self.policy,
+            inputs: self.inputs.clone(),
+            ..Context::default()
+        }
+    }
+}
+
+impl Task {
+    fn new(subject: EntityId, kind: TaskKind) -> Self {
+        Self { subject, kind, waits_for: 0, followers: Vec::new(), blocked_by: None, answer: None }
+    }
+
+    pub fn of_act(node: NodeId, act: Act) -> Self {
+        Self::new(if let Act::Link(relationship, _) = act { relationship } else { node }, TaskKind::Act(act))
+    }
+
+    pub fn of_activities(subject: EntityId, activities: &Arc<[Activity]>) -> Vec<Self> {
+        (0..activities.len())
+            .map(|at| Self::new(subject, TaskKind::Activity(activities.clone(), at)))
+            .collect()
+    }
+
+    pub fn activity(&self) -> Option<&Activity> {
+        if let TaskKind::Activity(activities, at) = &self.kind { activities.get(*at) } else { None }
+    }
+
+    /// Its record, before it has run.
+    pub fn step(&self, graph: &Graph) -> Step {
+        let operation = match &self.kind {
+            TaskKind::Act(act) => act.label(),
+            TaskKind::Activity(activities, at) => activities[*at].label.clone(),
+        };
+        let relationship = (!graph.nodes().contains(&self.subject)).then(|| graph.key_of(self.subject));
+        Step {
+            operation,
+            relationship,
+            host: None,
+            status: Status::Queued,
+            exit_code: None,
+            output: Text::default(),
+        }
+    }
+}
+
+impl Core {
+    /// Takes a new job in. It joins its node's queue unless its first step waits.
+    pub(super) fn submit(&mut self, mut job: Job) {
+        job.is_parked = job.tasks.first().is_some_and(|task| task.waits_for > 0);
+        let (seq, is_parked) = (job.run.seq, job.is_parked);
+        self.reports.count_run(job.ticket);
+        self.join_cohort(&job.run);
+        self.scheduler.put(job);
+        if !is_parked {
+            self.admit(seq);
+        }
+    }
+
+    /// Puts a job that waits for no other into its node's queue.
+    pub(super) fn admit(&mut self, seq: u64) {
+        let Some(job) = self.scheduler.jobs.get_mut(&seq) else { return };
+        job.is_parked = false;
+        let (node, ticket, has_begun, now) =
+            (job.node, job.ticket, job.run.started.is_some(), self.header.now.engine);
+        self.scheduler.enqueue(node, seq, has_begun);
+        self.scheduler.wake(node, now);
+        if let Some(left) =
+            self.scheduler.held_until(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
+        {
+            let name = self.program.graph.service.name_of(node).clone();
+            self.progress(ticket, || {
+                format!("{name}: waiting up to {left} s for an earlier operation that may still be running")
+            });
+        }
+    }
+
+    /// Gives up the worker and the node until the step in hand can go on.
+    pub(super) fn park(&mut self, mut job: Job) {
+        job.is_parked = true;
+        self.scheduler.vacate(job.node, self.header.now.engine);
+        self.scheduler.put(job);
+    }
+
+    /// Tells these steps that one which they wait for has succeeded.
+    pub(super) fn release(&mut self, followers: Vec<StepId>) {
+        for (seq, step) in followers {
+            let Some(job) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            job.tasks[step].waits_for -= 1;
+            if job.is_parked && job.step == step && job.task().waits_for == 0 {
+                self.admit(seq);
+            }
+        }
+    }
+
+    /// Ends a run that has no worker, and blocks whatever waited for the steps that it has left.
+    pub(super) fn close(&mut self, job: Job, status: Status, reason: Option<String>) {
+        let culprit = job
+            .tasks
+            .get(job.step)
+            .and_then(|it| it.blocked_by.clone())
+            .unwrap_or_else(|| job.run.node.clone());
+        let mut blocked = self.record_end(job, status, reason);
+        while let Some((seq, step)) = blocked.pop() {
+            let Some(follower) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            follower.tasks[step].blocked_by = Some(culprit.clone());
+            // One that has earlier steps left still takes those.
+            if follower.is_parked
+                && follower.step == step
+                && let Some(follower) = self.scheduler.take(seq)
+            {
+                blocked.extend(self.record_end(follower, Status::Cancelled, Some(blocked_reason(&culprit))));
+            }
+        }
+    }
+}
+
+pub fn blocked_reason(culprit: &str) -> String {
+    format!("not run, because {culprit} did not succeed")
+}

@@ -1,0 +1,66 @@
+//! Operations that real Ansible runs on this machine.
+
+use crate::support::assert_has;
+use crate::support::awkward::{AWKWARD, KEEPERS, assert_kept, send_awkward_event};
+use crate::support::site::{FLEET, Site};
+
+#[test]
+fn event_data_reaches_scripts_and_playbooks_byte_for_byte() {
+    let site = Site::new("");
+    send_awkward_event(&site, &KEEPERS.replace("ADDRESS", "localhost"), site.path("").to_str().unwrap(), "")
+        .ok();
+    assert_kept(|name| site.read(name));
+    assert_eq!(site.attribute("box note"), AWKWARD.trim());
+}
+
+#[test]
+fn a_playbook_has_its_files_and_inputs_and_says_why_it_failed() {
+    let operation = "work: { implementation: { primary: books/work.yaml, dependencies: [ files/a.txt ] }, \
+                     inputs: { host: '{{ inventory_hostname }}', sizes: [ 1, 2 ], b: { get_artifact: [ SELF, b ] } } }";
+    let site = Site::new(
+        &FLEET
+            .replace("work: work.sh", operation)
+            .replace("    interfaces:", "    artifacts: { b: files/b.txt }\n    interfaces:"),
+    );
+    site.write("files/a.txt", "A");
+    site.write("files/b.txt", "B");
+    let play = |task: &str| {
+        site.write(
+            "books/work.yaml",
+            format!("- hosts: all\n  gather_facts: false\n  tasks:\n    - {task}\n"),
+        )
+    };
+    play(
+        "set_stats: { data: { note: \"{{ lookup('file', 'a.txt') }}{{ lookup('file', b) }} {{ b }} {{ host }}\", cpu: '{{ sizes | sum }}' } }",
+    );
+    site.run("cuelight validate --executors service.yaml; cuelight deploy service.yaml; cuelight notify -e work --node web-1").ok();
+    assert_eq!([site.attribute("web-1 note"), site.attribute("web-1 cpu")], ["AB b.txt opera", "3"]);
+    play("{ name: check, fail: { msg: no disk } }");
+    assert_has(&site.cuelight("notify -e work --node web-1").refused(), "Care.work: check: no disk");
+    site.write("books/work.yaml", "- { hosts: databases, tasks: [ ping: {} ] }");
+    assert_has(&site.cuelight("notify -e work --node web-1").refused(), "no task ran");
+    play("no_such_module: {}");
+    assert_has(&site.cuelight("validate -e service.yaml").refused(), "Ansible refuses");
+}
+
+#[test]
+fn an_inventory_becomes_nodes_and_groups_and_keeps_its_variables() {
+    let site = Site::new("");
+    site.write("hosts.ini", "[web]\nweb[1:2] ansible_connection=local\n[db]\ndb ansible_host=127.0.0.9 ansible_port=2222 password=hush\n[shop:children]\nweb\ndb\n");
+    site.write("group_vars/web.yaml", "colour: blue");
+    site.cuelight("inventory hosts.ini -o fleet.yaml").ok();
+    assert_has(&site.cuelight("inventory hosts.ini -o fleet.yaml").refused(), "is there already");
+    assert!(!site.read("fleet.yaml").contains("hush"));
+    let derived = "derived_from: tosca.nodes.Compute";
+    let with_operation = site
+        .read("fleet.yaml")
+        .replace(derived, &format!("{derived}\n    interfaces: {{ Care: {{ paint: paint.yaml }} }}"));
+    site.write("fleet.yaml", with_operation + "  policies: [ care: { type: tosca.policies.Root, targets: [ web ], triggers: { paint: { event: paint, action: [ call_operation: Care.paint ] } } } ]\n");
+    site.write("paint.yaml", "- { hosts: all, gather_facts: false, tasks: [ set_stats: { data: { coat: '{{ inventory_hostname }} {{ colour }}' } } ] }");
+    site.run("cuelight deploy fleet.yaml --adopt; cuelight notify -e paint --node web2").ok();
+    assert_eq!(
+        [site.attribute("web2 coat"), site.attribute("db private_address")],
+        ["web2 blue", "127.0.0.9"]
+    );
+    assert_eq!(site.query("count(group_members('shop'))"), "3");
+}

@@ -1,0 +1,60 @@
+//! Operations that post to a receiver which the test serves.
+
+use std::sync::mpsc;
+
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::support::nats::free_port;
+use crate::support::site::{FLEET, Site};
+use crate::support::{RUNTIME, assert_has, columns};
+
+fn calling(url: &str) -> Site {
+    let primary = format!("{{ type: cuelight.artifacts.Webhook, file: '{url}' }}");
+    Site::adopted(&FLEET.replace(
+        "work: work.sh",
+        &format!("work: {{ implementation: {{ primary: {primary}, timeout: 1 }}, inputs: {{ size: 3 }} }}"),
+    ))
+}
+
+#[test]
+fn a_webhook_gets_the_request_and_its_answer_decides() {
+    let (sender, received) = mpsc::channel();
+    let receiver = Router::new()
+        .route(
+            "/fine",
+            post(async move |Json(body): Json<Value>| {
+                Json(json!({ "cpu": u8::from(sender.send(body).is_ok()) }))
+            }),
+        )
+        .route("/busy", post(async || (StatusCode::SERVICE_UNAVAILABLE, "come back later")))
+        .route("/moved", post(async || axum::response::Redirect::to("/fine")))
+        .route("/silent", post(std::future::pending::<()>));
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let base = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(axum::serve(listener, receiver).into_future());
+
+    let site = calling(&format!("{base}/fine"));
+    site.cuelight("notify -e work --node web-2").ok();
+    assert_eq!(site.attribute("web-2 cpu"), "1");
+    let closed = format!("http://127.0.0.1:{}/hush", free_port());
+    for (url, cause) in [
+        (format!("{base}/busy"), "come back later"),
+        (format!("{base}/moved"), "HTTP 303"),
+        (format!("{base}/silent"), "timed out"),
+        (closed, "refused"),
+    ] {
+        let said = calling(&url).cuelight("notify -e work --node web-1").refused();
+        assert!(said.contains(cause) && !said.contains("hush"), "{said}");
+    }
+    assert_eq!(
+        columns(&received.try_iter().collect::<Vec<_>>(), &["node", "operation", "event", "inputs"]),
+        [r#"web-2 Care.work work {"size":3}"#]
+    );
+    assert_has(
+        &Site::new(&site.read("service.yaml").replace("http://", "")).problems(),
+        "an http or https address",
+    );
+}
