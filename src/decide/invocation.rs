@@ -7,7 +7,7 @@ use super::jobs::{Frame, Job, Task, TaskKind};
 use crate::matcher::operation_for;
 use crate::record::{Executor, StepOrder};
 use crate::template::{ActivityKind, EntityId, Operation, Parameter};
-use crate::topology::{Graph, LinkOperation, Placement};
+use crate::topology::{Graph, Placement};
 use crate::value::{EventData, Table, Text, TypeId, Value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -62,11 +62,8 @@ pub fn placement(graph: &Graph, job: &Job, operation: Option<&Operation>) -> Res
     {
         return Ok(Placement { host: None, why: "a request is sent by the orchestrator".to_owned() });
     }
-    let (interface, name) = job.run.steps[job.step].operation.rsplit_once('.').unwrap_or_default();
-    let is_lifecycle =
-        interface.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("Standard"));
     let choice = job.frame.host.or(operation.and_then(|it| it.host));
-    graph.place(job.task().subject, choice, LinkOperation::side_of(name), is_lifecycle)
+    graph.place(job.task().subject, choice, &job.run.steps[job.step].operation)
 }
 
 impl Core {

@@ -103,11 +103,9 @@ impl Files {
     /// their archive.
     fn places(&self, file: u32, name: &str) -> Vec<PathBuf> {
         let top = self.bundle.content_root.as_ref().map(Path::new);
-        [self.folder(file), self.folder(self.root)]
-            .into_iter()
-            .chain(top)
-            .map(|from| tidy(&from.join(name)))
-            .collect()
+        // In an archive, `/` is its top.
+        let from_top = top.unwrap_or(self.folder(self.root)).join(name.trim_start_matches('/'));
+        [self.folder(file).join(name), self.folder(self.root).join(name), from_top].map(|it| tidy(&it)).into()
     }
 
     /// The first of those places that exists, or else the first.

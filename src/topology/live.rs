@@ -109,7 +109,7 @@ impl Live {
         let ty = declared.map_or(TypeId::ANY, |(_, field)| field.ty);
         let value = match given {
             Given::Json(json) => graph.fitter().fit_json(json, ty),
-            Given::Value(value) => graph.fitter().fit_or_say(value, ty),
+            Given::Value(value) => fit_written(graph, value, ty, source),
         };
         let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
         // The stored form wraps each value, and must stay within what JSON readers take.
@@ -155,7 +155,7 @@ impl Live {
     /// Takes a stored value back. It fails when the attribute's type has changed since.
     pub fn restore(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
         let field = graph.service.class_of(node).attributes.get(&record.name);
-        let value = graph.fitter().fit_or_say(&record.value, field.map_or(TypeId::ANY, |it| it.ty))?;
+        let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
         let name = self.names.insert_full(record.name).0;
         self.slots[node].push(Slot {
             name,
@@ -194,6 +194,16 @@ impl Live {
             })
         };
         self.changed.drain(..).filter_map(record).collect()
+    }
+}
+
+/// Ansible turns text that looks like JSON into a list or a map. As in xOpera, a `string` keeps that.
+fn fit_written(graph: &Graph, value: &Value, ty: TypeId, source: Source) -> Result<Value, String> {
+    match value {
+        Value::List(_) | Value::Map(_) if ty == TypeId::STRING && source == Source::Operation => {
+            Ok(value.clone())
+        }
+        _ => graph.fitter().fit_or_say(value, ty),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which host an operation runs on.
 
-use super::{Graph, View};
+use super::{Graph, LinkOperation, View};
 use crate::record::Host;
 use crate::template::{EntityId, HostChoice, NodeId, Side};
 
@@ -16,14 +16,17 @@ impl Graph {
         side.map_or(Some(entity), |side| self.link_of(entity).map(|link| link.end(side)))
     }
 
-    /// `side` is where a relationship's operation belongs when nothing is chosen.
+    /// `label` is the operation with its interface.
     pub fn place(
         &self,
         owner: EntityId,
         choice: Option<HostChoice>,
-        side: Side,
-        is_lifecycle: bool,
+        label: &str,
     ) -> Result<Placement, String> {
+        let (interface, operation) = label.rsplit_once('.').unwrap_or_default();
+        let is_lifecycle =
+            interface.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("Standard"));
+        let side = LinkOperation::side_of(operation);
         let (link, name) = (self.link_of(owner), |node: NodeId| self.service.name_of(node));
         let node = match (choice, link) {
             (Some(HostChoice::Orchestrator), _) => {
@@ -43,6 +46,8 @@ impl Graph {
             Some(HostChoice::Own) => itself.or(hosting).or(Some(node)),
             // A machine cannot create itself.
             _ if is_lifecycle => hosting,
+            // These come before it has started.
+            None if link.is_some() && operation.contains("_configure_") => hosting.or(itself),
             _ => itself.or(hosting),
         };
         let chosen = match (choice, link) {

@@ -2,9 +2,10 @@
 
 use testcontainers::core::WaitFor;
 use testcontainers::runners::AsyncRunner;
-use testcontainers::{ContainerAsync, GenericImage};
+use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
 use crate::support::awkward::{KEEPERS, assert_kept, send_awkward_event};
+use crate::support::nats::free_port;
 use crate::support::site::{HEAD, Ran, Site};
 use crate::support::{RUNTIME, assert_has, columns, wait_until};
 
@@ -70,7 +71,8 @@ impl Fleet {
         let start = || async {
             let image = GenericImage::new("cuelight-stand-in-host", "latest")
                 .with_wait_for(WaitFor::message_on_stderr("Server listening"));
-            let container = image.start().await.unwrap();
+            let container =
+                image.with_network(format!("cuelight-hosts-{}", free_port())).start().await.unwrap();
             let address = container.get_bridge_ip_address().await.unwrap().to_string();
             (container, address)
         };

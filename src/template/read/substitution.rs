@@ -127,7 +127,9 @@ impl Reader<'_> {
         let interfaces = self.service.classes[class].interfaces.clone();
         for entry in self.entries(section) {
             self.check_declared("interface", entry, interfaces.keys());
-            let Some(interface) = interfaces.get(entry.name) else { continue };
+            // Some tools for TOSCA 1.x map a whole interface to a node's, as `[ node, interface ]`.
+            let is_whole = entry.body.items().is_some() && !self.is_modern(entry.span);
+            let Some(interface) = interfaces.get(entry.name).filter(|_| !is_whole) else { continue };
             for operation in self.entries(Some(entry.body)) {
                 self.check_declared("operation", operation, interface.operations.keys());
                 let known = workflows.iter().map(|it| it.name);
