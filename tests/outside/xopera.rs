@@ -38,11 +38,10 @@ scripts! {
 
 #[test]
 fn outputs_are_those_of_xopera_before_and_after_a_takeover() {
-    // xOpera 0.7.0 cannot deploy its other example with outputs, relationship_outputs.
+    // xOpera 0.7.0 cannot deploy its other two examples with outputs.
     for example in [
         "artifacts",
         "attribute_mapping",
-        "capability_attributes_properties",
         "intrinsic_functions",
         "outputs",
     ] {
