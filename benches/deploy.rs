@@ -24,7 +24,7 @@ fn template(nodes: usize) -> String {
     for node in 0..nodes {
         let host = node / 10 * 10;
         if node == host {
-            writeln!(text, "    node-{node}: {{ type: tosca.nodes.Compute }}")
+            writeln!(text, "    node-{node}: {{ type: tosca.nodes.Compute, attributes: {{ public_address: localhost }} }}")
         } else {
             writeln!(text, "    node-{node}: {{ type: tosca.nodes.SoftwareComponent, requirements: [ host: node-{host} ] }}")
         }

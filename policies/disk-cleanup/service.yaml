@@ -1,6 +1,6 @@
 tosca_definitions_version: tosca_simple_yaml_1_3
 
-description: Deletes old rotated logs when a volume runs short of space, unless it is on hold.
+description: Deletes old rotated logs each night and when space runs short, unless a volume is on hold.
 
 node_types:
   LogVolume:
@@ -41,3 +41,17 @@ topology_template:
             condition: "free < 2 GB & !on_hold"
             action:
               - call_operation: Upkeep.prune
+    - nightly:
+        type: cuelight.policies.Timer
+        targets: [ LogVolume ]
+        properties: { cron: "30 4 * * *", time_zone: Europe/Paris }
+        triggers:
+          prune:
+            event: cuelight.timer.nightly
+            condition: "!on_hold"
+            action:
+              - call_operation: Upkeep.prune
+    - gently:
+        type: cuelight.policies.Guard
+        targets: [ LogVolume ]
+        properties: { cooldown: 15 m, max_concurrent: 1, max_failures: 3 }

@@ -1,111 +1,121 @@
-//! The HTTP API.
+//! The HTTP API. `openapi.yaml` describes it.
 
-use std::time::Duration;
+mod access;
+mod connections;
+mod events;
+mod records;
+mod signature;
+mod steering;
+mod tokens;
 
-use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde::Deserialize;
+use axum::{Json, Router, middleware};
 use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::engine::{Handle, NodeView};
-use crate::record::{Cause, Mode, Reply, Report, Source};
+pub use connections::serve;
+pub use tokens::Tokens;
 
-const MAX_BODY_SIZE: usize = 8 << 20;
-/// How long a request waits for room in a full engine.
-const PATIENCE: Duration = Duration::from_secs(5);
+use crate::engine::Handle;
+use crate::record::{Reply, Report};
+use crate::store::Instance;
+use crate::value::Text;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Wishes {
-    #[serde(default)]
-    wait: bool,
-    #[serde(default)]
-    dry_run: bool,
+pub struct Api {
+    pub engine: Handle,
+    pub instance: Instance,
+    /// With none, whoever reaches the port may do anything.
+    pub tokens: Option<Tokens>,
+    /// The label of an alert that names its node.
+    pub node_label: Text,
+    pub grafana_secret: Option<String>,
 }
 
-pub fn router(engine: Handle) -> Router {
+type Shared = State<Arc<Api>>;
+
+struct Refusal(StatusCode, String);
+
+fn router(api: Api) -> Router {
+    let api = Arc::new(api);
     Router::new()
-        .route("/v1/events", post(events))
-        .route("/v1/nodes", get(nodes))
+        .route("/v1/events", post(events::envelopes))
+        .route("/v1/alertmanager", post(events::alertmanager))
+        .route("/v1/grafana", post(events::grafana).put(events::grafana))
+        .route("/v1/nodes", get(async |State(api): Shared| Json(api.engine.nodes())))
+        .route("/v1/decisions", get(records::decisions))
+        .route("/v1/runs", get(records::runs))
+        .route("/v1/runs/{id}", get(records::run))
+        .route("/v1/runs/{id}/{action}", post(steering::intervene))
+        .route("/v1/pause", post(steering::pause))
+        .route("/v1/resume", post(steering::resume))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
-        .layer(DefaultBodyLimit::max(MAX_BODY_SIZE))
-        .with_state(engine)
+        .route("/openapi.json", get(description))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+        })
+        .layer(DefaultBodyLimit::disable())
+        .layer(middleware::from_fn(connections::receive))
+        .layer(middleware::from_fn_with_state(api.clone(), access::check))
+        .with_state(api)
 }
 
-async fn events(
-    State(engine): State<Handle>,
-    headers: HeaderMap,
-    wishes: Result<Query<Wishes>, QueryRejection>,
-    body: Result<Bytes, BytesRejection>,
-) -> Response {
-    // Only browsers send this header, and any page that is open could otherwise post to loopback.
-    if headers.contains_key(header::ORIGIN) {
-        return refusal(StatusCode::FORBIDDEN, "web pages cannot send events");
+async fn readiness(State(api): Shared) -> Result<&'static str, Refusal> {
+    if api.engine.is_ready() {
+        Ok("ready\n")
+    } else {
+        Err(Refusal::unavailable("not connected to every source"))
     }
-    let (wishes, body) = match (wishes, body) {
-        (Ok(Query(wishes)), Ok(body)) => (wishes, body),
-        (Err(fault), _) => return refusal(fault.status(), &fault.body_text()),
-        (_, Err(fault)) if fault.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-            return refusal(
-                fault.status(),
-                &format!("the body is over the limit of {} MiB", MAX_BODY_SIZE >> 20),
-            );
-        }
-        (_, Err(fault)) => return refusal(fault.status(), &fault.body_text()),
-    };
-    let mode = match wishes {
-        Wishes { dry_run: true, .. } => Mode::DryRun,
-        Wishes { wait: true, .. } => Mode::Wait,
-        _ => Mode::Store,
-    };
-    if !engine.is_open_for_events() {
-        return unavailable("the engine is deploying; nothing was stored");
-    }
-    let Ok(mut replies) = tokio::time::timeout(PATIENCE, engine.submit(body, Source::Http, mode)).await
-    else {
-        return unavailable("the engine is full; nothing was stored");
-    };
+}
+
+async fn description() -> Result<Json<serde_json::Value>, Refusal> {
+    let parsed = serde_yaml::from_str(include_str!("openapi.yaml"));
+    parsed.map(Json).map_err(|cause| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
+}
+
+async fn report_among(mut replies: UnboundedReceiver<Reply>) -> Result<Report, Refusal> {
     loop {
         return match replies.recv().await {
             Some(Reply::Progress(_)) => continue,
-            Some(Reply::Done(report)) => answer(&report, mode),
-            Some(Reply::Stopping) => unavailable("the engine is stopping; nothing was stored"),
-            Some(Reply::Refused(reason)) => refusal(StatusCode::UNPROCESSABLE_ENTITY, &reason),
-            None => unavailable("the engine stopped before it could store the events"),
+            Some(Reply::Done(report)) => Ok(report),
+            Some(Reply::Refused(reason)) => Err(Refusal(StatusCode::CONFLICT, reason)),
+            Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
+            None => Err(Refusal::unavailable("the engine stopped before it could store this")),
         };
     }
 }
 
-/// With any envelope taken the answer is a success, or a client's retry would repeat that one.
-fn answer(report: &Report, mode: Mode) -> Response {
-    let status = match report.notices.first() {
-        Some(first) if report.accepted == 0 && first.cause == Cause::Malformed => StatusCode::BAD_REQUEST,
-        Some(_) if report.accepted == 0 => StatusCode::UNPROCESSABLE_ENTITY,
-        _ if mode == Mode::Store => StatusCode::ACCEPTED,
-        _ => StatusCode::OK,
-    };
-    (status, Json(report)).into_response()
+impl Refusal {
+    fn new(status: StatusCode, reason: impl ToString) -> Self {
+        Self(status, reason.to_string())
+    }
+
+    /// Alertmanager tries again after a 5xx, and never after a 429.
+    fn unavailable(reason: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, reason)
+    }
 }
 
-async fn nodes(State(engine): State<Handle>) -> Json<Vec<NodeView>> {
-    Json(engine.nodes())
+impl From<QueryRejection> for Refusal {
+    fn from(fault: QueryRejection) -> Self {
+        Self(fault.status(), fault.body_text())
+    }
 }
 
-async fn readiness(State(engine): State<Handle>) -> Response {
-    if engine.is_ready() { "ready\n".into_response() } else { unavailable("not connected to every source") }
-}
-
-fn refusal(status: StatusCode, reason: &str) -> Response {
-    (status, Json(json!({ "error": reason }))).into_response()
-}
-
-fn unavailable(reason: &str) -> Response {
-    ([(header::RETRY_AFTER, "1")], refusal(StatusCode::SERVICE_UNAVAILABLE, reason)).into_response()
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let advice = match self.0 {
+            StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            _ => None,
+        };
+        (self.0, advice, Json(json!({ "error": self.1 }))).into_response()
+    }
 }

@@ -45,7 +45,8 @@ impl Consumer {
         let resumption = choice.resumption(&stream, is_new, stored).await?;
         let (name, ours) = (format!("cuelight-{}", subjects.service), subjects.under(">"));
         // NATS 2.9 takes one filter, and only one that lies within a subject of the stream.
-        let is_shared = stream.cached_info().config.subjects.iter().any(|own| covers(own, &ours));
+        let is_shared = subjects.subscribed.is_empty()
+            && stream.cached_info().config.subjects.iter().any(|own| covers(own, &ours));
         // If this fails for any reason but absence, the next request fails too, or finds a gap.
         let _ = stream.delete_consumer(&name).await;
         let config = pull::Config {

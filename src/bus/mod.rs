@@ -1,5 +1,6 @@
 //! The NATS connection, the stream and its consumer.
 
+mod access;
 mod claim;
 mod consumer;
 mod outbox;
@@ -10,11 +11,12 @@ mod subjects;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use anyhow::Result;
+use async_nats::{Client, Event};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
+pub use access::Access;
 pub use claim::Claim;
 pub use consumer::{Consumer, Delivered};
 pub use outbox::{Outbox, Outgoing};
@@ -43,11 +45,8 @@ pub enum Patience {
 }
 
 impl Bus {
-    /// `urls` is one address, or several with commas between them.
-    pub async fn connect(urls: &str, patience: Patience) -> Result<Self> {
-        let parse = |url: &str| url.trim().parse::<ServerAddr>();
-        let servers: Vec<ServerAddr> =
-            urls.split(',').map(parse).collect::<Result<_, _>>().context("invalid NATS URL")?;
+    pub async fn connect(access: &Access, patience: Patience) -> Result<Self> {
+        let servers = access.servers()?;
         // Without its credentials, the address is safe to log.
         let shown =
             servers.iter().map(|it| format!("{}:{}", it.host(), it.port())).collect::<Vec<_>>().join(", ");
@@ -58,7 +57,8 @@ impl Bus {
             is_verbose: patience == Patience::Wait,
             last: Mutex::default(),
         });
-        let mut options = ConnectOptions::new()
+        let mut options = access
+            .options()?
             .name("cuelight")
             // Lets a claim find that no other engine listens, although this one does.
             .no_echo()
@@ -70,13 +70,6 @@ impl Bus {
                 watcher.observe(&event);
                 std::future::ready(())
             });
-        let decoded =
-            |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        options = match servers.first().map(|it| (it.username(), it.password())) {
-            Some((Some(user), Some(password))) => options.user_and_password(decoded(user), decoded(password)),
-            Some((Some(token), None)) => options.token(decoded(token)),
-            _ => options,
-        };
         if patience == Patience::Wait {
             info!("connecting to NATS at {shown}");
             options = options.retry_on_initial_connect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_nats::datetime::{DateTime, from_nanos};
 use async_nats::jetstream::consumer::DeliverPolicy;
-use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamErrorKind};
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind};
 use async_nats::jetstream::stream::{Config, RawMessageErrorKind, RetentionPolicy, Stream};
 use async_nats::jetstream::{self, ErrorCode};
 use jiff::Timestamp;
@@ -62,7 +62,16 @@ impl StreamChoice {
         let (context, name) = (jetstream::new(bus.client.clone()), &self.name);
         let error = match context.get_stream(name).await {
             Ok(stream) => {
-                return self.check(&stream.cached_info().config, subjects).map(|()| (stream, false));
+                let config = &stream.cached_info().config;
+                self.check(config, subjects)?;
+                let ours = config.subjects.iter().filter(|it| it.starts_with("cuelight."));
+                let wanted: Vec<String> = ours.chain(&subjects.subscribed).cloned().collect();
+                if self.is_users || wanted == config.subjects {
+                    return Ok((stream, false));
+                }
+                let updated = context.update_stream(Config { subjects: wanted, ..config.clone() }).await;
+                updated.map_err(|error| self.fault(&error, subjects))?;
+                return context.get_stream(name).await.map(|it| (it, false)).map_err(Fault::passing);
             }
             Err(error) => error,
         };
@@ -84,21 +93,33 @@ impl StreamChoice {
         }
         let config = Config {
             name: name.clone(),
-            subjects: subjects.inputs().into(),
+            subjects: [&subjects.inputs()[..], &subjects.subscribed].concat(),
             max_age: MAX_AGE,
             ..Config::default()
         };
-        context.create_stream(config).await.map(|stream| (stream, true)).map_err(|error| match error.kind() {
+        context
+            .create_stream(config)
+            .await
+            .map(|stream| (stream, true))
+            .map_err(|error| self.fault(&error, subjects))
+    }
+
+    fn fault(&self, error: &CreateStreamError, subjects: &Subjects) -> Fault {
+        let (name, wanted) =
+            (&self.name, [&[subjects.under(">")][..], &subjects.subscribed].concat().join(", "));
+        match error.kind() {
             CreateStreamErrorKind::JetStream(cause)
                 if cause.error_code() == ErrorCode::STREAM_SUBJECT_OVERLAP =>
             {
-                Fault::Lasting(format!(
-                    "another stream captures some of {}; name it with --stream",
-                    subjects.under(">")
-                ))
+                Fault::Lasting(format!("another stream captures some of {wanted}; name it with --stream"))
             }
-            _ => Fault::Passing(format!("cannot create the stream `{name}`: {error}")),
-        })
+            CreateStreamErrorKind::JetStream(cause)
+                if cause.error_code() == ErrorCode::STREAM_INVALID_CONFIG =>
+            {
+                Fault::Lasting(format!("the stream `{name}` cannot capture {wanted}: {cause}"))
+            }
+            _ => Fault::Passing(format!("cannot set up the stream `{name}`: {error}")),
+        }
     }
 
     fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), Fault> {
@@ -111,11 +132,15 @@ impl StreamChoice {
         let overlaps =
             |input: &String| config.subjects.iter().any(|own| covers(own, input) || covers(input, own));
         let missing: Vec<String> = subjects.inputs().into_iter().filter(|input| !overlaps(input)).collect();
+        let unheard = subjects.subscribed.iter().find(|it| self.is_users && !overlaps(it));
         // A mirror, or a stream with sources, has no subjects of its own.
-        match missing.len() {
+        match (missing.len(), unheard) {
             _ if config.subjects.is_empty() || config.sources.is_some() => {}
-            0 => {}
-            3 => {
+            (_, Some(pattern)) => {
+                return Err(Fault::Lasting(format!("the stream `{name}` does not capture {pattern}")));
+            }
+            (0, _) => {}
+            (3, _) if subjects.subscribed.is_empty() => {
                 return Err(Fault::Lasting(format!(
                     "the stream `{name}` captures none of: {}",
                     missing.join(", ")

@@ -53,5 +53,9 @@ pub fn compare_with_instance(state: &Changes, new: &Program, destroys_adopted: b
     let old = Program::from_bundle(state.template.clone().context("nothing has been deployed")?)?;
     let adopted: HashSet<&str> =
         state.nodes.iter().filter(|it| it.standing == Standing::Adopted).map(|it| &*it.node).collect();
-    Ok(compare(&old, new, |name| !destroys_adopted && adopted.contains(name)))
+    let mut comparison = compare(&old, new, |name| !destroys_adopted && adopted.contains(name));
+    for secrets in [&old, new].map(|it| &it.graph.service.secrets).into_iter().filter(|it| !it.is_empty()) {
+        comparison.differences = json!(secrets.masked(&serde_json::from_value(comparison.differences)?));
+    }
+    Ok(comparison)
 }

@@ -14,7 +14,8 @@ use crate::matcher::Program;
 use crate::record::{Changes, Entry, Lifecycle, Standing};
 use crate::source::{Problems, read_text};
 use crate::store::Reader;
-use crate::value::{Table, Text, Value};
+use crate::template::Input;
+use crate::value::{MASK, Table, Text, Value};
 use crate::yaml;
 
 const MAX_TEMPLATE_SIZE: usize = 64 << 20;
@@ -58,9 +59,10 @@ impl Info {
                 .inputs
                 .iter()
                 .filter(|(name, _)| given.as_ref().is_some_and(|it| it.get(name).is_some()));
-            facts.inputs = Some(
-                inputs.map(|(name, it)| (name.clone(), it.value.clone().unwrap_or(Value::Null))).collect(),
-            );
+            let shown = |it: &Input| {
+                if it.is_sensitive { Value::text(MASK) } else { it.value.clone().unwrap_or(Value::Null) }
+            };
+            facts.inputs = Some(inputs.map(|(name, it)| (name.clone(), shown(it))).collect());
             facts.status = Some(status(&state, &program));
             facts.service_template = Some(bundle.root.clone().into());
             facts.service_template_metadata = bundle.files.get(&bundle.root).and_then(|text| metadata(text));

@@ -1,6 +1,7 @@
 //! The two programs: their flags, and how they print.
 
 mod attr;
+mod credentials;
 mod diff;
 mod graph;
 mod history;
@@ -10,13 +11,16 @@ mod lifecycle;
 mod notify;
 mod output;
 mod package;
+mod pause;
 mod plan;
 mod query;
 mod reading;
 mod replay;
+mod runs;
 mod serve;
 mod shared;
 mod sidecar;
+mod spooling;
 mod validate;
 mod workflow;
 
@@ -86,6 +90,12 @@ enum Command {
     Serve(serve::Serve),
     /// List decisions, runs and refused inputs, oldest first
     History,
+    /// List, show, approve, reject, retry and cancel runs
+    Runs(runs::Runs),
+    /// Keep triggers from acting: on a node, of a policy, or at all
+    Pause(pause::Pause),
+    /// Lift that pause, and have its guards forget their failures
+    Resume(pause::Resume),
     /// Decide a file of envelopes on a virtual clock, with nothing run or stored
     Replay(replay::Replay),
     /// Evaluate a text expression on the instance or on a template
@@ -119,6 +129,9 @@ pub fn cuelight() -> ExitCode {
         Command::Attr(command) => command.run(&common, out).await,
         Command::Serve(command) => command.run(&common).await,
         Command::History => history::print(&common, out),
+        Command::Runs(command) => command.run(&common, out).await,
+        Command::Pause(command) => command.run(&common, out).await,
+        Command::Resume(command) => command.run(&common, out).await,
         Command::Replay(command) => command.run(out),
         Command::Query(command) => command.run(&common, out),
         Command::Graph(command) => command.run(&common, out),

@@ -71,7 +71,7 @@ impl Notify {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let mode = self.mode(true);
         let report =
-            self.running.ask(common, Request::Notify { envelopes: self.envelope()?, mode }, None).await?;
+            self.running.ask(common, Request::Notify { envelopes: self.envelope(None)?, mode }, None).await?;
         if common.verbose {
             remark_on_output(&report.runs);
         }
@@ -86,7 +86,12 @@ impl Notify {
         }
     }
 
-    pub fn envelope(&self) -> Result<String> {
+    pub fn is_given(&self) -> bool {
+        self.event.is_some() || !self.set.is_empty()
+    }
+
+    /// `id` serves when the user gave none.
+    pub fn envelope(&self, id: Option<&str>) -> Result<String> {
         // Over NATS nobody would tell the sender of a slip in it.
         if let Some(Err(fault)) = self.select.as_deref().map(TextExpression::parse) {
             anyhow::bail!("--select, {fault}");
@@ -101,7 +106,7 @@ impl Notify {
             select: self.select.as_deref(),
             data: self.notification.as_deref().map(data_in).transpose()?,
             attributes,
-            id: self.id.as_deref(),
+            id: self.id.as_deref().or(id),
             time: Timestamp::now(),
             caused_by: std::env::var("CUELIGHT_RUN_ID").ok(),
             or_trigger: true,

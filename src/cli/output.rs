@@ -136,9 +136,10 @@ pub fn remark_on_output(runs: &[Run]) {
     }
 }
 
-/// Explains each run that did not succeed, and says whether all did.
+/// Explains each run that did not succeed, and says whether all did. One may still await approval.
 pub fn remark_on_failures(runs: &[Run]) -> bool {
-    for run in runs.iter().filter(|run| run.status != Status::Succeeded) {
+    let is_failure = |run: &Run| run.status != Status::Succeeded && run.approval.is_none();
+    for run in runs.iter().filter(|run| is_failure(run)) {
         remark(format_args!("error: {} {}", run.node, course(run)));
         for step in run.steps.iter().filter(|step| step.status != Status::Succeeded) {
             let lines: Vec<&str> = step.output.lines().collect();
@@ -147,7 +148,7 @@ pub fn remark_on_failures(runs: &[Run]) -> bool {
                 .for_each(|line| remark(format_args!("  | {line}")));
         }
     }
-    runs.iter().all(|run| run.status == Status::Succeeded)
+    !runs.iter().any(is_failure)
 }
 
 fn failure(error: io::Error) -> anyhow::Error {

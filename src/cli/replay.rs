@@ -42,16 +42,17 @@ impl Replay {
         let mut feed = |part: &[u8], first_line: usize| {
             let mut printed = Ok(());
             for_each_envelope(part, first_line, &mut |line, decoded| match decoded {
-                Ok(envelope) if printed.is_ok() => {
-                    let report = simulation.feed(&envelope);
+                Ok(envelope) => simulation.feed(&envelope, &mut |report| {
+                    if printed.is_err() {
+                        return;
+                    }
                     printed = out.decisions(&report.decisions, &[], |it| {
                         format!("{:.0}  {}", it.tally.time, heading(it))
                     });
                     report.notices.iter().for_each(|it| {
                         remark(format_args!("{name}: line {line}: {}: {}", it.cause, it.reason))
                     });
-                }
-                Ok(_) => {}
+                }),
                 Err(reason) => {
                     is_sound = false;
                     remark(format_args!("error: {name}: {reason}"));

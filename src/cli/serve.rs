@@ -1,5 +1,6 @@
 //! `cuelight serve`.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,10 +10,11 @@ use tokio::sync::oneshot;
 use tracing::info;
 
 use super::Succeeded;
+use super::credentials::{file_or_variable, secret};
 use super::output::remark_on_failures;
 use super::reading::TemplateChoice;
 use super::shared::{Common, Running, duration};
-use crate::api;
+use crate::api::{self, Api, Tokens};
 use crate::bus::{Bus, Patience, StreamChoice, Subjects};
 use crate::client::Signals;
 use crate::decide::Settings;
@@ -30,9 +32,21 @@ pub struct Serve {
     /// Deploy the nodes first, instead of adopting them
     #[arg(long)]
     deploy: bool,
-    /// The loopback address of the HTTP API
+    /// The address of the HTTP API; beyond loopback it needs tokens
     #[arg(long, default_value = "127.0.0.1:8620", value_name = "ADDR")]
     listen: String,
+    /// The API's tokens, one NAME:ROLE:TOKEN to a line [env: CUELIGHT_TOKENS, with the entries themselves]
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// The label of an alert that names its node, before `instance` does
+    #[arg(long, env = "CUELIGHT_NODE_LABEL", default_value = "node", value_name = "LABEL")]
+    node_label: String,
+    /// Require Grafana's signature, by the secret in this file [env: CUELIGHT_GRAFANA_SECRET, with the secret itself]
+    #[arg(long, value_name = "FILE")]
+    grafana_secret_file: Option<PathBuf>,
+    /// Also take these subjects, each as the event of that name; may be repeated
+    #[arg(long, requires = "nats", value_parser = Subjects::check_pattern, value_name = "SUBJECT")]
+    subscribe: Vec<String>,
     /// The name in this service's subjects
     #[arg(long, env = "CUELIGHT_SERVICE", default_value = "default", value_parser = Subjects::new, value_name = "NAME")]
     service: Subjects,
@@ -53,7 +67,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, common: &Common) -> Result<Succeeded> {
+    pub async fn run(mut self, common: &Common) -> Result<Succeeded> {
         let instance = common.instance()?;
         let program = self.template.is_given().then(|| self.template.compile(&instance)).transpose()?;
         if program.is_none() && !instance.exists() {
@@ -63,17 +77,24 @@ impl Serve {
             .await
             .with_context(|| format!("invalid --listen address {}", self.listen))?
             .collect();
+        let tokens =
+            file_or_variable(self.tokens.as_deref(), "CUELIGHT_TOKENS")?.map(|it| Tokens::parse(&it));
+        let place =
+            || self.tokens.as_ref().map_or("CUELIGHT_TOKENS".to_owned(), |it| it.display().to_string());
+        let tokens = tokens.transpose().with_context(place)?;
+        let grafana_secret = secret(self.grafana_secret_file.as_deref(), "CUELIGHT_GRAFANA_SECRET")?;
         ensure!(
-            addresses.iter().all(|address| address.ip().is_loopback()),
-            "the HTTP API has no authentication, so --listen must be a loopback address; other hosts can send over NATS"
+            tokens.is_some() || addresses.iter().all(|address| address.ip().is_loopback()),
+            "listening beyond loopback needs a token; give --tokens FILE or CUELIGHT_TOKENS"
         );
+        self.subscribe.into_iter().for_each(|pattern| self.service.subscribe(pattern));
         let owner = own(&instance).await?;
         let listener = TcpListener::bind(addresses.as_slice())
             .await
             .with_context(|| format!("cannot listen on {}", self.listen))?;
         let mut signals = Signals::listen()?;
-        let bus = match self.running.nats() {
-            Some(url) => Some(Bus::connect(url, Patience::Wait).await?),
+        let bus = match self.running.nats.access()? {
+            Some(access) => Some(Bus::connect(&access, Patience::Wait).await?),
             None => None,
         };
         let stream = StreamChoice::new(&self.service, self.stream, self.from_start);
@@ -87,9 +108,14 @@ impl Serve {
 
         info!("listening on http://{}", listener.local_addr()?);
         let (stop_api, api_stopped) = oneshot::channel::<()>();
-        let api = axum::serve(listener, api::router(engine.handle.clone()))
-            .with_graceful_shutdown(async { drop(api_stopped.await) });
-        let api = tokio::spawn(api.into_future());
+        let api = Api {
+            engine: engine.handle.clone(),
+            instance,
+            tokens,
+            node_label: self.node_label.into(),
+            grafana_secret,
+        };
+        let api = tokio::spawn(api::serve(listener, api, api_stopped));
         let serve = async {
             if self.deploy
                 && let Err(error) = deploy(&engine.handle).await

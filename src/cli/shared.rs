@@ -8,13 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 
+use super::credentials::NatsFlags;
 use super::output::Format;
 use crate::client::{Asking, ask};
 use crate::decide::Settings;
 use crate::engine::no_instance;
 use crate::matcher::Program;
 use crate::migrate;
-use crate::record::{Command, Report, Request};
+use crate::record::{Command, Report, Request, Signature};
 use crate::store::{Instance, Reader};
 use crate::topology::Live;
 use crate::value::parse_duration;
@@ -57,9 +58,26 @@ pub struct Running {
     /// The most runs in progress at once [default: 16, and 1 for deploy, undeploy and update]
     #[arg(short, long, value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// The NATS server, or several with commas between them
-    #[arg(long, env = "CUELIGHT_NATS", hide_env_values = true, value_name = "URL")]
-    nats: Option<String>,
+    #[command(flatten)]
+    pub nats: NatsFlags,
+}
+
+/// What the history keeps of a person's order, beside their name.
+#[derive(Args)]
+pub struct Signing {
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Signing {
+    pub fn signature(&self) -> Signature {
+        let name = ["SUDO_USER", "USER", "LOGNAME"]
+            .iter()
+            .find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
+        let by = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        Signature { by: by.into(), reason: self.reason.as_deref().map(Into::into) }
+    }
 }
 
 impl Common {
@@ -90,11 +108,6 @@ impl Common {
 }
 
 impl Running {
-    /// An empty variable counts as unset.
-    pub fn nats(&self) -> Option<&str> {
-        self.nats.as_deref().filter(|url| !url.is_empty())
-    }
-
     pub async fn ask(
         &self,
         common: &Common,
@@ -108,7 +121,7 @@ impl Running {
             Request::Command { command: Command::Deploy { .. } | Command::Undeploy { .. }, .. }
         );
         let workers = if is_lifecycle && self.workers.is_none() { 1 } else { self.workers() };
-        ask(Asking { instance, request, program, workers, nats: self.nats() }).await
+        ask(Asking { instance, request, program, workers, nats: self.nats.access()? }).await
     }
 
     /// A command on the template that the instance has.

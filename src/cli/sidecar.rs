@@ -1,27 +1,39 @@
 //! The `notify` program.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::Succeeded;
+use super::credentials::secret;
 use super::notify::Notify;
 use super::output::Printer;
 use super::shared::{Common, duration};
+use super::spooling::{Spooler, envelopes_among};
 use crate::bus::Subjects;
-use crate::client::{send_over_http, send_over_nats};
-use crate::record::{Mode, Request};
+use crate::client::{BATCH_BYTES, Feed, HttpRoute, NatsRoute, Route, Signals, Spool, fresh_id};
+use crate::record::Mode;
 
-/// Sends one event to Cuelight: over NATS, over HTTP, or else to the instance path.
+/// Sends events to Cuelight: over NATS, over HTTP, or else to the instance path.
 #[derive(Parser)]
-#[command(name = "notify", version)]
+#[command(name = "notify", version, mut_arg("event", |it| it.required_unless_present_any(["follow", "spool"])))]
 pub struct Sidecar {
     #[command(flatten)]
     event: Notify,
+    /// Send the envelopes on standard input, one to a line, until it ends
+    #[arg(long, conflicts_with_all = ["event", "notification", "node", "select", "set", "id"])]
+    follow: bool,
+    /// Keep events in this folder until the engine has them; alone, it sends what is there
+    #[arg(long, conflicts_with_all = ["wait", "dry_run"], value_name = "DIR")]
+    spool: Option<PathBuf>,
     /// The engine's HTTP address [env: CUELIGHT_URL]
     #[arg(long)]
     url: Option<String>,
+    /// A file with the token for that [env: CUELIGHT_TOKEN, with the token itself]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// The service whose subjects the event goes to
     #[arg(long, env = "CUELIGHT_SERVICE", default_value = "default", value_parser = Subjects::new, value_name = "NAME")]
     service: Subjects,
@@ -37,29 +49,53 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub async fn run(&self, out: &mut Printer) -> Result<Succeeded> {
-        let (envelopes, mode) = (self.event.envelope()?, self.event.mode(self.wait));
+        let (mut route, mode) = (self.route()?, self.event.mode(self.wait));
         let limit = self.timeout.unwrap_or(Duration::from_secs(if mode == Mode::Wait { 900 } else { 30 }));
-        let late = |_| {
-            anyhow!(
-                "no answer within {} s; the event may be stored, and may still be acted on",
-                limit.as_secs_f64()
-            )
-        };
+        if let Some(folder) = &self.spool {
+            let mut spool = Spool::open(folder)?;
+            if self.event.is_given() {
+                spool.add([self.event.envelope(Some(&fresh_id()))?.as_str()])?;
+            }
+            return Spooler::new(spool, folder)
+                .run(self.follow.then(Feed::of_standard_input), &mut route, limit)
+                .await;
+        } else if !self.follow {
+            let report = route.send(self.event.envelope(None)?, mode, limit).await?;
+            return self.event.conclude(&report, mode, out);
+        }
+        let (mut feed, mut signals, mut is_sound) = (Feed::of_standard_input(), Signals::listen()?, true);
+        loop {
+            let lines = tokio::select! {
+                biased;
+                () = signals.next() => Vec::new(),
+                lines = feed.next() => lines,
+            };
+            let Some(first) = lines.first().map(|it| it.number) else { return Ok(is_sound) };
+            let envelopes = envelopes_among(&lines, &mut is_sound);
+            // Only the last can be large, and it must not take the others over a limit.
+            let (small, large) = envelopes.split_at(
+                envelopes.len() - usize::from(envelopes.last().is_some_and(|it| it.len() > BATCH_BYTES)),
+            );
+            for part in [small, large].into_iter().filter(|it| !it.is_empty()) {
+                let report = route.send(part.join("\n"), mode, limit).await;
+                let report =
+                    report.with_context(|| format!("line {first} and those after it are not confirmed"))?;
+                is_sound &= self.event.conclude(&report, mode, out)?;
+            }
+        }
+    }
+
+    /// A flag wins over a variable, and of the two variables the one for NATS wins.
+    fn route(&self) -> Result<Route> {
         let from_environment = std::env::var("CUELIGHT_URL").ok().filter(|url| !url.is_empty());
-        // A flag wins over a variable, and of the two variables the one for NATS wins.
-        let report = match (&self.url, self.event.running.nats(), &from_environment) {
+        Ok(match (&self.url, self.event.running.nats.access()?, &from_environment) {
             (Some(url), ..) | (None, None, Some(url)) => {
-                tokio::time::timeout(limit, send_over_http(url, envelopes, mode)).await.map_err(late)??
+                Route::Http(HttpRoute::new(url, secret(self.token_file.as_deref(), "CUELIGHT_TOKEN")?)?)
             }
-            (None, Some(url), _) => {
-                tokio::time::timeout(limit, send_over_nats(url, &self.service, envelopes, mode))
-                    .await
-                    .map_err(late)??
-            }
+            (None, Some(access), _) => Route::Nats(NatsRoute::new(access, self.service.clone())),
             (None, None, None) => {
-                self.event.running.ask(&self.common, Request::Notify { envelopes, mode }, None).await?
+                Route::Instance { instance: self.common.instance()?, workers: self.event.running.workers() }
             }
-        };
-        self.event.conclude(&report, mode, out)
+        })
     }
 }

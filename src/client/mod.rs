@@ -1,17 +1,23 @@
 //! Takes a request to whoever owns the instance, which may be this very process.
 
+mod feed;
 mod http;
 mod nats;
 mod owner;
 mod progress;
+mod route;
 mod signals;
+mod spool;
 
 use anyhow::{Result, bail};
 
-pub use http::send_over_http;
-pub use nats::send_over_nats;
+pub use feed::{BATCH_BYTES, Feed, Line, fresh_id};
+pub use http::HttpRoute;
+pub use nats::NatsRoute;
 pub use owner::{Asking, ask};
+pub use route::{Failure, Route};
 pub use signals::Signals;
+pub use spool::Spool;
 
 use crate::record::{Reply, Report};
 

@@ -1,40 +1,76 @@
 //! Sends envelopes through JetStream, where they are safe even while the engine is down.
 
 use anyhow::{Context, Result, anyhow};
-use async_nats::HeaderMap;
 use async_nats::jetstream::{self, context::PublishErrorKind};
+use async_nats::{Client, HeaderMap};
 use futures_util::StreamExt;
 
 use super::conclusion;
-use crate::bus::{Bus, Patience, Subjects, headers};
+use super::route::Failure;
+use crate::bus::{Access, Bus, Patience, Subjects, headers};
 use crate::record::{Mode, Report};
 
-pub async fn send_over_nats(url: &str, subjects: &Subjects, envelopes: String, mode: Mode) -> Result<Report> {
-    let client = Bus::connect(url, Patience::FailFast).await?.client;
-    let (mut header_map, mut parts) = (HeaderMap::new(), None);
-    if mode != Mode::Store {
-        let token = format!("{:032x}", fastrand::u128(..));
-        parts = Some(client.subscribe(subjects.reply(&token)).await?);
-        header_map.insert(headers::REPLY, token);
+/// For the headers, which count towards a server's `max_payload`.
+const HEADROOM: usize = 128;
+
+pub struct NatsRoute {
+    access: Access,
+    subjects: Subjects,
+    /// Kept only while it works, so that nothing old is sent when it comes back.
+    client: Option<Client>,
+}
+
+impl NatsRoute {
+    pub fn new(access: Access, subjects: Subjects) -> Self {
+        Self { access, subjects, client: None }
     }
-    if mode == Mode::DryRun {
-        header_map.insert(headers::DRY_RUN, "true");
-    }
-    let subject = subjects.under("ingest");
-    let context = jetstream::new(client);
-    // The first await sends it. Only the second says that it is stored.
-    let stored =
-        async { context.publish_with_headers(subject.clone(), header_map, envelopes.into()).await?.await };
-    stored.await.map_err(|error| match error.kind() {
-        PublishErrorKind::StreamNotFound => {
-            anyhow!("no stream captures {subject}; start `cuelight serve --nats` once, or check --service")
+
+    pub(super) async fn send(&mut self, envelopes: String, mode: Mode) -> Result<Report, Failure> {
+        let client = match self.client.take() {
+            Some(client) => client,
+            None => Bus::connect(&self.access, Patience::FailFast).await.map_err(Failure::Passing)?.client,
+        };
+        let (size, limit) = (envelopes.len(), client.max_payload());
+        if size + HEADROOM > limit {
+            return Err(Failure::TooLarge(anyhow!(
+                "{size} bytes is over the server's max_payload of {limit}"
+            )));
         }
-        _ => anyhow!("JetStream did not confirm the event: {error}"),
-    })?;
-    let Some(mut parts) = parts else { return Ok(Report { accepted: 1, ..Report::default() }) };
-    let mut reply = Vec::new();
-    while let Some(part) = parts.next().await.filter(|part| !part.payload.is_empty()) {
-        reply.extend(part.payload);
+        let report = self.publish(&client, envelopes, mode).await.map_err(Failure::Passing)?;
+        self.client = Some(client);
+        Ok(report)
     }
-    conclusion(serde_json::from_slice(&reply).ok())?.context("the engine is stopping")
+
+    async fn publish(&self, client: &Client, envelopes: String, mode: Mode) -> Result<Report> {
+        let subjects = &self.subjects;
+        let (mut header_map, mut parts) = (HeaderMap::new(), None);
+        if mode != Mode::Store {
+            let token = format!("{:032x}", fastrand::u128(..));
+            parts = Some(client.subscribe(subjects.reply(&token)).await?);
+            header_map.insert(headers::REPLY, token);
+        }
+        if mode == Mode::DryRun {
+            header_map.insert(headers::DRY_RUN, "true");
+        }
+        let subject = subjects.under("ingest");
+        let context = jetstream::new(client.clone());
+        // The first await sends it. Only the second says that it is stored.
+        let stored = async {
+            context.publish_with_headers(subject.clone(), header_map, envelopes.into()).await?.await
+        };
+        stored.await.map_err(|error| match error.kind() {
+            PublishErrorKind::StreamNotFound => {
+                anyhow!(
+                    "no stream captures {subject}; start `cuelight serve --nats` once, or check --service"
+                )
+            }
+            _ => anyhow!("JetStream did not confirm the event: {error}"),
+        })?;
+        let Some(mut parts) = parts else { return Ok(Report { accepted: 1, ..Report::default() }) };
+        let mut reply = Vec::new();
+        while let Some(part) = parts.next().await.filter(|part| !part.payload.is_empty()) {
+            reply.extend(part.payload);
+        }
+        conclusion(serde_json::from_slice(&reply).ok())?.context("the engine is stopping")
+    }
 }

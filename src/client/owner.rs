@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 
 use super::progress::Display;
 use super::{Signals, conclusion};
-use crate::bus::{Bus, Patience};
+use crate::bus::{Access, Bus, Patience};
 use crate::decide::Settings;
 use crate::engine::{Engine, GREETING, Intent, Options, no_instance};
 use crate::matcher::Program;
@@ -25,7 +25,7 @@ pub struct Asking<'a> {
     /// The rest matters only when this process becomes the owner.
     pub program: Option<Arc<Program>>,
     pub workers: usize,
-    pub nats: Option<&'a str>,
+    pub nats: Option<Access>,
 }
 
 /// Progress goes to standard error.
@@ -81,7 +81,7 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
 
 async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
     let bus = match asking.nats {
-        Some(url) => Some(Bus::connect(url, Patience::FailFast).await?),
+        Some(access) => Some(Bus::connect(&access, Patience::FailFast).await?),
         None => None,
     };
     let mut signals = Signals::listen()?;

@@ -1,9 +1,10 @@
 //! An `inline` workflow runs once for all the runs that share it, when each has come that far.
+//! One that is held back at the gate is not waited for, as it may be waiting for their places.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Core;
-use crate::record::Run;
+use crate::record::{Run, Status};
 use crate::template::{Activity, ActivityKind};
 
 /// A run that has come to a step which calls a workflow.
@@ -20,6 +21,7 @@ pub struct Cohorts(BTreeMap<u64, Cohort>);
 struct Cohort {
     members: BTreeSet<u64>,
     waiting: BTreeSet<u64>,
+    held_back: BTreeSet<u64>,
 }
 
 pub fn has_inline(activities: &[Activity]) -> bool {
@@ -38,6 +40,18 @@ impl Core {
             cohort.members.remove(&run.seq);
             cohort.waiting.remove(&run.seq);
             self.check_cohort(key);
+        }
+    }
+
+    pub(super) fn hold_in_cohort(&mut self, key: Option<u64>, seq: u64, is_held: bool) {
+        let Some((key, cohort)) = key.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) else {
+            return;
+        };
+        if is_held {
+            cohort.held_back.insert(seq);
+            self.check_cohort(key);
+        } else {
+            cohort.held_back.remove(&seq);
         }
     }
 
@@ -60,8 +74,23 @@ impl Core {
     fn check_cohort(&mut self, key: u64) {
         match self.cohorts.0.get_mut(&key) {
             Some(cohort) if cohort.members.is_empty() => drop(self.cohorts.0.remove(&key)),
-            Some(cohort) if cohort.members.len() == cohort.waiting.len() => {
-                self.flows.call(std::mem::take(&mut cohort.waiting).into_iter().collect());
+            Some(cohort) if cohort.members.len() == cohort.waiting.len() + cohort.held_back.len() => {
+                let callers: Vec<u64> = std::mem::take(&mut cohort.waiting).into_iter().collect();
+                let Some(first) = callers.first().and_then(|seq| self.scheduler.jobs.get(seq)) else {
+                    return;
+                };
+                let label = first.run.steps[first.step].operation.clone();
+                for seq in &cohort.held_back {
+                    let mut steps =
+                        self.scheduler.jobs.get_mut(seq).into_iter().flat_map(|job| &mut job.run.steps);
+                    if let Some(step) = steps.find(|it| it.operation == label && it.status == Status::Queued)
+                    {
+                        (step.status, step.output) =
+                            (Status::Succeeded, "it was started by the event's other runs".into());
+                        self.scheduler.changed.insert(*seq);
+                    }
+                }
+                self.flows.call(callers);
             }
             _ => {}
         }

@@ -10,27 +10,28 @@ use crate::matcher::ENGINE_EVENTS;
 use crate::record::{Cause, Envelope, Source};
 use crate::source::did_you_mean;
 use crate::template::{NodeId, OutputMapping};
-use crate::topology::{Fault, Given, Refusal, TextExpression, Write};
+use crate::topology::{Addresses, Fault, Given, Refusal, TextExpression, View, Write};
 use crate::value::{EventData, Text, Value, brief};
 
 /// How and when an input came.
-#[derive(Clone, Copy)]
 pub struct Arrival {
     pub source: Option<Source>,
     pub stored: Timestamp,
     pub sequence: Option<u64>,
     pub ticket: Option<Ticket>,
+    /// The name of the sender's token.
+    pub by: Option<Text>,
 }
 
 impl Arrival {
     pub(super) fn internal(now: Timestamp, ticket: Option<Ticket>) -> Self {
-        Self { source: None, stored: now, sequence: None, ticket }
+        Self { source: None, stored: now, sequence: None, ticket, by: None }
     }
 }
 
 impl Core {
-    pub fn handle_malformed(&mut self, reason: String, arrival: &Arrival) {
-        self.notice(Cause::Malformed, reason, arrival);
+    pub fn handle_fault(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
+        self.notice(cause, reason, arrival);
     }
 
     pub fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
@@ -64,7 +65,16 @@ impl Core {
         let source = arrival.source.unwrap_or(Source::Notify);
         let time =
             envelope.time.map_or(arrival.stored, |it| it.min(arrival.stored)).min(self.header.now.wall);
-        let data = EventData::new(envelope.data);
+        let data = EventData::new(&envelope.data);
+        if let (Some(alert), Some(name)) = (&envelope.alert, &envelope.event) {
+            let nodes = alert.place.as_deref().map(|place| self.locate(place, arrival));
+            let chain = Chain { depth: 0, ticket: self.reports.following(arrival.ticket) };
+            let event =
+                Event { id: Some(&alert.identity), ..Event::new(name, nodes.as_deref(), &data, time, chain) };
+            self.decide_alert(alert, event, arrival);
+            // A refusal would only make the monitoring system send the whole group again.
+            return Ok(true);
+        }
         let mut nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
         let selection = envelope
             .select
@@ -99,16 +109,8 @@ impl Core {
             self.write_all(&writes, time, chain, arrival);
         }
         if let Some(name) = envelope.event.as_deref() {
-            let id = envelope.id.as_deref();
-            let event = Event {
-                name,
-                id,
-                nodes: nodes.as_deref(),
-                data: &data,
-                time,
-                chain,
-                or_trigger: envelope.or_trigger,
-            };
+            let (id, or_trigger) = (envelope.id.as_deref(), envelope.or_trigger);
+            let event = Event { id, or_trigger, ..Event::new(name, nodes.as_deref(), &data, time, chain) };
             self.decide(&event, arrival);
         }
         Ok(is_accepted)
@@ -131,6 +133,25 @@ impl Core {
                 self.notice(Cause::Stale, reason, arrival);
             }
         }
+        self.test_holds(time);
+    }
+
+    pub(super) fn test_holds(&mut self, time: Timestamp) {
+        if self.has_begun {
+            self.live.test_holds(&self.program.graph, time.as_millisecond());
+        }
+    }
+
+    /// The nodes that an alert's label means. When there are none, that is recorded.
+    fn locate(&mut self, place: &str, arrival: &Arrival) -> Vec<NodeId> {
+        let graph = &self.program.graph;
+        let by_address = || {
+            self.addresses
+                .get_or_insert_with(|| Addresses::of(&View::new(graph, &self.live)))
+                .find(graph, place)
+        };
+        let found = graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address);
+        found.map_err(|Refusal { cause, reason }| self.notice(cause, reason, arrival)).unwrap_or_default()
     }
 
     fn remember(&mut self, hash: u128) {
@@ -166,7 +187,7 @@ impl Core {
     }
 
     /// The search for a near name costs too much for a flood, so it is made only for a client.
-    fn unknown_node(&self, name: &str, suggests: bool) -> String {
+    pub(super) fn unknown_node(&self, name: &str, suggests: bool) -> String {
         let known = self.program.graph.service.nodes.keys().take(if suggests { 10_000 } else { 0 });
         format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
     }
@@ -237,6 +258,9 @@ impl Core {
         for write in writes {
             let _ = self.write(write, self.header.now.wall, source, chain);
         }
+        self.test_holds(self.header.now.wall);
+        // Only these writes can change an address.
+        self.addresses.take_if(|_| writes.iter().any(|it| &*it.name != "state"));
     }
 
     /// Applies one write. With a `chain`, a changed value raises its event.
@@ -253,7 +277,7 @@ impl Core {
             .map(|chain| (chain, format!("{ENGINE_EVENTS}attribute.{}", write.name)));
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
-        self.live.apply(write, time, source)?;
+        self.live.apply(&self.program.graph, write, time, source)?;
         if let (Some((chain, name)), Some(previous)) = (event, previous.filter(|it| *it != write.value)) {
             let data = [
                 ("attribute", Value::Text(write.name.clone())),

@@ -1,5 +1,6 @@
 //! The operation that a step means, with its inputs and its host.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Core;
@@ -49,6 +50,7 @@ impl<'a> Invocation<'a> {
             let merged = parameters.entry(name.clone()).or_insert_with(|| later.clone());
             merged.ty = if later.ty == TypeId::ANY { merged.ty } else { later.ty };
             merged.required |= later.required;
+            merged.is_sensitive |= later.is_sensitive;
             merged.value = later.value.clone().or(merged.value.take());
         }
         parameters
@@ -80,14 +82,21 @@ impl Core {
         let is_trusted = |parameter: &Parameter| {
             parameter.value.as_ref().is_some_and(|it| graph.is_from_template(it, job.frame.inputs.is_some()))
         };
+        let inputs = self.evaluate_inputs(&parameters, &job.frame, Some(subject))?;
+        let mut secrets = job.frame.secrets.as_ref().unwrap_or(&graph.service.secrets).clone();
+        for (_, value) in parameters.values().zip(inputs.values()).filter(|(it, _)| it.is_sensitive) {
+            Arc::make_mut(&mut secrets).add(value);
+        }
         Ok(Some(StepOrder {
+            attempt: job.run.attempts.len() + 1,
+            secrets,
             run: job.run.seq,
             run_id: job.run.id.clone(),
             node: job.run.node.clone(),
             operation: job.run.steps[job.step].operation.clone(),
             event: job.run.event.clone(),
             data: job.frame.data.clone(),
-            inputs: self.evaluate_inputs(&parameters, &job.frame, Some(subject))?,
+            inputs,
             trusted_inputs: parameters
                 .iter()
                 .filter(|(_, it)| is_trusted(it))

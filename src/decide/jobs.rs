@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::guards::Wait;
 use super::{Core, Ticket};
-use crate::record::{Decision, Run, Status, Step};
+use crate::matcher::{GuardId, TriggerId};
+use crate::record::{Decision, Intervention, Run, Status, Step, Verb};
 use crate::template::{Activity, EntityId, HostChoice, NodeId};
 use crate::topology::{Act, Context, Graph};
-use crate::value::{Table, Text, TypeId, Value};
+use crate::value::{Secrets, Table, Text, TypeId, Value, brief};
 
 /// A run's `seq`, and one of its steps.
 pub type StepId = (u64, usize);
@@ -24,10 +26,19 @@ pub struct Job {
     pub ticket: Option<Ticket>,
     /// It waits for another run, with no worker and no place in its node's queue.
     pub is_parked: bool,
+    /// Its step in hand has been sent out.
+    pub is_outside: bool,
+    pub guards: Vec<GuardId>,
+    /// What holds it back at the gate. This changes only while it is out of the scheduler.
+    pub waits: Option<Wait>,
+    pub has_places: bool,
+    /// The core's turn in which its condition was last seen to hold.
+    pub turn: u64,
 }
 
 pub enum Work {
     Action {
+        trigger: TriggerId,
         decision: Box<Decision>,
         data_key: Option<u64>,
     },
@@ -46,6 +57,8 @@ pub struct Frame {
     pub data: Text,
     pub policy: Option<EntityId>,
     pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
+    /// The template's, with those among the workflow's inputs.
+    pub secrets: Option<Arc<Secrets>>,
     pub host: Option<HostChoice>,
 }
 
@@ -69,7 +82,47 @@ pub enum TaskKind {
 
 impl Job {
     pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Self {
-        Self { run, node, work, frame: Frame::default(), tasks, step: 0, ticket: None, is_parked: false }
+        Self {
+            run,
+            node,
+            work,
+            frame: Frame::default(),
+            tasks,
+            step: 0,
+            ticket: None,
+            is_parked: false,
+            is_outside: false,
+            guards: Vec::new(),
+            waits: None,
+            has_places: false,
+            turn: 0,
+        }
+    }
+
+    pub fn trigger(&self) -> Option<TriggerId> {
+        if let Work::Action { trigger, .. } = self.work { Some(trigger) } else { None }
+    }
+
+    pub fn data_key(&self) -> Option<u64> {
+        if let Work::Action { data_key, .. } = self.work { data_key } else { None }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation().is_some()
+    }
+
+    /// Who has asked for it to end, and why.
+    pub fn cancellation(&self) -> Option<String> {
+        let Intervention { action, by, reason, .. } = self.run.interventions.last()?;
+        let done = match action {
+            Verb::Cancel => "cancelled",
+            Verb::Reject => "rejected",
+            Verb::Approve | Verb::Retry => return None,
+        };
+        Some(format!(
+            "{done} by {by}{}",
+            reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default()
+        ))
     }
 
     pub fn task(&self) -> &Task {

@@ -34,6 +34,7 @@ struct Streak {
     tally: Tally,
     event: Text,
     event_id: Option<Text>,
+    by: Option<Text>,
     reason: Reason,
     is_changed: bool,
 }
@@ -53,6 +54,7 @@ impl Streak {
             },
             run: None,
             event_id: self.event_id.clone(),
+            by: self.by.clone(),
             tally: self.tally,
         }
     }
@@ -60,7 +62,7 @@ impl Streak {
 
 impl Ledger {
     pub fn restore(&mut self, key: (TriggerId, NodeId), decision: Decision) {
-        let Decision { outcome, tally, event, event_id, reason, .. } = decision;
+        let Decision { outcome, tally, event, event_id, by, reason, .. } = decision;
         self.streaks.insert(
             key,
             Streak {
@@ -68,6 +70,7 @@ impl Ledger {
                 tally,
                 event,
                 event_id,
+                by,
                 reason: Reason::Words(reason.into()),
                 is_changed: false,
             },
@@ -115,10 +118,13 @@ impl Core {
             tally,
             event: occasion.event.clone(),
             event_id: occasion.event_id.clone(),
+            by: occasion.by.clone(),
             reason,
             is_changed: true,
         };
-        if previous.is_none() || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown) {
+        if previous.is_none()
+            || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown | Outcome::Pending)
+        {
             self.out.news.push(Entry::Decision(streak.decision(&self.program, key)));
         }
         if let Some(report) = self.reports.get(occasion.chain.ticket) {
@@ -134,13 +140,25 @@ impl Core {
     }
 
     pub(super) fn notice(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
+        // What people do is told in order, however often they do it.
+        if matches!(cause, Cause::Paused | Cause::Resumed | Cause::Halted) {
+            self.flush_notices();
+            self.ledger.notices.remove(&reason);
+        }
         let tally = match self.ledger.notices.get(&reason) {
             Some((Notice { tally, .. }, _)) => {
                 Tally { time: self.header.now.wall, count: tally.count + 1, ..*tally }
             }
             None => self.new_tally(),
         };
-        let notice = Notice { cause, reason, source: arrival.source, sequence: arrival.sequence, tally };
+        let notice = Notice {
+            cause,
+            reason,
+            source: arrival.source,
+            sequence: arrival.sequence,
+            by: arrival.by.clone(),
+            tally,
+        };
         if let Some(report) = self.reports.get(arrival.ticket) {
             report.notices.push(notice.clone());
         }

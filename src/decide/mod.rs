@@ -4,15 +4,18 @@
 //! Call [`Core::advance_to`], then any `handle_*`, then [`Core::take`]. Nothing in the batch may
 //! be acted on before its commit is stored.
 
+mod alerts;
 mod chains;
 mod cohorts;
 mod flows;
+mod guards;
 mod handlings;
 mod intake;
 mod invocation;
 mod jobs;
 mod ledger;
 mod lifecycle;
+mod masking;
 mod outputs;
 mod preview;
 mod reports;
@@ -20,8 +23,10 @@ mod restore;
 mod runs;
 mod scheduler;
 mod seen;
+mod silences;
 mod standings;
 mod steps;
+mod timers;
 mod triggering;
 
 use std::collections::VecDeque;
@@ -34,8 +39,8 @@ pub use restore::Stored;
 pub use seen::Sighting;
 
 use crate::matcher::Program;
-use crate::record::{Cause, Command, Commit, Entry, Header, Mode, Now, Reply, StepOrder};
-use crate::topology::{Live, View};
+use crate::record::{Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Reply, StepOrder};
+use crate::topology::{Addresses, Live, View};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -66,6 +71,18 @@ pub struct Core {
     senders: chains::Senders,
     handlings: handlings::Handlings,
     scratch: triggering::Scratch,
+    guards: Vec<guards::GuardState>,
+    gate: guards::Gate,
+    pauses: guards::Pauses,
+    alerts: alerts::Alerts,
+    addresses: Option<Addresses>,
+    /// When each timer is due.
+    ticks: Vec<Option<i64>>,
+    silences: silences::Silences,
+    /// Counts inputs, to tell a run that starts at once from one that has waited.
+    turn: u64,
+    /// It has been told the time.
+    has_begun: bool,
     /// A dry run evaluates every listening trigger, and queues nothing.
     is_dry: bool,
     out: Batch,
@@ -75,6 +92,8 @@ pub struct Core {
 pub struct Batch {
     pub commit: Commit,
     pub steps: Vec<StepOrder>,
+    /// The runs whose step in progress is to be ended.
+    pub cancels: Vec<u64>,
     /// Decisions and results to publish.
     pub news: Vec<Entry>,
     pub replies: Vec<(Ticket, Reply)>,
@@ -89,8 +108,19 @@ impl Default for Settings {
 impl Core {
     pub fn new(program: Arc<Program>, settings: Settings, header: Header) -> Self {
         let nodes = program.graph.nodes().len();
+        let mut live = Live::new(&program.graph, program.names.clone());
+        live.past = program.matcher.past.clone();
         Self {
-            live: Live::new(&program.graph, program.names.clone()),
+            live,
+            guards: vec![guards::GuardState::default(); program.matcher.guards.len()],
+            gate: guards::Gate::default(),
+            pauses: guards::Pauses::default(),
+            alerts: alerts::Alerts::default(),
+            addresses: None,
+            ticks: vec![None; program.matcher.timers.len()],
+            silences: silences::Silences::new(&program),
+            turn: 1,
+            has_begun: false,
             standings: standings::Standings::new(nodes),
             underway: None,
             flows: flows::Flows::default(),
@@ -116,6 +146,10 @@ impl Core {
     pub fn for_dry_run(&self) -> Self {
         Self {
             live: self.live.clone(),
+            guards: self.guards.clone(),
+            pauses: self.pauses.clone(),
+            alerts: self.alerts.clone(),
+            has_begun: true,
             is_dry: true,
             ..Self::new(self.program.clone(), self.settings, self.header)
         }
@@ -134,16 +168,38 @@ impl Core {
     }
 
     pub fn advance_to(&mut self, now: Now) {
+        self.advance_for(now, None);
+    }
+
+    /// What timers and silences lead to goes into the ticket's report.
+    pub fn advance_for(&mut self, now: Now, ticket: Option<Ticket>) {
         self.header.now = now;
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.live.past.windows.begin(now.wall.as_millisecond(), &mut self.out.commit.changes.facts);
+            self.live.past.holds.test_all();
+            self.test_holds(now.wall);
+        }
+        self.alerts.expire(now.engine);
+        self.expire_at_gate(now.engine);
+        self.expire_pauses(now.engine);
         self.seen.expire(now.engine - self.settings.duplicate_window);
         self.senders.expire(now.engine);
         self.scheduler.release_holds(now.engine);
+        if self.is_on_watch() {
+            self.tick(ticket);
+            self.judge_silences(ticket);
+        }
         self.settle();
     }
 
     /// The engine time at which [`Self::advance_to`] has work even with no input.
     pub fn deadline(&self) -> Option<i64> {
-        self.scheduler.next_release()
+        let watch = self.is_on_watch().then(|| [self.next_tick(), self.next_silence()]).unwrap_or_default();
+        [self.scheduler.next_release(), self.gate.deadline(), self.pauses.deadline()]
+            .into_iter()
+            .chain(watch)
+            .flatten()
+            .min()
     }
 
     pub fn handle_command(&mut self, command: &Command, ticket: Ticket) {
@@ -161,6 +217,11 @@ impl Core {
             Command::Forget => self.forget_all(),
             Command::Workflow { name, inputs } => self.run_workflow(name, inputs, ticket),
             Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
+            Command::Intervene { action, run, signature, waits, ended } => {
+                self.intervene((*action, signature), (run, ended.as_deref()), (ticket, *waits))
+            }
+            Command::Pause { scope, until, signature } => self.pause(scope, *until, signature, ticket),
+            Command::Resume { scope, signature } => self.resume(scope, signature, ticket),
         };
         if let Err(reason) = outcome {
             self.refuse_report(ticket, reason);
@@ -180,22 +241,32 @@ impl Core {
         self.flush_runs();
         self.flush_standings();
         self.flush_handlings();
+        self.flush_alerts();
         let changes = &mut self.out.commit.changes;
         changes.attributes = self.live.take_changes(&self.program.graph);
+        self.live.past.take_changes(&self.program.graph, &mut changes.facts);
         self.header.was_active |= self.header.is_active;
         changes.header = self.header;
+        masking::mask(&mut self.out, &self.program.graph.service.secrets);
         std::mem::take(&mut self.out)
     }
 
     /// Follows an input to its end, so that decisions do not depend on where batches are cut.
     fn settle(&mut self) {
         loop {
-            if let Some(raised) = self.raised.pop_front() {
+            if self.advance_gate() {
+                continue;
+            } else if let Some(raised) = self.raised.pop_front() {
                 self.decide_raised(raised);
             } else if !self.advance_workflows() && !self.start_next_run() {
+                self.turn += 1;
                 return;
             }
         }
+    }
+
+    fn note(&mut self, change: FactChange) {
+        self.out.commit.changes.facts.push(change);
     }
 
     fn next_seq(&mut self) -> u64 {
@@ -204,6 +275,8 @@ impl Core {
     }
 }
 
+#[cfg(test)]
+mod guard_tests;
 #[cfg(test)]
 mod order_tests;
 #[cfg(test)]

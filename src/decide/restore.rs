@@ -12,8 +12,10 @@ use super::runs::end_run;
 use super::{Core, Settings, Sighting};
 use crate::matcher::{Program, TriggerId};
 use crate::record::{
-    Cause, Changes, Decision, Entry, NodeRecord, Now, Row, Run, RunSummary, Standing, Status,
+    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Row, Run, RunSummary,
+    Standing, Status,
 };
+use crate::template::NodeId;
 use crate::topology::LinkOperation;
 use crate::value::Text;
 
@@ -64,6 +66,7 @@ impl Core {
                 );
             }
         }
+        core.restore_facts(state.facts);
         let mut is_known = vec![false; graph.nodes().len()];
         for record in state.nodes {
             let Some(node) = graph.keyed(&record.node) else {
@@ -89,54 +92,112 @@ impl Core {
         core
     }
 
-    fn restore_history(&mut self, rows: Vec<Row>, event_data: &HashMap<u64, Text>) {
-        let program = self.program.clone();
-        let (graph, triggers) = (&program.graph, program.matcher.triggers.iter().enumerate());
-        let ids: HashMap<(&str, &str), TriggerId> =
-            triggers.map(|(id, it)| ((&**graph.service.name_of(it.policy), &*it.name), id)).collect();
-        let key =
-            |it: &Decision| ids.get(&(&*it.policy, &*it.trigger)).copied().zip(graph.node_named(&it.node));
-        // A firing stands just before its run.
-        let mut firing = None;
-        for row in rows {
-            match row.entry {
-                Entry::Decision(decision) if decision.run.is_some() => firing = Some(decision),
-                Entry::Decision(decision) => match key(&decision) {
-                    Some(key) => self.ledger.restore(key, decision),
-                    None => self.keep(Entry::Decision(decision), false),
-                },
-                Entry::Run(run) => {
-                    let decision = firing.take();
-                    let key = decision.as_ref().and_then(key).filter(|(id, node)| {
-                        let trigger = &program.matcher.triggers[*id];
-                        let is_same = trigger
-                            .action
-                            .iter()
-                            .map(|it| &it.label)
-                            .eq(run.steps.iter().map(|it| &it.operation));
-                        is_same && trigger.reach.targets.contains(*node) && trigger.lacking(*node).is_none()
-                    });
-                    match (key, decision) {
-                        (Some((trigger, node)), Some(decision)) if run.status == Status::Queued => {
-                            let data =
-                                row.data.and_then(|key| event_data.get(&key)).cloned().unwrap_or_default();
-                            let (trigger, work) = (
-                                &program.matcher.triggers[trigger],
-                                Work::Action { decision: Box::new(decision), data_key: row.data },
-                            );
-                            let frame = Frame { data, policy: Some(trigger.policy), ..Frame::default() };
-                            self.requeue(Job {
-                                frame,
-                                ..Job::new(run, node, work, Task::of_activities(node, &trigger.action))
-                            });
-                        }
-                        (_, None) => self.restore_other(run),
-                        (_, decision) => self.abandon(run, decision),
-                    }
+    fn restore_facts(&mut self, facts: Vec<FactChange>) {
+        for (key, fact) in facts.into_iter().filter_map(|(key, fact)| Some((key, fact?))) {
+            let has_place = match &fact {
+                Fact::Guarded { .. } | Fact::Firing { .. } | Fact::Failures { .. } => {
+                    self.restore_guard_fact(&fact)
                 }
-                Entry::Notice(_) => {}
+                Fact::Window { .. } | Fact::Bucket { .. } | Fact::Held { .. } => {
+                    self.live.past.restore(&self.program.graph, &fact)
+                }
+                Fact::Timer { timer, rule, due } => self.restore_timer(timer, rule, *due),
+                Fact::Silence { policy, trigger, node } => self.restore_silence(policy, trigger, node),
+                Fact::Alert { identity, seen, fired } => {
+                    self.restore_alert(identity, *seen, fired);
+                    continue;
+                }
+                Fact::Pause(pause) => {
+                    self.pauses.insert(pause.clone());
+                    continue;
+                }
+            };
+            if has_place.is_none() {
+                self.note((key, None));
             }
         }
+        self.order_firings();
+    }
+
+    fn restore_history(&mut self, rows: Vec<Row>, event_data: &HashMap<u64, Text>) {
+        let program = self.program.clone();
+        let graph = &program.graph;
+        // A firing stands just before its run.
+        let (mut firing, mut waiting) = (None, Vec::new());
+        for row in rows {
+            match (row.entry, firing.take()) {
+                (Entry::Decision(decision), _) if decision.run.is_some() => firing = Some(decision),
+                (Entry::Decision(decision), _) => {
+                    let trigger = program.matcher.find_trigger(graph, &decision.policy, &decision.trigger);
+                    match trigger.zip(graph.node_named(&decision.node)) {
+                        Some(key) => self.ledger.restore(key, decision),
+                        None => self.keep(Entry::Decision(decision), false),
+                    }
+                }
+                (Entry::Run(run), None) => self.restore_other(run),
+                (Entry::Run(run), Some(decision)) => {
+                    let data = row.data.and_then(|key| Some((key, event_data.get(&key)?.clone())));
+                    match self.action_job(run, decision, data) {
+                        Ok(job) => waiting.extend(self.revive(job)),
+                        Err(parts) => self.abandon(parts.0, Some(parts.1), row.data),
+                    }
+                }
+                (Entry::Notice(_), _) => {}
+            }
+        }
+        // The runs that were cut off have their places by now.
+        for job in waiting {
+            let (node, seq, has_begun) = (job.node, job.run.seq, job.run.started.is_some());
+            if self.enter_gate(job) {
+                self.requeue(node, seq, has_begun);
+            }
+        }
+    }
+
+    /// The job of a trigger's stored run. It fails when the trigger would no longer run the same there.
+    pub(super) fn action_job(
+        &self,
+        mut run: Run,
+        decision: Decision,
+        data: Option<(u64, Text)>,
+    ) -> Result<Job, Box<(Run, Decision)>> {
+        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let key = matcher
+            .find_trigger(graph, &decision.policy, &decision.trigger)
+            .zip(graph.node_named(&decision.node));
+        let is_same = |(id, node): &(TriggerId, NodeId)| {
+            let trigger = &matcher.triggers[*id];
+            trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation))
+                && trigger.reach.targets.contains(*node)
+                && trigger.lacking(*node).is_none()
+        };
+        let Some((id, node)) = key.filter(is_same) else { return Err(Box::new((run, decision))) };
+        let trigger = &matcher.triggers[id];
+        let mut guards = self.guards_over(trigger, node);
+        guards.extend(run.guards.iter().filter_map(|name| matcher.guard_named(name)));
+        guards.sort_unstable();
+        guards.dedup();
+        run.guards = guards.iter().map(|it| matcher.guards[*it].name.clone()).collect();
+        let (data_key, data) = data.unzip();
+        let work = Work::Action { trigger: id, decision: Box::new(decision), data_key };
+        let frame =
+            Frame { data: data.unwrap_or_default(), policy: Some(trigger.policy), ..Frame::default() };
+        Ok(Job { frame, guards, ..Job::new(run, node, work, Task::of_activities(node, &trigger.action)) })
+    }
+
+    /// Gives the job back if it goes on. One that was running does so only where a guard asks for that.
+    fn revive(&mut self, mut job: Job) -> Option<Job> {
+        let is_shadowed = job.guards.iter().any(|it| self.program.matcher.guards[*it].is_shadow);
+        if !is_shadowed
+            && (job.run.status == Status::Queued
+                || self.prepare_retry(&mut job, Status::Interrupted, CUT_OFF))
+        {
+            return Some(job);
+        }
+        let data_key = job.data_key();
+        let decision = if let Work::Action { decision, .. } = job.work { Some(*decision) } else { None };
+        self.abandon(job.run, decision, data_key);
+        None
     }
 
     /// Of the runs that no trigger started, only `target_changed` has nobody to start it again.
@@ -146,30 +207,31 @@ impl Core {
         let link =
             run.steps.first().and_then(|step| graph.link_of(graph.keyed(step.relationship.as_ref()?)?));
         match link.filter(|link| is_reaction && graph.implements(link, LinkOperation::TargetChanged)) {
-            Some(link) => self.requeue(Job::new(
-                run,
-                link.source,
-                Work::Reaction,
-                reaction_tasks(link.source, link.relationship),
-            )),
-            None => self.abandon(run, None),
+            Some(link) => {
+                let (node, seq) = (link.source, run.seq);
+                self.scheduler.put(Job::new(
+                    run,
+                    node,
+                    Work::Reaction,
+                    reaction_tasks(node, link.relationship),
+                ));
+                self.requeue(node, seq, false);
+            }
+            None => self.abandon(run, None, None),
         }
     }
 
-    fn requeue(&mut self, job: Job) {
-        let (node, seq) = (job.node, job.run.seq);
-        self.join_cohort(&job.run);
-        self.scheduler.put(job);
-        self.scheduler.enqueue(node, seq, false);
+    fn requeue(&mut self, node: NodeId, seq: u64, has_begun: bool) {
+        self.scheduler.enqueue(node, seq, has_begun);
         if self.settings.resumes_backlog {
             self.scheduler.wake(node, self.header.now.engine);
         }
     }
 
-    /// Ends a run that cannot go on. One that was running is never started again.
-    fn abandon(&mut self, mut run: Run, decision: Option<Decision>) {
+    /// Ends a run that cannot go on.
+    fn abandon(&mut self, mut run: Run, decision: Option<Decision>, data_key: Option<u64>) {
         let (status, reason) = match (run.status, run.lifecycle.is_some() || run.workflow.is_some()) {
-            (Status::Running, _) => (Status::Interrupted, crate::record::CUT_OFF),
+            (Status::Running, _) => (Status::Interrupted, CUT_OFF),
             (_, true) => (Status::Cancelled, "the engine stopped before its turn"),
             (_, false) => (Status::Cancelled, "the template changed before its turn"),
         };
@@ -180,11 +242,17 @@ impl Core {
             self.keep(Entry::Decision(Decision { run: summary, ..decision }), false);
         }
         match (self.program.graph.node_named(&run.node), run.lifecycle) {
-            (Some(node), None) if run.trigger.is_some() => self.raise_run_event(&run, node, None),
+            (Some(node), None) if run.trigger.is_some() => {
+                let guards = run.guards.iter().filter(|_| status == Status::Interrupted);
+                let guards: Vec<_> =
+                    guards.filter_map(|name| self.program.matcher.guard_named(name)).collect();
+                self.judge_run(&guards, node, status);
+                self.raise_run_event(&run, node, None);
+            }
             (Some(node), Some(_)) if was_in_a_step => self.mark_failed(node),
             _ => {}
         }
         self.end_handler(&run, Chain { depth: run.depth + 1, ticket: None });
-        self.publish_end(run);
+        self.publish_end(run, data_key);
     }
 }

@@ -1,12 +1,14 @@
 //! A run from its queueing to its end.
 
+use std::sync::Arc;
+
 use super::Core;
 use super::chains::Chain;
 use super::cohorts::has_inline;
 use super::jobs::{Frame, Job, StepId, Task, Work};
-use super::triggering::Occasion;
-use crate::matcher::ENGINE_EVENTS;
-use crate::record::{Decision, Entry, Outcome, Row, Run, RunSummary, Status};
+use super::triggering::{Event, Occasion};
+use crate::matcher::{ENGINE_EVENTS, GuardId};
+use crate::record::{Approval, Decision, Entry, Outcome, Row, Run, RunSummary, Status};
 use crate::template::NodeId;
 use crate::value::{Text, Value};
 
@@ -15,6 +17,8 @@ pub struct Firing {
     key: Option<u64>,
     data: Text,
     handling: Option<u64>,
+    /// The names of its nodes, once a run needs them.
+    nodes: Option<Arc<[Text]>>,
 }
 
 impl Core {
@@ -41,7 +45,15 @@ impl Core {
         self.scheduler.is_stopping = true;
     }
 
-    pub(super) fn fire(&mut self, occasion: &mut Occasion<'_>, node: NodeId, reason: String, data: &str) {
+    pub(super) fn fire(
+        &mut self,
+        occasion: &mut Occasion<'_>,
+        event: &Event<'_>,
+        node: NodeId,
+        reason: String,
+        (guards, approval): (Vec<GuardId>, Option<Approval>),
+    ) {
+        occasion.fired.push((occasion.trigger, node));
         self.end_streak((occasion.trigger, node));
         let program = self.program.clone();
         let (service, trigger) = (&program.graph.service, &program.matcher.triggers[occasion.trigger]);
@@ -50,10 +62,11 @@ impl Core {
             policy: service.name_of(trigger.policy).clone(),
             trigger: trigger.name.clone(),
             node: service.name_of(node).clone(),
-            outcome: Outcome::Fired,
+            outcome: if approval.is_some() { Outcome::AwaitingApproval } else { Outcome::Fired },
             reason,
             run: None,
             event_id: occasion.event_id.clone(),
+            by: occasion.by.clone(),
             tally: self.new_tally(),
         };
         let tasks = Task::of_activities(node, &trigger.action);
@@ -62,6 +75,9 @@ impl Core {
             policy: Some(decision.policy.clone()),
             trigger: Some(decision.trigger.clone()),
             depth: occasion.chain.depth,
+            guards: guards.iter().map(|it| program.matcher.guards[*it].name.clone()).collect(),
+            approval,
+            alert: event.alert.map(|it| it.identity.clone()),
             ..self.new_run(node, &tasks)
         };
         decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
@@ -74,22 +90,35 @@ impl Core {
         self.out.news.push(Entry::Decision(decision.clone()));
         let handling = occasion.firing.is_none().then(|| self.begin_handling(occasion, run.seq)).flatten();
         let firing = occasion.firing.get_or_insert_with(|| {
-            let (key, data) = ((!data.is_empty()).then_some(run.seq), Text::from(data));
+            let (key, data) = ((!event.data.text.is_empty()).then_some(run.seq), Text::from(event.data.text));
             self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
-            Firing { key, data, handling }
+            Firing { key, data, handling, nodes: None }
         });
         run.handling = firing.handling;
+        if let Some(nodes) =
+            event.nodes.filter(|_| trigger.reach.elsewhere.is_some() && !trigger.guards.is_empty())
+        {
+            let names = || nodes.iter().map(|it| service.name_of(*it).clone()).collect();
+            run.watched = Some(firing.nodes.get_or_insert_with(names).clone());
+        }
         self.count_handler(&run);
-        let work = Work::Action { decision: Box::new(decision), data_key: firing.key };
+        let work =
+            Work::Action { trigger: occasion.trigger, decision: Box::new(decision), data_key: firing.key };
         let frame = Frame { data: firing.data.clone(), policy: Some(trigger.policy), ..Frame::default() };
         run.cohort = has_inline(&trigger.action).then(|| *occasion.cohort.get_or_insert(run.seq));
-        self.submit(Job { frame, ticket: occasion.chain.ticket, ..Job::new(run, node, work, tasks) });
+        self.submit_action(Job {
+            frame,
+            guards,
+            turn: self.turn,
+            ticket: occasion.chain.ticket,
+            ..Job::new(run, node, work, tasks)
+        });
     }
 
     pub(super) fn new_run(&mut self, node: NodeId, tasks: &[Task]) -> Run {
         let (seq, time) = (self.next_seq(), self.header.now.wall);
         // Unique without randomness, so that the same inputs give the same ids.
-        let unique = u128::from(self.header.instance) << 44 | u128::from(seq);
+        let unique = u128::from(self.header.instance) << Run::SEQ_BITS | u128::from(seq);
         Run {
             id: ulid::Ulid::from_parts(time.as_millisecond().unsigned_abs(), unique).to_string().into(),
             status: Status::Queued,
@@ -108,12 +137,19 @@ impl Core {
             depth: 0,
             handling: None,
             cohort: None,
+            attempts: Vec::new(),
+            interventions: Vec::new(),
+            guards: Vec::new(),
+            approval: None,
+            alert: None,
+            watched: None,
         }
     }
 
     pub(super) fn start_next_run(&mut self) -> bool {
-        let Some(mut job) = self.scheduler.next(self.settings.workers) else { return false };
-        job.run.status = Status::Running;
+        let Some(job) = self.scheduler.next(self.settings.workers) else { return false };
+        let Some(mut job) = self.clear_to_start(job) else { return true };
+        (job.run.status, job.run.reason) = (Status::Running, None);
         job.run.started.get_or_insert(self.header.now.wall);
         self.proceed(job);
         true
@@ -127,7 +163,9 @@ impl Core {
     }
 
     /// Returns the steps that waited for those which it has left, last first.
-    pub(super) fn record_end(&mut self, job: Job, status: Status, reason: Option<String>) -> Vec<StepId> {
+    pub(super) fn record_end(&mut self, mut job: Job, status: Status, reason: Option<String>) -> Vec<StepId> {
+        self.leave_guards(&mut job, status);
+        let data_key = job.data_key();
         let Job { mut run, node, work, ticket, tasks, .. } = job;
         end_run(&mut run, status, reason, self.header.now.wall);
         self.leave_cohort(&run);
@@ -145,14 +183,14 @@ impl Core {
         if let Some(report) = self.reports.get(ticket) {
             report.runs.push(run.clone());
         }
-        self.publish_end(run);
+        self.publish_end(run, data_key);
         ticket.into_iter().for_each(|ticket| self.release_report(ticket));
         tasks.into_iter().flat_map(|task| task.followers).rev().collect()
     }
 
-    pub(super) fn publish_end(&mut self, run: Run) {
+    pub(super) fn publish_end(&mut self, run: Run, data: Option<u64>) {
         self.out.news.push(Entry::Run(run.clone()));
-        self.keep(Entry::Run(run), false);
+        self.out.commit.changes.history.push(Row { entry: Entry::Run(run), is_open: false, data });
     }
 
     pub(super) fn raise_run_event(&mut self, run: &Run, node: NodeId, ticket: Option<super::Ticket>) {
@@ -178,24 +216,26 @@ impl Core {
         for job in
             std::mem::take(&mut self.scheduler.changed).iter().filter_map(|seq| self.scheduler.jobs.get(seq))
         {
-            let mut data = None;
-            if let Work::Action { decision, data_key } = &job.work {
+            if let Work::Action { decision, .. } = &job.work {
                 let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
                 changes.history.push(Row {
                     entry: Entry::Decision(Decision { run, ..*decision.clone() }),
                     is_open: true,
-                    data,
+                    data: None,
                 });
-                data = *data_key;
             }
-            changes.history.push(Row { entry: Entry::Run(job.run.clone()), is_open: true, data });
+            changes.history.push(Row {
+                entry: Entry::Run(job.run.clone()),
+                is_open: true,
+                data: job.data_key(),
+            });
         }
     }
 }
 
 /// The step in progress shares the run's end, and those after it are cancelled.
 pub fn end_run(run: &mut Run, status: Status, reason: Option<String>, now: jiff::Timestamp) {
-    (run.status, run.reason, run.ended) = (status, reason, Some(now));
+    (run.status, run.reason, run.ended, run.approval) = (status, reason, Some(now), None);
     for step in run.steps.iter_mut().filter(|step| step.status.is_open()) {
         step.status = if step.status == Status::Running { status } else { Status::Cancelled };
     }

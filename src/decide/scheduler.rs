@@ -11,6 +11,11 @@ const FULL_BYTES: usize = 64 << 20;
 /// Events that cannot be left in a source are dropped, with a record, past this many runs.
 const MAX_RUNS: usize = 500_000;
 
+/// Runs that a guard or a pause holds back may wait for days, so they hold no source back. Past this
+/// many, or this much data of theirs, guarded triggers fire no more.
+const MAX_HELD_RUNS: usize = 100_000;
+const MAX_HELD_BYTES: usize = 256 << 20;
+
 pub struct Scheduler {
     /// By the run's `seq`.
     pub jobs: BTreeMap<u64, Job>,
@@ -22,8 +27,14 @@ pub struct Scheduler {
     lanes: Vec<Lane>,
     ready: VecDeque<NodeId>,
     holds: BTreeSet<(i64, NodeId)>,
-    actions: usize,
-    data_bytes: usize,
+    queued: Load,
+    held_back: Load,
+}
+
+#[derive(Default)]
+struct Load {
+    runs: usize,
+    bytes: usize,
 }
 
 #[derive(Clone, Default)]
@@ -45,23 +56,37 @@ impl Scheduler {
             lanes: vec![Lane::default(); nodes],
             ready: VecDeque::new(),
             holds: BTreeSet::new(),
-            actions: 0,
-            data_bytes: 0,
+            queued: Load::default(),
+            held_back: Load::default(),
         }
     }
 
     pub fn has_room(&self) -> bool {
-        self.actions < FULL_RUNS && self.data_bytes < FULL_BYTES
+        self.queued.runs < FULL_RUNS && self.queued.bytes < FULL_BYTES
     }
 
     pub fn overload(&self) -> Option<usize> {
-        (self.actions >= MAX_RUNS).then_some(MAX_RUNS)
+        (self.queued.runs >= MAX_RUNS).then_some(MAX_RUNS)
+    }
+
+    pub fn too_many_held_back(&self) -> Option<String> {
+        (self.held_back.runs >= MAX_HELD_RUNS || self.held_back.bytes >= MAX_HELD_BYTES).then(|| {
+            format!(
+                "over the limit of {MAX_HELD_RUNS} runs, or {} MiB of their data, that guards hold back",
+                MAX_HELD_BYTES >> 20
+            )
+        })
+    }
+
+    fn load_of(&mut self, job: &Job) -> Option<&mut Load> {
+        let load = if job.waits.is_some() { &mut self.held_back } else { &mut self.queued };
+        (!matches!(job.work, Work::Lifecycle)).then_some(load)
     }
 
     pub fn put(&mut self, job: Job) {
-        if !matches!(job.work, Work::Lifecycle) {
-            self.actions += 1;
-            self.data_bytes += job.frame.data.len();
+        if let Some(load) = self.load_of(&job) {
+            load.runs += 1;
+            load.bytes += job.frame.data.len();
         }
         self.changed.insert(job.run.seq);
         self.jobs.insert(job.run.seq, job);
@@ -70,9 +95,9 @@ impl Scheduler {
     /// Takes a job out to work on it. Put it back unless it ends.
     pub fn take(&mut self, seq: u64) -> Option<Job> {
         let job = self.jobs.remove(&seq)?;
-        if !matches!(job.work, Work::Lifecycle) {
-            self.actions -= 1;
-            self.data_bytes -= job.frame.data.len();
+        if let Some(load) = self.load_of(&job) {
+            load.runs -= 1;
+            load.bytes -= job.frame.data.len();
         }
         Some(job)
     }
@@ -83,6 +108,10 @@ impl Scheduler {
         let at =
             if has_begun { queue.iter().take_while(|earlier| **earlier < seq).count() } else { queue.len() };
         queue.insert(at, seq);
+    }
+
+    pub fn dequeue(&mut self, node: NodeId, seq: u64) {
+        self.lanes[node].queue.retain(|it| *it != seq);
     }
 
     /// Lets the node's next run start, now or when its hold ends.

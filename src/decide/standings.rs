@@ -125,6 +125,7 @@ impl Core {
     /// Drops all that is known of the node and its relationships.
     pub(super) fn forget(&mut self, node: NodeId) {
         (self.standings.nodes[node], self.standings.has_failed[node]) = (Standing::Absent, false);
+        self.addresses = None;
         self.scheduler.changed_records.insert(node);
         for entity in self.relationships_of(node).into_iter().chain([node]) {
             if self.live.forget(entity) | self.standings.done.remove(&entity).is_some() || entity == node {

@@ -17,6 +17,7 @@ enum Begun {
 impl Core {
     pub fn handle_result(&mut self, run: u64, result: StepResult) {
         let Some(mut job) = self.scheduler.take(run) else { return };
+        job.is_outside = false;
         // What was interrupted and not seen to end may still be running, so it keeps its node.
         if result.status != Status::Interrupted || result.exit_code.is_some() {
             self.scheduler.hold(job.node, None);
@@ -41,8 +42,14 @@ impl Core {
 
     /// Takes the job through its steps, up to one that must wait or run outside.
     pub(super) fn proceed(&mut self, mut job: Job) {
+        let cancellation = job.cancellation();
         while let Some(task) = job.tasks.get_mut(job.step) {
-            if let Some(reason) = task.blocked_by.as_deref().map(blocked_reason) {
+            if job.run.steps[job.step].status == Status::Succeeded {
+                job.step += 1;
+                continue;
+            } else if let Some(reason) =
+                task.blocked_by.as_deref().map(blocked_reason).or(cancellation.clone())
+            {
                 return self.finish(job, Status::Cancelled, Some(reason));
             } else if task.waits_for > 0 {
                 return self.park(job);
@@ -116,6 +123,7 @@ impl Core {
             let place = order.remote().map(|host| format!(" on {}", host.node)).unwrap_or_default();
             self.progress(job.ticket, || format!("{subject}: {}{place}", order.operation));
         }
+        job.is_outside = true;
         self.senders.enter(&job.run);
         self.out.steps.push(order);
         self.scheduler.put(job);
@@ -134,13 +142,21 @@ impl Core {
         self.release(others);
     }
 
-    fn fail(&mut self, job: Job, status: Status, why: &str) {
+    fn fail(&mut self, mut job: Job, status: Status, why: &str) {
+        let reason = format!("{}: {why}", job.run.steps[job.step].operation);
+        if self.prepare_retry(&mut job, status, &reason) {
+            self.scheduler.enqueue(job.node, job.run.seq, true);
+            self.scheduler.vacate(job.node, self.header.now.engine);
+            return self.scheduler.put(job);
+        }
         let is_of_lifecycle =
             matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.work, Work::Reaction);
         if is_of_lifecycle || job.run.lifecycle.is_some() {
             self.mark_failed(job.node);
         }
-        let reason = format!("{}: {why}", job.run.steps[job.step].operation);
-        self.finish(job, status, Some(reason));
+        match job.cancellation() {
+            Some(cancellation) => self.finish(job, Status::Cancelled, Some(cancellation)),
+            None => self.finish(job, status, Some(reason)),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::alerts::Sighted;
 use super::chains::{Chain, MAX_DEPTH};
 use super::ledger::Reason;
 use super::runs::Firing;
@@ -11,7 +12,7 @@ use crate::matcher::{Program, Query, Trigger, TriggerId};
 use crate::record::{Cause, Outcome};
 use crate::source::did_you_mean;
 use crate::template::{NodeId, Schedule};
-use crate::topology::{Access, View};
+use crate::topology::{Access, Staleness, View};
 use crate::value::{EventData, Text, Value, brief};
 
 pub struct Event<'a> {
@@ -22,6 +23,29 @@ pub struct Event<'a> {
     pub time: Timestamp,
     pub chain: Chain,
     pub or_trigger: bool,
+    pub alert: Option<&'a Sighted>,
+    /// It is for this one trigger, whatever that listens for.
+    pub only: Option<TriggerId>,
+}
+
+impl<'a> Event<'a> {
+    pub fn new(
+        name: &'a str,
+        nodes: Option<&'a [NodeId]>,
+        data: &'a EventData<'a>,
+        time: Timestamp,
+        chain: Chain,
+    ) -> Self {
+        Self { name, id: None, nodes, data, time, chain, or_trigger: false, alert: None, only: None }
+    }
+
+    /// The nodes on which the trigger fired when this alert came before.
+    pub fn fired_before(&self, trigger: TriggerId) -> impl Iterator<Item = NodeId> {
+        self.alert
+            .into_iter()
+            .flat_map(move |it| it.fired.range((trigger, 0)..=(trigger, NodeId::MAX)))
+            .map(|it| it.1)
+    }
 }
 
 /// An event of the engine's own, which waits until the input that caused it is decided.
@@ -46,7 +70,10 @@ pub struct Occasion<'a> {
     pub event: Text,
     pub event_id: Option<Text>,
     pub chain: Chain,
+    pub by: Option<Text>,
     pub firing: &'a mut Option<Firing>,
+    /// Where the event has started a run so far.
+    pub fired: &'a mut Vec<(TriggerId, NodeId)>,
     /// The first run of this trigger, once there is one that inlines a workflow.
     pub cohort: Option<u64>,
 }
@@ -66,32 +93,30 @@ impl Core {
 
     pub(super) fn decide_raised(&mut self, Raised { name, node, data, time, chain }: Raised) {
         let data = EventData::new(&data);
-        let event = Event {
-            name: &name,
-            id: None,
-            nodes: node.as_ref().map(std::slice::from_ref),
-            data: &data,
-            time,
-            chain,
-            or_trigger: false,
-        };
+        let event = Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain);
         if self.header.is_active {
             self.decide(&event, &Arrival::internal(time, chain.ticket));
         }
         chain.ticket.into_iter().for_each(|ticket| self.release_report(ticket));
     }
 
-    pub(super) fn decide(&mut self, event: &Event<'_>, arrival: &Arrival) {
+    /// Returns where it started runs, in order.
+    pub(super) fn decide(&mut self, event: &Event<'_>, arrival: &Arrival) -> Vec<(TriggerId, NodeId)> {
         let program = self.program.clone();
         let matcher = &program.matcher;
-        self.live.begin_event();
+        self.live.begin_event(event.time, self.header.now.engine);
+        let is_minded = self.live.past.minds(event.name);
+        if is_minded {
+            self.hear(event);
+        }
         let mut scratch = std::mem::take(&mut self.scratch);
         let query =
             Query { name: event.name, nodes: event.nodes, data: Some(event.data).filter(|_| !self.is_dry) };
         let named = if event.or_trigger { matcher.named(event.name) } else { None };
-        if let Some(named) = named {
+        if let Some(named) = named.or(event.only.as_ref().map(std::slice::from_ref)) {
             named.clone_into(&mut scratch.triggers);
         } else if !matcher.find(query, &mut scratch.triggers)
+            && !is_minded
             && !matcher.notifications.contains_key(event.name)
         {
             self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
@@ -106,7 +131,7 @@ impl Core {
             scratch.triggers.clear();
             self.notice(cause, reason, arrival);
         }
-        let (event_id, mut firing) = (event.id.map(Text::from), None);
+        let (event_id, mut firing, mut fired) = (event.id.map(Text::from), None, Vec::new());
         for id in &scratch.triggers {
             let trigger = &matcher.triggers[*id];
             let name = if named.is_some() || *trigger.event == *event.name {
@@ -119,12 +144,15 @@ impl Core {
                 event: name,
                 event_id: event_id.clone(),
                 chain: event.chain,
+                by: arrival.by.clone(),
                 firing: &mut firing,
+                fired: &mut fired,
                 cohort: None,
             };
             self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
         }
         self.scratch = scratch;
+        fired
     }
 
     fn hindrance(&self, program: &Program, event: &Event<'_>) -> Option<(Cause, String)> {
@@ -157,12 +185,25 @@ impl Core {
         let reach = &trigger.reach;
         let is_elsewhere = reach.elsewhere.is_some();
         let off_schedule = off_schedule(trigger.schedule, event.time);
+        let would_spread = event.alert.is_some()
+            && event.nodes.is_none()
+            && reach
+                .targets
+                .nodes
+                .iter()
+                .filter(|it| reach.targets.holds_now(**it, &self.view()))
+                .nth(1)
+                .is_some();
+        let picks = trigger.guards.iter().any(|it| self.program.matcher.guards[*it].pick.is_some());
+        let mut candidates = Vec::new();
         // A verdict that does not depend on the target is reached once for all of them.
-        let mut shared: Option<(Outcome, Text)> = None;
+        let mut shared: Option<(Option<Staleness>, Outcome, Text)> = None;
         for target in reach.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
-            if !reach.targets.holds_now(target, &self.view()) {
+            let is_duplicate = event.alert.is_some_and(|it| it.fired.contains(&(occasion.trigger, target)));
+            if is_duplicate || !reach.targets.holds_now(target, &self.view()) {
                 continue;
             }
+            let staleness = self.staleness(trigger, target);
             let (outcome, words) = if let Some(words) = &off_schedule {
                 (Outcome::OutOfSchedule, Some(words.clone()))
             } else if let Some(operation) = trigger.lacking(target) {
@@ -170,26 +211,22 @@ impl Core {
                     Outcome::NotApplicable,
                     Some(format!("this node has no implementation of {operation}").into()),
                 )
-            } else if trigger.has_window {
-                (
-                    Outcome::ConditionUnknown,
-                    Some("a condition with `period`, `evaluations` or `method` is not evaluated".into()),
-                )
-            } else if let Some((outcome, words)) = &shared {
+            } else if would_spread && !self.may_fan_out(trigger, target) {
+                (Outcome::Guarded, Some("the alert names no node, and no guard says fan_out".into()))
+            } else if let Some((_, outcome, words)) = shared.as_ref().filter(|it| it.0 == staleness) {
                 (*outcome, Some(words.clone()))
             } else if let Some(condition) = &trigger.condition {
-                let view = View { this: target, data: Some(event.data), ..self.view() };
-                let own = [target];
-                let watched = reach.watched().narrowed(if is_elsewhere { event.nodes } else { Some(&own) });
-                let watched = watched.filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view));
-                let outcome = match condition.judge(reach, view, watched, findings) {
+                let view = View { this: target, data: Some(event.data), staleness, ..self.view() };
+                let outcome = match condition.judge(reach, view, event.nodes, findings) {
                     Truth::True => Outcome::Fired,
                     Truth::False => Outcome::ConditionFalse,
+                    Truth::Unknown if findings.iter().any(Finding::is_pending) => Outcome::Pending,
                     Truth::Unknown => Outcome::ConditionUnknown,
                 };
                 let words = findings.is_empty().then(|| without_findings(outcome).into());
                 if is_elsewhere && !condition.reads_target {
-                    shared = Some((outcome, words.clone().unwrap_or_else(|| explain(findings).into())));
+                    shared =
+                        Some((staleness, outcome, words.clone().unwrap_or_else(|| explain(findings).into())));
                 }
                 (outcome, words)
             } else {
@@ -197,7 +234,11 @@ impl Core {
             };
             if outcome == Outcome::Fired {
                 let reason = words.map_or_else(|| explain(findings), |words| words.to_string());
-                self.fire(occasion, target, reason, event.data.text);
+                if picks {
+                    candidates.push((target, reason));
+                } else {
+                    self.offer(occasion, event, target, reason);
+                }
             } else {
                 let reason = words.map_or_else(|| Reason::Findings(std::mem::take(findings)), Reason::Words);
                 if let Some(Reason::Findings(spare)) = self.record_inaction(occasion, target, outcome, reason)
@@ -205,6 +246,9 @@ impl Core {
                     *findings = spare;
                 }
             }
+        }
+        if picks {
+            self.offer_picked(occasion, event, candidates);
         }
     }
 }

@@ -62,17 +62,17 @@ pub fn variables<'a>(
         );
         variables.push((&**name, (!value.is_null()).then_some(text)));
     }
-    variables.extend(identity(order).map(|(name, value)| (name, Some(value.to_owned()))));
+    variables.extend(identity(order).map(|(name, value)| (name, Some(value))));
     Ok(variables)
 }
 
-pub fn identity(order: &StepOrder) -> [(&'static str, &str); 5] {
+pub fn identity(order: &StepOrder) -> [(&'static str, String); 5] {
     [
-        ("CUELIGHT_NODE", &order.node),
-        ("CUELIGHT_OPERATION", &order.operation),
-        ("CUELIGHT_EVENT", order.event.as_deref().unwrap_or_default()),
-        ("CUELIGHT_RUN_ID", &order.run_id),
-        ("CUELIGHT_ATTEMPT", "1"),
+        ("CUELIGHT_NODE", order.node.to_string()),
+        ("CUELIGHT_OPERATION", order.operation.to_string()),
+        ("CUELIGHT_EVENT", order.event.as_deref().unwrap_or_default().to_owned()),
+        ("CUELIGHT_RUN_ID", order.run_id.to_string()),
+        ("CUELIGHT_ATTEMPT", order.attempt.to_string()),
     ]
 }
 

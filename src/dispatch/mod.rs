@@ -11,9 +11,12 @@ mod request;
 mod ssh;
 mod webhook;
 
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 
 use anyhow::Context;
+use foldhash::HashSet;
 use tokio::sync::{OnceCell, watch};
 
 pub use playbook::check_playbook;
@@ -29,14 +32,28 @@ pub struct Dispatcher {
     http: OnceCell<reqwest::Client>,
     /// Turns true when the engine will wait no longer.
     abort: watch::Receiver<bool>,
+    /// The runs whose step a person has cancelled.
+    cancelled: watch::Sender<HashSet<u64>>,
 }
 
 impl Dispatcher {
     pub fn new(owner: Ownership, bus: Option<Bus>, abort: watch::Receiver<bool>) -> io::Result<Self> {
         // An owner that was killed leaves the files of its operations behind.
         let _ = std::fs::remove_dir_all(owner.instance.scratch());
-        std::fs::create_dir_all(owner.instance.scratch())?;
-        Ok(Self { owner, bus, ssh: ssh::Ssh::default(), http: OnceCell::new(), abort })
+        DirBuilder::new().recursive(true).mode(0o700).create(owner.instance.scratch())?;
+        Ok(Self {
+            owner,
+            bus,
+            ssh: ssh::Ssh::default(),
+            http: OnceCell::new(),
+            abort,
+            cancelled: watch::Sender::default(),
+        })
+    }
+
+    pub fn set_cancelled(&self, run: u64, is_cancelled: bool) {
+        self.cancelled
+            .send_if_modified(|runs| if is_cancelled { runs.insert(run) } else { runs.remove(&run) });
     }
 
     pub async fn run(&self, order: &StepOrder) -> StepResult {
@@ -52,7 +69,10 @@ impl Dispatcher {
             (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
             (Executor::Unsupported { reason }, _) => Err(anyhow::anyhow!("{reason}")),
         };
-        outcome.unwrap_or_else(|error| StepResult::ended(Status::Failed, format!("{error:#}")))
+        let mut result =
+            outcome.unwrap_or_else(|error| StepResult::ended(Status::Failed, format!("{error:#}")));
+        result.reason.iter_mut().chain([&mut result.output]).for_each(|text| order.secrets.mask_in(text));
+        result
     }
 
     fn folder_for_step(&self) -> anyhow::Result<tempfile::TempDir> {
@@ -61,12 +81,13 @@ impl Dispatcher {
 
     /// Waits until the step must be given up, and says why.
     async fn cut_off(&self, order: &StepOrder) -> StepResult {
-        let mut abort = self.abort.clone();
+        let (mut abort, mut cancelled) = (self.abort.clone(), self.cancelled.subscribe());
         tokio::select! {
             () = tokio::time::sleep(order.timeout) => {
                 StepResult::ended(Status::TimedOut, format!("timed out after {} s", order.timeout.as_secs_f64()))
             }
             _ = abort.wait_for(|is_aborted| *is_aborted) => StepResult::ended(Status::Interrupted, CUT_OFF),
+            _ = cancelled.wait_for(|runs| runs.contains(&order.run)) => StepResult::ended(Status::Interrupted, "cancelled"),
         }
     }
 }

@@ -77,6 +77,9 @@ impl Dispatcher {
         let (reader, writer) = std::io::pipe()?;
         command
             .env("CUELIGHT_INSTANCE_PATH", self.owner.instance.folder())
+            // These are the engine's own secrets, which no operation needs.
+            .env_remove("CUELIGHT_TOKENS")
+            .env_remove("CUELIGHT_GRAFANA_SECRET")
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)

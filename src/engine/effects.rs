@@ -26,7 +26,7 @@ pub enum Recipient {
 }
 
 pub struct Effects {
-    handle: Handle,
+    pub handle: Handle,
     dispatcher: Arc<Dispatcher>,
     operations: tokio::runtime::Handle,
     outbox: Option<Outbox>,
@@ -87,6 +87,8 @@ impl Effects {
         if let Some(outbox) = &mut self.outbox {
             outbox.post(outgoing);
         }
+        batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
+        batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
         for order in batch.steps.drain(..) {
             let (dispatcher, handle) = (self.dispatcher.clone(), self.handle.clone());
             self.operations.spawn(async move {
@@ -116,12 +118,13 @@ impl Effects {
             .filter(|it| matches!(it, Entry::Notice(_)));
         for entry in batch.news.iter().chain(notices) {
             match entry {
-                Entry::Decision(it) if it.outcome == Outcome::Fired && self.may_log() => {
+                Entry::Decision(it) if is_worth_a_line(it.outcome) && self.may_log() => {
                     info!(
-                        "{} → {}/{} fired on {}: {}",
+                        "{} → {}/{} {} on {}: {}",
                         brief(&it.event),
                         it.policy,
                         it.trigger,
+                        it.outcome,
                         it.node,
                         it.reason
                     );
@@ -150,4 +153,8 @@ impl Effects {
         }
         self.log_second.1 < LOG_LINES_A_SECOND
     }
+}
+
+fn is_worth_a_line(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::Fired | Outcome::Guarded | Outcome::Shadow | Outcome::AwaitingApproval)
 }

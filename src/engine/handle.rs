@@ -11,7 +11,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::live_view::{LiveView, NodeView};
-use crate::record::{Bundle, Command, Mode, Position, Reply, Request, Source, StepResult};
+use crate::record::{
+    Bundle, Command, Message, Mode, Position, Reply, Request, Source, StepResult, Topic, Word,
+};
+use crate::value::Text;
 
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
@@ -42,13 +45,51 @@ pub enum Control {
         surprise: Option<String>,
         stored: Client,
     },
+    ReadinessChanged,
     Stop,
     StopWhenIdle,
 }
 
 pub enum Delivery {
-    Direct { envelopes: Bytes, source: Source, stored: Timestamp, mode: Mode, client: Client },
+    Direct { posting: Posting, stored: Timestamp, mode: Mode, client: Client },
     Stream(Chunk),
+}
+
+/// A message that comes by no stream.
+pub struct Posting {
+    pub source: Source,
+    pub body: Bytes,
+    /// Set for a group of alerts: the label that names the node.
+    pub node_label: Option<Text>,
+    pub cloud_headers: Option<String>,
+    pub by: Option<Text>,
+    pub claim: Claim,
+}
+
+/// Settles whether the engine takes a posting, or its sender gives up on it first.
+#[derive(Clone, Default)]
+pub struct Claim(Arc<AtomicBool>);
+
+impl Claim {
+    /// True for the first to ask.
+    pub fn win(&self) -> bool {
+        !self.0.swap(true, Ordering::Relaxed)
+    }
+}
+
+impl Posting {
+    pub fn new(source: Source, body: Bytes) -> Self {
+        Self { source, body, node_label: None, cloud_headers: None, by: None, claim: Claim::default() }
+    }
+
+    pub(super) fn message(&self, stored: Timestamp) -> Message<'_> {
+        Message {
+            topic: self.node_label.as_deref().map_or(Topic::Envelopes, Topic::Alerts),
+            cloud_headers: self.cloud_headers.as_deref().map(|it| Word(it.into())),
+            by: self.by.as_deref(),
+            ..Message::envelopes(self.source, &self.body, stored)
+        }
+    }
 }
 
 /// Consecutive messages of the stream.
@@ -66,7 +107,8 @@ pub struct Chunk {
 impl Delivery {
     /// About what it takes in memory.
     fn size(&self) -> usize {
-        let (Self::Direct { envelopes: bytes, .. } | Self::Stream(Chunk { messages: bytes, .. })) = self;
+        let (Self::Direct { posting: Posting { body: bytes, .. }, .. }
+        | Self::Stream(Chunk { messages: bytes, .. })) = self;
         bytes.len() + 256
     }
 }
@@ -89,7 +131,9 @@ impl Handle {
     /// The replies end with one that is not progress.
     pub async fn request(&self, request: Request) -> UnboundedReceiver<Reply> {
         match request {
-            Request::Notify { envelopes, mode } => self.submit(envelopes.into(), Source::Notify, mode).await,
+            Request::Notify { envelopes, mode } => {
+                self.submit(Posting::new(Source::Notify, envelopes.into()), mode).await
+            }
             Request::Command { command, template } => {
                 let (client, replies) = unbounded_channel();
                 if self.control.send(Control::Command(command, template, client.clone())).is_err() {
@@ -101,10 +145,9 @@ impl Handle {
     }
 
     /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
-    pub async fn submit(&self, envelopes: Bytes, source: Source, mode: Mode) -> UnboundedReceiver<Reply> {
+    pub async fn submit(&self, posting: Posting, mode: Mode) -> UnboundedReceiver<Reply> {
         let (client, replies) = unbounded_channel();
-        let delivery =
-            Delivery::Direct { envelopes, source, stored: Timestamp::now(), mode, client: client.clone() };
+        let delivery = Delivery::Direct { posting, stored: Timestamp::now(), mode, client: client.clone() };
         if !self.deliver(delivery).await {
             let _ = client.send(Reply::Stopping);
         }
@@ -140,7 +183,11 @@ impl Handle {
     }
 
     pub(super) fn set_ready(&self, is_ready: bool) {
-        if self.is_ready.swap(is_ready, Ordering::Relaxed) != is_ready && is_ready {
+        if self.is_ready.swap(is_ready, Ordering::Relaxed) == is_ready {
+            return;
+        }
+        self.control(Control::ReadinessChanged);
+        if is_ready {
             tracing::info!("ready");
         }
     }

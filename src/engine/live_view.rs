@@ -39,7 +39,7 @@ impl LiveView {
     pub fn update(&self, view: View<'_>, changes: &Changes, derived: &[NodeId]) {
         for record in &changes.attributes {
             if let Some(mut node) = self.nodes.get_mut(&record.node) {
-                node.attributes.insert(record.name.clone(), record.value.clone());
+                node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));
             }
         }
         let forgotten = changes.forgotten.iter().filter_map(|name| view.graph.node_named(name));
@@ -50,6 +50,8 @@ impl LiveView {
     fn refresh(&self, view: View<'_>, index: NodeId) {
         let service = &view.graph.service;
         let (name, class) = (service.name_of(index).clone(), service.class_of(index).name.clone());
-        self.nodes.insert(name.clone(), NodeView { index, name, class, attributes: view.attributes(index) });
+        let mut attributes = view.attributes(index);
+        attributes.values_mut().for_each(|it| *it = service.secrets.masked(it));
+        self.nodes.insert(name.clone(), NodeView { index, name, class, attributes });
     }
 }

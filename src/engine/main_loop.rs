@@ -12,10 +12,11 @@ use super::batch::Gathering;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
 use super::handle::{Client, Control, Delivery, Lanes};
+use super::vigil::{PULSE, Vigil};
 use super::{Intent, opening};
 use crate::decide::{Core, Settings};
 use crate::matcher::Program;
-use crate::record::{Bundle, Cause, Command, Commit, Input, Message, Reply};
+use crate::record::{Bundle, Cause, Command, Commit, Input, Reply, Sight};
 use crate::store::{Instance, Store};
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
@@ -37,6 +38,7 @@ pub struct MainLoop {
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
     batch: Gathering,
     catch_up_at: Option<Instant>,
+    vigil: Vigil,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,7 @@ impl MainLoop {
     ) -> Self {
         let (phase, batch) = (Phase::Running, Gathering::default());
         Self {
+            vigil: Vigil::new(effects.handle.clone()),
             core,
             clock,
             store,
@@ -76,10 +79,14 @@ impl MainLoop {
     }
 
     pub async fn run(mut self) -> Result<()> {
-        self.core.advance_to(self.clock.now());
+        self.read_clock();
         self.commit().await?;
         while !self.is_done() {
             self.take_batch().await?;
+            // The batch may have filled the queue, emptied it, or ended a backlog.
+            if self.core.minds_sight() {
+                self.read_clock();
+            }
             self.commit().await?;
         }
         self.refuse_events();
@@ -150,26 +157,40 @@ impl MainLoop {
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
                 () = sleep_until(catch_up_at.unwrap_or_else(Instant::now)), if catch_up_at.is_some() => {}
+                () = sleep(PULSE), if self.core.minds_sight() => {}
             }
+            self.vigil.pulse();
         }
     }
 
+    /// A worse sight holds for the time that has passed, and a better one only from now.
     fn read_clock(&mut self) {
-        let now = self.clock.now();
+        let (now, (worst, present)) = (self.clock.now(), self.vigil.look(self.core.has_room()));
+        self.see(worst.min(self.core.sight()));
         self.batch.log(&Input::Time(now));
         self.core.advance_to(now);
+        self.see(present);
+    }
+
+    fn see(&mut self, sight: Sight) {
+        if self.core.minds_sight() && self.core.sight() != sight {
+            self.batch.log(&Input::Sight(sight));
+            self.core.handle_sight(sight);
+        }
     }
 
     fn take_delivery(&mut self, (delivery, room): (Delivery, OwnedSemaphorePermit)) {
         // An event is never decided at a time before its arrival.
         self.read_clock();
         match delivery {
-            Delivery::Direct { envelopes, source, stored, mode, client } => {
-                let message = Message::envelopes(source, &envelopes, stored);
+            Delivery::Direct { posting, .. } if !posting.claim.win() => {}
+            Delivery::Direct { posting, stored, mode, client } => {
+                let message = posting.message(stored);
                 let ticket = self.effects.ticket_for(Recipient::Client(client));
                 self.batch.take_message(message, mode, Some(ticket), &mut self.core);
             }
             Delivery::Stream(chunk) => {
+                self.vigil.is_in_backlog = chunk.is_in_backlog;
                 let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
@@ -182,7 +203,7 @@ impl MainLoop {
                 drop(client.send(Reply::Stopping))
             }
             Control::Command(command, template, client) => {
-                self.take_command(&command, template, client).await?
+                self.take_command(command, template, client).await?
             }
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
@@ -195,7 +216,7 @@ impl MainLoop {
                 self.batch.replies.push((ticket, Reply::Done(Default::default())));
             }
             Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
-            Control::StopWhenIdle => {}
+            Control::StopWhenIdle | Control::ReadinessChanged => {}
             Control::Stop => {
                 self.phase = Phase::Stopping;
                 self.core.start_no_more_runs();
@@ -207,7 +228,7 @@ impl MainLoop {
 
     async fn take_command(
         &mut self,
-        command: &Command,
+        mut command: Command,
         template: Option<Bundle>,
         client: Client,
     ) -> Result<()> {
@@ -218,9 +239,21 @@ impl MainLoop {
                 return Ok(());
             }
         }
-        self.batch.log(&Input::Command(&serde_json::to_string(command)?));
+        if let Command::Intervene { run, ended, .. } = &mut command
+            && self.core.open_run(run).is_none()
+        {
+            self.commit().await?;
+            match self.store.ended_run(run) {
+                Ok(found) => *ended = found.map(Box::new),
+                Err(cause) => {
+                    let _ = client.send(Reply::Refused(format!("cannot read the run: {cause:#}")));
+                    return Ok(());
+                }
+            }
+        }
+        self.batch.log(&Input::Command(&serde_json::to_string(&command)?));
         let ticket = self.effects.ticket_for(Recipient::Client(client));
-        self.core.handle_command(command, ticket);
+        self.core.handle_command(&command, ticket);
         Ok(())
     }
 
@@ -232,6 +265,7 @@ impl MainLoop {
         let program = Arc::new(Program::from_bundle(bundle)?);
         (self.core, self.clock) =
             opening::open(&self.store, &self.instance, Some(program), Intent::Deploy, self.settings)?;
+        self.read_clock();
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod main_loop;
 mod opening;
 mod socket;
 mod source;
+mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +18,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-pub use handle::Handle;
-pub use live_view::NodeView;
+pub use handle::{Handle, Posting};
 pub use opening::{Intent, no_instance};
 pub use socket::GREETING;
 

@@ -19,6 +19,8 @@ pub trait Scope<R> {
 pub enum Gap {
     Unset,
     Invalid(Span, Text),
+    /// It looks further back than is known so far.
+    Pending(Text),
 }
 
 struct Nothing;

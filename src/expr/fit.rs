@@ -10,7 +10,7 @@ impl<R> Expr<R> {
         let span = self.span;
         let fitted = match self.evaluate_alone() {
             Ok(value) => fitter.fit(&value, ty),
-            Err(Gap::Unset) => return self,
+            Err(Gap::Unset | Gap::Pending(_)) => return self,
             Err(Gap::Invalid(span, message)) => {
                 problems.error(span, &*message);
                 return Self { span, kind: Kind::Unset };

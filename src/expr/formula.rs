@@ -33,8 +33,12 @@ pub enum Query {
     Attribute,
     Artifact,
     OperationOutput,
-    /// A condition over a window of time, which has no verdict.
-    Windowed,
+    /// A condition with `period`, `evaluations` and `method`.
+    Windowed(Window),
+    Over(Method),
+    HeldFor,
+    EventCount,
+    SilentFor,
     AvailableAllocation,
     Nodes,
     Groups,
@@ -48,6 +52,45 @@ pub enum Query {
     RelationshipIndex,
     AllHandlersSucceeded,
     AnyHandlerFailed,
+}
+
+/// How the values written in a period make one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Average,
+    Min,
+    Max,
+    Sum,
+    Count,
+    Last,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// In milliseconds.
+    pub period: i64,
+    pub evaluations: u32,
+    pub method: Method,
+}
+
+impl Method {
+    pub const NAMES: [&str; 6] = ["average", "min", "max", "sum", "count", "last"];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "average" | "avg" | "mean" => Self::Average,
+            "min" | "minimum" => Self::Min,
+            "max" | "maximum" => Self::Max,
+            "sum" => Self::Sum,
+            "count" => Self::Count,
+            "last" => Self::Last,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
 }
 
 impl Formula {
@@ -96,12 +139,8 @@ impl Formula {
     }
 
     /// The condition as one that must hold over a window of time.
-    pub fn over_window(self) -> Self {
-        Self::query(self.span, Query::Windowed, vec![self])
-    }
-
-    pub fn is_over_window(&self) -> bool {
-        matches!(self.as_query(), Some((Query::Windowed, _)))
+    pub fn over_window(self, window: Window) -> Self {
+        Self::query(self.span, Query::Windowed(window), vec![self])
     }
 
     /// A value where a condition is expected asks whether it is true.
@@ -121,7 +160,7 @@ impl Formula {
             Kind::All(_) | Kind::Any(_) | Kind::Not(_) | Kind::Test(_) | Kind::Call(Function::Xor, _)
         ) || matches!(
             self.as_query(),
-            Some((IsA | HasRelationship | AllHandlersSucceeded | AnyHandlerFailed, _))
+            Some((IsA | HasRelationship | AllHandlersSucceeded | AnyHandlerFailed | HeldFor | SilentFor, _))
         )
     }
 

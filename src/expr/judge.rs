@@ -116,10 +116,14 @@ impl<R> Finding<R> {
         Self { test: test.clone(), subject, operand, holds, is_negated: false, node: None }
     }
 
+    pub fn is_pending(&self) -> bool {
+        matches!((&self.subject, &self.operand), (Err(Gap::Pending(_)), _) | (_, Some(Err(Gap::Pending(_)))))
+    }
+
     /// What went wrong, when the test has no verdict although nothing is missing.
     pub(super) fn fault(&self) -> Option<Gap> {
         match (&self.subject, &self.operand) {
-            (Err(gap @ Gap::Invalid(..)), _) | (_, Some(Err(gap @ Gap::Invalid(..)))) => Some(gap.clone()),
+            (Err(gap), _) | (_, Some(Err(gap))) if !matches!(gap, Gap::Unset) => Some(gap.clone()),
             (Ok(_), None | Some(Ok(_))) if self.holds.is_none() => {
                 Some(Gap::Invalid(self.test.subject.span, explain(std::slice::from_ref(self)).into()))
             }
@@ -137,10 +141,11 @@ impl<R> Finding<R> {
             Ok(value) => value.brief(),
             Err(Gap::Unset) => return write!(out, "{label} is not set"),
             Err(Gap::Invalid(_, cause)) => return write!(out, "{label} has no value: {cause}"),
+            Err(Gap::Pending(cause)) => return write!(out, "{label}: {cause}"),
         };
         let operand = match (&self.test.prepared, &self.operand) {
             (Some(Constraint { operand, .. }), _) | (_, Some(Ok(operand))) => operand.brief(),
-            (_, Some(Err(Gap::Invalid(_, cause)))) => {
+            (_, Some(Err(Gap::Invalid(_, cause) | Gap::Pending(cause)))) => {
                 return write!(out, "{label} = {value}, but what it is compared with has no value: {cause}");
             }
             _ => return write!(out, "{label} = {value}, but what it is compared with is not set"),

@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter, Write};
 use super::formula::is_true;
 use super::signatures::{Callee, Parameter, Signature};
 use super::syntax::is_literal;
-use super::{Formula, Function, Kind, Query, Reference};
-use crate::value::{Arithmetic, Operator, Text, Value};
+use super::{Formula, Function, Kind, Query, Reference, Window};
+use crate::value::{Arithmetic, Operator, Text, Value, spoken_time};
 
 /// How tightly an expression binds. One that binds less than its place needs gets brackets.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -180,6 +180,9 @@ fn query(query: Query, arguments: &[Formula], out: &mut Formatter<'_>) -> fmt::R
         (Query::This, _) => out.write_char('.'),
         (Query::Subject, []) => out.write_str("$value"),
         (Query::Holder, _) => out.write_str("SELF"),
+        (Query::Windowed(Window { period, evaluations, method }), [condition]) => {
+            write!(out, "{condition} ({} over {evaluations} × {})", method.name(), spoken_time(period))
+        }
         (Query::IsA, [entity, name]) if is_infix_is_a(arguments) => {
             write!(out, "{} is_a {}", At(entity, Level::Sum), word(name))
         }

@@ -1,6 +1,6 @@
 //! Every function by its name, for both syntaxes and for printing.
 
-use super::{Formula, Function, Kind, Query};
+use super::{Formula, Function, Kind, Method, Query};
 use crate::source::{Problems, Span};
 use crate::value::{Arithmetic, Operator, Value};
 
@@ -55,6 +55,8 @@ const SIGNATURES: &[Signature] = {
     const FIELD: &str = "an entity and a name, such as [ SELF, port ]";
     const NUMBERS: &str = "numbers, or a selection and a value";
     const FILTER: &str = "at most one condition";
+    const OVER: &str = "an attribute and a time";
+    const RECENT: &str = "the name of an event and a time";
     const PATH: (usize, usize) = (2, LONGEST_PATH);
     &[
         row("and", Callee::All, &[Condition], (1, MANY), "conditions"),
@@ -96,6 +98,14 @@ const SIGNATURES: &[Signature] = {
         row("relationship_index", Q(Query::RelationshipIndex), &[Value], (0, 0), "nothing"),
         row("all_handlers_succeeded", Q(Query::AllHandlersSucceeded), &[Value], (0, 0), "nothing"),
         row("any_handler_failed", Q(Query::AnyHandlerFailed), &[Value], (0, 0), "nothing"),
+        row("average_over", Q(Query::Over(Method::Average)), &[Value], (2, 2), OVER),
+        row("min_over", Q(Query::Over(Method::Min)), &[Value], (2, 2), OVER),
+        row("max_over", Q(Query::Over(Method::Max)), &[Value], (2, 2), OVER),
+        row("sum_over", Q(Query::Over(Method::Sum)), &[Value], (2, 2), OVER),
+        row("count_over", Q(Query::Over(Method::Count)), &[Value], (2, 2), OVER),
+        row("held_for", Q(Query::HeldFor), &[Condition, Value], (2, 2), "a condition and a time"),
+        row("event_count", Q(Query::EventCount), &[Word, Value], (2, 2), RECENT),
+        row("silent_for", Q(Query::SilentFor), &[Word, Value], (2, 2), RECENT),
         row("concat", F(Function::Concat), &[Value], (0, MANY), "a list of values"),
         row("join", F(Function::Join), &[Value], (1, 2), "a list and, if wanted, a delimiter"),
         row("token", F(Function::Token), &[Value], (3, 3), "a text, its separators and an index"),

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::cloud_events::{is_cloud_event, structured};
 use super::{checked, text_of};
 use crate::record::{Envelope, Update, Word};
 use crate::value::{brief, parse_timestamp};
@@ -93,14 +95,15 @@ fn envelope(json: &str) -> Result<Envelope<'_>, String> {
     if !json.starts_with('{') {
         return Err("an envelope is a JSON object; write several one to a line".to_owned());
     }
-    let written: Written<'_> = serde_json::from_str(json).map_err(|error| cause_of(&error))?;
+    let written: Written<'_> = match serde_json::from_str(json) {
+        Ok(written) => written,
+        Err(_) if is_cloud_event(json) => return structured(json),
+        Err(error) => return Err(cause_of(&error)),
+    };
     if written.event.is_none() && written.attributes.is_none() {
         return Err("an envelope needs `event` or `attributes`".to_owned());
     }
-    let time = written.time.map(|Word(text)| {
-        parse_timestamp(&text)
-            .ok_or_else(|| format!("`time` is \"{}\"; write it as 2030-01-31T12:00:00Z", brief(&text)))
-    });
+    let time = written.time.map(|Word(text)| time_in(&text));
     let id = written.id.map(|raw| match serde_json::from_str(raw.get()) {
         Ok(Word(text)) => Ok(text),
         Err(_) if raw.get().starts_with(|it: char| it.is_ascii_digit() || it == '-') => Ok(raw.get().into()),
@@ -111,13 +114,19 @@ fn envelope(json: &str) -> Result<Envelope<'_>, String> {
         event: written.event.map(|it| it.0),
         nodes: written.nodes.map(|names| names.into_iter().map(|it| it.0).collect()),
         select: written.select.map(|it| it.0),
-        data: written.data.map_or("", RawValue::get),
+        data: written.data.map_or("", RawValue::get).into(),
         attributes: written.attributes.map(|it| it.0.into_iter().map(update).collect()).unwrap_or_default(),
         id: id.transpose()?,
         time: time.transpose()?,
         or_trigger: written.or_trigger,
         caused_by: written.caused_by.map(|it| it.0),
+        alert: None,
     })
+}
+
+pub fn time_in(text: &str) -> Result<Timestamp, String> {
+    parse_timestamp(text)
+        .ok_or_else(|| format!("`time` is \"{}\"; write it as 2030-01-31T12:00:00Z", brief(text)))
 }
 
 /// The entries of a JSON object, each value as its JSON text.
@@ -130,7 +139,7 @@ fn texts<'a>(entries: Entries<'a, &'a RawValue>) -> Vec<(Cow<'a, str>, &'a str)>
 }
 
 /// The parser's message, with its column but without its line, which counts from the part.
-fn cause_of(error: &serde_json::Error) -> String {
+pub fn cause_of(error: &serde_json::Error) -> String {
     const LONGEST: usize = 200;
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);

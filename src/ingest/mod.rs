@@ -1,48 +1,80 @@
 //! Messages to envelopes. Nothing is evaluated here, and nothing is known of the template.
 
+mod alerts;
+mod cloud_events;
 mod envelope;
 mod nats;
 
 use std::borrow::Cow;
 
+pub use cloud_events::attributes_among;
 pub use envelope::{begins_envelope, for_each_envelope};
 pub use nats::{Received, receive};
 
-use crate::record::{Envelope, MAX_EVENT_SIZE, Message, Topic, Update};
+use crate::record::{Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
 use crate::value::brief;
 
 const MAX_NAME_LENGTH: usize = 1024;
 
-/// Passes each envelope of the message to `visit`, or the reason why one is malformed.
-pub fn decode<'a>(message: &'a Message<'_>, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
-    let (kind, name) = match message.topic {
-        Topic::Event(name) => ("event", name),
-        Topic::Attributes(node) => ("attributes of", node),
-        Topic::Envelopes => return decode_envelopes(message, visit),
-    };
-    let decoded = text_of(message.body).and_then(|body| {
-        let envelope = Envelope { id: message.id.map(Cow::from), ..Envelope::default() };
-        checked(match message.topic {
-            Topic::Attributes(_) => Envelope {
-                attributes: vec![Update { node: name.into(), values: envelope::values(body)? }],
-                ..envelope
-            },
-            _ => Envelope { event: Some(name.into()), nodes: nodes_of(message), data: body, ..envelope },
-        })
-    });
-    visit(decoded.map_err(|cause| format!("{kind} `{}`: {cause}", brief(name))));
+/// Takes an envelope, or the reason why one is malformed.
+type Visit<'v, 'a> = &'v mut dyn FnMut(Result<Envelope<'a>, String>);
+
+/// Passes each envelope of the message to `visit`. Returns how many its sender says that it left out.
+pub fn decode<'a>(message: &'a Message<'_>, visit: Visit<'_, 'a>) -> u64 {
+    match (message.topic, &message.cloud_headers) {
+        (Topic::Alerts(label), _) => return alerts::for_each_alert(message.body, label, visit),
+        (_, Some(Word(attributes))) => visit(
+            text_of(message.body)
+                .and_then(|data| cloud_events::binary(attributes, data))
+                .map(|it| addressed(it, message)),
+        ),
+        (Topic::Event(name), _) => {
+            visit(event(name, message).map_err(|cause| format!("event `{}`: {cause}", brief(name))))
+        }
+        (Topic::Attributes(node), _) => {
+            visit(update(node, message).map_err(|cause| format!("attributes of `{}`: {cause}", brief(node))))
+        }
+        (Topic::Envelopes, _) => match cloud_events::batch_in(message.body) {
+            Some(batch) => {
+                for (index, member) in batch.into_iter().enumerate() {
+                    let decoded = text_of(member.get().as_bytes()).and_then(cloud_events::structured);
+                    visit(
+                        decoded
+                            .map(|it| addressed(it, message))
+                            .map_err(|cause| format!("event {} of the batch: {cause}", index + 1)),
+                    );
+                }
+            }
+            None => decode_envelopes(message, visit),
+        },
+    }
+    0
+}
+
+fn event<'a>(name: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
+    let data = text_of(message.body)?;
+    if cloud_events::is_cloud_event(data) {
+        return cloud_events::structured(data).map(|it| addressed(it, message));
+    }
+    let (event, id) = (Some(name.into()), message.id.map(Cow::from));
+    checked(Envelope { event, id, nodes: nodes_of(message), data: data.into(), ..Envelope::default() })
+}
+
+fn update<'a>(node: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
+    let attributes = vec![Update { node: node.into(), values: envelope::values(text_of(message.body)?)? }];
+    checked(Envelope { attributes, id: message.id.map(Cow::from), ..Envelope::default() })
+}
+
+fn addressed<'a>(envelope: Envelope<'a>, message: &'a Message<'_>) -> Envelope<'a> {
+    Envelope { nodes: envelope.nodes.or_else(|| nodes_of(message)), ..envelope }
 }
 
 /// Headers speak for an envelope that does not say otherwise. An id can stand for only one.
-fn decode_envelopes<'a>(message: &'a Message<'_>, visit: &mut dyn FnMut(Result<Envelope<'a>, String>)) {
+fn decode_envelopes<'a>(message: &'a Message<'_>, visit: Visit<'_, 'a>) {
     let mut index = 0;
     let count = for_each_envelope(message.body, 1, &mut |_, decoded| {
         let id = message.id.map(|id| if index == 0 { id.into() } else { format!("{id}#{index}").into() });
-        visit(decoded.map(|it| Envelope {
-            id: it.id.or(id),
-            nodes: it.nodes.or_else(|| nodes_of(message)),
-            ..it
-        }));
+        visit(decoded.map(|it| addressed(Envelope { id: it.id.or(id), ..it }, message)));
         index += 1;
     });
     if count == 0 {
@@ -75,7 +107,7 @@ fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
     }
     // Data is parsed only when read. Counting brackets tells cheaply whether it could be too deep.
     let brackets = || envelope.data.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
-    if envelope.data.len() >= 256 && brackets() >= 128 && is_too_deep(envelope.data) {
+    if envelope.data.len() >= 256 && brackets() >= 128 && is_too_deep(&envelope.data) {
         return Err("the data is nested deeper than the limit of 127 levels".to_owned());
     }
     Ok(envelope)

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes_among;
 use crate::bus::{Channel, Delivered, Subjects, headers};
 use crate::record::{Message, Mode, Source, Topic, Word};
 
@@ -21,7 +22,12 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
         Channel::Ingest => Topic::Envelopes,
     };
     let (body, stored, sequence) = (&*delivered.message.payload, delivered.stored, Some(delivered.sequence));
-    let message = Message { source: Source::Nats, topic, nodes: None, id: None, body, stored, sequence };
+    let pairs = delivered.message.headers.iter().flat_map(|it| it.iter());
+    let cloud_headers =
+        attributes_among(pairs.filter_map(|(name, values)| Some((name.as_ref(), values.first()?.as_str()))));
+    let cloud_headers = cloud_headers.map(|it| Word(it.into()));
+    let message =
+        Message { topic, cloud_headers, sequence, ..Message::envelopes(Source::Nats, body, stored) };
     let mut received = Received { message, mode: Mode::Store, reply_token: None };
     // Names match in any case: a missed `cuelight-node` would send the event to every target.
     for (name, values) in delivered.message.headers.iter().flat_map(|it| it.iter()) {

@@ -11,7 +11,7 @@ fn decoded(message: &Message<'_>) -> Vec<String> {
             |reason| reason,
             |it| {
                 let nodes = it.nodes.map(|nodes| nodes.join("+"));
-                let parts = [it.event.as_deref(), nodes.as_deref(), it.id.as_deref(), Some(it.data)];
+                let parts = [it.event.as_deref(), nodes.as_deref(), it.id.as_deref(), Some(&*it.data)];
                 parts.into_iter().flatten().collect::<Vec<_>>().join(" ").trim().to_owned()
             },
         ));

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::reach::{NodeSet, Reach};
 use crate::expr::{Finding, Formula, Kind, Truth};
 use crate::template::{EntityId, NodeId};
-use crate::topology::{Access, Binder, Bound, Context, Graph, View};
+use crate::topology::{Access, Binder, Bound, Context, Graph, Names, Past, Recall, View};
 use crate::value::{EqualityKey, Operator, Text};
 
 /// One more than a reason shows, so that it can say there were more.
@@ -68,6 +68,7 @@ impl Condition {
                         this: Some(*target),
                         watched: Some((reader, capability.clone())),
                         policy: Some(policy),
+                        has_past: true,
                         ..Context::default()
                     };
                     let key = self.key(graph, *target, reader);
@@ -82,18 +83,20 @@ impl Condition {
         (if self.reads_target { kind(target) } else { 0 }, kind(reader))
     }
 
-    /// Whether it holds on any of the watched nodes, for the target `view.this`.
+    /// Whether it holds on any of the watched nodes, for the target `view.this`. `named` are the event's nodes.
     pub fn judge(
         &self,
         reach: &Reach,
         view: View<'_>,
-        watched: impl Iterator<Item = NodeId>,
+        named: Option<&[NodeId]>,
         findings: &mut Vec<Finding<Access>>,
     ) -> Truth {
         let graph = view.graph;
         let mut verdict = Truth::False;
         findings.clear();
-        for node in watched {
+        let (own, is_elsewhere) = ([view.this], reach.elsewhere.is_some());
+        let watched = reach.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+        for node in watched.filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view)) {
             let mut readers = reach.readers(graph, node).peekable();
             if readers.peek().is_none() {
                 verdict.absorb(Truth::Unknown, Truth::True, findings, 0, findings.len());
@@ -118,6 +121,31 @@ impl Condition {
         verdict
     }
 
+    /// Has `past` keep what the condition looks back on.
+    pub(super) fn prepare(&self, past: &mut Past, reach: &Reach, graph: &Graph, names: &Names) {
+        self.variants.values().for_each(|it| past.serve(it, names));
+        if !self.recalls().any(|(it, _)| matches!(it, Recall::Held { .. })) {
+            return;
+        }
+        let derived = graph.derived_names();
+        let any_target = reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some());
+        for watched in &reach.watched().nodes {
+            for reader in reach.readers(graph, *watched) {
+                let variant = self.variants.get(&self.key(graph, *any_target.unwrap_or(watched), reader));
+                for (recall, _) in variant.into_iter().flat_map(recalls_in) {
+                    if let Recall::Held { name, test } = recall {
+                        past.holds.keep(name, reader, test, &derived);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Its questions about the past, each with how far back it looks.
+    pub(super) fn recalls(&self) -> impl Iterator<Item = (&Recall, i64)> {
+        self.variants.values().flat_map(recalls_in)
+    }
+
     /// The values that the event's data must have, wherever the condition is tested.
     pub(super) fn required_data(&self) -> Vec<(&[Text], EqualityKey)> {
         let mut variants = self.variants.values().map(|variant| {
@@ -128,6 +156,16 @@ impl Condition {
         let first = variants.next().unwrap_or_default();
         variants.fold(first, |common, other| common.into_iter().filter(|it| other.contains(it)).collect())
     }
+}
+
+fn recalls_in(condition: &Bound) -> Vec<(&Recall, i64)> {
+    let mut found = Vec::new();
+    condition.walk(&mut |part| {
+        if let Kind::Read(Access::Recall(recall, span), _) = &part.kind {
+            found.push((recall, *span));
+        }
+    });
+    found
 }
 
 fn gather_equalities<'a>(condition: &'a Bound, required: &mut Vec<(&'a [Text], EqualityKey)>) {

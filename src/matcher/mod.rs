@@ -2,25 +2,31 @@
 
 mod actions;
 mod condition;
+mod guards;
 mod index;
 mod program;
 mod reach;
 mod routes;
+mod settings;
+mod timers;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 pub use actions::operation_for;
+pub use guards::{Guard, GuardId};
 pub use program::{Program, Purpose};
+pub use timers::{Rhythm, Timer};
 
 use crate::source::Problems;
-use crate::template::{Activity, EntityId, NodeId, Operation, Schedule};
-use crate::topology::{Binder, Graph, Names};
+use crate::template::{self, Activity, EntityId, NodeId, Operation, Schedule};
+use crate::topology::{Binder, Graph, Names, Past, Recall};
 use crate::value::{EventData, Table, Text};
 use condition::Condition;
 use reach::Reach;
 use routes::Routes;
+use settings::{Settings, is_of_type};
 
 /// Triggers are numbered in template order.
 pub type TriggerId = usize;
@@ -39,6 +45,10 @@ pub struct Matcher {
     pub notifications: Table<Vec<(NodeId, Arc<Operation>)>>,
     /// When false, the engine need not raise its own events at all.
     pub hears_engine: bool,
+    pub guards: Vec<Guard>,
+    pub timers: Vec<Timer>,
+    /// Empty, and ready to keep what the conditions look back on.
+    pub past: Past,
 }
 
 pub struct Trigger {
@@ -48,8 +58,10 @@ pub struct Trigger {
     pub schedule: Schedule,
     pub reach: Arc<Reach>,
     pub condition: Option<Condition>,
-    /// Its condition has `period`, `evaluations` or `method`.
-    pub has_window: bool,
+    /// It tests the silence of its own event, so it is also evaluated after this many milliseconds of that.
+    pub silence: Option<i64>,
+    /// Each governs it on those of its targets that are the guard's too.
+    pub guards: Vec<GuardId>,
     pub action: Arc<[Activity]>,
     /// For each operation that some targets lack: its name, and those targets in order.
     gaps: Vec<(Text, Arc<[NodeId]>)>,
@@ -69,9 +81,19 @@ impl Matcher {
         let mut binder = Binder::new(graph, names, problems);
         let mut reaches = reach::Reaches::default();
         let mut gaps = actions::Gaps::default();
-        let mut triggers = Vec::new();
+        let (mut triggers, mut guards, mut timers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut past, mut counts_engine_events) = (Past::default(), false);
         for policy in &graph.service.policies {
             let targets = reaches.targets(graph, policy);
+            if is_of_type(graph, policy, guards::GUARD_TYPE) {
+                guards.push((
+                    policy,
+                    targets.clone(),
+                    triggers.len()..triggers.len() + policy.triggers.len(),
+                ));
+            } else if is_of_type(graph, policy, timers::TIMER_TYPE) {
+                timers.extend(Timer::compile(Settings { policy, graph, binder: &mut binder }));
+            }
             for written in &policy.triggers {
                 let reach = reaches.of(graph, &targets, written, binder.problems);
                 let hears_results = written.event.starts_with(HANDLED_EVENTS)
@@ -84,16 +106,24 @@ impl Matcher {
                     );
                     binder.problems.error(condition.span, message);
                 }
+                check_timer(written, graph, binder.problems);
+                let condition = written
+                    .condition
+                    .as_ref()
+                    .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder));
+                condition.iter().for_each(|it| it.prepare(&mut past, &reach, graph, binder.names()));
+                let recalls = || condition.iter().flat_map(Condition::recalls);
+                counts_engine_events |= recalls().any(|(it, _)| matches!(it, Recall::Count { event } | Recall::Silence { event } if event.starts_with(ENGINE_EVENTS)));
+                let is_own_silence =
+                    |it: &Recall| matches!(it, Recall::Silence { event } if *event == written.event);
                 triggers.push(Trigger {
+                    silence: recalls().filter(|it| is_own_silence(it.0)).map(|it| it.1).min(),
                     policy: policy.entity,
                     name: written.name.clone(),
                     event: written.event.clone(),
                     schedule: written.schedule,
-                    condition: written
-                        .condition
-                        .as_ref()
-                        .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder)),
-                    has_window: written.condition.as_ref().is_some_and(|it| it.is_over_window()),
+                    condition,
+                    guards: Vec::new(),
                     gaps: gaps.check(&written.action, policy.entity, &reach.targets, graph, &mut binder),
                     action: written.action.clone(),
                     reach,
@@ -107,14 +137,15 @@ impl Matcher {
                 .into_iter()
                 .for_each(|name| by_name.entry(name).or_default().push(id));
         }
-        let hears_engine = triggers.iter().any(|trigger| trigger.event.starts_with(ENGINE_EVENTS));
-        Self {
-            routes: Routes::new(&triggers),
-            by_name,
-            notifications: notifications(graph),
-            hears_engine,
-            triggers,
+        let hears_engine =
+            counts_engine_events || triggers.iter().any(|trigger| trigger.event.starts_with(ENGINE_EVENTS));
+        let (routes, notifications) = (Routes::new(&triggers), notifications(graph));
+        let mut matcher =
+            Self { triggers, routes, by_name, notifications, hears_engine, guards: Vec::new(), timers, past };
+        for (policy, targets, own) in guards {
+            matcher.add_guard(Settings { policy, graph, binder: &mut binder }, targets, own);
         }
+        matcher
     }
 
     /// Fills `found` with the triggers to evaluate, in order. False when none listens for the name.
@@ -131,9 +162,18 @@ impl Matcher {
     }
 
     pub fn hears(&self, event: &str) -> bool {
-        let mut is_heard = false;
+        let mut is_heard = self.past.minds(event);
         self.routes.visit(event, &mut |_| is_heard = true);
         is_heard
+    }
+
+    pub fn find_trigger(&self, graph: &Graph, policy: &str, name: &str) -> Option<TriggerId> {
+        let named = self.by_name.get(format!("{policy}/{name}").as_str())?;
+        named.iter().copied().find(|it| **graph.service.name_of(self.triggers[*it].policy) == *policy)
+    }
+
+    pub fn guard_named(&self, name: &str) -> Option<GuardId> {
+        self.guards.iter().position(|it| *it.name == *name)
     }
 
     /// The triggers called `trigger` or `policy/trigger`, unless an event has that very name.
@@ -146,6 +186,19 @@ impl Trigger {
     /// The first operation of the action that the node lacks.
     pub fn lacking(&self, node: NodeId) -> Option<&Text> {
         self.gaps.iter().find(|(_, nodes)| nodes.binary_search(&node).is_ok()).map(|(operation, _)| operation)
+    }
+}
+
+/// A misspelt timer would never tick, and nobody would notice.
+fn check_timer(trigger: &template::Trigger, graph: &Graph, problems: &mut Problems) {
+    let Some(name) = trigger.event.strip_prefix(timers::TIMER_EVENTS).filter(|it| !it.contains(['*', '>']))
+    else {
+        return;
+    };
+    let timers = graph.service.policies.iter().filter(|it| is_of_type(graph, it, timers::TIMER_TYPE));
+    let names = timers.map(|it| graph.service.name_of(it.entity));
+    if !names.clone().any(|it| **it == *name) {
+        problems.unknown(trigger.span, "timer", name, names);
     }
 }
 

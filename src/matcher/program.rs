@@ -38,7 +38,7 @@ impl Program {
         let service = template::read(&mut files, missing_input, &mut problems);
         let graph = Graph::build(service, &mut names, &mut problems);
         let matcher = Matcher::compile(&graph, &mut names, &mut problems);
-        let findings = Findings::new(&files, &problems, fails_from);
+        let findings = Findings::new(&files, &graph.service, &problems, fails_from);
         let program =
             (findings.errors() == 0).then(|| Self { graph, matcher, names, bundle: files.into_bundle() });
         Ok((program, findings))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::source::Problems;
 use crate::template::{NodeId, Policy, Selector, TargetFilter, Trigger};
@@ -53,6 +53,16 @@ impl NodeSet {
         let test =
             (!selectors.is_empty()).then(|| Arc::new(Test { always: graph.select(&fixed), selectors }));
         Self::new(graph, nodes, test.into_iter().collect())
+    }
+
+    /// Every node that any of the sets can hold.
+    pub(super) fn union<'a>(graph: &Graph, sets: impl Iterator<Item = &'a Arc<Self>>) -> Arc<Self> {
+        let mut seen = HashSet::default();
+        let mut nodes: Vec<NodeId> =
+            sets.filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.nodes).copied().collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        Self::new(graph, nodes, Vec::new())
     }
 
     pub fn follows_attributes(&self) -> bool {

@@ -212,7 +212,7 @@ fn the_matcher_agrees_with_a_naive_evaluator() {
         for event in &events {
             let mut decisions = Vec::new();
             for_each_envelope(envelope(event, &mut values).as_bytes(), 1, &mut |_, envelope| {
-                decisions = simulation.feed(&envelope.unwrap()).decisions;
+                simulation.feed(&envelope.unwrap(), &mut |report| decisions.extend(report.decisions));
             });
             let mut actual = decisions
                 .iter()

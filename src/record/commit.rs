@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Message, Source};
+use super::{Entry, FactChange, Message, Source};
 use crate::value::{Text, Value};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,6 +32,7 @@ pub struct Changes {
     /// The data of events, once for all the runs that wait to read it.
     pub event_data: Vec<(u64, Text)>,
     pub handlings: Vec<Handling>,
+    pub facts: Vec<FactChange>,
 }
 
 /// The runs that one event started, kept until the last of them ends.
@@ -146,7 +147,7 @@ pub struct Row {
     pub entry: Entry,
     /// The entry may still change, so the engine loads it when it starts.
     pub is_open: bool,
-    /// The key of an open run's event data.
+    /// The key of a run's event data, which is kept unless the run has succeeded.
     pub data: Option<u64>,
 }
 
@@ -160,4 +161,16 @@ pub enum Input<'a> {
     Command(&'a str),
     /// A run's `seq` and its [`super::StepResult`], as JSON.
     Result(&'a str),
+    Sight(Sight),
+}
+
+/// How well the engine sees its sources. Silence is judged only when its sight is clear.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Sight {
+    /// Events may be going unheard.
+    #[default]
+    Blind,
+    /// Events wait in the stream, and will be heard.
+    Behind,
+    Clear,
 }

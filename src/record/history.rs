@@ -1,5 +1,7 @@
 //! What the engine decided, ran and refused.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +31,12 @@ words! {
         Fired = "fired",
         ConditionFalse = "condition_false",
         ConditionUnknown = "condition_unknown",
+        Pending = "pending",
         OutOfSchedule = "out_of_schedule",
         NotApplicable = "not_applicable",
+        Guarded = "guarded",
+        Shadow = "shadow",
+        AwaitingApproval = "awaiting_approval",
     }
 }
 
@@ -47,10 +53,11 @@ words! {
 }
 
 words! {
-    /// Why an input, or a part of one, had no effect.
+    /// Why an input, or a part of one, had no effect; or what was done to the triggers as a whole.
     Cause {
         Malformed = "malformed",
         UnknownNode = "unknown_node",
+        AmbiguousNode = "ambiguous_node",
         InvalidValue = "invalid_value",
         Protected = "protected",
         Duplicate = "duplicate",
@@ -61,6 +68,22 @@ words! {
         NotDeployed = "not_deployed",
         /// The stream no longer holds what the stored position points at.
         StreamChanged = "stream_changed",
+        /// The sender left alerts out of a group.
+        Truncated = "truncated",
+        Paused = "paused",
+        Resumed = "resumed",
+        /// A guard has met its `max_failures`.
+        Halted = "halted",
+    }
+}
+
+words! {
+    /// What a person can do to a run.
+    Verb {
+        Approve = "approve",
+        Reject = "reject",
+        Retry = "retry",
+        Cancel = "cancel",
     }
 }
 
@@ -99,6 +122,9 @@ pub struct Decision {
     pub run: Option<RunSummary>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_id: Option<Text>,
+    /// The name of the token that the event came with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Text>,
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -136,6 +162,45 @@ pub struct Run {
     /// Shared by the runs that have one `inline` workflow between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cohort: Option<u64>,
+    /// The attempts before the present one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+    /// What people did to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interventions: Vec<Intervention>,
+    /// The guards that govern it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guards: Vec<Text>,
+    /// Set while it waits for an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// The identity of the alert that fired it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Text>,
+    /// The nodes that its event named, when its trigger watches others than its targets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched: Option<Arc<[Text]>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub status: Status,
+    pub reason: Option<String>,
+    pub ended: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intervention {
+    pub action: Verb,
+    pub by: Text,
+    pub reason: Option<Text>,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub expires: Timestamp,
+    pub expires_engine_time: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -161,8 +226,19 @@ pub struct Notice {
     pub source: Option<Source>,
     /// Where the input stands in the stream.
     pub sequence: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Text>,
     #[serde(flatten)]
     pub tally: Tally,
+}
+
+impl Run {
+    /// The low bits of an id are the run's `seq`.
+    pub const SEQ_BITS: u32 = 44;
+
+    pub fn seq_in(id: &str) -> Option<u64> {
+        ulid::Ulid::from_string(id.trim()).ok().map(|it| it.random() as u64 & ((1 << Self::SEQ_BITS) - 1))
+    }
 }
 
 impl Status {
@@ -174,11 +250,12 @@ impl Status {
 impl Cause {
     /// Whether the sender made a mistake, as opposed to sending something with no effect.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger | Self::StreamChanged)
+        use Cause::*;
+        !matches!(self, Duplicate | Stale | NoTrigger | StreamChanged | Paused | Resumed | Halted)
     }
 
     pub fn is_worth_a_warning(self) -> bool {
-        self.is_fault() || self == Self::StreamChanged
+        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger)
     }
 }
 

@@ -30,6 +30,10 @@ pub struct Message<'a> {
     #[serde(borrow)]
     pub nodes: Option<Word<'a>>,
     pub id: Option<&'a str>,
+    /// The attributes of a CloudEvent that came as headers, as a JSON object.
+    pub cloud_headers: Option<Word<'a>>,
+    /// The name of the sender's token.
+    pub by: Option<&'a str>,
     #[serde(with = "serde_bytes")]
     pub body: &'a [u8],
     /// When JetStream or the API stored it.
@@ -45,6 +49,8 @@ pub enum Topic<'a> {
     Event(&'a str),
     Attributes(&'a str),
     Envelopes,
+    /// A group of alerts, whose node is named by this label.
+    Alerts(&'a str),
 }
 
 /// A string that is borrowed where it can be.
@@ -60,7 +66,7 @@ pub struct Envelope<'a> {
     /// A text expression that narrows the nodes.
     pub select: Option<Cow<'a, str>>,
     /// Empty, JSON or else text.
-    pub data: &'a str,
+    pub data: Cow<'a, str>,
     pub attributes: Vec<Update<'a>>,
     pub id: Option<Cow<'a, str>>,
     pub time: Option<Timestamp>,
@@ -68,6 +74,16 @@ pub struct Envelope<'a> {
     pub or_trigger: bool,
     /// The id of the run whose operation sent it.
     pub caused_by: Option<Cow<'a, str>>,
+    pub alert: Option<Box<Alert>>,
+}
+
+#[derive(Debug)]
+pub struct Alert {
+    /// The same in every repeat, and when it is resolved.
+    pub identity: String,
+    pub is_resolved: bool,
+    /// A node's name or address.
+    pub place: Option<String>,
 }
 
 /// New values for one node, each as JSON text.
@@ -79,6 +95,16 @@ pub struct Update<'a> {
 
 impl<'a> Message<'a> {
     pub fn envelopes(source: Source, body: &'a [u8], stored: Timestamp) -> Self {
-        Self { source, topic: Topic::Envelopes, nodes: None, id: None, body, stored, sequence: None }
+        Self {
+            source,
+            topic: Topic::Envelopes,
+            nodes: None,
+            id: None,
+            cloud_headers: None,
+            by: None,
+            body,
+            stored,
+            sequence: None,
+        }
     }
 }

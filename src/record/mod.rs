@@ -4,12 +4,14 @@
 //! rename or remove one.
 
 mod commit;
+mod fact;
 mod history;
 mod input;
 mod request;
 mod step;
 
 pub use commit::*;
+pub use fact::*;
 pub use history::*;
 pub use input::*;
 pub use request::*;

@@ -1,8 +1,9 @@
 //! What a client asks of the engine, and what it is told.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Decision, Notice, Run};
+use super::{Bundle, Decision, Notice, Run, Verb};
 use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +38,57 @@ pub enum Command {
         name: String,
         value: String,
     },
+    Intervene {
+        action: Verb,
+        run: Text,
+        signature: Signature,
+        /// The report comes when the run has ended, instead of at once.
+        waits: bool,
+        /// The owner fills this in from its store.
+        #[serde(default)]
+        ended: Option<Box<EndedRun>>,
+    },
+    Pause {
+        scope: Scope,
+        until: Option<Timestamp>,
+        signature: Signature,
+    },
+    Resume {
+        scope: Scope,
+        signature: Signature,
+    },
+}
+
+/// Who does something, and why.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signature {
+    pub by: Text,
+    pub reason: Option<Text>,
+}
+
+/// With neither name, everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub node: Option<Text>,
+    pub policy: Option<Text>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EndedRun {
+    pub run: Run,
+    pub decision: Option<Decision>,
+    pub data: Option<(u64, Text)>,
+}
+
+impl std::fmt::Display for Scope {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.node, &self.policy) {
+            (Some(node), Some(policy)) => write!(out, "the policy {policy} on {node}"),
+            (Some(node), None) => write!(out, "the node {node}"),
+            (None, Some(policy)) => write!(out, "the policy {policy}"),
+            (None, None) => out.write_str("everything"),
+        }
+    }
 }
 
 /// When the sender of an event gets its report.

@@ -7,13 +7,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
-use crate::value::{Table, Text, Value};
+use crate::value::{Secrets, Table, Text, Value};
 
 #[derive(Debug)]
 pub struct StepOrder {
     /// The run's `seq`.
     pub run: u64,
     pub run_id: Text,
+    /// From 1.
+    pub attempt: usize,
     pub node: Text,
     pub operation: Text,
     pub event: Option<Text>,
@@ -28,6 +30,8 @@ pub struct StepOrder {
     /// With `None` it runs on the orchestrator.
     pub host: Option<Host>,
     pub timeout: Duration,
+    /// What to mask in its output.
+    pub secrets: Arc<Secrets>,
 }
 
 #[derive(Debug)]

@@ -14,6 +14,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
+    instance.make_private()?;
     let mut database = Connection::open(instance.database())?;
     let version = version(&database)?;
     // Most of what is written is the log of inputs, for which larger pages mean fewer system calls.

@@ -1,9 +1,9 @@
 //! The instance's folder, and the lock that makes one process its owner.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, DirEntry, File, Permissions, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -55,6 +55,26 @@ impl Instance {
         }
         let folder = File::open(&self.folder)?;
         use_path(Path::new(&format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd())))
+    }
+
+    /// A folder that holds something else, such as `.` or xOpera's, keeps its permissions. SQLite
+    /// gives the database's to the files beside it.
+    pub(super) fn make_private(&self) -> io::Result<()> {
+        const OWN: [&str; 5] = ["cuelight.db", "lock", "engine.sock", "running", "archives"];
+        let restrict = |path: &Path, mode: u32| std::fs::set_permissions(path, Permissions::from_mode(mode));
+        let is_own = |entry: io::Result<DirEntry>| {
+            entry.is_ok_and(|it| OWN.iter().any(|name| it.file_name().to_string_lossy().starts_with(name)))
+        };
+        if std::fs::read_dir(&self.folder)?.all(is_own) {
+            // A mounted volume may belong to someone else.
+            let _ = restrict(&self.folder, 0o700);
+        }
+        // Closing any handle of an open database would drop this process's locks on it.
+        if !self.exists() {
+            File::options().create(true).append(true).mode(0o600).open(self.database())?;
+        }
+        restrict(&self.database(), 0o600)?;
+        if self.archives().exists() { restrict(&self.archives(), 0o700) } else { Ok(()) }
     }
 
     /// `None` while another process owns the instance.

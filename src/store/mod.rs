@@ -12,8 +12,8 @@ pub use instance::{Instance, Ownership};
 pub use read::Reader;
 
 use crate::decide::Stored;
-use crate::record::{Changes, Commit, Position};
-use pending::Pending;
+use crate::record::{Changes, Commit, EndedRun, Position};
+pub(crate) use pending::Pending;
 
 /// The log of inputs keeps its newest batches, up to this size and age.
 const INPUT_LOG_BYTES: i64 = 256 << 20;
@@ -44,7 +44,15 @@ impl Store {
     }
 
     pub fn load(&self) -> Result<Stored> {
-        Ok(Stored { state: read::state(&self.database)?, sightings: read::sightings(&self.database)? })
+        Ok(Stored {
+            state: read::state(&self.database, read::Facts::All)?,
+            sightings: read::sightings(&self.database)?,
+        })
+    }
+
+    pub fn ended_run(&mut self, id: &str) -> Result<Option<EndedRun>> {
+        self.catch_up()?;
+        read::ended_run(&self.database, id)
     }
 
     /// Where the stream was left, as of the last [`Self::catch_up`].

@@ -1,13 +1,15 @@
 //! The journal's changes, merged so that each row is written once however often it changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
-use crate::record::{AttributeRecord, Bundle, Changes, Handling, Header, NodeRecord, Position, Row};
+use crate::record::{
+    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, NodeRecord, Position, Row, Status,
+};
 use crate::value::{Table, Text};
 
 #[derive(Default)]
@@ -21,6 +23,7 @@ pub struct Pending {
     pub history: BTreeMap<u64, Row>,
     event_data: Vec<(u64, Text)>,
     handlings: BTreeMap<u64, Handling>,
+    facts: BTreeMap<String, Option<Fact>>,
 }
 
 pub fn position_key(stream: &str) -> String {
@@ -53,6 +56,7 @@ impl Pending {
         self.history.extend(changes.history.into_iter().map(|row| (row.entry.seq(), row)));
         self.event_data.extend(changes.event_data);
         self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));
+        self.facts.extend(changes.facts);
     }
 
     /// The state, with the open part of history.
@@ -65,6 +69,7 @@ impl Pending {
             history: self.history.into_values().filter(|row| row.is_open).collect(),
             event_data: self.event_data,
             handlings: self.handlings.into_values().filter(|it| !it.is_over()).collect(),
+            facts: self.facts.into_iter().filter(|(_, fact)| fact.is_some()).collect(),
             ..Changes::default()
         }
     }
@@ -93,13 +98,21 @@ impl Pending {
             attributes.execute(params![record.node, record.name, json(record)?])?;
         }
         let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?)")?;
+        let mut released = BTreeSet::new();
         for (seq, row) in &self.history {
-            history.execute(params![
-                *seq as i64,
-                row.is_open,
-                row.data.map(|key| key as i64),
-                json(&row.entry)?
-            ])?;
+            let mut data = row.data.map(|key| key as i64);
+            // A run that has begun keeps its data for a retry, until it succeeds.
+            let is_over = matches!(&row.entry, Entry::Run(run) if run.status == Status::Succeeded || run.started.is_none());
+            released.extend(data.take_if(|_| is_over && !row.is_open));
+            history.execute(params![*seq as i64, row.is_open, data, json(&row.entry)?])?;
+        }
+        let mut keep = database.prepare_cached("INSERT OR REPLACE INTO facts VALUES (?, ?)")?;
+        let mut drop = database.prepare_cached("DELETE FROM facts WHERE key = ?")?;
+        for (key, fact) in &self.facts {
+            match fact {
+                Some(fact) => keep.execute(params![key, json(fact)?])?,
+                None => drop.execute([key])?,
+            };
         }
         for (key, handling) in &self.handlings {
             if handling.is_over() {
@@ -113,10 +126,11 @@ impl Pending {
         for (key, data) in &self.event_data {
             event_data.execute(params![*key as i64, data])?;
         }
-        database.execute(
-            "DELETE FROM event_data WHERE NOT EXISTS (SELECT 1 FROM history WHERE history.data = key)",
-            [],
-        )?;
+        let unused =
+            "DELETE FROM event_data WHERE key = ?1 AND NOT EXISTS (SELECT 1 FROM history WHERE data = ?1)";
+        for key in released {
+            database.prepare_cached(unused)?.execute([key])?;
+        }
         Ok(())
     }
 }

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use super::pending::Pending;
 use super::{Instance, format};
 use crate::decide::Sighting;
-use crate::record::{CUT_OFF, Changes, Entry, Row, Status};
+use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, Row, Run, Status};
+use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
 pub struct Reader {
@@ -30,7 +31,52 @@ impl Reader {
     }
 
     pub fn state(&self) -> Result<Changes> {
-        state(&self.database)
+        state(&self.database, Facts::None)
+    }
+
+    /// Pauses, failures, and nodes that are down.
+    pub fn restraints(&self) -> Result<Vec<Fact>> {
+        let facts = state(&self.database, Facts::OfGuards)?.facts.into_iter().filter_map(|it| it.1);
+        let restrains = |fact: &Fact| match fact {
+            Fact::Guarded { marks, .. } => marks.is_down,
+            other => matches!(other, Fact::Pause(_) | Fact::Failures { .. }),
+        };
+        Ok(facts.filter(restrains).collect())
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<Run>> {
+        let Some(seq) = Run::seq_in(id) else { return Ok(None) };
+        let mut found = None;
+        self.history_before(seq + 1, |entry| {
+            found = Some(entry);
+            false
+        })?;
+        Ok(found.and_then(|it| run_with_id(it, id)))
+    }
+
+    /// Passes the entries before this `seq` to `goes_on`, newest first, while that is true.
+    pub fn history_before(&self, end: u64, mut goes_on: impl FnMut(Entry) -> bool) -> Result<()> {
+        let mut goes_on = |entry| goes_on(if self.has_owner { entry } else { without_owner(entry) });
+        let mut journal = Pending::default();
+        journal.merge_journal(&self.database)?;
+        let mut newer = journal.history.into_iter().rev().filter(|(seq, _)| *seq < end).peekable();
+        let mut statement =
+            self.database.prepare("SELECT record, seq FROM history WHERE seq < ? ORDER BY seq DESC")?;
+        let mut rows = statement.query([i64::try_from(end).unwrap_or(i64::MAX)])?;
+        while let Some(row) = rows.next()? {
+            let (seq, mut is_replaced) = (row.get::<_, i64>(1)? as u64, false);
+            while let Some((newer, row)) = newer.next_if(|(newer, _)| *newer >= seq) {
+                is_replaced = newer == seq;
+                if !goes_on(row.entry) {
+                    return Ok(());
+                }
+            }
+            if !is_replaced && !goes_on(record(row)?) {
+                return Ok(());
+            }
+        }
+        newer.all(|(_, row)| goes_on(row.entry));
+        Ok(())
     }
 
     /// Passes each entry of the history to `visit`, oldest first.
@@ -70,7 +116,49 @@ fn without_owner(mut entry: Entry) -> Entry {
     entry
 }
 
-pub fn state(database: &Connection) -> Result<Changes> {
+/// Windows can be large, and only the owner needs them.
+pub enum Facts {
+    None,
+    OfGuards,
+    All,
+}
+
+fn run_with_id(entry: Entry, id: &str) -> Option<Run> {
+    if let Entry::Run(run) = entry { run.id.eq_ignore_ascii_case(id.trim()).then_some(run) } else { None }
+}
+
+/// As of the last catching up.
+pub fn ended_run(database: &Connection, id: &str) -> Result<Option<EndedRun>> {
+    let Some(seq) = Run::seq_in(id) else { return Ok(None) };
+    let entry = |seq: u64| {
+        anyhow::Ok(
+            all::<Entry>(database, &format!("SELECT record FROM history WHERE seq = {seq}"), record)?.pop(),
+        )
+    };
+    let Some(run) = entry(seq)?.and_then(|it| run_with_id(it, id)) else { return Ok(None) };
+    let decision = match entry(seq.saturating_sub(1))? {
+        Some(Entry::Decision(decision)) if decision.run.as_ref().is_some_and(|it| it.id == run.id) => {
+            Some(decision)
+        }
+        _ => None,
+    };
+    let query =
+        format!("SELECT key, data FROM event_data WHERE key = (SELECT data FROM history WHERE seq = {seq})");
+    Ok(Some(EndedRun { run, decision, data: all(database, &query, event_data)?.pop() }))
+}
+
+fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
+    Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
+}
+
+pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
+    let wanted = match facts {
+        Facts::None => "0",
+        Facts::OfGuards => {
+            r#"key GLOB '[[]"guarded"*' OR key GLOB '[[]"failures"*' OR key GLOB '[[]"pause"*'"#
+        }
+        Facts::All => "1",
+    };
     let open_row = |row: &rusqlite::Row<'_>| {
         let entry = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
         Ok(Row { entry, is_open: true, data: row.get::<_, Option<i64>>(1)?.map(|key| key as u64) })
@@ -82,8 +170,13 @@ pub fn state(database: &Connection) -> Result<Changes> {
         nodes: all(database, "SELECT record FROM nodes", record)?,
         attributes: all(database, "SELECT record FROM attributes", record)?,
         history: all(database, "SELECT record, data FROM history WHERE is_open", open_row)?,
-        event_data: all(database, "SELECT key, data FROM event_data", |row| {
-            Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
+        event_data: all(
+            database,
+            "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
+            event_data,
+        )?,
+        facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), |row| {
+            Ok((row.get(1)?, Some(record(row)?)))
         })?,
         handlings: all(database, "SELECT record FROM handlings", record)?,
         ..Changes::default()

@@ -29,3 +29,4 @@ CREATE INDEX open_history ON history (seq) WHERE is_open;
 CREATE INDEX waiting_data ON history (data) WHERE data IS NOT NULL;
 CREATE TABLE handlings (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE event_data (key INTEGER PRIMARY KEY, data TEXT NOT NULL);
+CREATE TABLE facts (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;

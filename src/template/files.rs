@@ -14,6 +14,7 @@ use crate::value::Text;
 /// The most that a template may hold, with its imports and inputs.
 const MAX_TEMPLATE_SIZE: usize = 64 << 20;
 const BUILT_IN: &str = include_str!("normative.yaml");
+const EXTENSIONS: &str = include_str!("../../policies/cuelight-types.yaml");
 
 pub enum Origin {
     Disk {
@@ -43,6 +44,7 @@ pub struct Files {
 
 impl Files {
     pub(super) const BUILT_IN: u32 = 0;
+    pub(super) const EXTENSIONS: u32 = 1;
 
     /// Reads the main file and the inputs. Imports follow as they are met.
     pub fn open(origin: Origin) -> io::Result<Self> {
@@ -67,7 +69,10 @@ impl Files {
                 }
             }
         };
-        let list = vec![("<built-in types>".into(), BUILT_IN.into())];
+        let list = vec![
+            ("<built-in types>".into(), BUILT_IN.into()),
+            ("<Cuelight's types>".into(), EXTENSIONS.into()),
+        ];
         let mut files = Self { list, root: 0, inputs: None, bundle, sources, size: 0 };
         if let Some((path, text)) = files.bundle.inputs.clone() {
             files.inputs = Some(files.add(path.into(), text));

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::{Activity, Call, Precedence, Side, TypeNames, Workflow};
-use crate::expr::Formula;
+use crate::expr::{Formula, Method};
 use crate::record::{Executor, Login};
 use crate::source::Span;
-use crate::value::{EntityKind, Table, Text, TypeId, Types, Value};
+use crate::value::{EntityKind, Secrets, Table, Text, TypeId, Types, Value};
 
 /// An index into [`Service::classes`].
 pub type ClassId = usize;
@@ -31,6 +31,7 @@ pub struct Service {
     /// The validation clauses that read more than the value, by the type that has them.
     pub validations: HashMap<TypeId, Arc<Formula>>,
     pub inputs: Table<Input>,
+    pub secrets: Arc<Secrets>,
     pub entities: Vec<Entity>,
     pub nodes: Table<Node>,
     /// The nodes of each template that has a `count`.
@@ -95,6 +96,7 @@ pub struct Input {
     pub span: Span,
     pub ty: TypeId,
     pub value: Option<Value>,
+    pub is_sensitive: bool,
 }
 
 pub struct Output {
@@ -209,6 +211,7 @@ pub struct OutputMapping {
 pub struct Parameter {
     pub ty: TypeId,
     pub required: bool,
+    pub is_sensitive: bool,
     pub value: Option<Arc<Formula>>,
 }
 
@@ -225,6 +228,7 @@ pub struct Selection {
 
 pub struct Policy {
     pub entity: EntityId,
+    pub span: Span,
     /// Empty means every node.
     pub targets: Vec<Selector>,
     pub triggers: Vec<Trigger>,
@@ -251,7 +255,16 @@ pub struct TriggerParts {
     pub schedule: Option<Schedule>,
     pub filter: Option<TargetFilter<NodeOrType>>,
     pub condition: Option<Arc<Formula>>,
+    pub window: WindowParts,
     pub action: Option<Arc<[Activity]>>,
+}
+
+/// The keys of a window, which may stand in a condition or beside it.
+#[derive(Clone, Copy, Default)]
+pub struct WindowParts {
+    pub period: Option<Duration>,
+    pub evaluations: Option<u32>,
+    pub method: Option<Method>,
 }
 
 pub struct Trigger {

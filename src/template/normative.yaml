@@ -47,7 +47,6 @@ artifact_types:
   tosca.artifacts.Implementation: {}
   tosca.artifacts.Implementation.Bash: { derived_from: Implementation }
   tosca.artifacts.Implementation.Python: { derived_from: Implementation }
-  cuelight.artifacts.Webhook: { derived_from: Implementation }
 
 interface_types:
   tosca.interfaces.Root: {}

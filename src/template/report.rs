@@ -1,15 +1,16 @@
 //! Problems as people and programs read them: with file, line, column and path.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use codespan_reporting::diagnostic::{Diagnostic, Label};
 use codespan_reporting::files::{Files as _, SimpleFiles};
 use codespan_reporting::term;
 use serde::Serialize;
 
-use super::Files;
+use super::{Files, Service};
 use crate::source::{Problems, Severity, Span};
-use crate::value::Text;
+use crate::value::{Secrets, Text};
 use crate::yaml;
 
 /// A longer line, as in a generated file, is not quoted.
@@ -18,6 +19,9 @@ const LONGEST_QUOTED_LINE: usize = 400;
 pub struct Findings {
     pub list: Vec<Finding>,
     sources: SimpleFiles<String, Text>,
+    secrets: Arc<Secrets>,
+    /// A file of inputs with a secret, which a slip in it may have kept from being found.
+    unquoted: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -34,7 +38,7 @@ pub struct Finding {
 
 impl Findings {
     /// Problems as grave as `fails_from` are errors, and the rest are warnings.
-    pub fn new(files: &Files, problems: &Problems, fails_from: Severity) -> Self {
+    pub fn new(files: &Files, service: &Service, problems: &Problems, fails_from: Severity) -> Self {
         let mut sources = SimpleFiles::new();
         let mut by_file: BTreeMap<u32, Vec<Span>> = BTreeMap::new();
         problems.iter().for_each(|it| by_file.entry(it.span.file).or_default().push(it.span));
@@ -60,11 +64,12 @@ impl Findings {
                 line: line + 1,
                 column: before.map_or(0, |before| before.chars().count()) + 1,
                 path: paths.get(&span).cloned().unwrap_or_default(),
-                message: problem.message.clone(),
+                message: service.secrets.mask(&problem.message).into_owned(),
                 span,
             }
         });
-        Self { list: list.collect(), sources }
+        let unquoted = files.inputs.filter(|_| service.inputs.values().any(|it| it.is_sensitive));
+        Self { list: list.collect(), sources, secrets: service.secrets.clone(), unquoted }
     }
 
     pub fn errors(&self) -> usize {
@@ -77,7 +82,10 @@ impl Findings {
         let line = self.sources.line_range(file, finding.line - 1).unwrap_or(start..start);
         let mut diagnostic = if finding.is_error() { Diagnostic::error() } else { Diagnostic::warning() };
         diagnostic.message.clone_from(&finding.message);
-        if line.len() > LONGEST_QUOTED_LINE {
+        let has_secret = |text: &Text| text.get(line.clone()).is_some_and(|it| self.secrets.mask(it) != it);
+        let is_private = self.unquoted == Some(finding.span.file)
+            || self.sources.get(file).is_ok_and(|it| has_secret(it.source()));
+        if line.len() > LONGEST_QUOTED_LINE || is_private {
             diagnostic.notes.push(format!("{}:{}:{}", finding.file, finding.line, finding.column));
         } else {
             let end = (finding.span.end as usize).min(line.end.saturating_sub(1)).max(start);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::NameId;
 use super::questions::Question;
-use crate::expr::{Expr, Kind};
+use crate::expr::{Expr, Kind, Method};
 use crate::template::{ClassId, EntityId};
 use crate::value::Text;
 
@@ -30,10 +30,28 @@ pub enum Access {
     Among,
     /// Its argument is the same for every node, so it is worked out once until something changes.
     Shared(Arc<Mark>),
+    /// A question about the current node's last so many milliseconds.
+    Recall(Recall, i64),
+}
+
+#[derive(Clone)]
+pub enum Recall {
+    Held { name: Text, test: Arc<Bound> },
+    Count { event: Text },
+    Silence { event: Text },
+}
+
+/// One period of a window, counted back from the event.
+#[derive(Clone, Copy)]
+pub struct Lookback {
+    pub period: i64,
+    pub back: u32,
+    pub method: Method,
 }
 
 /// Stands for one shared expression, by its address.
 pub struct Mark {
+    /// It depends on the event's data or time.
     pub reads_event: bool,
 }
 
@@ -46,6 +64,7 @@ pub struct Place {
     /// The policy whose property stands in when the node has no value.
     pub fallback: Option<EntityId>,
     pub path: Box<[Text]>,
+    pub lookback: Option<Lookback>,
 }
 
 /// Relative owners let one bound expression serve every node of a type.
@@ -64,12 +83,29 @@ pub struct Choice {
     pub name: NameId,
 }
 
+impl Place {
+    /// Each name that it may read.
+    pub fn names(&self) -> impl Iterator<Item = NameId> {
+        let choices = if let Owner::Given(choices) = &self.owner { &choices[..] } else { &[] };
+        choices.iter().map(|it| it.name).chain([self.name])
+    }
+}
+
 impl Bound {
+    pub(super) fn looks_back(&self) -> bool {
+        self.holds(&|kind| {
+            matches!(kind, Kind::Read(Access::Recall(..) | Access::Field(Place { lookback: Some(_), .. }), _))
+        })
+    }
+
     /// Whether it is the same whichever node it is evaluated on.
     pub(super) fn is_closed(&self) -> bool {
         match &self.kind {
             Kind::Read(Access::Shared(_), _) => true,
-            Kind::Read(Access::This | Access::Watched | Access::Candidate | Access::Subject, _)
+            Kind::Read(
+                Access::This | Access::Watched | Access::Candidate | Access::Subject | Access::Recall(..),
+                _,
+            )
             | Kind::Read(Access::Field(Place { owner: Owner::This | Owner::Watched, .. }), _) => false,
             Kind::Read(Access::Filter | Access::Each, parts) => {
                 parts[0].is_closed()

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::loops::Memory;
-use super::{Graph, NameId, Names, View};
+use super::{Graph, NameId, Names, Past, View};
 use crate::record::{AttributeRecord, Cause, Source};
 use crate::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
@@ -19,6 +19,7 @@ pub struct Live {
     slots: Vec<Vec<Slot>>,
     changed: Vec<(NodeId, NameId)>,
     pub(super) memory: Memory,
+    pub past: Past,
 }
 
 #[derive(Clone)]
@@ -55,13 +56,20 @@ impl Live {
         Self { names, slots: vec![Vec::new(); graph.service.entities.len()], ..Self::default() }
     }
 
-    /// Drops what was worked out from the data of the event before.
-    pub fn begin_event(&mut self) {
+    /// Drops what was worked out from the data and the time of the event before.
+    pub fn begin_event(&mut self, time: Timestamp, engine_time: i64) {
+        (self.past.event_time, self.past.engine_time) = (time.as_millisecond(), engine_time);
         self.memory.forget_event();
     }
 
     pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
         self.slots.get(node)?.iter().find(|slot| slot.name == name).map(|slot| &slot.value)
+    }
+
+    /// When a source of events wrote the value. What an operator or an operation sets does not age.
+    pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
+        let slot = self.slots.get(node)?.iter().find(|slot| slot.name == name)?;
+        (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
     }
 
     pub(super) fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
@@ -128,11 +136,19 @@ impl Live {
     }
 
     /// Fails, with the time of the value in force, when that is newer and from another source.
-    pub fn apply(&mut self, write: &Write, time: Timestamp, source: Source) -> Result<(), Timestamp> {
+    pub fn apply(
+        &mut self,
+        graph: &Graph,
+        write: &Write,
+        time: Timestamp,
+        source: Source,
+    ) -> Result<(), Timestamp> {
         let name = self
             .names
             .get_index_of(&write.name)
             .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
+        let previous =
+            self.past.windows.has_attribute(name).then(|| View::new(graph, self).attribute(write.node, name));
         self.memory.forget_all();
         let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
         // The engine's own writes happen now, whatever the system's clock has done.
@@ -149,6 +165,10 @@ impl Live {
         if !was_changed {
             self.changed.push((write.node, name));
         }
+        if let Some(previous) = previous {
+            self.past.windows.add_value(write.node, name, &previous, &write.value, time.as_millisecond());
+        }
+        self.past.holds.note_write(write.node, name);
         Ok(())
     }
 
@@ -170,6 +190,8 @@ impl Live {
     /// False when nothing had been written.
     pub fn forget(&mut self, entity: EntityId) -> bool {
         self.memory.forget_all();
+        self.past.windows.forget(entity);
+        self.slots[entity].iter().for_each(|slot| self.past.holds.note_write(entity, slot.name));
         !std::mem::take(&mut self.slots[entity]).is_empty()
     }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::access::Mark;
 use super::questions::Question;
-use super::{Access, Bound, View};
+use super::{Access, Bound, Staleness, View};
 use crate::expr::{Function, Gap, Kind, Truth};
 use crate::source::Span;
 use crate::value::{EntityKind, EntityRef, Value};
@@ -22,7 +22,7 @@ type Remembered = (Arc<Mark>, Result<Value, Gap>);
 /// What is kept between evaluations. It changes no result, only what they cost.
 #[derive(Clone, Default)]
 pub struct Memory {
-    results: RefCell<HashMap<usize, Remembered>>,
+    results: RefCell<HashMap<(usize, Option<Staleness>), Remembered>>,
     visits: Cell<usize>,
 }
 
@@ -80,6 +80,7 @@ impl View<'_> {
                 Gap::Invalid(span, cause) => {
                     Gap::Invalid(span, format!("{cause}, on {}", entity.name).into())
                 }
+                Gap::Pending(cause) => Gap::Pending(format!("{cause}, on {}", entity.name).into()),
             })
         };
         source.entities().map(on).collect::<Result<_, _>>().map(Value::List)
@@ -144,7 +145,7 @@ impl View<'_> {
     }
 
     pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, Gap> {
-        let (results, key) = (&self.live.memory.results, Arc::as_ptr(mark).addr());
+        let (results, key) = (&self.live.memory.results, (Arc::as_ptr(mark).addr(), self.staleness));
         if let Some((_, known)) = results.borrow().get(&key) {
             return known.clone();
         }

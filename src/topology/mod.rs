@@ -1,6 +1,7 @@
 //! The instance graph: links between nodes, their values, and the live attributes.
 
 mod access;
+mod addresses;
 mod bind;
 mod checks;
 mod entities;
@@ -8,6 +9,7 @@ mod links;
 mod live;
 mod locate;
 mod loops;
+mod past;
 mod placement;
 mod plan;
 mod presets;
@@ -23,13 +25,15 @@ use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 
-pub use access::{Access, Bound};
+pub use access::{Access, Bound, Recall};
+pub use addresses::Addresses;
 pub use bind::{Binder, Context};
 pub use live::{Given, Live, Refusal, Write};
+pub use past::Past;
 pub use placement::Placement;
 pub use plan::{Act, LinkOperation, Plan, Scope};
 pub use query::{Fault, TextExpression};
-pub use view::View;
+pub use view::{Staleness, View};
 
 use crate::source::{Problems, Span};
 use crate::template::{ClassId, EntityId, NodeId, Service, Side};

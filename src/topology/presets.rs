@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Binder, Bound, Context, Graph, NameId, Names};
 use crate::expr::{Formula, Kind, Query, Reference};
@@ -56,6 +56,25 @@ impl Graph {
     pub fn nodes_with_derived_attributes(&self) -> Vec<EntityId> {
         let is_derived = |it: &Preset| it.is_attribute && matches!(it.value, Setting::Live(_));
         self.nodes().filter(|node| self.presets[*node].iter().any(is_derived)).collect()
+    }
+
+    /// The names whose preset follows attributes on some entity.
+    pub fn derived_names(&self) -> HashSet<NameId> {
+        self.presets
+            .iter()
+            .flatten()
+            .filter(|it| matches!(it.value, Setting::Live(_)))
+            .map(|it| it.name)
+            .collect()
+    }
+
+    /// A property that the template alone decides. Null when it is not set.
+    pub fn fixed_property(&self, entity: EntityId, name: Option<NameId>) -> Option<&Value> {
+        match name.and_then(|name| self.setting(entity, name, false)) {
+            Some(Setting::Constant(value)) => Some(value),
+            Some(Setting::Live(_)) => None,
+            None => Some(&Value::Null),
+        }
     }
 
     /// Whether nothing that came from outside can reach the value.

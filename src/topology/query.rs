@@ -41,6 +41,10 @@ impl<'a> TextExpression<'a> {
         expression.warnings(&problems).map(|_| expression)
     }
 
+    pub fn into_formula(self) -> Formula {
+        self.formula
+    }
+
     /// Its value on `node`. With no node, a condition on one selects those that meet it.
     pub fn answer(
         &self,
@@ -105,7 +109,7 @@ impl<'a> TextExpression<'a> {
     fn value(&self, bound: &Bound, view: &View<'_>) -> Result<Value, Fault> {
         match bound.evaluate(view) {
             Ok(value) => Ok(value),
-            Err(Gap::Unset) => Ok(Value::Null),
+            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
             Err(Gap::Invalid(span, message)) => Err(self.fault(span, &message)),
         }
     }

@@ -138,7 +138,7 @@ impl View<'_> {
         admitted.retain(|class| service.classes[*class].kind == Some(EntityKind::Node));
         let nodes = match widest.evaluate(&self.on(owner)) {
             Ok(selection) => selection.entities().map(EntityRef::index).collect(),
-            Err(Gap::Unset) => Vec::new(),
+            Err(Gap::Unset | Gap::Pending(_)) => Vec::new(),
             Err(Gap::Invalid(span, message)) => {
                 problems.error(span, &*message);
                 Vec::new()

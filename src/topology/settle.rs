@@ -187,7 +187,7 @@ impl Graph {
         problems: &mut Problems,
     ) -> Value {
         let fitted = match value {
-            Err(Gap::Unset) => Ok(Value::Null),
+            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
             Err(Gap::Invalid(span, message)) => Err((span, message.to_string())),
             Ok(value) if !value.is_within_limits() => {
                 Err((span, "this value is over the limit of size or nesting".to_owned()))

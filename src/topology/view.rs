@@ -1,5 +1,7 @@
 //! Reading values: what was written, or else what the template presets.
 
+use jiff::Timestamp;
+
 use super::access::{Owner, Place};
 use super::presets::Setting;
 use super::{Access, Binder, Bound, Context, Graph, Live, NameId};
@@ -17,11 +19,19 @@ pub struct View<'a> {
     pub data: Option<&'a EventData<'a>>,
     pub candidate: Option<&'a EntityRef>,
     pub subject: Option<&'a Value>,
+    pub staleness: Option<Staleness>,
+}
+
+/// What a source wrote before this time is unknown, by this guard's word.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Staleness {
+    pub before: Timestamp,
+    pub guard: EntityId,
 }
 
 impl<'a> View<'a> {
     pub fn new(graph: &'a Graph, live: &'a Live) -> Self {
-        Self { graph, live, this: 0, watched: 0, data: None, candidate: None, subject: None }
+        Self { graph, live, this: 0, watched: 0, data: None, candidate: None, subject: None, staleness: None }
     }
 
     /// Where an expression of this entity's own is evaluated.
@@ -55,7 +65,25 @@ impl<'a> View<'a> {
         }
     }
 
-    fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Option<Value> {
+    fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Result<Value, Gap> {
+        if let Some(Staleness { before, guard }) = self.staleness.filter(|_| place.is_attribute)
+            && let Some(time) = self.live.reported_at(entity, name).filter(|time| *time <= before)
+        {
+            let guard = self.graph.service.name_of(guard);
+            let cause =
+                format!("it was last written at {time:.0}, longer ago than the stale_after of {guard}");
+            return Err(Gap::Invalid(Span::default(), cause.into()));
+        }
+        let (current, past) = (self.current(entity, name, place), &self.live.past);
+        match place.lookback {
+            Some(lookback) => {
+                past.windows.value(entity, (name, &place.path), lookback, past.event_time, current)
+            }
+            None => current.ok_or(Gap::Unset),
+        }
+    }
+
+    fn current(&self, entity: EntityId, name: NameId, place: &Place) -> Option<Value> {
         let own = if place.is_attribute {
             Some(self.attribute(entity, name))
         } else {
@@ -67,20 +95,20 @@ impl<'a> View<'a> {
 
     fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, Gap> {
         let choices = match &place.owner {
-            Owner::This => return self.field(self.this, place.name, place).ok_or(Gap::Unset),
-            Owner::Watched => return self.field(self.watched, place.name, place).ok_or(Gap::Unset),
-            Owner::Entity(entity) => return self.field(*entity, place.name, place).ok_or(Gap::Unset),
+            Owner::This => return self.field(self.this, place.name, place),
+            Owner::Watched => return self.field(self.watched, place.name, place),
+            Owner::Entity(entity) => return self.field(*entity, place.name, place),
             Owner::Given(choices) => choices,
         };
         let read = |entity: &EntityRef| {
             let name = match self.graph.part_name(entity) {
                 None => place.name,
-                part => choices.iter().find(|it| it.capability.as_deref() == part)?.name,
+                part => choices.iter().find(|it| it.capability.as_deref() == part).ok_or(Gap::Unset)?.name,
             };
             self.field(entity.index(), name, place)
         };
         match arguments[0].evaluate(self)? {
-            Value::Entity(entity) => read(&entity).ok_or(Gap::Unset),
+            Value::Entity(entity) => read(&entity),
             many => {
                 self.spend(many.as_slice().len(), arguments[0].span)?;
                 Ok(Value::List(many.entities().map(|it| read(it).unwrap_or(Value::Null)).collect()))
@@ -108,6 +136,7 @@ impl Scope<Access> for View<'_> {
             Access::Each => self.each(&arguments[0], &arguments[1]),
             Access::Members => self.members(&arguments[0]),
             Access::Among => self.is_among(&arguments[0], &arguments[1]).map(Value::Bool),
+            Access::Recall(recall, span) => self.recall(recall, *span),
             Access::Shared(mark) => self.shared(mark, &arguments[0]),
         }
     }
@@ -133,7 +162,7 @@ impl Live {
         match bound.evaluate(&view) {
             Ok(value) if ty == TypeId::ANY => Ok(value),
             Ok(value) => graph.fitter().fit_or_say(&value, ty),
-            Err(Gap::Unset) => Ok(Value::Null),
+            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
             Err(Gap::Invalid(_, message)) => Err(message.to_string()),
         }
     }

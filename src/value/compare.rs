@@ -125,7 +125,7 @@ impl Value {
             .unwrap_or_else(|| Self::text(text))
     }
 
-    pub(super) fn as_number(&self) -> Option<f64> {
+    pub fn as_number(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
             Self::Float(number) => Some(*number),

@@ -172,6 +172,16 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok()
 }
 
+/// Milliseconds in the largest unit that loses little, such as `90 s` or `5 m`.
+pub fn spoken_time(milliseconds: i64) -> String {
+    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000)];
+    let fits = |size: i64| milliseconds >= 10 * size || (milliseconds > 0 && milliseconds % size == 0);
+    match units.into_iter().find(|(_, size)| fits(*size)) {
+        Some((unit, size)) => format!("{} {unit}", milliseconds / size),
+        None => format!("{} s", milliseconds as f64 / 1e3),
+    }
+}
+
 fn split(text: &str) -> (&str, &str) {
     let text = text.trim();
     let rest = text.trim_start_matches(|it: char| it.is_ascii_digit() || "+-.eE".contains(it));

@@ -36,11 +36,8 @@ pub fn template(text: &str) {
     drop(Picture::of(&program).mermaid());
     let mut simulation = Simulation::new(program.clone(), Timestamp::UNIX_EPOCH);
     for trigger in program.matcher.triggers.iter().take(8) {
-        simulation.feed(&Envelope {
-            event: Some((*trigger.event).into()),
-            data: DATA,
-            ..Envelope::default()
-        });
+        let event = Some((*trigger.event).into());
+        simulation.feed(&Envelope { event, data: DATA.into(), ..Envelope::default() }, &mut drop);
     }
 }
 

@@ -22,18 +22,20 @@ static ENGINE_IMAGE: LazyLock<&str> = LazyLock::new(|| {
 struct Compose {
     site: Site,
     port: u16,
+    prometheus_port: u16,
 }
 
 impl Compose {
     fn new() -> Self {
-        Self { site: Site::new(""), port: free_port() }
+        Self { site: Site::new(""), port: free_port(), prometheus_port: free_port() }
     }
 
     fn run(&self, arguments: &str) -> Ran {
-        let port = self.port;
+        let Self { port, prometheus_port, .. } = self;
         self.site.run(&format!(
             "NATS_IMAGE={NATS_IMAGE} BUILD_IMAGE=cuelight-stand-in-build RUNTIME_IMAGE=cuelight-stand-in-runtime \
-             ENGINE_IMAGE=cuelight-under-test PROFILE=dev NATS_PORT={port} \
+             ENGINE_IMAGE=cuelight-under-test PROFILE=dev NATS_PORT={port} PROMETHEUS_PORT={prometheus_port} \
+             PROMETHEUS_IMAGE=cuelight-stand-in-prometheus ALERTMANAGER_IMAGE=cuelight-stand-in-alertmanager \
              docker-compose -f '{ROOT}/docker-compose.yml' -p cuelight-test-{port} {arguments}"
         ))
     }
@@ -46,25 +48,28 @@ impl Drop for Compose {
 }
 
 #[test]
-fn compose_brings_up_an_engine_that_restarts_a_killed_service() {
+fn compose_brings_up_monitoring_and_an_engine_that_restarts_a_killed_server() {
     LazyLock::force(&ENGINE_IMAGE);
     let compose = Compose::new();
     compose.run("up -d").ok();
     wait_until("the engine is ready", || compose.run("logs engine").ok().contains(" ready"));
     let inside = |line: &str| compose.run(&format!("exec -T engine sh -c '{line}'"));
-    let pids = || ["blue", "green"].map(|node| inside(&format!("cuelight attr get {node} pid")).ok());
+    let pids = || ["web-1", "web-2"].map(|node| inside(&format!("cuelight attr get {node} pid")).ok());
     let before = pids();
     inside(&format!("kill -9 {}", before[0])).ok();
 
-    let send = format!(
-        "notify --nats 127.0.0.1:{} -e health.checked --set blue.alive=false --wait -f json",
-        compose.port
+    let history = || json_lines(&inside("cuelight history -f json").ok());
+    wait_until("the alert is resolved", || history().iter().any(|it| it["trigger"] == "recovered"));
+    let decisions: Vec<_> = history().into_iter().filter(|it| it["kind"] == "decision").collect();
+    assert_eq!(
+        columns(&decisions, &["event", "node", "outcome", "by"]),
+        ["TargetDown web-1 fired alertmanager", "TargetDown.resolved web-1 fired alertmanager"]
     );
-    let decisions = json_lines(&compose.site.run(&send).ok());
-    assert_eq!(columns(&decisions, &["node", "outcome"]), ["blue fired", "green condition_false"]);
     let after = pids();
     assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
-    after.iter().for_each(|pid| drop(inside(&format!("kill -0 {pid}")).ok()));
+
+    let send = format!("notify --nats 127.0.0.1:{} -e TargetDown --node web-2 --wait -f json", compose.port);
+    assert_eq!(json_lines(&compose.site.run(&send).ok())[0]["run"]["status"], "succeeded");
 }
 
 #[test]

@@ -39,12 +39,7 @@ scripts! {
 #[test]
 fn outputs_are_those_of_xopera_before_and_after_a_takeover() {
     // xOpera 0.7.0 cannot deploy its other two examples with outputs.
-    for example in [
-        "artifacts",
-        "attribute_mapping",
-        "intrinsic_functions",
-        "outputs",
-    ] {
+    for example in ["artifacts", "attribute_mapping", "intrinsic_functions", "outputs"] {
         let site = copy_of(&format!("examples/{example}"));
         let outputs = |line: &str| serde_json::from_str::<Value>(&run(&site, line).ok()).unwrap();
         let theirs = outputs("opera deploy service.yaml >&2; opera outputs -f json");

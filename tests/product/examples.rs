@@ -1,7 +1,8 @@
 //! The README's commands, and the examples in `policies`.
 
+use crate::support::engine::Engine;
 use crate::support::site::{Site, programs};
-use crate::support::{ROOT, assert_has, columns};
+use crate::support::{ROOT, assert_has, columns, wait_until};
 
 fn checkout() -> Site {
     let site = Site::new("");
@@ -48,4 +49,58 @@ fn the_disk_cleanup_deletes_only_old_logs_where_space_is_short() {
     assert_eq!(columns(&decisions, &["outcome"]), ["fired", "condition_false"]);
     assert_eq!(site.run("echo a*/*").ok(), "app/new.gz app/old.log audit/old.gz\n");
     assert_has(&site.attribute("app-logs free"), "KiB");
+}
+
+/// The trigger and node of each decision of the example's own events that acts.
+fn acts_of(site: &Site, example: &str) -> Vec<String> {
+    let mut decisions = site
+        .records(&format!("replay policies/{example}/service.yaml --events policies/{example}/events.jsonl"));
+    decisions.retain(|it| !it["run"].is_null());
+    columns(&decisions, &["time", "trigger", "node"]).iter().map(|it| it[11..].to_owned()).collect()
+}
+
+#[test]
+fn the_pool_scales_with_hysteresis_and_within_its_bounds() {
+    let site = checkout();
+    assert_eq!(
+        acts_of(&site, "scaling"),
+        ["12:02:00Z up workers", "12:07:00Z up workers", "12:19:00Z down workers"]
+    );
+    site.run(
+        "cd policies/scaling; sed -i 's/load, 2 m/load, 1 ms/; s/cooldown: 5 m, //' service.yaml; cd ../..
+        cuelight deploy policies/scaling/service.yaml; cuelight attr set workers load 99
+        for _ in 1 2 3 4; do cuelight notify -e load.measured; done",
+    )
+    .ok();
+    assert_eq!(
+        (
+            site.read(".cuelight/workers.replicas").as_str(),
+            columns(&site.history("decision"), &["outcome"]).len()
+        ),
+        ("4\n", 3)
+    );
+}
+
+#[test]
+fn the_dead_mans_switch_pages_for_the_silent_worker() {
+    let site = checkout();
+    assert_eq!(acts_of(&site, "dead-mans-switch"), ["03:01:30Z page mailer"]);
+    site.run("cp policies/dead-mans-switch/* .; echo 'patience: 200 ms' >inputs.yaml").ok();
+    let _engine = Engine::ready(&site, "-i inputs.yaml");
+    wait_until("both are paged for", || site.read(".cuelight/pages").matches("has gone silent").count() == 2);
+}
+
+#[test]
+fn the_failover_promotes_one_replica_when_approved() {
+    let site = checkout();
+    assert_eq!(acts_of(&site, "failover"), ["03:01:00Z promote db-3"]);
+    site.run(
+        "cuelight deploy policies/failover/service.yaml; notify --follow <policies/failover/events.jsonl",
+    )
+    .ok();
+    assert!(!site.path(".cuelight/primary").exists());
+    site.cuelight(&format!("runs approve {}", columns(&site.records("runs --awaiting"), &["id"]).join(" ")))
+        .ok();
+    assert_eq!(site.read(".cuelight/primary"), "db-3\n");
+    assert_eq!(columns(&site.records("notify -e db.checked"), &["outcome"]), ["condition_false"; 3]);
 }

@@ -22,7 +22,9 @@ fn modules_use_only_those_above_them() {
     let modules = words_after("^mod ", &std::fs::read_to_string(root.join("lib.rs")).unwrap());
     assert!(modules.len() > 10, "{modules:?}");
     for (rank, module) in modules.iter().enumerate() {
-        for file in sources(&root.join(module)).iter().filter(|file| !file.ends_with("tests.rs")) {
+        for file in
+            sources(&root.join(module)).iter().filter(|file| !file.to_string_lossy().ends_with("tests.rs"))
+        {
             for used in words_after("crate::", &std::fs::read_to_string(file).unwrap()) {
                 assert!(modules[..=rank].contains(&used), "{} uses `{used}`", file.display());
             }

@@ -9,24 +9,35 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod alerts;
+mod api;
 mod archives;
 mod bad_input;
+mod cloud_events;
 mod crashes;
+mod credentials;
 mod dialects;
 mod examples;
 mod expressions;
+mod guards;
 mod handlers;
 mod hosts;
 mod imports;
 mod jetstream;
 mod layering;
 mod lifecycle;
+mod monitoring;
 mod operations;
 mod ordering;
 mod playbooks;
 mod reference;
+mod secrets;
 mod selections;
 mod serving;
+mod sidecar;
+mod steering;
+mod storm;
+mod time;
 mod tosca_2;
 mod triggers;
 mod updates;

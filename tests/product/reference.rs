@@ -1,6 +1,6 @@
 //! The examples in `docs/functions.md`.
 
-use crate::support::site::Site;
+use crate::support::site::{Site, timeline};
 use crate::support::{ROOT, assert_has};
 
 const PAGE: &str = include_str!("../../docs/functions.md");
@@ -50,6 +50,27 @@ fn every_example_gives_what_the_page_shows() {
         wrong.extend((!is_right).then(|| format!("{example}\n{result}\n")));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_condition_over_time_has_the_outcome_that_the_page_shows() {
+    let shop = std::fs::read_to_string(format!("{ROOT}/policies/shop/service.yaml")).unwrap();
+    let beats =
+        [8, 6, 2].map(|it| format!(r#""event":"beat","attributes":{{"orders":{{"free":"{it} GB"}}}}"#));
+    let envelopes =
+        timeline(&[(0, &beats[0]), (80, &beats[1]), (100, &beats[2]), (120, r#""event":"show""#)]);
+    for (condition, outcome) in
+        blocks("condition\n").flat_map(str::lines).map(|it| it.split_once("  →  ").unwrap())
+    {
+        let condition =
+            if condition.starts_with('{') { condition.to_owned() } else { format!("{condition:?}") };
+        let triggers = format!("{{ show: {{ event: show, action: [], condition: {condition} }} }}");
+        let site = Site::new(&format!(
+            "{shop}    - show: {{ type: Upkeep, targets: [ orders ], triggers: {triggers} }}\n"
+        ));
+        site.write("care.sh", "");
+        assert_eq!(site.replay(&envelopes).pop().unwrap()["outcome"], outcome, "{condition}");
+    }
 }
 
 #[test]

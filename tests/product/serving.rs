@@ -1,6 +1,6 @@
 //! `serve` with nothing but itself: HTTP, commands through the engine, and stopping.
 
-use crate::support::engine::{Engine, answer, client};
+use crate::support::engine::Engine;
 use crate::support::site::{FLEET, Site, json_lines};
 use crate::support::{assert_has, columns, is_alive, wait_until};
 
@@ -42,16 +42,6 @@ fn the_sidecar_sends_over_http_or_to_the_instance_path() {
     }
     drop(engine);
     assert_has(&site.run(&format!("notify --url {url} -e cpu.high")).refused(), "cannot reach");
-}
-
-#[test]
-fn the_api_is_closed_to_web_pages_and_to_other_hosts() {
-    let site = Site::new(FLEET);
-    let engine = Engine::ready(&site, "");
-    let from_page = client().post(engine.url() + "/v1/events").header("origin", "http://localhost");
-    assert_eq!(answer(from_page.body(r#"{"event":"work"}"#)).0, 403);
-    assert!(site.history("run").is_empty());
-    assert_has(&site.cuelight("serve service.yaml -p other --listen 0.0.0.0:0").refused(), "loopback");
 }
 
 #[test]

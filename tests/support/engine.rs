@@ -16,9 +16,11 @@ pub struct Engine {
 
 impl Engine {
     pub fn spawn(site: &Site, flags: &str) -> Self {
-        let log = NamedTempFile::new().unwrap();
-        let mut command =
-            site.command(&format!("exec cuelight serve service.yaml --listen 127.0.0.1:0 {flags}"));
+        let (log, listen) = (
+            NamedTempFile::new().unwrap(),
+            if flags.contains("--listen") { "" } else { "--listen 127.0.0.1:0" },
+        );
+        let mut command = site.command(&format!("exec cuelight serve service.yaml {listen} {flags}"));
         Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
@@ -55,8 +57,17 @@ impl Engine {
         answer(client().post(self.url() + path).body(body.to_owned()))
     }
 
+    pub fn post_with(&self, path: &str, headers: &[(&str, &str)], body: &str) -> (u16, Value) {
+        let request = client().post(self.url() + path).body(body.to_owned());
+        answer(headers.iter().fold(request, |it, (name, value)| it.header(*name, *value)))
+    }
+
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
     }
 
     #[track_caller]

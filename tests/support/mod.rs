@@ -1,5 +1,6 @@
 //! What the suites share.
 
+pub mod alerts;
 pub mod awkward;
 pub mod engine;
 pub mod nats;

@@ -1,7 +1,7 @@
 //! A scratch folder in which the programs run.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -41,6 +41,34 @@ topology_template:
             event: work
             action: [ call_operation: Care.work ]
 ";
+
+/// [`FLEET`], under a guard with these properties.
+pub fn guarded(properties: &str) -> String {
+    format!("{FLEET}    - care: {{ type: cuelight.policies.Guard, properties: {{ {properties} }} }}\n")
+}
+
+/// Envelopes as JSON Lines, each from its second of a day in 2030 and its other fields.
+pub fn timeline(envelopes: &[(u32, &str)]) -> String {
+    let line = |(second, fields): &(u32, &str)| {
+        format!(
+            "{{\"time\":\"2030-01-01T{:02}:{:02}:{:02}Z\",{fields}}}\n",
+            second / 3600,
+            second / 60 % 60,
+            second % 60
+        )
+    };
+    envelopes.iter().map(line).collect()
+}
+
+/// A process that is killed with the test.
+pub struct Background(pub Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
 
 pub struct Site(TempDir);
 

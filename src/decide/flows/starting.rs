@@ -82,7 +82,12 @@ impl Core {
         let unknown = || format!("unknown workflow `{name}`{}", did_you_mean(name, workflows.keys()));
         let (index, _, workflow) = workflows.get_full(name).ok_or_else(unknown)?;
         workflow.obstacle.map_or(Ok(()), Err)?;
-        let frame = Frame { inputs: Some(Arc::new(self.workflow_inputs(workflow, given)?)), ..frame };
+        let inputs = self.workflow_inputs(workflow, given)?;
+        let mut secrets = frame.secrets.as_ref().unwrap_or(&program.graph.service.secrets).clone();
+        for (_, (_, value)) in inputs.iter().filter(|(name, _)| workflow.inputs[*name].is_sensitive) {
+            Arc::make_mut(&mut secrets).add(value);
+        }
+        let frame = Frame { inputs: Some(Arc::new(inputs)), secrets: Some(secrets), ..frame };
         if self.preview.is_none() {
             self.check_preconditions(workflow, &frame)
                 .map_err(|which| format!("the precondition {which} of `{name}` does not hold"))?;

@@ -46,7 +46,9 @@ impl Reader<'_> {
                 let earlier = self.service.type_names.declare(kind, name.into(), id);
                 // A file may bring its own copy of a built-in type.
                 let other = earlier.map(|it| catalog.declarations[it].span.file);
-                if let Some(other) = other.filter(|it| ![file, Files::BUILT_IN].contains(it)) {
+                if let Some(other) =
+                    other.filter(|it| ![file, Files::BUILT_IN, Files::EXTENSIONS].contains(it))
+                {
                     // Published TOSCA 2.0 files replace what they import, though the standard forbids it.
                     let replaces = self.is_modern(entry.span) && imported.contains(&other);
                     let (name, other) = (entry.name, self.files.shown(other));

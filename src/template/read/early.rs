@@ -44,7 +44,7 @@ impl Reader<'_> {
         match formula.evaluate(&Early { inputs: &self.service.inputs, indexes }) {
             Ok(value) => return Some(value),
             Err(Gap::Invalid(span, message)) => self.problems.error(span, &*message),
-            Err(Gap::Unset) => {}
+            Err(Gap::Unset | Gap::Pending(_)) => {}
         }
         None
     }

@@ -6,6 +6,7 @@ use super::Reader;
 use super::shapes::Named;
 use crate::record::Login;
 use crate::template::{Class, Phase, Precedence};
+use crate::value::{TypeId, Value};
 use crate::yaml::Node;
 
 const ORDER_KEYS: [&str; 2] = ["cuelight.order", "cuelight.teardown_order"];
@@ -48,6 +49,16 @@ impl Reader<'_> {
             identity_file,
             inventory,
         }))
+    }
+
+    pub(super) fn is_sensitive(&mut self, definition: &Node) -> bool {
+        let [mark] = self.extensions(definition, ["cuelight.sensitive"]);
+        let mark = mark.and_then(|it| Some((it.span, self.text(it)?.clone())));
+        mark.is_some_and(|(span, text)| {
+            // Metadata is text, so the word may well be in quotes.
+            let flag = self.service.types.fitter().fit_or_say(&Value::Plain(text), TypeId::BOOLEAN);
+            flag.map_err(|cause| self.problems.error(span, cause)) != Ok(Value::Bool(false))
+        })
     }
 
     /// The values of these keys. Any other key of Cuelight's is a slip.

@@ -56,6 +56,7 @@ impl Reader<'_> {
     pub(super) fn documents(&mut self) -> Option<Node> {
         let mut walk = Walk::default();
         self.visit(Files::BUILT_IN, String::new(), &mut walk);
+        self.visit(Files::EXTENSIONS, String::new(), &mut walk);
         self.visit(self.files.root, String::new(), &mut walk);
         walk.trees.remove(&self.files.root).flatten().filter(|_| !walk.is_incomplete)
     }

@@ -217,7 +217,7 @@ impl Reader<'_> {
         in_type: bool,
     ) {
         for Named { name, body, .. } in self.entries(section) {
-            let untyped = Parameter { ty: TypeId::ANY, required: false, value: None };
+            let untyped = Parameter { ty: TypeId::ANY, required: false, is_sensitive: false, value: None };
             let mut parameter = parameters.get(name).cloned().unwrap_or(untyped);
             let mut value = body.get("value").or_else(|| body.get("default"));
             let is_definition = if in_type {
@@ -228,6 +228,7 @@ impl Reader<'_> {
             if is_definition {
                 self.check_keys(body, &DEFINITION_KEYS);
                 parameter.ty = self.declared_type(body, Some(parameter.ty));
+                parameter.is_sensitive |= self.is_sensitive(body);
                 let is_new = self.is_modern(body.span) && !parameters.contains_key(name);
                 parameter.required = self.is_required(body).unwrap_or(parameter.required || is_new);
             } else {

@@ -1,9 +1,12 @@
 //! The template's inputs, with the values given for them, and its outputs.
 
+use std::sync::Arc;
+
 use super::Reader;
 use super::fields::DEFINITION_KEYS;
 use crate::source::Severity;
 use crate::template::{Input, Output};
+use crate::value::{Secrets, Value};
 use crate::yaml::{self, Node};
 
 impl Reader<'_> {
@@ -18,6 +21,11 @@ impl Reader<'_> {
             let given = file.as_ref().and_then(|it| it.get(entry.name)).filter(|it| !it.is_null());
             let [default_value, given_value] =
                 [default, given].map(|it| it.and_then(|it| self.constant(it, ty)));
+            let is_sensitive = self.is_sensitive(entry.body);
+            if is_sensitive {
+                let secrets = Arc::make_mut(&mut self.service.secrets);
+                given.or(default).into_iter().for_each(|it| add_texts(it, secrets));
+            }
             let is_missing = self.is_required(entry.body).unwrap_or(true) && given.or(default).is_none();
             if let Some(severity) = missing_input.filter(|_| is_missing && !is_unreadable) {
                 let message = format!("the input `{}` has no value; give one with --inputs", entry.name);
@@ -29,6 +37,7 @@ impl Reader<'_> {
                     span: given.or(default).map_or(entry.span, |it| it.span),
                     ty,
                     value: given_value.or(default_value),
+                    is_sensitive,
                 },
             );
         }
@@ -55,4 +64,11 @@ impl Reader<'_> {
             self.service.outputs.insert(entry.name.clone(), output);
         }
     }
+}
+
+/// As written, so that a secret which does not fit its type is masked too.
+fn add_texts(node: &Node, secrets: &mut Secrets) {
+    node.text().into_iter().for_each(|text| secrets.add(&Value::Plain(text.clone())));
+    let values = node.pairs().unwrap_or_default().iter().map(|(_, value)| value);
+    node.items().unwrap_or_default().iter().chain(values).for_each(|it| add_texts(it, secrets));
 }

@@ -83,7 +83,7 @@ impl Reader<'_> {
         let triggers = parts.into_iter().filter_map(|(name, parts)| self.trigger(name, parts)).collect();
         // With a target lost to an error, an empty list must not come to mean every node.
         if targets.len() >= written.len() {
-            self.service.policies.push(Policy { entity, targets, triggers });
+            self.service.policies.push(Policy { entity, span: entry.span, targets, triggers });
         }
     }
 
@@ -146,6 +146,7 @@ impl Reader<'_> {
                 self.problems.error(parts.span, format!("the trigger `{name}` needs the key `{key}`"));
             }
         }
+        let condition = self.windowed(&parts);
         let filter = match parts.filter {
             Some(TargetFilter { node, requirement, capability }) => {
                 let node = self.selector(&node.name, node.span, node.class)?;
@@ -159,7 +160,7 @@ impl Reader<'_> {
             event: parts.event.unwrap_or_default(),
             schedule: parts.schedule.unwrap_or_default(),
             filter,
-            condition: parts.condition,
+            condition,
             action: parts.action.unwrap_or_default(),
         })
     }

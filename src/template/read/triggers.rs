@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Reader;
 use super::catalog::Kind;
 use super::shapes::Named;
-use crate::expr::Formula;
+use crate::expr::{Formula, Method, Window};
 use crate::source::nearest;
-use crate::template::{NodeOrType, Schedule, TargetFilter, TriggerParts};
+use crate::template::{NodeOrType, Schedule, TargetFilter, TriggerParts, WindowParts};
 use crate::value::{Table, Text, TypeId, Value};
 use crate::yaml::Node;
 
@@ -25,7 +25,7 @@ const KEYS: [&str; 11] = [
     "method",
 ];
 const WINDOW_KEYS: [&str; 3] = ["period", "evaluations", "method"];
-const METHODS: [&str; 6] = ["average", "min", "max", "sum", "count", "last"];
+const MAX_EVALUATIONS: i64 = 100;
 /// Bounds the depth of the matcher's index of wildcards.
 const MAX_PATTERN_TOKENS: usize = 64;
 
@@ -47,9 +47,11 @@ impl Reader<'_> {
                     "event" | "event_type" => parts.event = Some(self.event(key.body).unwrap_or_default()),
                     "schedule" => parts.schedule = Some(self.schedule(key.body)),
                     "target_filter" => parts.filter = self.target_filter(key),
-                    "condition" => parts.condition = Some(Arc::new(self.condition(key.body))),
+                    "condition" => {
+                        parts.condition = Some(Arc::new(self.condition(key.body, &mut parts.window)))
+                    }
                     "action" => parts.action = Some(self.action(key.body)),
-                    name if WINDOW_KEYS.contains(&name) => self.window_key(key),
+                    name if WINDOW_KEYS.contains(&name) => self.window_key(key, &mut parts.window),
                     "description" => drop(self.text(key.body)),
                     "metadata" if key.body.text().is_some() => {
                         self.problems.error(
@@ -68,7 +70,7 @@ impl Reader<'_> {
     }
 
     /// A condition, alone or under `constraint` beside the keys of a window.
-    fn condition(&mut self, node: &Node) -> Formula {
+    fn condition(&mut self, node: &Node, window: &mut WindowParts) -> Formula {
         let has = |keys: &[&str]| keys.iter().filter(|key| node.get(key).is_some()).count();
         let wrapper = ["constraint", "constraints"].into_iter().find(|key| node.get(key).is_some());
         // One of these keys alone may well be the name of an attribute.
@@ -87,36 +89,49 @@ impl Reader<'_> {
         for entry in self.entries(Some(node)) {
             match &**entry.name {
                 name if Some(name) == wrapper => condition = self.syntax(node).clause(entry.body),
-                name if WINDOW_KEYS.contains(&name) => self.window_key(entry),
+                name if WINDOW_KEYS.contains(&name) => self.window_key(entry, window),
                 _ => self.foreign_key(entry, &WINDOW_KEYS),
             }
         }
-        if has(&WINDOW_KEYS) == 0 { condition } else { condition.over_window() }
+        condition
     }
 
-    fn window_key(&mut self, key: Named<'_>) {
+    fn window_key(&mut self, key: Named<'_>, window: &mut WindowParts) {
         match &**key.name {
-            "period" => drop(self.duration(key.body, "period")),
-            "evaluations" if matches!(self.constant(key.body, TypeId::INTEGER), Some(Value::Int(..=0))) => {
-                self.problems.error(key.body.span, "`evaluations` is at least 1");
-            }
-            "method" => {
-                let is_known = |name: &&Text| {
-                    METHODS.iter().chain(&["avg", "mean"]).any(|it| it.eq_ignore_ascii_case(name))
-                };
-                if let Some(name) = self.text(key.body).filter(|name| !is_known(name)) {
-                    self.problems.unknown(key.body.span, "method", name, METHODS);
+            "period" => window.period = self.duration(key.body, "period"),
+            "evaluations" => match self.constant(key.body, TypeId::INTEGER) {
+                Some(Value::Int(count @ 1..=MAX_EVALUATIONS)) => window.evaluations = Some(count as u32),
+                Some(_) => self.problems.error(
+                    key.body.span,
+                    format!("`evaluations` is at least 1, and at most {MAX_EVALUATIONS}"),
+                ),
+                None => {}
+            },
+            _ => {
+                let Some(name) = self.text(key.body) else { return };
+                window.method = Method::named(name);
+                if window.method.is_none() {
+                    self.problems.unknown(key.body.span, "method", name, Method::NAMES);
                 }
             }
-            _ => {}
         }
-        self.problems.warning(
-            key.span,
-            format!(
-                "`{}` is not supported, so this condition is unknown and the trigger never fires",
-                key.name
-            ),
-        );
+    }
+
+    /// The trigger's condition, over its window if it has one.
+    pub(super) fn windowed(&mut self, parts: &TriggerParts) -> Option<Arc<Formula>> {
+        let (condition, WindowParts { period, evaluations, method }) =
+            (parts.condition.clone()?, parts.window);
+        if period.is_none() && evaluations.is_none() && method.is_none() {
+            return Some(condition);
+        } else if period.is_none() {
+            self.problems.warning(parts.span, "this window has no `period`, so it is one minute");
+        }
+        let window = Window {
+            period: period.map_or(60_000, |it| it.as_millis().max(1) as i64),
+            evaluations: evaluations.unwrap_or(1),
+            method: method.unwrap_or(Method::Average),
+        };
+        Some(Arc::new(Formula::clone(&condition).over_window(window)))
     }
 
     fn event(&mut self, mut node: &Node) -> Option<Text> {

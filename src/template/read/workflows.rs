@@ -32,7 +32,10 @@ impl Reader<'_> {
             let ty = self.declared_type(input.body, None);
             let value = input.body.get("value").or(input.body.get("default")).map(|it| self.assigned(it, ty));
             let required = self.is_required(input.body) != Some(false) || value.is_some();
-            inputs.insert(input.name.clone(), Parameter { ty, required, value });
+            inputs.insert(
+                input.name.clone(),
+                Parameter { ty, required, is_sensitive: self.is_sensitive(input.body), value },
+            );
         }
         let obstacle = body.get("implementation").map(|written| {
             let obstacle = "a workflow in another language is not run; give it `steps`";

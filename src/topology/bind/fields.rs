@@ -258,7 +258,14 @@ impl Binder<'_> {
         fallback: Option<EntityId>,
     ) -> Place {
         let name = self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0);
-        Place { owner, name, is_attribute, fallback, path: path.into() }
+        Place {
+            owner,
+            name,
+            is_attribute,
+            fallback,
+            path: path.into(),
+            lookback: self.lookback.filter(|_| is_attribute),
+        }
     }
 
     /// Follows keys into a type, up to where it holds entities: that type, those keys, and how many are left.

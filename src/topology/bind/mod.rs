@@ -6,13 +6,14 @@ mod paths;
 mod queries;
 mod samples;
 mod selections;
+mod time;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::access::Mark;
+use super::access::{Lookback, Mark};
 use super::questions::Question;
 use super::{Access, Bound, Graph, NameId, Names};
 use crate::expr::{Formula, Function, Gap, Kind, Query, Reference, Test};
@@ -38,6 +39,8 @@ pub struct Context {
     pub subject: Option<TypeId>,
     /// The inputs of the workflow, which come before those of the template.
     pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
+    /// What it asks of the past will be kept.
+    pub has_past: bool,
 }
 
 /// Binds one expression in several contexts. A name is a problem only if it resolves in none.
@@ -53,6 +56,8 @@ pub struct Binder<'a> {
     verdicts: BTreeMap<Site, Option<(Severity, String)>>,
     /// What `$self` means inside a selection.
     candidate: Option<selections::Candidate>,
+    /// The period in which attributes are read.
+    lookback: Option<Lookback>,
     /// Selections that many entities repeat are bound once, and so worked out once.
     repeated: HashMap<(u32, Option<EntityId>, String), Typed>,
 }
@@ -100,6 +105,7 @@ impl<'a> Binder<'a> {
             lacks_current: false,
             verdicts,
             candidate: None,
+            lookback: None,
             repeated,
         }
     }
@@ -128,7 +134,11 @@ impl<'a> Binder<'a> {
         typed.bound
     }
 
-    pub(super) fn name_id(&self, name: &str) -> Option<NameId> {
+    pub fn names(&self) -> &Names {
+        self.names
+    }
+
+    pub fn name_id(&self, name: &str) -> Option<NameId> {
         self.names.get_index_of(name)
     }
 
@@ -143,8 +153,9 @@ impl<'a> Binder<'a> {
     }
 
     fn typed(&mut self, formula: &Formula, context: &Context) -> Typed {
-        let key = (context.subject.is_none() && selections::is_repeatable(formula))
-            .then(|| (formula.span.file, context.policy, formula.to_string()));
+        let key =
+            (context.subject.is_none() && self.lookback.is_none() && selections::is_repeatable(formula))
+                .then(|| (formula.span.file, context.policy, formula.to_string()));
         if let Some(known) = key.as_ref().and_then(|key| self.repeated.get(key)) {
             return Typed { bound: Bound { span: formula.span, ..known.bound.clone() }, ..known.clone() };
         }
@@ -164,8 +175,8 @@ impl<'a> Binder<'a> {
             Kind::Read(Reference::Named(path), _) => self.named(path, false, span, context),
             Kind::Read(Reference::Query(query), arguments) => self.query(*query, arguments, span, context),
         };
-        let typed = Typed { bound: shared(typed.bound), ..typed };
-        self.repeated.extend(key.map(|key| (key, typed.clone())));
+        let typed = self.with_aggregate_type(Typed { bound: shared(typed.bound), ..typed });
+        self.repeated.extend(key.filter(|_| !typed.bound.looks_back()).map(|key| (key, typed.clone())));
         typed
     }
 
@@ -217,7 +228,7 @@ impl<'a> Binder<'a> {
             match bound.evaluate_alone() {
                 Ok(value) => bound.kind = Kind::Value(value),
                 Err(Gap::Invalid(span, message)) => self.problems.error(span, &*message),
-                Err(Gap::Unset) => {}
+                Err(Gap::Unset | Gap::Pending(_)) => {}
             }
         }
         Typed { bound, ty: ty.unwrap_or(TypeId::ANY), samples }
@@ -261,7 +272,13 @@ impl<'a> Binder<'a> {
                 self.problems,
             );
         }
-        test.typed((subject.bound, subject.ty), (operand.bound, operand.ty), types, self.problems)
+        let in_period = self.in_period(test, &subject.bound);
+        in_period.as_ref().unwrap_or(test).typed(
+            (subject.bound, subject.ty),
+            (operand.bound, operand.ty),
+            types,
+            self.problems,
+        )
     }
 
     fn miss(&mut self, site: Site, severity: Severity, words: impl FnOnce(&mut Problems) -> String) -> Typed {
@@ -327,6 +344,6 @@ fn shared(bound: Bound) -> Bound {
     {
         return bound;
     }
-    let mark = Arc::new(Mark { reads_event: bound.reads_event() });
+    let mark = Arc::new(Mark { reads_event: bound.reads_event() || bound.looks_back() });
     Bound { span: bound.span, kind: Kind::Read(Access::Shared(mark), vec![bound]) }
 }

@@ -53,10 +53,10 @@ impl<'a> Binder<'a> {
                     ),
                 }
             }
-            (Query::Windowed, [condition]) => {
-                self.bind(condition, context);
-                Typed::unset(span)
-            }
+            (
+                Query::Windowed(_) | Query::Over(_) | Query::HeldFor | Query::EventCount | Query::SilentFor,
+                _,
+            ) => self.in_time(query, arguments, span, context),
             (Query::AvailableAllocation, [start, words @ .., name]) => {
                 let total = self.path(start, &arguments[1..], Query::Property, span, context);
                 let holder = self.path(start, words, Query::Follow, span, context);

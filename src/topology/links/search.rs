@@ -165,7 +165,7 @@ impl<'a> Search<'a> {
         let bound = self.binder.bind_targets(formula, &Context::of(source));
         let selection = match bound.evaluate(&View::new(self.graph, &self.unwritten).on(source)) {
             Ok(selection) => selection,
-            Err(Gap::Unset) => Value::Null,
+            Err(Gap::Unset | Gap::Pending(_)) => Value::Null,
             Err(Gap::Invalid(span, message)) => {
                 self.binder.problems.error(span, &*message);
                 Value::Null

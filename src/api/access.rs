@@ -1,0 +1,78 @@
+//! Who may ask for what. This is settled before a body is read.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::tokens::{Role, Tokens};
+use super::{Refusal, Shared};
+use crate::value::Text;
+
+/// The name of the request's token.
+#[derive(Clone)]
+pub struct Caller(pub Option<Text>);
+
+pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Result<Response, Refusal> {
+    let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
+    let role = match request.uri().path() {
+        "/healthz" | "/readyz" | "/openapi.json" if is_reading => return Ok(next.run(request).await),
+        "/v1/events" | "/v1/alertmanager" | "/v1/grafana" => Role::Ingest,
+        _ if is_reading => Role::Read,
+        _ => Role::Admin,
+    };
+    let headers = request.headers();
+    let (origin, host) = (text_of(headers, header::ORIGIN.as_str()), text_of(headers, header::HOST.as_str()));
+    let is_own = |origin: &str| {
+        origin.split_once("://").zip(host).is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host))
+    };
+    if headers.contains_key(header::ORIGIN) && !origin.is_some_and(is_own) {
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "a web page on another origin cannot use this API"));
+    }
+    let caller = match &api.tokens {
+        Some(tokens) => Some(name_with(role, tokens, headers)?),
+        // A page can point a name of its own at this machine, and then count as the same origin.
+        None if (is_reading || origin.is_some()) && !host.is_none_or(is_loopback) => {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "without tokens, ask for `localhost` or a loopback address",
+            ));
+        }
+        None => None,
+    };
+    request.extensions_mut().insert(Caller(caller));
+    Ok(next.run(request).await)
+}
+
+pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn name_with(role: Role, tokens: &Tokens, headers: &HeaderMap) -> Result<Text, Refusal> {
+    let given = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
+    let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        return Err(Refusal::new(StatusCode::UNAUTHORIZED, "send a token as `Authorization: Bearer TOKEN`"));
+    };
+    match tokens.holder(token.trim()) {
+        Some(holder) if holder.has(role) => Ok(holder.name.clone()),
+        Some(holder) => Err(Refusal(
+            StatusCode::FORBIDDEN,
+            format!("the token `{}` lacks the role {}", holder.name, role.name()),
+        )),
+        None => Err(Refusal::new(StatusCode::UNAUTHORIZED, "this token is not known")),
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|it| {
+        it.host().eq_ignore_ascii_case("localhost")
+            || it
+                .host()
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+    })
+}

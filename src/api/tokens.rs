@@ -1,0 +1,81 @@
+//! Bearer tokens, each with a name and roles.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use foldhash::HashMap;
+use ring::digest::{SHA256, digest};
+
+use crate::value::Text;
+
+const SHORTEST: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Ingest,
+    Read,
+    Admin,
+}
+
+pub struct Holder {
+    pub name: Text,
+    roles: Vec<Role>,
+}
+
+/// By digest, so that the time of a look-up says nothing of a token.
+pub struct Tokens(HashMap<Vec<u8>, Holder>);
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["ingest", "read", "admin"][self as usize]
+    }
+}
+
+impl Holder {
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role) || self.roles.contains(&Role::Admin)
+    }
+}
+
+impl Tokens {
+    /// Entries are `name:role:token`, one to a line or with commas between them. An error never
+    /// quotes one, as a slip may have put the token in any place.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut tokens = Self(HashMap::default());
+        for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'))
+        {
+            for entry in line.split(',').filter(|it| !it.trim().is_empty()) {
+                tokens.add(entry).map_err(|cause| anyhow!("line {}: {cause}", index + 1))?;
+            }
+        }
+        ensure!(!tokens.0.is_empty(), "it holds no token");
+        Ok(tokens)
+    }
+
+    fn add(&mut self, entry: &str) -> Result<()> {
+        let [name, roles, token] = entry.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] else {
+            bail!("write it as NAME:ROLE:TOKEN");
+        };
+        let role = |word: &str| {
+            [Role::Ingest, Role::Read, Role::Admin]
+                .into_iter()
+                .find(|it| it.name().eq_ignore_ascii_case(word.trim()))
+        };
+        let Some(roles) = roles.split('+').map(role).collect() else {
+            bail!("a role is ingest, read or admin, with `+` between several");
+        };
+        ensure!(!name.is_empty() && !name.contains(char::is_control), "the token needs a name");
+        ensure!(
+            token.len() >= SHORTEST && token.bytes().all(|it| it.is_ascii_graphic()),
+            "a token has at least {SHORTEST} ASCII characters, and no spaces"
+        );
+        let earlier = self.0.insert(key_of(token), Holder { name: name.into(), roles });
+        earlier.map_or(Ok(()), |it| Err(anyhow!("`{}` has the same token", it.name)))
+    }
+
+    pub fn holder(&self, token: &str) -> Option<&Holder> {
+        self.0.get(&key_of(token))
+    }
+}
+
+fn key_of(token: &str) -> Vec<u8> {
+    digest(&SHA256, token.as_bytes()).as_ref().to_vec()
+}

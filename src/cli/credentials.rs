@@ -1,0 +1,59 @@
+//! Flags that name secrets. A secret itself is never a flag, as other users can read those.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use crate::bus::Access;
+use crate::source::read_text;
+
+const MAX_SIZE: usize = 1 << 20;
+
+#[derive(Args)]
+pub struct NatsFlags {
+    /// The NATS server, or several with commas between them
+    #[arg(long, env = "CUELIGHT_NATS", hide_env_values = true, value_name = "URL")]
+    nats: Option<String>,
+    /// A credentials file, with a user's JWT and seed
+    #[arg(long, env = "CUELIGHT_NATS_CREDS", value_name = "FILE")]
+    nats_creds: Option<PathBuf>,
+    /// A file with the server's token [env: CUELIGHT_NATS_TOKEN, with the token itself]
+    #[arg(long, value_name = "FILE")]
+    nats_token_file: Option<PathBuf>,
+    /// Require TLS, with a certificate from this authority
+    #[arg(long, env = "CUELIGHT_NATS_CA", value_name = "FILE")]
+    nats_ca: Option<PathBuf>,
+    /// This client's certificate
+    #[arg(long, env = "CUELIGHT_NATS_CERT", requires = "nats_key", value_name = "FILE")]
+    nats_cert: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, env = "CUELIGHT_NATS_KEY", requires = "nats_cert", value_name = "FILE")]
+    nats_key: Option<PathBuf>,
+}
+
+impl NatsFlags {
+    /// An empty variable counts as unset.
+    pub fn access(&self) -> Result<Option<Access>> {
+        let Some(urls) = self.nats.clone().filter(|it| !it.is_empty()) else { return Ok(None) };
+        Ok(Some(Access {
+            urls,
+            credentials: self.nats_creds.clone(),
+            token: secret(self.nats_token_file.as_deref(), "CUELIGHT_NATS_TOKEN")?,
+            authority: self.nats_ca.clone(),
+            identity: self.nats_cert.clone().zip(self.nats_key.clone()),
+        }))
+    }
+}
+
+/// The text of the file, or else of the variable.
+pub fn file_or_variable(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
+    let Some(file) = file else { return Ok(std::env::var(variable).ok().filter(|it| !it.trim().is_empty())) };
+    let text = read_text(file, MAX_SIZE).with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(!text.trim().is_empty(), "{} is empty", file.display());
+    Ok(Some(text))
+}
+
+pub fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
+    Ok(file_or_variable(file, variable)?.map(|it| it.trim().to_owned()))
+}

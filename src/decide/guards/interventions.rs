@@ -1,0 +1,125 @@
+//! What a person does to one run.
+
+use super::results::reopen;
+use crate::decide::jobs::{Job, Work};
+use crate::decide::{Core, Ticket};
+use crate::record::{
+    Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Signature, Status, Verb,
+};
+use crate::value::brief;
+
+impl Core {
+    pub fn open_run(&self, id: &str) -> Option<&Run> {
+        let job = self.scheduler.jobs.get(&Run::seq_in(id)?)?;
+        job.run.id.eq_ignore_ascii_case(id.trim()).then_some(&job.run)
+    }
+
+    /// `ended` is the run, if it is not open. The report has the run: once it has ended, if the client `waits`.
+    pub(in crate::decide) fn intervene(
+        &mut self,
+        (action, signature): (Verb, &Signature),
+        (id, ended): (&str, Option<&EndedRun>),
+        (ticket, waits): (Ticket, bool),
+    ) -> Result<(), String> {
+        let mut job = match (self.open_run(id).map(|it| it.seq), ended) {
+            (Some(seq), _) => self.take_for(action, seq)?,
+            (None, Some(ended)) if action == Verb::Retry => self.reopened(ended)?,
+            (None, Some(ended)) => return Err(format!("the run has ended as {}", ended.run.status)),
+            (None, None) => return Err(format!("there is no run `{}`", brief(id))),
+        };
+        let Signature { by, reason } = signature.clone();
+        job.run.interventions.push(Intervention { action, by, reason, time: self.header.now.wall });
+        let (seq, is_followed) = (job.run.seq, waits && job.ticket.is_none());
+        if is_followed {
+            job.ticket = Some(ticket);
+            self.reports.count_run(job.ticket);
+        }
+        match action {
+            Verb::Approve => self.approve(job),
+            Verb::Retry => {
+                if self.enter_gate(job) {
+                    self.admit(seq);
+                }
+            }
+            Verb::Cancel if job.is_outside => {
+                self.out.cancels.push(seq);
+                self.scheduler.put(job);
+            }
+            Verb::Reject | Verb::Cancel => {
+                // A backoff ends with its run. The wait for an operation that was cut off does not.
+                if job.run.status == Status::Queued
+                    && job.has_places
+                    && job.run.attempts.last().is_some_and(|it| it.status != Status::Interrupted)
+                {
+                    self.scheduler.hold(job.node, None);
+                    self.scheduler.wake(job.node, self.header.now.engine);
+                }
+                let reason = job.cancellation();
+                self.close(job, Status::Cancelled, reason);
+            }
+        }
+        self.settle();
+        let ended = self
+            .out
+            .news
+            .iter()
+            .rev()
+            .filter_map(|it| if let Entry::Run(run) = it { Some(run) } else { None });
+        let run =
+            self.scheduler.jobs.get(&seq).map(|it| &it.run).into_iter().chain(ended).find(|it| it.seq == seq);
+        if let (Some(run), Some(report), false) = (run, self.reports.get(Some(ticket)), is_followed) {
+            report.runs.push(run.clone());
+        }
+        Ok(())
+    }
+
+    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Job, String> {
+        let job = &self.scheduler.jobs[&seq];
+        let refusal = match (action, job.run.approval, job.trigger()) {
+            (Verb::Retry, ..) => Some("the run has not ended".to_owned()),
+            (Verb::Approve | Verb::Reject, None, _) => Some("the run does not await approval".to_owned()),
+            (Verb::Approve, _, Some(trigger)) => {
+                self.objection(trigger, &job.guards, job.node).map(|it| format!("it cannot fire now: {it}"))
+            }
+            _ => None,
+        };
+        refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(String::new), Err)
+    }
+
+    fn approve(&mut self, mut job: Job) {
+        if let Some(reason) = self.recheck(&job) {
+            return self.close(job, Status::Cancelled, Some(reason));
+        }
+        job.guards.iter().for_each(|guard| self.charge(*guard, job.node));
+        (job.run.approval, job.turn) = (None, self.turn);
+        if let Work::Action { decision, .. } = &mut job.work {
+            decision.outcome = Outcome::Fired;
+            let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
+            self.out.news.push(Entry::Decision(Decision { run, ..*decision.clone() }));
+        }
+        let seq = job.run.seq;
+        if self.try_gate(job) {
+            self.admit(seq);
+        }
+    }
+
+    /// One that never began is not retried, as that would get round its approval and its recheck.
+    fn reopened(&mut self, ended: &EndedRun) -> Result<Job, String> {
+        let EndedRun { mut run, decision, data } = ended.clone();
+        let decision =
+            decision.ok_or("only a trigger's run can be retried; for a deployment, use `deploy --resume`")?;
+        if run.status == Status::Succeeded || run.started.is_none() {
+            return Err("only a run that began and did not succeed can be retried".to_owned());
+        } else if !self.header.is_active {
+            return Err("the service is not deployed".to_owned());
+        }
+        (run.handling, run.cohort, run.alert) = (None, None, None);
+        let mut job = self
+            .action_job(run, decision, data)
+            .map_err(|_| "its trigger, node or action has changed since")?;
+        job.guards.iter().find_map(|it| self.halt_reason(*it)).map_or(Ok(()), Err)?;
+        reopen(&mut job.run, self.header.now.wall);
+        self.scheduler.dequeue(job.node, job.run.seq);
+        Ok(job)
+    }
+}

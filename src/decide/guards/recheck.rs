@@ -1,0 +1,56 @@
+//! The last look at a trigger's run before it starts.
+
+use crate::decide::Core;
+use crate::decide::jobs::Job;
+use crate::expr::{Truth, explain};
+use crate::record::{Status, Verb};
+use crate::template::NodeId;
+use crate::topology::View;
+use crate::value::EventData;
+
+impl Core {
+    /// Takes a job that has a worker, and gives it back if it may start.
+    pub(in crate::decide) fn clear_to_start(&mut self, job: Job) -> Option<Job> {
+        let Some(trigger) = job.trigger().filter(|_| job.run.status == Status::Queued) else {
+            return Some(job);
+        };
+        if self.pause_over(trigger, &job.guards, job.node).is_some() {
+            self.scheduler.vacate(job.node, self.header.now.engine);
+            self.try_gate(job);
+            return None;
+        }
+        // A retry may have work half done, which it must finish whatever the condition says.
+        let has_waited = job.turn != self.turn && job.run.started.is_none();
+        let is_rechecked = job.guards.iter().any(|it| self.program.matcher.guards[*it].recheck)
+            || job.run.interventions.iter().any(|it| it.action == Verb::Approve);
+        match (has_waited && is_rechecked).then(|| self.recheck(&job)).flatten() {
+            Some(reason) => self.finish(job, Status::Cancelled, Some(reason)),
+            None => return Some(job),
+        }
+        None
+    }
+
+    /// Why its trigger would not fire now.
+    pub(super) fn recheck(&mut self, job: &Job) -> Option<String> {
+        let (program, now) = (self.program.clone(), self.header.now);
+        let trigger = &program.matcher.triggers[job.trigger()?];
+        self.live.begin_event(now.wall, now.engine);
+        if !trigger.reach.targets.holds_now(job.node, &self.view()) {
+            return Some("recheck: the node is no longer a target".to_owned());
+        }
+        let named =
+            job.run.watched.as_ref().map(|names| names.iter().filter_map(|it| program.graph.node_named(it)));
+        let (named, data): (Option<Vec<NodeId>>, _) =
+            (named.map(Iterator::collect), EventData::new(&job.frame.data));
+        let view = View {
+            this: job.node,
+            data: Some(&data),
+            staleness: self.staleness(trigger, job.node),
+            ..self.view()
+        };
+        let mut findings = Vec::new();
+        let truth = trigger.condition.as_ref()?.judge(&trigger.reach, view, named.as_deref(), &mut findings);
+        (truth != Truth::True)
+            .then(|| format!("recheck: the condition no longer holds: {}", explain(&findings)))
+    }
+}

@@ -1,0 +1,36 @@
+//! Takes the values of sensitive inputs out of all that a batch says. An operation's output is
+//! masked where it is captured.
+
+use super::Batch;
+use crate::record::{Entry, Reply, Run};
+use crate::value::Secrets;
+
+pub fn mask(batch: &mut Batch, secrets: &Secrets) {
+    if secrets.is_empty() {
+        return;
+    }
+    for entry in batch.commit.changes.history.iter_mut().map(|row| &mut row.entry).chain(&mut batch.news) {
+        match entry {
+            Entry::Decision(decision) => secrets.mask_in(&mut decision.reason),
+            Entry::Notice(notice) => secrets.mask_in(&mut notice.reason),
+            Entry::Run(run) => mask_run(run, secrets),
+        }
+    }
+    for (_, reply) in &mut batch.replies {
+        match reply {
+            Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
+            Reply::Refused(reason) => secrets.mask_in(reason),
+            Reply::Done(report) => {
+                report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+                report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+                report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
+            }
+            Reply::Stopping => {}
+        }
+    }
+}
+
+fn mask_run(run: &mut Run, secrets: &Secrets) {
+    let earlier = run.attempts.iter_mut().filter_map(|it| it.reason.as_mut());
+    earlier.chain(&mut run.reason).for_each(|reason| secrets.mask_in(reason));
+}

@@ -1,0 +1,94 @@
+//! CloudEvents 1.0 in JSON: `type` is the event, `subject` the node, and `source` with `id` the identity.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::checked;
+use super::envelope::{cause_of, time_in};
+use crate::record::{Envelope, Word};
+use crate::value::brief;
+
+/// Extension attributes pass.
+#[derive(Deserialize)]
+#[serde(expecting = "a CloudEvent, which is a JSON object")]
+struct Written<'a> {
+    specversion: String,
+    #[serde(rename = "type")]
+    name: String,
+    source: String,
+    id: String,
+    subject: Option<String>,
+    time: Option<String>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+    data_base64: Option<Word<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    #[expect(dead_code, reason = "only its presence matters")]
+    specversion: IgnoredAny,
+}
+
+pub fn is_cloud_event(json: &str) -> bool {
+    json.contains("\"specversion\"")
+        && json.trim_start().starts_with('{')
+        && serde_json::from_str::<Versioned>(json).is_ok()
+}
+
+/// The members of a batch, if that is what the body is.
+pub fn batch_in(body: &[u8]) -> Option<Vec<&RawValue>> {
+    let members: Vec<&RawValue> =
+        body.trim_ascii_start().starts_with(b"[").then(|| serde_json::from_slice(body).ok())??;
+    (members.is_empty() || members.iter().any(|it| is_cloud_event(it.get()))).then_some(members)
+}
+
+/// The attributes among a message's headers as a JSON object, if it is a CloudEvent in binary mode.
+pub fn attributes_among<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
+    let attribute = |(name, value): (&str, &str)| {
+        let name =
+            name.get(3..).filter(|_| name.get(..3).is_some_and(|it| it.eq_ignore_ascii_case("ce-")))?;
+        Some((
+            name.to_ascii_lowercase(),
+            percent_decode_str(value.trim().trim_matches('"')).decode_utf8_lossy().into(),
+        ))
+    };
+    let attributes: serde_json::Map<_, _> = headers.filter_map(attribute).collect();
+    (!attributes.is_empty()).then(|| serde_json::Value::from(attributes).to_string())
+}
+
+pub fn binary<'a>(attributes: &'a str, data: &'a str) -> Result<Envelope<'a>, String> {
+    checked(Envelope { data: data.into(), ..structured(attributes)? })
+}
+
+pub fn structured(json: &str) -> Result<Envelope<'_>, String> {
+    let written: Written<'_> =
+        serde_json::from_str(json).map_err(|error| format!("the CloudEvent: {}", cause_of(&error)))?;
+    if !written.specversion.starts_with("1.") {
+        return Err(format!("`specversion` is \"{}\", and only 1.0 is read", brief(&written.specversion)));
+    } else if written.source.is_empty() || written.id.is_empty() {
+        return Err("a CloudEvent's `source` and `id` cannot be empty".to_owned());
+    }
+    let data = match (written.data, written.data_base64) {
+        (None, Some(Word(encoded))) => {
+            let bytes =
+                BASE64_STANDARD.decode(&*encoded).map_err(|cause| format!("`data_base64`: {cause}"))?;
+            // Data is text, so other bytes stay encoded.
+            String::from_utf8(bytes).map_or(encoded, Cow::from)
+        }
+        (data, _) => data.map_or("", RawValue::get).into(),
+    };
+    checked(Envelope {
+        event: Some(written.name.into()),
+        nodes: written.subject.map(|it| vec![it.into()]),
+        id: Some(format!("{} {}", written.source.replace(' ', "%20"), written.id).into()),
+        time: written.time.as_deref().map(time_in).transpose()?,
+        data,
+        ..Envelope::default()
+    })
+}

@@ -1,0 +1,144 @@
+//! What guards, windows, timers and alerts remember. Each fact is one row, under its own key.
+//! Everything is named, so that it follows the template through a change.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Scope;
+use crate::value::{Text, Value, brief};
+
+/// A key, with `None` when its fact no longer holds.
+pub type FactChange = (String, Option<Fact>);
+
+/// Times are engine time, unless they say otherwise.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    Guarded {
+        guard: Text,
+        node: Text,
+        marks: GuardMarks,
+    },
+    /// A firing that still counts towards a rate limit.
+    Firing {
+        guard: Text,
+        seq: u64,
+        time: i64,
+    },
+    Failures {
+        guard: Text,
+        count: u64,
+    },
+    Pause(Pause),
+    /// `due` is wall time for a cron timer. `rule` tells when the timer was edited.
+    Timer {
+        timer: Text,
+        rule: Text,
+        due: i64,
+    },
+    /// Each policy, trigger and node on which an alert has fired.
+    Alert {
+        identity: Text,
+        seen: i64,
+        fired: Vec<[Text; 3]>,
+    },
+    /// The trigger has fired for the node's present silence.
+    Silence {
+        policy: Text,
+        trigger: Text,
+        node: Text,
+    },
+    /// The event time at which a window began to be kept.
+    Window {
+        window: Text,
+        began: i64,
+    },
+    /// With no node, it counts the events that named none.
+    Bucket {
+        window: Text,
+        node: Option<Text>,
+        bucket: Bucket,
+    },
+    /// The event time since which a condition has been true.
+    Held {
+        condition: Text,
+        node: Text,
+        since: i64,
+    },
+}
+
+/// What one guard remembers of one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GuardMarks {
+    pub fired: Option<i64>,
+    /// Its last run did not succeed.
+    pub is_down: bool,
+    /// An operation that was cut off may be running until then.
+    pub busy_until: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pause {
+    #[serde(flatten)]
+    pub scope: Scope,
+    pub by: Text,
+    pub reason: Option<Text>,
+    pub time: Timestamp,
+    pub until: Option<Timestamp>,
+    pub until_engine_time: Option<i64>,
+}
+
+/// The writes of one stretch of a window.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bucket {
+    /// Its end, in buckets since 1970.
+    pub index: i64,
+    pub count: u32,
+    /// How many of the values were numbers or scalars. The next three are of those.
+    pub numbers: u32,
+    pub sum: f64,
+    pub min: f64,
+    pub max: f64,
+    pub last: Value,
+}
+
+impl Bucket {
+    pub fn empty(index: i64) -> Self {
+        Self { index, count: 0, numbers: 0, sum: 0.0, min: f64::MAX, max: f64::MIN, last: Value::Null }
+    }
+}
+
+impl Fact {
+    pub fn kept(self) -> FactChange {
+        self.kept_if(true)
+    }
+
+    pub fn dropped(self) -> FactChange {
+        self.kept_if(false)
+    }
+
+    pub fn kept_if(self, holds: bool) -> FactChange {
+        let key = match &self {
+            Self::Guarded { guard, node, .. } => json!(["guarded", guard, node]),
+            Self::Firing { guard, seq, .. } => json!(["firing", guard, seq]),
+            Self::Failures { guard, .. } => json!(["failures", guard]),
+            Self::Pause(Pause { scope, .. }) => json!(["pause", scope.node, scope.policy]),
+            Self::Timer { timer, .. } => json!(["timer", timer]),
+            Self::Alert { identity, .. } => json!(["alert", identity]),
+            Self::Silence { policy, trigger, node } => json!(["silence", policy, trigger, node]),
+            Self::Window { window, .. } => json!(["window", window]),
+            Self::Bucket { window, node, bucket } => json!(["bucket", window, node, bucket.index]),
+            Self::Held { condition, node, .. } => json!(["held", condition, node]),
+        };
+        (key.to_string(), holds.then_some(self))
+    }
+}
+
+impl std::fmt::Display for Pause {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} paused {}", self.by, self.scope)?;
+        self.until.iter().try_for_each(|until| write!(out, " until {until:.0}"))?;
+        self.reason.iter().try_for_each(|reason| write!(out, ": {}", brief(reason)))
+    }
+}

@@ -1,0 +1,182 @@
+//! The windows that triggers look into: of an attribute's values, or of an event's occurrences.
+
+use foldhash::{HashMap, HashSet};
+
+use super::series::{BUCKETS_PER_PERIOD, Series, index_at};
+use crate::expr::Gap;
+use crate::record::{Bucket, Fact, FactChange};
+use crate::template::EntityId;
+use crate::topology::access::Lookback;
+use crate::topology::{Graph, NameId, Names};
+use crate::value::{Table, Text, TypeId, Value, spoken_time};
+
+/// An event that names no node is counted once, under `None`.
+type Holder = Option<EntityId>;
+
+#[derive(Clone, Default)]
+pub struct Windows {
+    /// By the name under which each is stored.
+    kept: Table<Kept>,
+    by_attribute: HashMap<NameId, Vec<usize>>,
+    by_event: HashMap<Text, Vec<usize>>,
+    changed: HashSet<(usize, Holder, i64)>,
+}
+
+#[derive(Clone, Default)]
+struct Kept {
+    /// The attribute, and the keys into it.
+    path: Vec<Text>,
+    period: i64,
+    periods: u32,
+    began: Option<i64>,
+    series: HashMap<Holder, Series>,
+}
+
+impl Windows {
+    pub fn keep_attribute(&mut self, names: &Names, name: NameId, keys: &[Text], lookback: Lookback) {
+        let path = [&[names[name].clone()], keys].concat();
+        let added =
+            self.keep(format!("attribute {}", path.join(".")), path, lookback.period, lookback.back + 1);
+        self.by_attribute.entry(name).or_default().extend(added);
+    }
+
+    pub fn keep_event(&mut self, event: &Text, period: i64) {
+        let added = self.keep(format!("event {event}"), Vec::new(), period, 1);
+        self.by_event.entry(event.clone()).or_default().extend(added);
+    }
+
+    /// The window's index, if it is new.
+    fn keep(&mut self, subject: String, path: Vec<Text>, period: i64, periods: u32) -> Option<usize> {
+        let count = self.kept.len();
+        let kept = self.kept.entry(format!("{subject} {period}").into()).or_default();
+        (kept.path, kept.period, kept.periods) = (path, period, kept.periods.max(periods));
+        (self.kept.len() > count).then_some(count)
+    }
+
+    pub fn has_attribute(&self, name: NameId) -> bool {
+        !self.by_attribute.is_empty() && self.by_attribute.contains_key(&name)
+    }
+
+    pub fn has_event(&self, event: &str) -> bool {
+        !self.by_event.is_empty() && self.by_event.contains_key(event)
+    }
+
+    pub fn begin(&mut self, now: i64, facts: &mut Vec<FactChange>) {
+        for (window, kept) in self.kept.iter_mut().filter(|(_, it)| it.began.is_none()) {
+            kept.began = Some(now);
+            facts.push(Fact::Window { window: window.clone(), began: now }.kept());
+        }
+    }
+
+    pub fn add_value(&mut self, entity: EntityId, name: NameId, previous: &Value, value: &Value, time: i64) {
+        for index in self.by_attribute.get(&name).into_iter().flatten() {
+            let kept = &mut self.kept[*index];
+            let (keys, is_first) = (&kept.path[1..], !kept.series.contains_key(&Some(entity)));
+            // A value from before the first write has been in force for as long as anyone has looked.
+            if let (true, Some(previous), Some(began)) = (is_first, previous.at(keys), kept.began) {
+                let bucket = index_at(began.min(time), kept.period);
+                kept.series.entry(Some(entity)).or_default().bucket(bucket).last = previous.clone();
+                self.changed.insert((*index, Some(entity), bucket));
+            }
+            let value = value.at(keys).unwrap_or(&Value::Null);
+            self.changed.extend(kept.add(Some(entity), value, time).map(|it| (*index, Some(entity), it)));
+        }
+    }
+
+    pub fn add_event(&mut self, event: &str, holder: Holder, time: i64) {
+        for index in self.by_event.get(event).into_iter().flatten() {
+            let changed = self.kept[*index].add(holder, &Value::Bool(true), time);
+            self.changed.extend(changed.map(|it| (*index, holder, it)));
+        }
+    }
+
+    /// `current` is what the attribute holds now, which serves when it was never written.
+    pub fn value(
+        &self,
+        entity: EntityId,
+        (name, keys): (NameId, &[Text]),
+        lookback: Lookback,
+        now: i64,
+        current: Option<Value>,
+    ) -> Result<Value, Gap> {
+        let Lookback { period, back, method } = lookback;
+        let mut windows = self.by_attribute.get(&name).into_iter().flatten().map(|it| &self.kept[*it]);
+        let kept = windows.find(|it| it.period == period && it.path[1..] == *keys).ok_or(Gap::Unset)?;
+        let mut unwritten = Series::default();
+        let series = match kept.series.get(&Some(entity)) {
+            Some(series) => series,
+            None => {
+                unwritten.bucket(index_at(kept.began.unwrap_or(now), period)).last =
+                    current.ok_or(Gap::Unset)?;
+                &unwritten
+            }
+        };
+        let (latest, periods) = (index_at(now, period), i64::from(back));
+        let (first, end) = (series.first_index().unwrap_or(latest), latest - periods * BUCKETS_PER_PERIOD);
+        if first > end - BUCKETS_PER_PERIOD {
+            let known = spoken_time((latest - first).max(0) * period / BUCKETS_PER_PERIOD);
+            return Err(Gap::Pending(
+                format!("only {known} of {} is known", spoken_time((periods + 1) * period)).into(),
+            ));
+        }
+        Some(series.value(end, method)).filter(|it| !it.is_null()).ok_or(Gap::Unset)
+    }
+
+    pub fn count(&self, event: &str, node: EntityId, period: i64, now: i64) -> i64 {
+        let windows = self.by_event.get(event).into_iter().flatten().map(|it| &self.kept[*it]);
+        let series = windows
+            .filter(|it| it.period == period)
+            .flat_map(|it| [Some(node), None].map(|of| it.series.get(&of)));
+        series.flatten().map(|it| it.count(index_at(now, period))).sum()
+    }
+
+    pub fn forget(&mut self, entity: EntityId) {
+        for (index, kept) in self.kept.values_mut().enumerate() {
+            let series = kept.series.remove(&Some(entity)).unwrap_or_default();
+            self.changed.extend(series.indexes().map(|it| (index, Some(entity), it)));
+        }
+    }
+
+    /// `None` when the template has no place for the fact any more.
+    pub fn restore(&mut self, graph: &Graph, fact: &Fact) -> Option<()> {
+        match fact {
+            Fact::Window { window, began } => self.kept.get_mut(window)?.began = Some(*began),
+            Fact::Bucket { window, node, bucket } => {
+                let kept = self.kept.get_mut(window)?;
+                let holder = match node {
+                    Some(node) => Some(graph.keyed(node)?),
+                    None => None,
+                };
+                let declared = holder.zip(kept.path.first()).and_then(|(entity, name)| {
+                    let whole = graph.service.class_of(entity).attributes.get(name)?.ty;
+                    kept.path[1..].iter().try_fold(whole, |ty, key| graph.service.types.part(ty, key))
+                });
+                let last = graph.fitter().convert(&bucket.last, declared.unwrap_or(TypeId::ANY));
+                *kept.series.entry(holder).or_default().bucket(bucket.index) =
+                    Bucket { last: last.unwrap_or(Value::Null), ..bucket.clone() };
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    pub fn take_changes(&mut self, graph: &Graph, facts: &mut Vec<FactChange>) {
+        for (window, holder, index) in std::mem::take(&mut self.changed) {
+            let Some((window, kept)) = self.kept.get_index(window) else { continue };
+            let bucket = kept.series.get(&holder).and_then(|it| it.get(index));
+            let (window, node) = (window.clone(), holder.map(|it| graph.key_of(it)));
+            let fact = Fact::Bucket { window, node, bucket: bucket.cloned().unwrap_or(Bucket::empty(index)) };
+            facts.push(fact.kept_if(bucket.is_some()));
+        }
+    }
+}
+
+impl Kept {
+    /// Gives the indexes of the buckets that it changes or drops.
+    fn add(&mut self, holder: Holder, value: &Value, time: i64) -> impl Iterator<Item = i64> {
+        let (series, index, periods) =
+            (self.series.entry(holder).or_default(), index_at(time, self.period), self.periods);
+        series.add(index, value);
+        std::iter::from_fn(move || series.trim(periods)).chain([index])
+    }
+}
