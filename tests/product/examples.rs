@@ -75,9 +75,9 @@ fn the_pool_scales_with_hysteresis_and_within_its_bounds() {
     assert_eq!(
         (
             site.read(".cuelight/workers.replicas").as_str(),
-            columns(&site.history("decision"), &["outcome"]).len()
+            site.history("decision").iter().filter(|it| it["outcome"] == "fired").count()
         ),
-        ("4\n", 3)
+        ("4\n", 2)
     );
 }
 
