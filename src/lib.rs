@@ -39,9 +39,15 @@ mod dispatch;
 
 mod ingest;
 
+mod review;
+
+mod trial;
+
 mod engine;
 
 mod client;
+
+mod console;
 
 mod api;
 

@@ -8,18 +8,27 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::tokens::{Role, Tokens};
+use super::tokens::{Holder, Role, Tokens};
 use super::{Refusal, Shared};
+use crate::console;
 use crate::value::Text;
 
-/// The name of the request's token.
+/// The holder of the request's token, if the engine has tokens.
 #[derive(Clone)]
-pub struct Caller(pub Option<Text>);
+pub struct Caller(pub Option<Holder>);
+
+impl Caller {
+    pub fn name(&self) -> Option<Text> {
+        self.0.as_ref().map(|it| it.name.clone())
+    }
+}
 
 pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Result<Response, Refusal> {
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
     let role = match request.uri().path() {
         "/healthz" | "/readyz" | "/openapi.json" if is_reading => return Ok(next.run(request).await),
+        // The console's own files hold no data, and have the form that asks for a token.
+        path if is_reading && console::is_page(path) => return Ok(next.run(request).await),
         "/v1/events" | "/v1/alertmanager" | "/v1/grafana" => Role::Ingest,
         _ if is_reading => Role::Read,
         _ => Role::Admin,
@@ -33,7 +42,7 @@ pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Resu
         return Err(Refusal::new(StatusCode::FORBIDDEN, "a web page on another origin cannot use this API"));
     }
     let caller = match &api.tokens {
-        Some(tokens) => Some(name_with(role, tokens, headers)?),
+        Some(tokens) => Some(holder_with(role, tokens, headers)?),
         // A page can point a name of its own at this machine, and then count as the same origin.
         None if (is_reading || origin.is_some()) && !host.is_none_or(is_loopback) => {
             return Err(Refusal::new(
@@ -51,13 +60,13 @@ pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn name_with(role: Role, tokens: &Tokens, headers: &HeaderMap) -> Result<Text, Refusal> {
+fn holder_with(role: Role, tokens: &Tokens, headers: &HeaderMap) -> Result<Holder, Refusal> {
     let given = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
     let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, "send a token as `Authorization: Bearer TOKEN`"));
     };
     match tokens.holder(token.trim()) {
-        Some(holder) if holder.has(role) => Ok(holder.name.clone()),
+        Some(holder) if holder.has(role) => Ok(holder.clone()),
         Some(holder) => Err(Refusal(
             StatusCode::FORBIDDEN,
             format!("the token `{}` lacks the role {}", holder.name, role.name()),

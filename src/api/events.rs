@@ -39,7 +39,7 @@ type Answer = Result<(StatusCode, Json<Receipt>), Refusal>;
 
 pub async fn envelopes(
     State(api): Shared,
-    Extension(Caller(by)): Extension<Caller>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     wishes: Wished,
     body: Bytes,
@@ -51,17 +51,19 @@ pub async fn envelopes(
         .iter()
         .filter_map(|(name, value)| Some((name.as_str(), str::from_utf8(value.as_bytes()).ok()?)));
     let cloud_headers = attributes_among(pairs).filter(|_| !is_structured);
-    take(&api, Posting { by, cloud_headers, ..Posting::new(Source::Http, body) }, &wishes?.0).await
+    take(&api, Posting { by: caller.name(), cloud_headers, ..Posting::new(Source::Http, body) }, &wishes?.0)
+        .await
 }
 
 pub async fn alertmanager(
     State(api): Shared,
-    Extension(Caller(by)): Extension<Caller>,
+    Extension(caller): Extension<Caller>,
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
     let node_label = Some(api.node_label.clone());
-    take(&api, Posting { by, node_label, ..Posting::new(Source::Http, body) }, &wishes?.0).await
+    take(&api, Posting { by: caller.name(), node_label, ..Posting::new(Source::Http, body) }, &wishes?.0)
+        .await
 }
 
 pub async fn grafana(

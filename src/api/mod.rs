@@ -3,6 +3,7 @@
 mod access;
 mod connections;
 mod events;
+mod insight;
 mod records;
 mod signature;
 mod steering;
@@ -22,6 +23,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 pub use connections::serve;
 pub use tokens::Tokens;
 
+use crate::console;
 use crate::engine::Handle;
 use crate::record::{Reply, Report};
 use crate::store::Instance;
@@ -47,7 +49,15 @@ fn router(api: Api) -> Router {
         .route("/v1/events", post(events::envelopes))
         .route("/v1/alertmanager", post(events::alertmanager))
         .route("/v1/grafana", post(events::grafana).put(events::grafana))
-        .route("/v1/nodes", get(async |State(api): Shared| Json(api.engine.nodes())))
+        .route("/v1/nodes", get(async |State(api): Shared| Json(api.engine.view.nodes())))
+        .route("/v1/nodes/{name}", get(insight::node))
+        .route("/v1/nodes/{name}/chart", get(insight::chart))
+        .route("/v1/topology", get(insight::topology))
+        .route("/v1/status", get(insight::status))
+        .route("/v1/session", get(insight::session))
+        .route("/v1/why", get(insight::why))
+        .route("/v1/feed", get(insight::feed))
+        .route("/v1/history", get(records::history))
         .route("/v1/decisions", get(records::decisions))
         .route("/v1/runs", get(records::runs))
         .route("/v1/runs/{id}", get(records::run))
@@ -57,6 +67,8 @@ fn router(api: Api) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/openapi.json", get(description))
+        .route("/metrics", get(insight::metrics))
+        .merge(console::pages())
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
@@ -64,7 +76,15 @@ fn router(api: Api) -> Router {
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::from_fn(connections::receive))
         .layer(middleware::from_fn_with_state(api.clone(), access::check))
+        .layer(middleware::map_response_with_state(api.clone(), count_refusal))
         .with_state(api)
+}
+
+async fn count_refusal(State(api): Shared, response: Response) -> Response {
+    if response.status().as_u16() >= 400 {
+        api.engine.metrics.refused_requests.with_label_values(&[response.status().as_str()]).inc();
+    }
+    response
 }
 
 async fn readiness(State(api): Shared) -> Result<&'static str, Refusal> {

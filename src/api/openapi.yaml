@@ -69,7 +69,11 @@ paths:
         - &status { name: status, in: query, description: Of the run, schema: &statuses { $ref: "#/components/schemas/Status" } }
         - &before { name: before, in: query, description: Only those with a lower `seq`, schema: *count }
         - &limit { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 } }
-        - { name: outcome, in: query, schema: &outcomes { $ref: "#/components/schemas/Outcome" } }
+        - &outcome { name: outcome, in: query, schema: &outcomes { $ref: "#/components/schemas/Outcome" } }
+        - &trigger { name: trigger, in: query, schema: *text }
+        - &event { name: event, in: query, description: A name or an id, schema: *text }
+        - &since { name: since, in: query, schema: &time { type: string, format: date-time } }
+        - &until { name: until, in: query, schema: *time }
       responses:
         "200":
           description: Oldest first
@@ -80,7 +84,7 @@ paths:
       operationId: listRuns
       summary: The latest runs
       tags: [ read ]
-      parameters: [ *node, *policy, *status, *before, *limit ]
+      parameters: [ *node, *policy, *trigger, *event, *status, *since, *until, *before, *limit ]
       responses:
         "200":
           description: Oldest first
@@ -121,7 +125,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: { type: object, properties: { node: *text, policy: *text, until: &time { type: string, format: date-time }, reason: *text } }
+            schema: { type: object, properties: { node: *text, policy: *text, until: *time, reason: *text } }
       responses: &noted
         "200": { description: Its notice says what was done, content: *report }
         "503": *unavailable
@@ -133,6 +137,78 @@ paths:
       tags: [ admin ]
       requestBody: { content: { application/json: { schema: { type: object, properties: { node: *text, policy: *text, reason: *text } } } } }
       responses: *noted
+  /v1/history:
+    get:
+      operationId: listRecords
+      summary: The latest decisions, runs and notices, each with its `kind`
+      tags: [ read ]
+      parameters:
+        [ { name: kind, in: query, schema: { enum: [ decision, run, notice ] } },
+          *node, *policy, *trigger, *event, *outcome, *status, *since, *until, *before, *limit ]
+      responses:
+        "200": { description: Oldest first, content: { application/json: { schema: { type: array, items: &object { type: object } } } } }
+        4XX: *refused
+  /v1/feed:
+    get:
+      operationId: followRecords
+      summary: The records that have changed since a cursor
+      tags: [ read ]
+      parameters: [ { name: after, in: query, description: The `cursor` of the last answer, schema: *count } ]
+      responses:
+        "200": { description: "`entries`, the next `cursor`, and `has_gap` if some were missed", content: &any { application/json: { schema: *object } } }
+        4XX: *refused
+  /v1/why:
+    get:
+      operationId: explain
+      summary: As `cuelight why`
+      tags: [ read ]
+      parameters:
+        [ *node, *trigger, *event, { name: at, in: query, schema: *time },
+          { name: record, in: query, description: The `seq` of a decision or a run, schema: *count } ]
+      responses: { "200": { description: "`explanations`, `runs`, `notices` and `remarks`", content: *any }, 4XX: *refused }
+  /v1/nodes/{name}:
+    parameters: &name [ { name: name, in: path, required: true, schema: *text } ]
+    get:
+      operationId: getNode
+      summary: One node
+      tags: [ read ]
+      responses:
+        "200": { description: As last committed, content: { application/json: { schema: { $ref: "#/components/schemas/Node" } } } }
+        4XX: *refused
+  /v1/nodes/{name}/chart:
+    parameters: *name
+    get:
+      operationId: chartNode
+      summary: A node's recent values, with thresholds and firings
+      tags: [ read ]
+      parameters: [ { name: minutes, in: query, schema: { type: integer, default: 60, maximum: 65535 } } ]
+      responses: { "200": { description: "`since`, `until`, `series` by attribute, and `firings`", content: *any }, 4XX: *refused }
+  /v1/topology:
+    get:
+      operationId: getTopology
+      summary: As `cuelight graph --format json`
+      tags: [ read ]
+      responses: { "200": { description: "`nodes`, `relationships` and `triggers`", content: *any }, 4XX: *refused }
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: What is going on now
+      tags: [ read ]
+      responses:
+        "200": { description: "`ready`, `template`, the count of `open_runs`, up to 1,000 of those `runs`, and `restraints`", content: *any }
+        4XX: *refused
+  /v1/session:
+    get:
+      operationId: getSession
+      summary: Who the caller is
+      tags: [ read ]
+      responses: { "200": { description: "The token's `name` and `roles`", content: *any }, 4XX: *refused }
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      tags: [ read ]
+      responses: { "200": { description: In its text format, content: { text/plain: { schema: *text } } }, 4XX: *refused }
   /healthz:
     get: { operationId: health, summary: The process lives, tags: [ open ], security: [], responses: { "200": { description: It does } } }
   /readyz:
@@ -199,6 +275,7 @@ components:
         decisions: *decisions
         runs: *runs
         notices: { type: array, items: { $ref: "#/components/schemas/Notice" } }
+        explanations: { type: array, description: Of a dry run, items: *object }
         error: *text
     Node:
       type: object
@@ -221,6 +298,7 @@ components:
         run: { type: [ object, "null" ], properties: { id: *text, status: *statuses } }
         event_id: *text
         by: *text
+        template: *count
         seq: *count
         time: *time
         first_time: *time

@@ -4,44 +4,28 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use serde::Deserialize;
 
 use super::{Api, Refusal, Shared};
-use crate::record::{Entry, Outcome, Run, Status};
+use crate::record::{Entry, Kind, Run};
+use crate::review::Filter;
 use crate::store::Reader;
-use crate::value::{Text, brief};
+use crate::value::brief;
 
 const MOST_RECORDS: usize = 10_000;
 const USUAL_RECORDS: usize = 1_000;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Filter {
-    node: Option<Text>,
-    policy: Option<Text>,
-    outcome: Option<Outcome>,
-    status: Option<Status>,
-    /// A `seq`, for the page before.
-    before: Option<u64>,
-    limit: Option<usize>,
-}
-
 type Filtered = Result<Query<Filter>, QueryRejection>;
 
 pub async fn decisions(State(api): Shared, filter: Filtered) -> Result<Json<Vec<Entry>>, Refusal> {
-    newest(&api, filter?.0, |entry, filter| {
-        matches!(entry, Entry::Decision(it) if filter.admits(&it.node, Some(&it.policy), it.run.as_ref().map(|run| run.status))
-            && filter.outcome.is_none_or(|outcome| outcome == it.outcome))
-    })
-    .await
+    newest(&api, Filter { kind: Some(Kind::Decision), ..filter?.0 }).await
 }
 
 pub async fn runs(State(api): Shared, filter: Filtered) -> Result<Json<Vec<Entry>>, Refusal> {
-    let Query(filter) = filter?;
-    if filter.outcome.is_some() {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, "a run has a `status`, and no `outcome`"));
-    }
-    newest(&api, filter, |entry, filter| matches!(entry, Entry::Run(it) if filter.admits(&it.node, it.policy.as_ref(), Some(it.status)))).await
+    newest(&api, Filter { kind: Some(Kind::Run), ..filter?.0 }).await
+}
+
+pub async fn history(State(api): Shared, filter: Filtered) -> Result<Json<Vec<Entry>>, Refusal> {
+    newest(&api, filter?.0).await
 }
 
 pub async fn run(State(api): Shared, Path(id): Path<String>) -> Result<Json<Run>, Refusal> {
@@ -49,38 +33,16 @@ pub async fn run(State(api): Shared, Path(id): Path<String>) -> Result<Json<Run>
     read(&api, move |reader| reader.run(&id)).await?.map(Json).ok_or(missing)
 }
 
-impl Filter {
-    fn admits(&self, node: &Text, policy: Option<&Text>, status: Option<Status>) -> bool {
-        self.node.as_ref().is_none_or(|it| it == node)
-            && (self.policy.is_none() || self.policy.as_ref() == policy)
-            && (self.status.is_none() || self.status == status)
-    }
-}
-
-/// The last records that fit, oldest first.
-async fn newest(
-    api: &Api,
-    filter: Filter,
-    fits: fn(&Entry, &Filter) -> bool,
-) -> Result<Json<Vec<Entry>>, Refusal> {
+async fn newest(api: &Api, filter: Filter) -> Result<Json<Vec<Entry>>, Refusal> {
     let limit = filter.limit.unwrap_or(USUAL_RECORDS);
     if !(1..=MOST_RECORDS).contains(&limit) {
         return Err(Refusal(StatusCode::BAD_REQUEST, format!("`limit` is from 1 to {MOST_RECORDS}")));
     }
-    read(api, move |reader| {
-        let mut found = Vec::new();
-        reader.history_before(filter.before.unwrap_or(u64::MAX), |entry| {
-            found.extend(fits(&entry, &filter).then_some(entry));
-            found.len() < limit
-        })?;
-        found.reverse();
-        Ok(Json(found))
-    })
-    .await
+    read(api, move |reader| filter.newest(&reader, limit)).await.map(Json)
 }
 
 /// Readers take turns, so that they use neither all the cores nor all the files that may be open.
-async fn read<T: Send + 'static>(
+pub async fn read<T: Send + 'static>(
     api: &Api,
     job: impl FnOnce(Reader) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Refusal> {

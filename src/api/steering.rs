@@ -36,7 +36,7 @@ pub async fn intervene(
     body: Bytes,
 ) -> Result<Json<Option<Run>>, Refusal> {
     let unknown = |_| Refusal::new(StatusCode::NOT_FOUND, "a run takes approve, reject, retry and cancel");
-    let action = serde_json::from_value(action.into()).map_err(unknown)?;
+    let action = action.parse().map_err(unknown)?;
     let (Remark { reason }, Json(run)) = (parse(&body)?, records::run(api.clone(), Path(id)).await?);
     let command = Command::Intervene {
         action,
@@ -72,8 +72,8 @@ pub async fn resume(
         .map(Json)
 }
 
-fn sign(Caller(name): Caller, reason: Option<Text>) -> Signature {
-    Signature { by: name.unwrap_or_else(|| "anonymous".into()), reason }
+fn sign(caller: Caller, reason: Option<Text>) -> Signature {
+    Signature { by: caller.name().unwrap_or_else(|| "anonymous".into()), reason }
 }
 
 fn parse<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {

@@ -15,6 +15,7 @@ pub enum Role {
     Admin,
 }
 
+#[derive(Clone)]
 pub struct Holder {
     pub name: Text,
     roles: Vec<Role>,

@@ -22,7 +22,7 @@ pub use consumer::{Consumer, Delivered};
 pub use outbox::{Outbox, Outgoing};
 pub use request::Answer;
 pub use stream::{Fault, StreamChoice};
-pub use subjects::{Channel, Subjects, headers};
+pub use subjects::{Channel, Subjects, covers, headers};
 
 #[derive(Clone)]
 pub struct Bus {

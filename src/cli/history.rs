@@ -1,15 +1,129 @@
 //! `cuelight history`.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
 
 use super::Succeeded;
 use super::output::{Printer, course, heading};
-use super::shared::Common;
-use crate::record::{Entry, Run, Tally};
+use super::shared::{Common, past_time};
+use crate::record::{Entry, Kind, Outcome, Run, Status, Tally};
+use crate::review::Filter;
 
-pub fn print(common: &Common, out: &mut Printer) -> Result<Succeeded> {
-    common.reader()?.history(|entry| out.record(&entry, || line(&entry)))?;
-    Ok(true)
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub struct History {
+    /// Only decision, run or notice
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// Only on this node
+    #[arg(long)]
+    node: Option<String>,
+    /// Only of this policy
+    #[arg(long)]
+    policy: Option<String>,
+    /// Only of this trigger
+    #[arg(short, long)]
+    trigger: Option<String>,
+    /// Only for the event with this name or id
+    #[arg(short, long)]
+    event: Option<String>,
+    /// Only decisions with this outcome
+    #[arg(long)]
+    outcome: Option<Outcome>,
+    /// Only where the run has this status
+    #[arg(long)]
+    status: Option<Status>,
+    /// From this timestamp, or this long ago
+    #[arg(long, value_parser = past_time, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// Up to this timestamp, or this long ago
+    #[arg(long, value_parser = past_time, value_name = "TIME")]
+    until: Option<Timestamp>,
+    /// Only the last so many
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Go on with new records, and with each run again when its status changes
+    #[arg(long, conflicts_with = "until")]
+    follow: bool,
+}
+
+impl History {
+    pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let Self { kind, node, policy, trigger, event, outcome, status, since, until, limit, follow } = self;
+        let filter =
+            Filter { kind, node, policy, trigger, event, outcome, status, since, until, ..Filter::default() };
+        let reader = common.reader()?;
+        let mut print =
+            |entry: &Entry| if filter.admits(entry) { out.record(entry, || line(entry)) } else { Ok(()) };
+        match limit {
+            Some(limit) => filter.newest(&reader, limit)?.iter().try_for_each(print)?,
+            None => reader.history(0, |entry| print(&entry))?,
+        }
+        if !follow {
+            return Ok(true);
+        }
+        let state = reader.state()?;
+        let open = reader.entries(
+            state.history.iter().filter(|row| stage(&row.entry).is_some()).map(|row| row.entry.seq()),
+        )?;
+        // A reader that stayed open would keep the owner's log from being cut.
+        drop(reader);
+        follow_from(
+            state.header.last_seq,
+            open.iter().filter_map(|it| Some((it.seq(), stage(it)?))).collect(),
+            &filter,
+            common,
+            out,
+        )
+    }
+}
+
+/// Of a record that will change in a way worth showing again.
+type Stage = (Option<Outcome>, Option<Status>);
+
+fn stage(entry: &Entry) -> Option<Stage> {
+    match entry {
+        Entry::Run(run) if run.status.is_open() => Some((None, Some(run.status))),
+        Entry::Decision(it)
+            if it.run.as_ref().is_some_and(|run| run.status.is_open()) && it.outcome != Outcome::Fired =>
+        {
+            Some((Some(it.outcome), None))
+        }
+        _ => None,
+    }
+}
+
+fn follow_from(
+    mut last: u64,
+    mut open: BTreeMap<u64, Stage>,
+    filter: &Filter,
+    common: &Common,
+    out: &mut Printer,
+) -> Result<Succeeded> {
+    loop {
+        out.finish()?;
+        std::thread::sleep(POLL);
+        let reader = common.reader()?;
+        let mut changed = reader.entries(open.keys().copied())?;
+        changed.retain(|entry| stage(entry) != open.get(&entry.seq()).copied());
+        let mut show = |entry: Entry| {
+            _ = match stage(&entry) {
+                Some(stage) => open.insert(entry.seq(), stage),
+                None => open.remove(&entry.seq()),
+            };
+            if filter.admits(&entry) { out.record(&entry, || line(&entry)) } else { Ok(()) }
+        };
+        changed.into_iter().try_for_each(&mut show)?;
+        reader.history(last, |entry| {
+            last = last.max(entry.seq());
+            show(entry)
+        })?;
+    }
 }
 
 fn line(entry: &Entry) -> String {

@@ -1,11 +1,14 @@
 //! The two programs: their flags, and how they print.
 
 mod attr;
+mod backtest;
+mod backup;
 mod credentials;
 mod diff;
 mod graph;
 mod history;
 mod info;
+mod init;
 mod inventory;
 mod lifecycle;
 mod notify;
@@ -15,13 +18,16 @@ mod pause;
 mod plan;
 mod query;
 mod reading;
+mod reload;
 mod replay;
 mod runs;
 mod serve;
 mod shared;
 mod sidecar;
 mod spooling;
+mod test;
 mod validate;
+mod why;
 mod workflow;
 
 use std::io::{self, Write};
@@ -89,14 +95,24 @@ enum Command {
     /// Run the engine
     Serve(serve::Serve),
     /// List decisions, runs and refused inputs, oldest first
-    History,
+    History(history::History),
+    /// Show why a trigger did or did not act, clause by clause
+    Why(why::Why),
+    /// Run policy tests on a virtual clock
+    Test(test::Test),
+    /// Take a changed template over, with no gap and no lifecycle
+    Reload(reload::Reload),
+    /// Copy the instance, also while it is being served
+    Backup(backup::Backup),
+    /// Write a small working service with its test
+    Init(init::Init),
     /// List, show, approve, reject, retry and cancel runs
     Runs(runs::Runs),
     /// Keep triggers from acting: on a node, of a policy, or at all
     Pause(pause::Pause),
     /// Lift that pause, and have its guards forget their failures
     Resume(pause::Resume),
-    /// Decide a file of envelopes on a virtual clock, with nothing run or stored
+    /// Decide a file of envelopes, or the recorded inputs, on a virtual clock, with nothing run or stored
     Replay(replay::Replay),
     /// Evaluate a text expression on the instance or on a template
     Query(query::Query),
@@ -128,11 +144,16 @@ pub fn cuelight() -> ExitCode {
         Command::Notify { event, .. } => event.run(&common, out).await,
         Command::Attr(command) => command.run(&common, out).await,
         Command::Serve(command) => command.run(&common).await,
-        Command::History => history::print(&common, out),
+        Command::History(command) => command.run(&common, out),
+        Command::Why(command) => command.run(&common, out),
+        Command::Test(command) => command.run(out),
+        Command::Reload(command) => command.run(&common, out).await,
+        Command::Backup(command) => command.run(&common, out),
+        Command::Init(command) => command.run(out),
         Command::Runs(command) => command.run(&common, out).await,
         Command::Pause(command) => command.run(&common, out).await,
         Command::Resume(command) => command.run(&common, out).await,
-        Command::Replay(command) => command.run(out),
+        Command::Replay(command) => command.run(&common, out),
         Command::Query(command) => command.run(&common, out),
         Command::Graph(command) => command.run(&common, out),
     })
@@ -165,6 +186,7 @@ fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succee
         .with_writer(io::stderr)
         .with_target(false)
         .log_internal_errors(false);
+    let lines = if common.log_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let _ = tracing_subscriber::registry()
         .with(lines)
         .with(Targets::new().with_target("cuelight", level))

@@ -31,7 +31,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(format: Format) -> Self {
-        Self { format, out: BufWriter::new(io::stdout()) }
+        Self { format, out: BufWriter::with_capacity(64 << 10, io::stdout()) }
     }
 
     /// One record of a list.
@@ -103,6 +103,10 @@ fn yaml(value: &impl Serialize) -> Result<String> {
 
 pub fn heading(decision: &Decision) -> String {
     format!("{} → {}/{}", crate::value::brief(&decision.event), decision.policy, decision.trigger)
+}
+
+pub fn timed_heading(decision: &Decision) -> String {
+    format!("{:.0}  {}", decision.tally.time, heading(decision))
 }
 
 /// How a run went, such as `succeeded in 0.4 s`.

@@ -85,7 +85,17 @@ impl TemplateChoice {
         self.compile_with(instance, Some(instance))
     }
 
-    /// The same, and leaves nothing in the instance's folder.
+    /// Reads the template with no regard to any instance.
+    pub fn alone(&self) -> Result<Arc<Program>> {
+        compile(self.reading.origin(self.template.as_deref().unwrap_or(Path::new(".")))?)
+    }
+
+    /// The files and folders that were named.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.template.iter().chain(&self.reading.inputs)
+    }
+
+    /// The same as [`Self::compile`], and leaves nothing in the instance's folder.
     pub fn inspect(&self, instance: &Instance) -> Result<Arc<Program>> {
         self.compile_with(instance, None)
     }

@@ -9,8 +9,10 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::Succeeded;
-use super::output::{Printer, heading, remark};
-use super::reading::{Reading, compile};
+use super::backtest::Recorded;
+use super::output::{Printer, remark, timed_heading};
+use super::reading::TemplateChoice;
+use super::shared::Common;
 use crate::ingest::{begins_envelope, for_each_envelope};
 use crate::record::MAX_EVENT_SIZE;
 use crate::simulate::Simulation;
@@ -18,26 +20,30 @@ use crate::source::decoded;
 
 #[derive(Args)]
 pub struct Replay {
-    /// The service template
-    template: PathBuf,
-    /// The envelopes, as JSON Lines; `-` is standard input
-    #[arg(long, value_name = "FILE")]
-    events: PathBuf,
     #[command(flatten)]
-    reading: Reading,
+    template: TemplateChoice,
+    /// The envelopes, as JSON Lines; `-` is standard input [default: the instance's recorded inputs]
+    #[arg(long, requires = "template", value_name = "FILE")]
+    events: Option<PathBuf>,
+    #[command(flatten)]
+    recorded: Recorded,
 }
 
 impl Replay {
     /// Fails when a line is no envelope. What a live engine would refuse is only reported.
-    pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
-        let name = self.events.display();
-        let file: Box<dyn Read> = if self.events == Path::new("-") {
+    pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let Some(events) = &self.events else {
+            let variant =
+                self.template.is_given().then(|| self.template.inspect(&common.instance()?)).transpose()?;
+            return self.recorded.run(variant, common, out).map(|()| true);
+        };
+        let name = events.display();
+        let file: Box<dyn Read> = if events == Path::new("-") {
             Box::new(io::stdin())
         } else {
-            Box::new(File::open(&self.events).with_context(|| format!("cannot read {name}"))?)
+            Box::new(File::open(events).with_context(|| format!("cannot read {name}"))?)
         };
-        let mut simulation =
-            Simulation::new(compile(self.reading.origin(&self.template)?)?, Timestamp::now());
+        let mut simulation = Simulation::new(self.template.alone()?, Timestamp::now());
         let mut is_sound = true;
         let mut feed = |part: &[u8], first_line: usize| {
             let mut printed = Ok(());
@@ -46,9 +52,7 @@ impl Replay {
                     if printed.is_err() {
                         return;
                     }
-                    printed = out.decisions(&report.decisions, &[], |it| {
-                        format!("{:.0}  {}", it.tally.time, heading(it))
-                    });
+                    printed = out.decisions(&report.decisions, &[], timed_heading);
                     report.notices.iter().for_each(|it| {
                         remark(format_args!("{name}: line {line}: {}: {}", it.cause, it.reason))
                     });

@@ -39,7 +39,7 @@ enum Action {
 #[derive(Args)]
 struct Filter {
     /// Only those with this status
-    #[arg(long, value_parser = status)]
+    #[arg(long)]
     status: Option<Status>,
     /// Only those on this node
     #[arg(long)]
@@ -93,7 +93,7 @@ fn list(filter: &Filter, common: &Common, out: &mut Printer) -> Result<()> {
             && filter.node.as_ref().is_none_or(|it| **it == *run.node)
             && (!filter.awaiting || run.approval.is_some())
     };
-    common.reader()?.history(|entry| match entry {
+    common.reader()?.history(0, |entry| match entry {
         Entry::Run(run) if fits(&run) => out.record(&run, || run_line(&run)),
         _ => Ok(()),
     })
@@ -127,8 +127,4 @@ fn details(run: &Run) -> Result<String, std::fmt::Error> {
         step.output.lines().try_for_each(|line| write!(text, "\n    | {line}"))?;
     }
     Ok(text)
-}
-
-fn status(word: &str) -> Result<Status, serde_json::Error> {
-    serde_json::from_value(word.to_lowercase().into())
 }

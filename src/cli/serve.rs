@@ -1,11 +1,13 @@
 //! `cuelight serve`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::info;
 
@@ -13,6 +15,7 @@ use super::Succeeded;
 use super::credentials::{file_or_variable, secret};
 use super::output::remark_on_failures;
 use super::reading::TemplateChoice;
+use super::reload::keep_current;
 use super::shared::{Common, Running, duration};
 use crate::api::{self, Api, Tokens};
 use crate::bus::{Bus, Patience, StreamChoice, Subjects};
@@ -20,7 +23,8 @@ use crate::client::Signals;
 use crate::decide::Settings;
 use crate::engine::{Engine, Handle, Intent, Options, no_instance};
 use crate::record::{Command, Reply, Request};
-use crate::store::{Instance, Ownership};
+use crate::store::{Instance, Ownership, Retention};
+use crate::value::{Dimension, Scalar};
 
 /// A command, or the last operations of a killed engine, may hold the instance for a moment.
 const OWNERSHIP_PATIENCE: Duration = Duration::from_secs(3);
@@ -62,6 +66,15 @@ pub struct Serve {
     /// How long an envelope's id is remembered after its last sighting
     #[arg(long, default_value = "24h", value_parser = duration, value_name = "TIME")]
     duplicate_window: Duration,
+    /// Reload when the template's files change, as on SIGHUP
+    #[arg(long)]
+    watch: bool,
+    /// Drop history and recorded inputs that are older [default: no limit for history, and 7d for inputs]
+    #[arg(long, env = "CUELIGHT_KEEP_FOR", value_parser = duration, value_name = "TIME")]
+    keep_for: Option<Duration>,
+    /// Drop the oldest of those to keep the store under this size, such as 2GB
+    #[arg(long, env = "CUELIGHT_KEEP_SIZE", value_parser = size, value_name = "SIZE")]
+    keep_size: Option<i64>,
     #[command(flatten)]
     running: Running,
 }
@@ -92,7 +105,7 @@ impl Serve {
         let listener = TcpListener::bind(addresses.as_slice())
             .await
             .with_context(|| format!("cannot listen on {}", self.listen))?;
-        let mut signals = Signals::listen()?;
+        let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
         let bus = match self.running.nats.access()? {
             Some(access) => Some(Bus::connect(&access, Patience::Wait).await?),
             None => None,
@@ -100,14 +113,30 @@ impl Serve {
         let stream = StreamChoice::new(&self.service, self.stream, self.from_start);
         let duplicate_window = self.duplicate_window.as_millis() as i64;
         let settings = Settings { workers: self.running.workers(), duplicate_window, resumes_backlog: true };
+        let retention =
+            Retention { milliseconds: self.keep_for.map(|it| it.as_millis() as i64), bytes: self.keep_size };
         let intent = if self.deploy { Intent::ServeAndDeploy } else { Intent::Serve };
         let mut engine = Engine::start(
             owner,
-            Options { settings, intent, program, bus, service: Some((self.service, stream)) },
+            Options {
+                settings,
+                intent,
+                program,
+                retention: Some(retention),
+                bus,
+                service: Some((self.service, stream)),
+            },
         )?;
 
         info!("listening on http://{}", listener.local_addr()?);
         let (stop_api, api_stopped) = oneshot::channel::<()>();
+        tokio::spawn(keep_current(
+            Arc::new(self.template),
+            instance.clone(),
+            engine.handle.clone(),
+            hangups,
+            self.watch,
+        ));
         let api = Api {
             engine: engine.handle.clone(),
             instance,
@@ -136,6 +165,13 @@ impl Serve {
         let _ = tokio::time::timeout(Duration::from_secs(1), api).await;
         outcome
     }
+}
+
+fn size(text: &str) -> Result<i64, &'static str> {
+    Scalar::parse(text, &Dimension::Size)
+        .map(|it| it.base as i64)
+        .filter(|it| *it >= 1_000_000)
+        .ok_or("write a size from 1MB, such as 2GB")
 }
 
 async fn own(instance: &Instance) -> Result<Ownership> {

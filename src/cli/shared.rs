@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use jiff::Timestamp;
 
 use super::credentials::NatsFlags;
 use super::output::Format;
@@ -18,7 +19,7 @@ use crate::migrate;
 use crate::record::{Command, Report, Request, Signature};
 use crate::store::{Instance, Reader};
 use crate::topology::Live;
-use crate::value::parse_duration;
+use crate::value::{parse_duration, parse_timestamp};
 
 #[derive(Args)]
 pub struct Common {
@@ -31,6 +32,9 @@ pub struct Common {
     /// Also show what each operation printed
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    /// Write the log as JSON Lines
+    #[arg(long, global = true, env = "CUELIGHT_LOG_JSON", value_parser = clap::builder::FalseyValueParser::new())]
+    pub log_json: bool,
 }
 
 /// Where xOpera has `-f` for `--force`. Only `--clean-state` ever asks, so it is mostly just accepted.
@@ -144,4 +148,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     parse_duration(text)
         .filter(|it| *it <= LONGEST)
         .ok_or_else(|| "write a time such as 30s, 5m or 24h".to_owned())
+}
+
+/// A timestamp, or a time ago.
+pub fn past_time(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = || duration(text).ok().map(|it| Timestamp::now() - it);
+    parse_timestamp(text)
+        .or_else(ago)
+        .ok_or("write a timestamp such as 2030-01-31T03:00:00Z, or a time ago such as 8h")
 }

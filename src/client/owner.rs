@@ -87,8 +87,10 @@ async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
     let mut signals = Signals::listen()?;
     let settings = Settings { workers: asking.workers, resumes_backlog: false, ..Settings::default() };
     let intent = if asking.program.is_some() { Intent::Deploy } else { Intent::Command };
-    let engine =
-        Engine::start(owner, Options { settings, intent, program: asking.program, bus, service: None })?;
+    let engine = Engine::start(
+        owner,
+        Options { settings, intent, program: asking.program, retention: None, bus, service: None },
+    )?;
     let mut replies = engine.handle.request(asking.request).await;
     engine.stop_when_idle();
     let follow = async {

@@ -46,6 +46,7 @@ enum Move {
     Wait(i64),
     End { which: usize, succeeds: bool },
     Crash(i64),
+    Reload,
     Intervene(Verb, usize),
     Pause(Option<usize>),
     Resume(Option<usize>),
@@ -103,6 +104,7 @@ fn moves() -> impl Strategy<Value = Move> {
         4 => (1..15i64).prop_map(Move::Wait),
         9 => (0..60usize, prop::bool::weighted(0.65)).prop_map(|(which, succeeds)| Move::End { which, succeeds }),
         2 => (0..10i64).prop_map(Move::Crash),
+        1 => Just(Move::Reload),
         4 => (verb, 0..8usize).prop_map(|(verb, which)| Move::Intervene(verb, which)),
         1 => prop_oneof![1 => weighted(0.8, 0..NODES).prop_map(Move::Pause), 3 => weighted(0.5, 0..NODES).prop_map(Move::Resume)],
     ]
@@ -277,6 +279,11 @@ impl World {
                     if *succeeds { StepResult::succeeded() } else { StepResult::ended(Status::Failed, "no") },
                 );
             }
+            Move::Reload => {
+                let (program, state) = (self.core.program.clone(), self.stored());
+                self.core = self.core.succeeded_by(program, state, true);
+                self.core.advance_to(at(self.now));
+            }
             Move::Crash(seconds) => self.crash(*seconds),
             Move::Intervene(action, which) => {
                 let Some((seq, (id, known))) = self.runs.iter_mut().nth_back(*which) else { return 0 };
@@ -312,6 +319,12 @@ impl World {
         0
     }
 
+    fn stored(&self) -> Changes {
+        let mut tables = Pending::default();
+        self.disk.iter().for_each(|changes| tables.merge(serde_json::from_str(changes).unwrap()));
+        tables.into_state()
+    }
+
     fn crash(&mut self, seconds: i64) {
         for order in std::mem::take(&mut self.running) {
             let node = number(&order.node);
@@ -320,11 +333,16 @@ impl World {
                 (&*order.operation == "Care.ask").then(|| (node, self.sent_at[&order.run] + REQUEST_TIMEOUT)),
             );
         }
-        let mut tables = Pending::default();
-        self.disk.iter().for_each(|changes| tables.merge(serde_json::from_str(changes).unwrap()));
         self.now += seconds;
-        let stored = Stored { state: tables.into_state(), sightings: Vec::new() };
-        self.core = Core::restore(self.core.program.clone(), self.core.settings, stored, at(self.now), false);
+        let stored = Stored { state: self.stored(), sightings: Vec::new() };
+        let opening = Opening {
+            settings: self.core.settings,
+            now: at(self.now),
+            instance: 0,
+            template: 0,
+            adopts: false,
+        };
+        self.core = Core::open(self.core.program.clone(), stored, &opening);
         self.core.advance_to(at(self.now));
     }
 
@@ -449,7 +467,7 @@ impl World {
     /// With every obstacle gone, nothing may be left waiting.
     fn wind_down(&mut self) {
         for _ in 0..500 {
-            if !self.core.has_open_runs() {
+            if self.core.open_runs().next().is_none() {
                 return;
             }
             let lifts = self.paused.iter().copied().chain([None]).map(Move::Resume).collect::<Vec<_>>();

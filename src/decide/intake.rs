@@ -171,7 +171,7 @@ impl Core {
                     unknown += 1;
                     self.notice(
                         Cause::UnknownNode,
-                        self.unknown_node(name, arrival.ticket.is_some()),
+                        self.unknown_node(name, arrival.source != Some(Source::Nats)),
                         arrival,
                     );
                 }
@@ -278,6 +278,7 @@ impl Core {
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
         self.live.apply(&self.program.graph, write, time, source)?;
+        self.observe_write(write, time);
         if let (Some((chain, name)), Some(previous)) = (event, previous.filter(|it| *it != write.value)) {
             let data = [
                 ("attribute", Value::Text(write.name.clone())),

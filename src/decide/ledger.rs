@@ -35,6 +35,7 @@ struct Streak {
     event: Text,
     event_id: Option<Text>,
     by: Option<Text>,
+    template: u64,
     reason: Reason,
     is_changed: bool,
 }
@@ -55,6 +56,7 @@ impl Streak {
             run: None,
             event_id: self.event_id.clone(),
             by: self.by.clone(),
+            template: self.template,
             tally: self.tally,
         }
     }
@@ -62,7 +64,7 @@ impl Streak {
 
 impl Ledger {
     pub fn restore(&mut self, key: (TriggerId, NodeId), decision: Decision) {
-        let Decision { outcome, tally, event, event_id, by, reason, .. } = decision;
+        let Decision { outcome, tally, event, event_id, by, template, reason, .. } = decision;
         self.streaks.insert(
             key,
             Streak {
@@ -71,6 +73,7 @@ impl Ledger {
                 event,
                 event_id,
                 by,
+                template,
                 reason: Reason::Words(reason.into()),
                 is_changed: false,
             },
@@ -119,6 +122,7 @@ impl Core {
             event: occasion.event.clone(),
             event_id: occasion.event_id.clone(),
             by: occasion.by.clone(),
+            template: self.header.template,
             reason,
             is_changed: true,
         };
@@ -130,6 +134,10 @@ impl Core {
         if let Some(report) = self.reports.get(occasion.chain.ticket) {
             report.decisions.push(streak.decision(&self.program, key));
         }
+        if self.inquiry.is_some() {
+            self.observe(streak.decision(&self.program, key));
+        }
+        self.out.outcomes[outcome as usize] += 1;
         self.ledger.streaks.insert(key, streak).map(|old| old.reason)
     }
 
@@ -162,9 +170,10 @@ impl Core {
         if let Some(report) = self.reports.get(arrival.ticket) {
             report.notices.push(notice.clone());
         }
+        self.out.observed.notices.extend(self.inquiry.as_ref().map(|_| notice.clone()));
+        self.out.causes[cause as usize] += 1;
         if tally.count == 1 && self.ledger.notices.len() == MOST_NOTICES {
-            self.flush_notices();
-            self.ledger.notices.clear();
+            self.forget_notices();
         }
         self.ledger.has_changed_notices = true;
         self.ledger.notices.insert(notice.reason.clone(), (notice, true));
@@ -179,6 +188,11 @@ impl Core {
             }
         }
         self.flush_notices();
+    }
+
+    pub(super) fn forget_notices(&mut self) {
+        self.flush_notices();
+        self.ledger.notices.clear();
     }
 
     fn flush_notices(&mut self) {

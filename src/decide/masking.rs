@@ -2,7 +2,7 @@
 //! masked where it is captured.
 
 use super::Batch;
-use crate::record::{Entry, Reply, Run};
+use crate::record::{Clause, Entry, Explanation, Reply, Run};
 use crate::value::Secrets;
 
 pub fn mask(batch: &mut Batch, secrets: &Secrets) {
@@ -16,6 +16,9 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
             Entry::Run(run) => mask_run(run, secrets),
         }
     }
+    batch.observed.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
+    batch.observed.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+    batch.observed.values.iter_mut().for_each(|(_, _, value)| *value = secrets.masked(value));
     for (_, reply) in &mut batch.replies {
         match reply {
             Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
@@ -23,6 +26,7 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
             Reply::Done(report) => {
                 report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
                 report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+                report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
                 report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
             }
             Reply::Stopping => {}
@@ -33,4 +37,13 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
 fn mask_run(run: &mut Run, secrets: &Secrets) {
     let earlier = run.attempts.iter_mut().filter_map(|it| it.reason.as_mut());
     earlier.chain(&mut run.reason).for_each(|reason| secrets.mask_in(reason));
+}
+
+fn mask_explanation(explanation: &mut Explanation, secrets: &Secrets) {
+    secrets.mask_in(&mut explanation.decision.reason);
+    let mut clauses: Vec<&mut Clause> = explanation.condition.iter_mut().collect();
+    while let Some(Clause { text, value, parts, .. }) = clauses.pop() {
+        value.iter_mut().chain([text]).for_each(|it| secrets.mask_in(it));
+        clauses.extend(parts);
+    }
 }

@@ -10,6 +10,7 @@ mod cohorts;
 mod flows;
 mod guards;
 mod handlings;
+mod inquiry;
 mod intake;
 mod invocation;
 mod jobs;
@@ -26,12 +27,14 @@ mod seen;
 mod silences;
 mod standings;
 mod steps;
+mod succession;
 mod timers;
 mod triggering;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub use inquiry::{Inquiry, Observations};
 pub use intake::Arrival;
 pub use preview::PlannedStep;
 pub use reports::Ticket;
@@ -39,18 +42,11 @@ pub use restore::Stored;
 pub use seen::Sighting;
 
 use crate::matcher::Program;
-use crate::record::{Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Reply, StepOrder};
+pub use crate::record::Settings;
+use crate::record::{
+    Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Outcome, Reply, StepOrder,
+};
 use crate::topology::{Addresses, Live, View};
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    /// The most runs in progress at once.
-    pub workers: usize,
-    /// How long an envelope's id is remembered, in milliseconds.
-    pub duplicate_window: i64,
-    /// Whether runs that an earlier owner left queued start without a new run behind them.
-    pub resumes_backlog: bool,
-}
 
 pub struct Core {
     program: Arc<Program>,
@@ -83,6 +79,7 @@ pub struct Core {
     turn: u64,
     /// It has been told the time.
     has_begun: bool,
+    inquiry: Option<Inquiry>,
     /// A dry run evaluates every listening trigger, and queues nothing.
     is_dry: bool,
     out: Batch,
@@ -97,12 +94,10 @@ pub struct Batch {
     /// Decisions and results to publish.
     pub news: Vec<Entry>,
     pub replies: Vec<(Ticket, Reply)>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { workers: 16, duplicate_window: 24 * 3_600_000, resumes_backlog: true }
-    }
+    pub observed: Observations,
+    /// How many decisions had each outcome, and how many notices each cause.
+    pub outcomes: [u64; Outcome::ALL.len()],
+    pub causes: [u64; Cause::ALL.len()],
 }
 
 impl Core {
@@ -121,6 +116,7 @@ impl Core {
             silences: silences::Silences::new(&program),
             turn: 1,
             has_begun: false,
+            inquiry: None,
             standings: standings::Standings::new(nodes),
             underway: None,
             flows: flows::Flows::default(),
@@ -150,6 +146,7 @@ impl Core {
             pauses: self.pauses.clone(),
             alerts: self.alerts.clone(),
             has_begun: true,
+            inquiry: Some(Inquiry { wants_conditions: true, ..Inquiry::default() }),
             is_dry: true,
             ..Self::new(self.program.clone(), self.settings, self.header)
         }
@@ -215,6 +212,8 @@ impl Core {
                 self.undeploy(*destroy_adopted, only.as_deref(), ticket)
             }
             Command::Forget => self.forget_all(),
+            // The owner has made this core for the new template.
+            Command::Reload => Ok(()),
             Command::Workflow { name, inputs } => self.run_workflow(name, inputs, ticket),
             Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
             Command::Intervene { action, run, signature, waits, ended } => {
@@ -249,6 +248,23 @@ impl Core {
         changes.header = self.header;
         masking::mask(&mut self.out, &self.program.graph.service.secrets);
         std::mem::take(&mut self.out)
+    }
+
+    /// The same without the commit, which costs the most and goes on gathering until [`Self::take`].
+    pub fn take_effects(&mut self) -> Batch {
+        let mut batch = std::mem::take(&mut self.out);
+        std::mem::swap(&mut self.out.commit, &mut batch.commit);
+        masking::mask(&mut batch, &self.program.graph.service.secrets);
+        batch
+    }
+
+    pub fn header(&self) -> Header {
+        self.header
+    }
+
+    /// For a new owner's core in a replay, which has no stored ids to read.
+    pub fn take_seen_from(&mut self, earlier: &mut Self) {
+        self.seen = std::mem::take(&mut earlier.seen);
     }
 
     /// Follows an input to its end, so that decisions do not depend on where batches are cut.

@@ -85,6 +85,9 @@ impl Core {
 
     fn close_report(&mut self, ticket: Ticket) {
         let Some(Open { mut report, .. }) = self.reports.0.remove(&ticket) else { return };
+        if self.is_dry {
+            report.explanations = std::mem::take(&mut self.out.observed.explanations);
+        }
         report.runs.sort_by_key(|run| run.seq);
         let by_id: HashMap<&str, &Run> = report.runs.iter().map(|run| (&*run.id, run)).collect();
         for summary in report.decisions.iter_mut().filter_map(|decision| decision.run.as_mut()) {

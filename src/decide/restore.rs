@@ -9,11 +9,11 @@ use super::chains::Chain;
 use super::jobs::{Frame, Job, Task, Work};
 use super::outputs::reaction_tasks;
 use super::runs::end_run;
-use super::{Core, Settings, Sighting};
-use crate::matcher::{Program, TriggerId};
+use super::{Core, Sighting};
+use crate::matcher::Program;
 use crate::record::{
-    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Row, Run, RunSummary,
-    Standing, Status,
+    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Opening, Outcome, Row, Run,
+    RunSummary, Standing, Status, Wakefulness,
 };
 use crate::template::NodeId;
 use crate::topology::LinkOperation;
@@ -37,20 +37,33 @@ impl Stored {
 }
 
 impl Core {
+    /// For a new owner, whose predecessor's operations are no longer followed.
+    pub fn open(program: Arc<Program>, mut stored: Stored, opening: &Opening) -> Self {
+        stored.state.header.instance = opening.instance;
+        let asleep = Wakefulness { settings: opening.settings, ..Wakefulness::default() };
+        let mut core = Self::rebuild(program, stored, opening.now, opening.adopts, &asleep, false);
+        if opening.adopts && !core.header.is_active {
+            core.adopt_all();
+        }
+        core
+    }
+
     /// With `adopts_new`, nodes that the stored template did not have are taken as started.
-    pub fn restore(
+    /// With `is_warm`, the steps that are stored as running still are.
+    pub fn rebuild(
         program: Arc<Program>,
-        settings: Settings,
         stored: Stored,
         now: Now,
         adopts_new: bool,
+        wakefulness: &Wakefulness,
+        is_warm: bool,
     ) -> Self {
         let Stored { state, sightings } = stored;
-        let mut core = Self::new(program.clone(), settings, state.header);
+        let mut core = Self::new(program.clone(), wakefulness.settings, state.header);
         let graph = &program.graph;
-        core.header.now = now;
+        (core.header.now, core.scheduler.is_stopping) = (now, wakefulness.is_stopping);
         if state.template.as_ref() != Some(&program.bundle) {
-            core.out.commit.changes.template = Some(program.bundle.clone());
+            core.note_new_template();
         }
         sightings.into_iter().for_each(|sighting| core.seen.add(sighting));
         for record in state.attributes {
@@ -81,14 +94,18 @@ impl Core {
                 (true, record.standing, record.has_failed);
             core.scheduler.hold(node, record.held_until);
         }
-        for node in graph.nodes().filter(|node| !is_known[*node]) {
+        let new_nodes: Vec<NodeId> = graph.nodes().filter(|node| !is_known[*node]).collect();
+        if is_warm {
+            core.live.past.hearing.import(graph, wakefulness, &new_nodes, now.engine);
+        }
+        for node in new_nodes {
             core.scheduler.changed_records.insert(node);
             if adopts_new {
                 core.stand(node, Standing::Adopted, "started");
             }
         }
         core.handlings.restore(state.handlings);
-        core.restore_history(state.history, &state.event_data.into_iter().collect());
+        core.restore_history(state.history, &state.event_data.into_iter().collect(), is_warm);
         core
     }
 
@@ -119,7 +136,7 @@ impl Core {
         self.order_firings();
     }
 
-    fn restore_history(&mut self, rows: Vec<Row>, event_data: &HashMap<u64, Text>) {
+    fn restore_history(&mut self, rows: Vec<Row>, event_data: &HashMap<u64, Text>, is_warm: bool) {
         let program = self.program.clone();
         let graph = &program.graph;
         // A firing stands just before its run.
@@ -138,6 +155,7 @@ impl Core {
                 (Entry::Run(run), Some(decision)) => {
                     let data = row.data.and_then(|key| Some((key, event_data.get(&key)?.clone())));
                     match self.action_job(run, decision, data) {
+                        Ok(job) if is_warm && job.run.status == Status::Running => self.carry_on(job),
                         Ok(job) => waiting.extend(self.revive(job)),
                         Err(parts) => self.abandon(parts.0, Some(parts.1), row.data),
                     }
@@ -161,17 +179,10 @@ impl Core {
         decision: Decision,
         data: Option<(u64, Text)>,
     ) -> Result<Job, Box<(Run, Decision)>> {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
-        let key = matcher
-            .find_trigger(graph, &decision.policy, &decision.trigger)
-            .zip(graph.node_named(&decision.node));
-        let is_same = |(id, node): &(TriggerId, NodeId)| {
-            let trigger = &matcher.triggers[*id];
-            trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation))
-                && trigger.reach.targets.contains(*node)
-                && trigger.lacking(*node).is_none()
+        let matcher = &self.program.matcher;
+        let Some((id, node)) = self.program.place_of(&decision, &run) else {
+            return Err(Box::new((run, decision)));
         };
-        let Some((id, node)) = key.filter(is_same) else { return Err(Box::new((run, decision))) };
         let trigger = &matcher.triggers[id];
         let mut guards = self.guards_over(trigger, node);
         guards.extend(run.guards.iter().filter_map(|name| matcher.guard_named(name)));
@@ -188,7 +199,10 @@ impl Core {
     /// Gives the job back if it goes on. One that was running does so only where a guard asks for that.
     fn revive(&mut self, mut job: Job) -> Option<Job> {
         let is_shadowed = job.guards.iter().any(|it| self.program.matcher.guards[*it].is_shadow);
+        let is_edited = job.run.started.is_none()
+            && job.run.definition != job.trigger().map(|it| self.program.matcher.triggers[it].definition());
         if !is_shadowed
+            && !is_edited
             && (job.run.status == Status::Queued
                 || self.prepare_retry(&mut job, Status::Interrupted, CUT_OFF))
         {
@@ -238,6 +252,14 @@ impl Core {
         let was_in_a_step = run.steps.iter().any(|step| step.status == Status::Running);
         end_run(&mut run, status, Some(reason.to_owned()), self.header.now.wall);
         if let Some(decision) = decision {
+            // It never fired, so a repeat of its alert may ask again.
+            let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+            let key = matcher
+                .find_trigger(graph, &decision.policy, &decision.trigger)
+                .zip(graph.node_named(&decision.node));
+            if let (Some(alert), Some(key), Outcome::AwaitingApproval) = (&run.alert, key, decision.outcome) {
+                self.alerts.unmark(alert, key);
+            }
             let summary = Some(RunSummary { id: run.id.clone(), status });
             self.keep(Entry::Decision(Decision { run: summary, ..decision }), false);
         }

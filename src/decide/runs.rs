@@ -31,8 +31,18 @@ impl Core {
         self.scheduler.running
     }
 
-    pub fn has_open_runs(&self) -> bool {
-        !self.scheduler.jobs.is_empty()
+    /// How many runs are queued, and how many more a guard or a pause holds back.
+    pub fn waiting(&self) -> [usize; 2] {
+        self.scheduler.waiting()
+    }
+
+    pub fn run_numbered(&self, seq: u64) -> Option<&Run> {
+        self.scheduler.jobs.get(&seq).map(|job| &job.run)
+    }
+
+    /// Oldest first.
+    pub fn open_runs(&self) -> impl Iterator<Item = &Run> {
+        self.scheduler.jobs.values().map(|job| &job.run)
     }
 
     /// Nothing runs, and no client waits.
@@ -67,6 +77,7 @@ impl Core {
             run: None,
             event_id: occasion.event_id.clone(),
             by: occasion.by.clone(),
+            template: self.header.template,
             tally: self.new_tally(),
         };
         let tasks = Task::of_activities(node, &trigger.action);
@@ -77,6 +88,7 @@ impl Core {
             depth: occasion.chain.depth,
             guards: guards.iter().map(|it| program.matcher.guards[*it].name.clone()).collect(),
             approval,
+            definition: Some(trigger.definition()),
             alert: event.alert.map(|it| it.identity.clone()),
             ..self.new_run(node, &tasks)
         };
@@ -84,6 +96,10 @@ impl Core {
         if let Some(report) = self.reports.get(occasion.chain.ticket) {
             report.decisions.push(decision.clone());
         }
+        if self.inquiry.is_some() {
+            self.observe(decision.clone());
+        }
+        self.out.outcomes[decision.outcome as usize] += 1;
         if self.is_dry {
             return;
         }
@@ -137,6 +153,7 @@ impl Core {
             depth: 0,
             handling: None,
             cohort: None,
+            definition: None,
             attempts: Vec::new(),
             interventions: Vec::new(),
             guards: Vec::new(),

@@ -144,6 +144,21 @@ impl Scheduler {
         None
     }
 
+    pub fn has_ready_lanes(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// For a job that is running already.
+    pub fn occupy(&mut self, node: NodeId) {
+        self.running += 1;
+        self.lanes[node].is_engaged = true;
+    }
+
+    /// How many runs are queued, and how many more a guard or a pause holds back.
+    pub fn waiting(&self) -> [usize; 2] {
+        [self.jobs.len().saturating_sub(self.running + self.held_back.runs), self.held_back.runs]
+    }
+
     pub fn vacate(&mut self, node: NodeId, now: i64) {
         self.running -= 1;
         self.lanes[node].is_engaged = false;

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use super::{Arrival, Batch, Core, Settings, Stored};
 use crate::ingest::for_each_envelope;
 use crate::matcher::Program;
-use crate::record::{Entry, Header, Now, Source, Status, StepResult};
+use crate::record::{Entry, Header, Now, Opening, Source, Status, StepResult};
 
 const TEMPLATE: &str = "
 tosca_definitions_version: tosca_simple_yaml_1_3
@@ -46,14 +46,9 @@ fn started(batch: &Batch) -> Vec<&str> {
 /// A new core from what one batch stored, as after a crash.
 fn restarted(core: &Core, batch: Batch, now: i64) -> Core {
     let mut state = batch.commit.changes;
+    let opening = Opening { settings: core.settings, now: at(now), instance: 0, template: 0, adopts: false };
     state.history.retain(|row| row.is_open);
-    let mut core = Core::restore(
-        core.program.clone(),
-        core.settings,
-        Stored { state, sightings: vec![] },
-        at(now),
-        false,
-    );
+    let mut core = Core::open(core.program.clone(), Stored { state, sightings: vec![] }, &opening);
     core.advance_to(at(now));
     core
 }

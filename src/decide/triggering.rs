@@ -109,6 +109,7 @@ impl Core {
         if is_minded {
             self.hear(event);
         }
+        let first_explanation = self.out.observed.explanations.len();
         let mut scratch = std::mem::take(&mut self.scratch);
         let query =
             Query { name: event.name, nodes: event.nodes, data: Some(event.data).filter(|_| !self.is_dry) };
@@ -152,10 +153,13 @@ impl Core {
             self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
         }
         self.scratch = scratch;
+        if self.inquiry.is_some() {
+            self.explain_event(event, first_explanation);
+        }
         fired
     }
 
-    fn hindrance(&self, program: &Program, event: &Event<'_>) -> Option<(Cause, String)> {
+    pub(super) fn hindrance(&self, program: &Program, event: &Event<'_>) -> Option<(Cause, String)> {
         let what = || {
             let node = event
                 .nodes

@@ -4,9 +4,9 @@ use async_nats::Subject;
 
 use super::effects::{Effects, Recipient};
 use super::handle::Chunk;
-use crate::decide::{Arrival, Batch, Core, Ticket};
+use crate::decide::{Batch, Core, Ticket};
 use crate::ingest::{self, Received};
-use crate::record::{Cause, Input, Message, Mode, Position, Reply};
+use crate::record::{Input, Message, Mode, Position, Reply};
 
 /// A batch ends when nothing more waits, or at this many bytes of events.
 const MAX_BYTES: usize = 3 << 20;
@@ -50,8 +50,8 @@ impl Gathering {
                 return Some(chunk);
             }
         }
+        self.expects_more = chunk.is_in_backlog();
         (self.position, self.acknowledge) = (Some(chunk.end), chunk.acknowledge);
-        self.expects_more = chunk.is_in_backlog;
         None
     }
 
@@ -83,16 +83,7 @@ impl Gathering {
 }
 
 fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, ticket: Option<Ticket>) {
-    let (source, by) = (Some(message.source), message.by.map(Into::into));
-    let arrival = Arrival { source, stored: message.stored, sequence: message.sequence, ticket, by };
     ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));
-    let left_out = ingest::decode(message, &mut |decoded| match decoded {
-        Ok(envelope) => core.handle_envelope(&envelope, &arrival),
-        Err(reason) => core.handle_fault(Cause::Malformed, reason, &arrival),
-    });
-    if left_out > 0 {
-        let reason = format!("the sender left {left_out} alerts out of a group; raise its `max_alerts`");
-        core.handle_fault(Cause::Truncated, reason, &arrival);
-    }
+    ingest::feed(core, message, ticket, &mut |_, _, _| {});
     ticket.into_iter().for_each(|ticket| core.release_report(ticket));
 }

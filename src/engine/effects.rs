@@ -9,12 +9,10 @@ use tracing::{info, warn};
 
 use super::handle::{Client, Control, Handle};
 use crate::bus::{Outbox, Outgoing};
-use crate::decide::{Batch, Ticket};
+use crate::decide::{Batch, Core, Ticket};
 use crate::dispatch::Dispatcher;
 use crate::record::{Entry, Outcome, Reply, Status};
 use crate::template::NodeId;
-use crate::topology::View;
-use crate::value::brief;
 
 /// The history has everything, so the log may skip lines in a flood.
 const LOG_LINES_A_SECOND: usize = 50;
@@ -64,9 +62,10 @@ impl Effects {
         self.last_ticket
     }
 
-    pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, view: View<'_>) {
+    pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, core: &Core) {
         if self.is_serving {
-            self.update_view(batch, view);
+            self.update_view(batch, core);
+            self.handle.feed.add(&batch.commit.changes.history);
             self.log(batch);
         }
         let mut outgoing =
@@ -97,12 +96,12 @@ impl Effects {
         }
     }
 
-    fn update_view(&mut self, batch: &Batch, view: View<'_>) {
-        let changes = &batch.commit.changes;
+    fn update_view(&mut self, batch: &Batch, core: &Core) {
+        let (changes, view) = (&batch.commit.changes, core.view());
         match self.derived.as_ref().filter(|_| changes.template.is_none()) {
             Some(derived) => self.handle.view.update(view, changes, derived),
             None => {
-                self.handle.view.rebuild(view);
+                self.handle.view.rebuild(core.program(), view);
                 self.derived = Some(view.graph.nodes_with_derived_attributes());
             }
         }
@@ -119,24 +118,19 @@ impl Effects {
         for entry in batch.news.iter().chain(notices) {
             match entry {
                 Entry::Decision(it) if is_worth_a_line(it.outcome) && self.may_log() => {
-                    info!(
-                        "{} → {}/{} {} on {}: {}",
-                        brief(&it.event),
-                        it.policy,
-                        it.trigger,
-                        it.outcome,
-                        it.node,
-                        it.reason
-                    );
+                    let (event, policy, trigger, node) = (&*it.event, &*it.policy, &*it.trigger, &*it.node);
+                    let run = it.run.as_ref().map(|run| &*run.id);
+                    info!(event, policy, trigger, node, outcome = %it.outcome, run, template = it.template, reason = it.reason, "decision");
                 }
-                Entry::Run(run) if self.may_log() => match &run.reason {
-                    Some(reason) if run.status != Status::Succeeded => {
-                        warn!("run {} on {} {}: {reason}", run.id, run.node, run.status)
+                Entry::Run(it) if self.may_log() => {
+                    let (run, node, reason) = (&*it.id, &*it.node, it.reason.as_deref());
+                    match it.status {
+                        Status::Succeeded => info!(run, node, status = %it.status, "run ended"),
+                        _ => warn!(run, node, status = %it.status, reason, "run ended"),
                     }
-                    _ => info!("run {} on {} {}", run.id, run.node, run.status),
-                },
+                }
                 Entry::Notice(it) if it.cause.is_worth_a_warning() && self.may_log() => {
-                    warn!("{}: {}", it.cause, it.reason)
+                    warn!(cause = %it.cause, reason = it.reason, "notice")
                 }
                 _ => {}
             }

@@ -10,7 +10,10 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::live_view::{LiveView, NodeView};
+use super::feed::Feed;
+use super::live_view::LiveView;
+use super::metrics::Metrics;
+use crate::matcher::Program;
 use crate::record::{
     Bundle, Command, Message, Mode, Position, Reply, Request, Source, StepResult, Topic, Word,
 };
@@ -19,6 +22,9 @@ use crate::value::Text;
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
 
+/// This many unread messages make a backlog.
+pub const BACKLOG: u64 = 1_000;
+
 #[derive(Clone)]
 pub struct Handle {
     control: UnboundedSender<Control>,
@@ -26,7 +32,9 @@ pub struct Handle {
     room: Arc<Semaphore>,
     is_open: Arc<AtomicBool>,
     is_ready: Arc<AtomicBool>,
-    pub(super) view: Arc<LiveView>,
+    pub view: Arc<LiveView>,
+    pub feed: Arc<Feed>,
+    pub metrics: Arc<Metrics>,
 }
 
 pub struct Lanes {
@@ -38,6 +46,7 @@ pub type Client = UnboundedSender<Reply>;
 
 pub enum Control {
     Command(Command, Option<Bundle>, Client),
+    Reload(Arc<Program>, Client),
     Result(u64, StepResult),
     /// The stream is attached at this position, and perhaps not as it was left.
     Attached {
@@ -100,8 +109,14 @@ pub struct Chunk {
     /// The last one, which may be a message that is no input.
     pub end: Position,
     pub acknowledge: Option<Subject>,
-    /// The stream holds many more, which are on their way.
-    pub is_in_backlog: bool,
+    /// How many more the stream holds.
+    pub behind: u64,
+}
+
+impl Chunk {
+    pub fn is_in_backlog(&self) -> bool {
+        self.behind >= BACKLOG
+    }
 }
 
 impl Delivery {
@@ -114,7 +129,7 @@ impl Delivery {
 }
 
 impl Handle {
-    pub(super) fn new() -> (Self, Lanes) {
+    pub(super) fn new(program: Arc<Program>, metrics: Metrics) -> (Self, Lanes) {
         let ((control, control_lane), (events, event_lane)) = (unbounded_channel(), unbounded_channel());
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
         let handle = Self {
@@ -123,7 +138,9 @@ impl Handle {
             room,
             is_open: Arc::default(),
             is_ready: Arc::default(),
-            view: Arc::default(),
+            view: Arc::new(LiveView::new(program)),
+            feed: Arc::default(),
+            metrics: Arc::new(metrics),
         };
         (handle, Lanes { control: control_lane, events: event_lane })
     }
@@ -134,14 +151,34 @@ impl Handle {
             Request::Notify { envelopes, mode } => {
                 self.submit(Posting::new(Source::Notify, envelopes.into()), mode).await
             }
-            Request::Command { command, template } => {
-                let (client, replies) = unbounded_channel();
-                if self.control.send(Control::Command(command, template, client.clone())).is_err() {
-                    let _ = client.send(Reply::Stopping);
+            // The old template goes on deciding while the new one is compiled.
+            Request::Command { command: Command::Reload, template: Some(bundle) } => {
+                let compiled = tokio::task::spawn_blocking(|| Program::from_bundle(bundle)).await;
+                match compiled.unwrap_or_else(|cause| Err(cause.into())) {
+                    Ok(program) => self.reload(Arc::new(program)),
+                    Err(cause) => {
+                        let (client, replies) = unbounded_channel();
+                        let _ = client.send(Reply::Refused(cause.to_string()));
+                        replies
+                    }
                 }
-                replies
+            }
+            Request::Command { command, template } => {
+                self.order(|client| Control::Command(command, template, client))
             }
         }
+    }
+
+    pub fn reload(&self, program: Arc<Program>) -> UnboundedReceiver<Reply> {
+        self.order(|client| Control::Reload(program, client))
+    }
+
+    fn order(&self, control: impl FnOnce(Client) -> Control) -> UnboundedReceiver<Reply> {
+        let (client, replies) = unbounded_channel();
+        if self.control.send(control(client.clone())).is_err() {
+            let _ = client.send(Reply::Stopping);
+        }
+        replies
     }
 
     /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
@@ -186,14 +223,10 @@ impl Handle {
         if self.is_ready.swap(is_ready, Ordering::Relaxed) == is_ready {
             return;
         }
+        self.metrics.ready.set(is_ready.into());
         self.control(Control::ReadinessChanged);
         if is_ready {
             tracing::info!("ready");
         }
-    }
-
-    /// The nodes in template order, as last committed.
-    pub fn nodes(&self) -> Vec<NodeView> {
-        self.view.nodes()
     }
 }

@@ -1,15 +1,19 @@
 //! The committed attributes, for the API to read while the core writes.
 
+use std::sync::Arc;
+
 use dashmap::DashMap;
 use serde::Serialize;
+use tokio::sync::watch;
 
+use crate::matcher::Program;
 use crate::record::Changes;
 use crate::template::NodeId;
 use crate::topology::View;
 use crate::value::{Table, Text, Value};
 
-#[derive(Default)]
 pub struct LiveView {
+    program: watch::Sender<Arc<Program>>,
     nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
 }
 
@@ -24,19 +28,33 @@ pub struct NodeView {
 }
 
 impl LiveView {
+    pub(super) fn new(program: Arc<Program>) -> Self {
+        Self { program: watch::Sender::new(program), nodes: DashMap::default() }
+    }
+
+    pub fn program(&self) -> Arc<Program> {
+        self.program.borrow().clone()
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeView> {
+        self.nodes.get(name).map(|it| it.value().clone())
+    }
+
+    /// In template order.
     pub fn nodes(&self) -> Vec<NodeView> {
         let mut nodes: Vec<NodeView> = self.nodes.iter().map(|it| it.value().clone()).collect();
         nodes.sort_unstable_by_key(|node| node.index);
         nodes
     }
 
-    pub fn rebuild(&self, view: View<'_>) {
+    pub(super) fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {
+        self.program.send_replace(program.clone());
         self.nodes.retain(|name, _| view.graph.node_named(name).is_some());
         view.graph.nodes().for_each(|node| self.refresh(view, node));
     }
 
     /// `derived` are the nodes with an attribute that follows others.
-    pub fn update(&self, view: View<'_>, changes: &Changes, derived: &[NodeId]) {
+    pub(super) fn update(&self, view: View<'_>, changes: &Changes, derived: &[NodeId]) {
         for record in &changes.attributes {
             if let Some(mut node) = self.nodes.get_mut(&record.node) {
                 node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));

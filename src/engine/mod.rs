@@ -3,9 +3,11 @@
 mod batch;
 mod clock;
 mod effects;
+mod feed;
 mod handle;
 mod live_view;
 mod main_loop;
+mod metrics;
 mod opening;
 mod socket;
 mod source;
@@ -19,6 +21,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 pub use handle::{Handle, Posting};
+pub use live_view::NodeView;
 pub use opening::{Intent, no_instance};
 pub use socket::GREETING;
 
@@ -27,7 +30,7 @@ use crate::decide::Settings;
 use crate::dispatch::Dispatcher;
 use crate::matcher::Program;
 use crate::record::Position;
-use crate::store::{Ownership, Store};
+use crate::store::{Ownership, Retention, Store};
 use handle::Control;
 
 /// How long the last replies and publications get to leave.
@@ -38,6 +41,8 @@ pub struct Options {
     pub intent: Intent,
     /// With `None`, the stored template is used.
     pub program: Option<Arc<Program>>,
+    /// With `None`, the stored one holds.
+    pub retention: Option<Retention>,
     /// For `nats:` operations.
     pub bus: Option<Bus>,
     /// With a bus, the service whose inputs are consumed and whose decisions are published.
@@ -56,10 +61,11 @@ pub struct Engine {
 impl Engine {
     /// Must be called inside the runtime, which then carries the I/O of sources and clients.
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
-        let Options { settings, intent, program, bus, service } = options;
-        let store = Store::open(&owner, settings.duplicate_window)?;
-        let (core, clock) = opening::open(&store, &owner.instance, program, intent, settings)?;
-        let (handle, lanes) = Handle::new();
+        let Options { settings, intent, program, retention, bus, service } = options;
+        let mut store = Store::open(&owner, settings.duplicate_window)?;
+        retention.into_iter().try_for_each(|it| store.set_retention(it))?;
+        let opened = opening::open(&mut store, &owner.instance, program, intent, settings)?;
+        let (handle, lanes) = Handle::new(opened.0.program().clone(), metrics::Metrics::new()?);
         let (abort, aborted) = watch::channel(false);
         let socket = socket::Server::listen(&owner.instance, handle.clone())
             .context("cannot open the instance's socket")?;
@@ -69,7 +75,6 @@ impl Engine {
             let position = store.position(&stream.name)?;
             source = Some((bus, subjects, stream, position));
         }
-        let instance = owner.instance.clone();
         let dispatcher = Arc::new(Dispatcher::new(owner, bus, aborted.clone())?);
         // Starting a process blocks for a moment, which must not hold up the sources.
         let operations = tokio::runtime::Builder::new_multi_thread()
@@ -83,8 +88,7 @@ impl Engine {
             outbox,
             intent != Intent::Command && intent != Intent::Deploy,
         );
-        let main_loop =
-            main_loop::MainLoop::new(core, clock, store, instance, settings, lanes, effects, aborted);
+        let main_loop = main_loop::MainLoop::new(opened, store, lanes, effects, aborted);
         let (report_end, ended) = oneshot::channel();
         let runtime = tokio::runtime::Handle::current();
         // The store blocks while it syncs, so the loop has a thread of its own.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::clock::Clock;
-use crate::decide::{Core, Settings};
+use crate::decide::{Core, Settings, Stored};
 use crate::matcher::Program;
-use crate::store::{Instance, Store};
+use crate::record::{Opening, Wakefulness};
+use crate::store::{Instance, Store, Urgency};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -26,35 +27,43 @@ pub fn no_instance(instance: &Instance) -> anyhow::Error {
 }
 
 pub fn open(
-    store: &Store,
+    store: &mut Store,
     instance: &Instance,
     given: Option<Arc<Program>>,
     intent: Intent,
     settings: Settings,
-) -> Result<(Core, Clock)> {
-    let mut stored = store.load()?;
-    let header = &mut stored.state.header;
-    if header.instance == 0 {
-        header.instance = fastrand::u64(1..1 << 36);
-    }
-    let (clock, is_active) = (Clock::resume(*header), header.is_active);
+) -> Result<(Core, Clock, Opening)> {
+    let stored = store.load()?;
+    let header = stored.state.header;
     let program = match (given, &stored.state.template) {
         (Some(program), _) => program,
         (None, None) => return Err(no_instance(instance)),
-        (None, Some(_)) if intent == Intent::Serve && !is_active => {
+        (None, Some(_)) if intent == Intent::Serve && !header.is_active => {
             bail!("the service is undeployed; give its template to adopt it, or --deploy")
         }
         (None, Some(bundle)) => Arc::new(Program::from_bundle(bundle.clone())?),
     };
-    let abandoned: Vec<&str> = stored.abandoned_by(&program).take(10).collect();
+    if intent == Intent::Deploy {
+        check_nothing_is_abandoned(&stored, &program)?;
+    }
+    let clock = Clock::resume(header);
+    if store.needs_checkpoint(clock.now().engine) != Urgency::None {
+        store.make_checkpoint(&Wakefulness::default(), clock.now())?;
+    }
+    let instance = if header.instance == 0 { fastrand::u64(1..1 << 36) } else { header.instance };
+    let opening =
+        Opening { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve };
+    let core = Core::open(program, stored, &opening);
+    let template = core.header().template;
+    Ok((core, clock, Opening { template, ..opening }))
+}
+
+pub fn check_nothing_is_abandoned(stored: &Stored, program: &Program) -> Result<()> {
+    let abandoned: Vec<&str> = stored.abandoned_by(program).take(10).collect();
     ensure!(
-        abandoned.is_empty() || intent != Intent::Deploy,
+        abandoned.is_empty(),
         "this template lacks nodes that are deployed ({}); use `update`, or undeploy first",
         abandoned.join(", ")
     );
-    let mut core = Core::restore(program, settings, stored, clock.now(), intent == Intent::Serve);
-    if intent == Intent::Serve && !is_active {
-        core.adopt_all();
-    }
-    Ok((core, clock))
+    Ok(())
 }

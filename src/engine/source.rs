@@ -6,14 +6,12 @@ use std::time::Duration;
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::warn;
 
-use super::handle::{Chunk, Control, Delivery, Handle};
+use super::handle::{BACKLOG, Chunk, Control, Delivery, Handle};
 use crate::bus::{Bus, Claim, Consumer, Fault, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;
 
 const CHUNK_BYTES: usize = 60 << 10;
-/// This many unread messages make a backlog.
-const BACKLOG: u64 = 1_000;
 
 /// Returns only when the first attempt to attach shows that none can succeed.
 pub async fn consume(
@@ -98,11 +96,6 @@ impl Source<'_> {
         }
         let end =
             Position { stream: consumer.start.stream.clone(), sequence: last.sequence, time: last.stored };
-        Ok(Chunk {
-            messages: messages.into(),
-            end,
-            acknowledge: last.message.reply,
-            is_in_backlog: last.behind >= BACKLOG,
-        })
+        Ok(Chunk { messages: messages.into(), end, acknowledge: last.message.reply, behind: last.behind })
     }
 }

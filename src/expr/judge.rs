@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::{Expr, Gap, Kind, Scope, Test};
+use crate::record::Verdict;
 use crate::value::{Constraint, Operator, Text, Value};
 
 /// Ordered so that *and* is the least of its parts and *or* the greatest.
@@ -99,7 +100,7 @@ fn judge_until<R>(
 }
 
 impl<R> Finding<R> {
-    fn of(test: &Arc<Test<R>>, scope: &impl Scope<R>) -> Self {
+    pub(super) fn of(test: &Arc<Test<R>>, scope: &impl Scope<R>) -> Self {
         let subject = test.subject.evaluate(scope);
         // A list of bounds with one missing is as unknown as a missing bound.
         let operand = test.prepared.is_none().then(|| match test.operand.evaluate(scope) {
@@ -114,6 +115,29 @@ impl<R> Finding<R> {
             _ => None,
         };
         Self { test: test.clone(), subject, operand, holds, is_negated: false, node: None }
+    }
+
+    /// The test as text, its verdict, and what it saw.
+    pub(super) fn describe(&self) -> (String, Verdict, String) {
+        let shown = |value: &Result<Value, Gap>| match value {
+            Ok(value) => value.brief(),
+            Err(Gap::Unset) => "not set".to_owned(),
+            Err(Gap::Invalid(_, cause) | Gap::Pending(cause)) => cause.to_string(),
+        };
+        let Test { label, is_statement, operator, prepared, .. } = &*self.test;
+        let operand = prepared.as_ref().map(|it| it.operand.brief()).or(self.operand.as_ref().map(shown));
+        let text = if *is_statement {
+            label.to_string()
+        } else {
+            format!("{label} {} {}", operator.symbol(), operand.unwrap_or_default())
+        };
+        let verdict = match self.holds {
+            Some(true) => Verdict::True,
+            Some(false) => Verdict::False,
+            None if self.is_pending() => Verdict::Pending,
+            None => Verdict::Unknown,
+        };
+        (text, verdict, shown(&self.subject))
     }
 
     pub fn is_pending(&self) -> bool {

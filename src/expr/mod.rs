@@ -12,6 +12,7 @@ mod print;
 mod rule;
 mod signatures;
 mod syntax;
+mod tree;
 mod typing;
 
 use std::sync::Arc;

@@ -11,13 +11,37 @@ pub use cloud_events::attributes_among;
 pub use envelope::{begins_envelope, for_each_envelope};
 pub use nats::{Received, receive};
 
-use crate::record::{Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
+use crate::decide::{Arrival, Core, Ticket};
+use crate::record::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
 use crate::value::brief;
 
 const MAX_NAME_LENGTH: usize = 1024;
 
 /// Takes an envelope, or the reason why one is malformed.
 type Visit<'v, 'a> = &'v mut dyn FnMut(Result<Envelope<'a>, String>);
+
+/// Hands a message to the core. `before` is told of each envelope, and of its place in the message.
+pub fn feed(
+    core: &mut Core,
+    message: &Message<'_>,
+    ticket: Option<Ticket>,
+    before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
+) {
+    let (source, by, mut index) = (Some(message.source), message.by.map(Into::into), 0);
+    let arrival = Arrival { source, stored: message.stored, sequence: message.sequence, ticket, by };
+    let left_out = decode(message, &mut |decoded| {
+        before(core, index, decoded.as_ref().ok());
+        index += 1;
+        match decoded {
+            Ok(envelope) => core.handle_envelope(&envelope, &arrival),
+            Err(reason) => core.handle_fault(Cause::Malformed, reason, &arrival),
+        }
+    });
+    if left_out > 0 {
+        let reason = format!("the sender left {left_out} alerts out of a group; raise its `max_alerts`");
+        core.handle_fault(Cause::Truncated, reason, &arrival);
+    }
+}
 
 /// Passes each envelope of the message to `visit`. Returns how many its sender says that it left out.
 pub fn decode<'a>(message: &'a Message<'_>, visit: Visit<'_, 'a>) -> u64 {

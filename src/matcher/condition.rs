@@ -4,9 +4,10 @@ use foldhash::HashMap;
 
 use super::reach::{NodeSet, Reach};
 use crate::expr::{Finding, Formula, Kind, Truth};
+use crate::record::Clause;
 use crate::template::{EntityId, NodeId};
-use crate::topology::{Access, Binder, Bound, Context, Graph, Names, Past, Recall, View};
-use crate::value::{EqualityKey, Operator, Text};
+use crate::topology::{Access, Binder, Bound, Context, Graph, NameId, Names, Past, Recall, View};
+use crate::value::{EqualityKey, Operator, Text, Value};
 
 /// One more than a reason shows, so that it can say there were more.
 const MOST_FINDINGS: usize = 9;
@@ -121,6 +122,41 @@ impl Condition {
         verdict
     }
 
+    /// What [`Self::judge`] sees. Of many watched nodes, it shows the first few and those that decide.
+    pub fn tree(&self, reach: &Reach, view: View<'_>, named: Option<&[NodeId]>) -> Clause {
+        let (graph, own, is_elsewhere) = (view.graph, [view.this], reach.elsewhere.is_some());
+        let watched = reach.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+        let readers = watched
+            .filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view))
+            .flat_map(|it| reach.readers(graph, it));
+        let mut parts: Vec<Clause> = Vec::new();
+        for reader in readers {
+            let Some(variant) = self.variants.get(&self.key(graph, view.this, reader)) else { continue };
+            let tree = variant.tree(&View { watched: reader, ..view });
+            if reader == view.this && !is_elsewhere {
+                return tree;
+            } else if parts.len() < MOST_FINDINGS || parts.iter().all(|it| it.verdict != tree.verdict) {
+                parts.push(Clause {
+                    text: format!("on {}", graph.service.name_of(reader)),
+                    ..Clause::joining(true, vec![tree])
+                });
+            }
+        }
+        Clause::joining(false, parts)
+    }
+
+    /// The attributes of this watched node that it compares with a constant.
+    pub fn thresholds(&self, reach: &Reach, graph: &Graph, node: NodeId) -> Vec<(NameId, Operator, Value)> {
+        let target = *reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some()).unwrap_or(&node);
+        let mut found = Vec::new();
+        self.variants
+            .get(&self.key(graph, target, node))
+            .into_iter()
+            .for_each(|it| gather_thresholds(it, &mut found));
+        found.dedup();
+        found
+    }
+
     /// Has `past` keep what the condition looks back on.
     pub(super) fn prepare(&self, past: &mut Past, reach: &Reach, graph: &Graph, names: &Names) {
         self.variants.values().for_each(|it| past.serve(it, names));
@@ -156,6 +192,20 @@ impl Condition {
         let first = variants.next().unwrap_or_default();
         variants.fold(first, |common, other| common.into_iter().filter(|it| other.contains(it)).collect())
     }
+}
+
+fn gather_thresholds(condition: &Bound, found: &mut Vec<(NameId, Operator, Value)>) {
+    condition.walk(&mut |part| match &part.kind {
+        Kind::Read(Access::Recall(Recall::Held { test, .. }, _), _) => gather_thresholds(test, found),
+        Kind::Test(test) if test.operator.compares() => {
+            if let (Kind::Read(Access::Field(place), _), Some(constraint)) =
+                (&test.subject.kind, &test.prepared)
+            {
+                found.extend(place.own_level().map(|name| (name, test.operator, constraint.operand.clone())));
+            }
+        }
+        _ => {}
+    });
 }
 
 fn recalls_in(condition: &Bound) -> Vec<(&Recall, i64)> {

@@ -10,7 +10,7 @@ mod routes;
 mod settings;
 mod timers;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
@@ -19,6 +19,7 @@ pub use guards::{Guard, GuardId};
 pub use program::{Program, Purpose};
 pub use timers::{Rhythm, Timer};
 
+use crate::expr::Formula;
 use crate::source::Problems;
 use crate::template::{self, Activity, EntityId, NodeId, Operation, Schedule};
 use crate::topology::{Binder, Graph, Names, Past, Recall};
@@ -62,6 +63,8 @@ pub struct Trigger {
     pub silence: Option<i64>,
     /// Each governs it on those of its targets that are the guard's too.
     pub guards: Vec<GuardId>,
+    written_condition: Option<Arc<Formula>>,
+    definition: OnceLock<u32>,
     pub action: Arc<[Activity]>,
     /// For each operation that some targets lack: its name, and those targets in order.
     gaps: Vec<(Text, Arc<[NodeId]>)>,
@@ -125,6 +128,8 @@ impl Matcher {
                     condition,
                     guards: Vec::new(),
                     gaps: gaps.check(&written.action, policy.entity, &reach.targets, graph, &mut binder),
+                    written_condition: written.condition.clone(),
+                    definition: OnceLock::new(),
                     action: written.action.clone(),
                     reach,
                 });
@@ -172,6 +177,11 @@ impl Matcher {
         named.iter().copied().find(|it| **graph.service.name_of(self.triggers[*it].policy) == *policy)
     }
 
+    /// The triggers called `trigger` or `policy/trigger`.
+    pub fn called(&self, name: &str) -> &[TriggerId] {
+        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
     pub fn guard_named(&self, name: &str) -> Option<GuardId> {
         self.guards.iter().position(|it| *it.name == *name)
     }
@@ -183,6 +193,23 @@ impl Matcher {
 }
 
 impl Trigger {
+    /// A hash that changes with what the trigger says, and not with how that is laid out.
+    pub fn definition(&self) -> u32 {
+        *self.definition.get_or_init(|| {
+            let mut parts = vec![format!("{} {:?} {:?}", self.event, self.schedule.start, self.schedule.end)];
+            parts.extend(
+                [&self.reach.requirement, &self.reach.capability].into_iter().flatten().map(Text::to_string),
+            );
+            parts.extend(self.written_condition.iter().map(|it| it.to_string()));
+            for activity in self.action.iter() {
+                parts.push(activity.label.to_string());
+                let inputs = activity.kind.inputs().into_iter().flatten();
+                parts.extend(inputs.filter_map(|(name, it)| Some(format!("{name} {}", it.value.as_ref()?))));
+            }
+            xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes()) as u32
+        })
+    }
+
     /// The first operation of the action that the node lacks.
     pub fn lacking(&self, node: NodeId) -> Option<&Text> {
         self.gaps.iter().find(|(_, nodes)| nodes.binary_search(&node).is_ok()).map(|(operation, _)| operation)

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::Matcher;
-use crate::record::Bundle;
+use super::{Matcher, TriggerId};
+use crate::record::{Bundle, Decision, Run};
 use crate::source::{Problems, Severity};
-use crate::template::{self, Files, Findings, Origin};
+use crate::template::{self, Files, Findings, NodeId, Origin};
 use crate::topology::{Graph, Names};
 
 pub struct Program {
@@ -52,6 +52,16 @@ impl Program {
                 findings.list.iter().filter(|it| it.is_error()).map(|it| findings.render(it)).collect();
             io::Error::other(format!("the stored template has errors:\n{errors}"))
         })
+    }
+
+    /// The trigger and node of a stored run, if the trigger would take the same steps there.
+    pub fn place_of(&self, decision: &Decision, run: &Run) -> Option<(TriggerId, NodeId)> {
+        let id = self.matcher.find_trigger(&self.graph, &decision.policy, &decision.trigger)?;
+        let (trigger, node) = (&self.matcher.triggers[id], self.graph.node_named(&decision.node)?);
+        let has_same_steps =
+            trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation));
+        (has_same_steps && trigger.reach.targets.contains(node) && trigger.lacking(node).is_none())
+            .then_some((id, node))
     }
 
     #[cfg(test)]

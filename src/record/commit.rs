@@ -62,6 +62,8 @@ pub struct Header {
     pub instance: u64,
     pub now: Now,
     pub last_seq: u64,
+    /// The version of the template, which counts from 1.
+    pub template: u64,
     /// Triggers act from deployment until undeployment begins.
     pub is_active: bool,
     /// It has been active at some time.
@@ -162,6 +164,58 @@ pub enum Input<'a> {
     /// A run's `seq` and its [`super::StepResult`], as JSON.
     Result(&'a str),
     Sight(Sight),
+    /// A process has become the owner.
+    Opening(Opening),
+    /// The owner has taken this version of the template over, with its runs in progress.
+    Succession {
+        template: u64,
+        adopts: bool,
+    },
+    /// The state as it stands here has been stored.
+    Checkpoint,
+    StreamChanged(&'a str),
+    /// No more runs start.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The most runs in progress at once.
+    pub workers: usize,
+    /// How long an envelope's id is remembered, in milliseconds.
+    pub duplicate_window: i64,
+    /// Whether runs that an earlier owner left queued start without a new run behind them.
+    pub resumes_backlog: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { workers: 16, duplicate_window: 24 * 3_600_000, resumes_backlog: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub settings: Settings,
+    pub now: Now,
+    pub instance: u64,
+    pub template: u64,
+    /// Nodes that are not known yet are taken as started.
+    pub adopts: bool,
+}
+
+/// What a running core knows beyond its stored state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wakefulness {
+    pub settings: Settings,
+    pub sight: Sight,
+    pub listening_since: i64,
+    /// The events whose silence is judged.
+    pub events: Vec<Text>,
+    /// When each event was last heard: from a node, or from all.
+    pub heard: Vec<(Text, Option<Text>, i64)>,
+    pub is_stopping: bool,
 }
 
 /// How well the engine sees its sources. Silence is judged only when its sight is clear.

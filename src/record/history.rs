@@ -15,8 +15,24 @@ pub const CUT_OFF: &str = "the engine stopped while it was running";
 macro_rules! words {
     ($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum $name { $($(#[$note])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            #[allow(dead_code, reason = "only some are counted")]
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word.trim().to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(format!("`{word}` is none of {}", [$($word,)*].join(", "))),
+                }
+            }
+        }
 
         impl std::fmt::Display for $name {
             fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -37,6 +53,25 @@ words! {
         Guarded = "guarded",
         Shadow = "shadow",
         AwaitingApproval = "awaiting_approval",
+        /// Only in explanations: the event made no decision there.
+        NotReached = "not_reached",
+    }
+}
+
+words! {
+    Verdict {
+        True = "true",
+        False = "false",
+        Unknown = "unknown",
+        Pending = "pending",
+    }
+}
+
+words! {
+    Kind {
+        Decision = "decision",
+        Run = "run",
+        Notice = "notice",
     }
 }
 
@@ -74,6 +109,7 @@ words! {
         Resumed = "resumed",
         /// A guard has met its `max_failures`.
         Halted = "halted",
+        Reloaded = "reloaded",
     }
 }
 
@@ -125,6 +161,9 @@ pub struct Decision {
     /// The name of the token that the event came with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Text>,
+    /// The version of the template that made it.
+    #[serde(default)]
+    pub template: u64,
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -162,6 +201,9 @@ pub struct Run {
     /// Shared by the runs that have one `inline` workflow between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cohort: Option<u64>,
+    /// A hash of its trigger as written, which tells when that has been edited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<u32>,
     /// The attempts before the present one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
@@ -251,15 +293,25 @@ impl Cause {
     /// Whether the sender made a mistake, as opposed to sending something with no effect.
     pub fn is_fault(self) -> bool {
         use Cause::*;
-        !matches!(self, Duplicate | Stale | NoTrigger | StreamChanged | Paused | Resumed | Halted)
+        !matches!(self, Duplicate | Stale | NoTrigger | StreamChanged | Paused | Resumed | Halted | Reloaded)
     }
 
     pub fn is_worth_a_warning(self) -> bool {
-        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger)
+        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger | Self::Reloaded)
     }
 }
 
 impl Entry {
+    /// When it began, and when it last changed.
+    pub fn times(&self) -> (Timestamp, Timestamp) {
+        match self {
+            Self::Decision(Decision { tally, .. }) | Self::Notice(Notice { tally, .. }) => {
+                (tally.first_time, tally.time)
+            }
+            Self::Run(run) => (run.time, run.ended.unwrap_or(run.time)),
+        }
+    }
+
     pub fn seq(&self) -> u64 {
         match self {
             Self::Decision(Decision { tally, .. }) | Self::Notice(Notice { tally, .. }) => tally.seq,

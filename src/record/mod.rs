@@ -4,6 +4,7 @@
 //! rename or remove one.
 
 mod commit;
+mod explanation;
 mod fact;
 mod history;
 mod input;
@@ -11,6 +12,7 @@ mod request;
 mod step;
 
 pub use commit::*;
+pub use explanation::*;
 pub use fact::*;
 pub use history::*;
 pub use input::*;

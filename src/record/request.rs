@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Decision, Notice, Run, Verb};
+use super::{Bundle, Decision, Explanation, Notice, Run, Verb};
 use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub enum Command {
     },
     /// Drops what is known of every node, and runs nothing.
     Forget,
+    /// Runs no lifecycle: added nodes are adopted, and removed ones forgotten.
+    Reload,
     Workflow {
         name: String,
         inputs: Table<Value>,
@@ -130,4 +132,7 @@ pub struct Report {
     pub decisions: Vec<Decision>,
     pub runs: Vec<Run>,
     pub notices: Vec<Notice>,
+    /// Of a dry run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
 }

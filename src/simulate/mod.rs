@@ -17,15 +17,17 @@ pub struct Simulation {
     start: Timestamp,
     latest: Option<Timestamp>,
     now: Option<Now>,
+    inputs: usize,
 }
 
 impl Simulation {
     pub fn new(program: Arc<Program>, start: Timestamp) -> Self {
         // Adoption precedes every envelope, whatever its time.
-        let header = Header { now: Now { wall: Timestamp::MIN, engine: 0 }, ..Header::default() };
+        let header =
+            Header { template: 1, now: Now { wall: Timestamp::MIN, engine: 0 }, ..Header::default() };
         let mut core = Core::new(program, Settings::default(), header);
         core.adopt_all();
-        Self { core, start, latest: None, now: None }
+        Self { core, start, latest: None, now: None, inputs: 0 }
     }
 
     pub fn into_attributes(self) -> Live {
@@ -66,12 +68,17 @@ impl Simulation {
     }
 
     fn report_on(&mut self, input: impl FnOnce(&mut Core)) -> Report {
+        // Nothing is stored, so what would be is only dropped now and then.
+        self.inputs += 1;
+        if self.inputs.is_multiple_of(4096) {
+            self.core.take();
+        }
         self.core.open_report(TICKET, Mode::Wait);
         input(&mut self.core);
         self.core.release_report(TICKET);
         let mut report = Report::default();
         loop {
-            let batch = self.core.take();
+            let batch = self.core.take_effects();
             for (_, reply) in batch.replies {
                 if let Reply::Done(done) = reply {
                     report = done;

@@ -1,23 +1,24 @@
 //! The instance on disk, in SQLite. A commit is one append and one sync, whatever it holds.
 
+mod backup;
+mod checkpoints;
 mod format;
 mod instance;
 mod pending;
 mod read;
+mod retention;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 
+pub use checkpoints::{Checkpoint, Urgency};
 pub use instance::{Instance, Ownership};
 pub use read::Reader;
+pub use retention::Retention;
 
 use crate::decide::Stored;
 use crate::record::{Changes, Commit, EndedRun, Position};
-pub(crate) use pending::Pending;
-
-/// The log of inputs keeps its newest batches, up to this size and age.
-const INPUT_LOG_BYTES: i64 = 256 << 20;
-const INPUT_LOG_MS: i64 = 7 * 86_400_000;
+pub use pending::Pending;
 
 /// The owner's connection.
 pub struct Store {
@@ -25,6 +26,8 @@ pub struct Store {
     pending: Pending,
     input_bytes: i64,
     duplicate_window: i64,
+    retention: Retention,
+    checkpoint: Option<checkpoints::Latest>,
 }
 
 impl Store {
@@ -36,7 +39,10 @@ impl Store {
             pending.merge_journal(&database)?;
             let last = "SELECT coalesce((SELECT bytes_so_far FROM inputs ORDER BY id DESC LIMIT 1), 0)";
             let input_bytes = database.query_row(last, [], |row| row.get(0))?;
-            let mut store = Self { database, pending, input_bytes, duplicate_window };
+            let retention = read::keyed(&database, "retention")?.unwrap_or_default();
+            let mut store =
+                Self { database, pending, input_bytes, duplicate_window, retention, checkpoint: None };
+            store.checkpoint = store.latest_checkpoint()?;
             store.catch_up()?;
             anyhow::Ok(store)
         };
@@ -44,10 +50,28 @@ impl Store {
     }
 
     pub fn load(&self) -> Result<Stored> {
-        Ok(Stored {
-            state: read::state(&self.database, read::Facts::All)?,
-            sightings: read::sightings(&self.database)?,
-        })
+        let state = self.state()?;
+        let sightings =
+            read::sightings(&self.database, state.header.now.engine - self.duplicate_window, i64::MAX)?;
+        Ok(Stored { state, sightings })
+    }
+
+    pub fn state(&self) -> Result<Changes> {
+        read::state(&self.database, read::Facts::All)
+    }
+
+    /// It also holds for the commands that own the instance later.
+    pub fn set_retention(&mut self, retention: Retention) -> Result<()> {
+        self.database.execute(
+            "INSERT OR REPLACE INTO state VALUES ('retention', ?)",
+            [serde_json::to_string(&retention)?],
+        )?;
+        self.retention = retention;
+        Ok(())
+    }
+
+    pub fn used_bytes(&self) -> Result<i64> {
+        retention::used_bytes(&self.database)
     }
 
     pub fn ended_run(&mut self, id: &str) -> Result<Option<EndedRun>> {
@@ -70,8 +94,8 @@ impl Store {
         if !commit.ids.is_empty() {
             let hashes: Vec<u8> = commit.ids.iter().flat_map(|hash| hash.to_le_bytes()).collect();
             let mut insert =
-                transaction.prepare_cached("INSERT INTO ids (engine_time, hashes) VALUES (?, ?)")?;
-            insert.execute(params![now.engine, hashes])?;
+                transaction.prepare_cached("INSERT INTO ids VALUES (NULL, ?, coalesce((SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1), 0) + ?, ?)")?;
+            insert.execute(params![now.engine, commit.ids.len() as i64, hashes])?;
         }
         let mut input_bytes = self.input_bytes;
         for piece in &commit.inputs {
@@ -90,20 +114,12 @@ impl Store {
 
     /// Moves the journal into the tables, and drops what retention no longer keeps.
     pub fn catch_up(&mut self) -> Result<()> {
-        let Some(now) = self.pending.header.map(|header| header.now.engine) else { return Ok(()) };
+        let Some(now) = self.pending.header.map(|header| header.now) else { return Ok(()) };
         let transaction = self.database.transaction()?;
         self.pending.write_to_tables(&transaction)?;
         transaction.execute("DELETE FROM journal", [])?;
-        // Rows are in order of time, so these searches stop at the first one to keep.
-        transaction.execute(
-            "DELETE FROM ids WHERE id < (SELECT id FROM ids WHERE engine_time > ? ORDER BY id LIMIT 1)",
-            [now - self.duplicate_window],
-        )?;
-        transaction.execute(
-            "DELETE FROM inputs WHERE id <
-                (SELECT id FROM inputs WHERE engine_time > ? AND bytes_so_far > ? ORDER BY id LIMIT 1)",
-            [now - INPUT_LOG_MS, self.input_bytes - INPUT_LOG_BYTES],
-        )?;
+        self.retention.prune_inputs(&transaction, now, self.input_bytes, self.duplicate_window)?;
+        self.retention.prune_history(&transaction, now)?;
         transaction.commit()?;
         self.pending = Pending::default();
         Ok(())

@@ -12,10 +12,11 @@ use crate::record::{
 };
 use crate::value::{Table, Text};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pending {
     pub header: Option<Header>,
-    template: Option<Bundle>,
+    /// By version.
+    templates: BTreeMap<u64, Bundle>,
     positions: HashMap<Text, Position>,
     forgotten: HashSet<Text>,
     nodes: HashMap<Text, NodeRecord>,
@@ -42,7 +43,7 @@ impl Pending {
 
     pub fn merge(&mut self, changes: Changes) {
         self.header = Some(changes.header);
-        self.template = changes.template.or(self.template.take());
+        self.templates.extend(changes.template.map(|it| (changes.header.template, it)));
         self.positions.extend(changes.position.map(|position| (position.stream.clone(), position)));
         for node in changes.forgotten {
             self.nodes.remove(&node);
@@ -59,11 +60,20 @@ impl Pending {
         self.facts.extend(changes.facts);
     }
 
+    /// For one that is never written to tables: drops what [`Self::into_state`] would.
+    pub fn prune(&mut self) {
+        self.history.retain(|_, row| row.is_open);
+        self.facts.retain(|_, fact| fact.is_some());
+        self.handlings.retain(|_, it| !it.is_over());
+        let needed: HashSet<u64> = self.history.values().filter_map(|row| row.data).collect();
+        self.event_data.retain(|(key, _)| needed.contains(key));
+    }
+
     /// The state, with the open part of history.
     pub fn into_state(self) -> Changes {
         Changes {
             header: self.header.unwrap_or_default(),
-            template: self.template,
+            template: self.templates.into_values().next_back(),
             nodes: self.nodes.into_values().collect(),
             attributes: self.attributes.into_values().flat_map(Table::into_values).collect(),
             history: self.history.into_values().filter(|row| row.is_open).collect(),
@@ -79,8 +89,9 @@ impl Pending {
         if let Some(header) = &self.header {
             state.execute(params!["header", json(header)?])?;
         }
-        if let Some(template) = &self.template {
-            state.execute(params!["template", json(template)?])?;
+        for (version, template) in &self.templates {
+            let mut insert = database.prepare_cached("INSERT OR REPLACE INTO templates VALUES (?, ?)")?;
+            insert.execute(params![*version as i64, json(template)?])?;
         }
         for (stream, position) in &self.positions {
             state.execute(params![position_key(stream), json(position)?])?;
@@ -97,14 +108,20 @@ impl Pending {
         for record in self.attributes.values().flat_map(Table::values) {
             attributes.execute(params![record.node, record.name, json(record)?])?;
         }
-        let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?)")?;
+        let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
         let mut released = BTreeSet::new();
         for (seq, row) in &self.history {
             let mut data = row.data.map(|key| key as i64);
             // A run that has begun keeps its data for a retry, until it succeeds.
             let is_over = matches!(&row.entry, Entry::Run(run) if run.status == Status::Succeeded || run.started.is_none());
             released.extend(data.take_if(|_| is_over && !row.is_open));
-            history.execute(params![*seq as i64, row.is_open, data, json(&row.entry)?])?;
+            history.execute(params![
+                *seq as i64,
+                row.is_open,
+                data,
+                row.entry.times().1.as_millisecond(),
+                json(&row.entry)?
+            ])?;
         }
         let mut keep = database.prepare_cached("INSERT OR REPLACE INTO facts VALUES (?, ?)")?;
         let mut drop = database.prepare_cached("DELETE FROM facts WHERE key = ?")?;
@@ -126,11 +143,6 @@ impl Pending {
         for (key, data) in &self.event_data {
             event_data.execute(params![*key as i64, data])?;
         }
-        let unused =
-            "DELETE FROM event_data WHERE key = ?1 AND NOT EXISTS (SELECT 1 FROM history WHERE data = ?1)";
-        for key in released {
-            database.prepare_cached(unused)?.execute([key])?;
-        }
-        Ok(())
+        super::retention::release_event_data(database, released)
     }
 }

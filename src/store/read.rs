@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use super::pending::Pending;
 use super::{Instance, format};
 use crate::decide::Sighting;
-use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, Row, Run, Status};
+use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
 pub struct Reader {
-    database: Connection,
+    pub(super) database: Connection,
     has_owner: bool,
 }
 
@@ -45,13 +45,7 @@ impl Reader {
     }
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
-        let Some(seq) = Run::seq_in(id) else { return Ok(None) };
-        let mut found = None;
-        self.history_before(seq + 1, |entry| {
-            found = Some(entry);
-            false
-        })?;
-        Ok(found.and_then(|it| run_with_id(it, id)))
+        Ok(self.entries(Run::seq_in(id).into_iter())?.pop().and_then(|it| run_with_id(it, id)))
     }
 
     /// Passes the entries before this `seq` to `goes_on`, newest first, while that is true.
@@ -79,16 +73,42 @@ impl Reader {
         Ok(())
     }
 
-    /// Passes each entry of the history to `visit`, oldest first.
-    pub fn history(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    /// The entries with these numbers.
+    pub fn entries(&self, wanted: impl Iterator<Item = u64>) -> Result<Vec<Entry>> {
+        let mut journal = Pending::default();
+        journal.merge_journal(&self.database)?;
+        let mut entries = Vec::new();
+        for seq in wanted {
+            match journal.history.remove(&seq) {
+                Some(row) => entries.push(row.entry),
+                None => entries.extend(all::<Entry>(
+                    &self.database,
+                    &format!("SELECT record FROM history WHERE seq = {seq}"),
+                    record,
+                )?),
+            }
+        }
+        Ok(entries
+            .into_iter()
+            .map(|entry| if self.has_owner { entry } else { without_owner(entry) })
+            .collect())
+    }
+
+    /// Passes each entry of the history after this `seq` to `visit`, oldest first.
+    pub fn history(&self, after: u64, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         let mut visit = |entry| visit(if self.has_owner { entry } else { without_owner(entry) });
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
-        let mut newer = journal.history.into_iter().peekable();
-        let mut statement = self.database.prepare("SELECT seq, record FROM history ORDER BY seq")?;
-        let mut rows = statement.query([])?;
+        let mut newer = journal.history.into_iter().filter(|(seq, _)| *seq > after).peekable();
+        let mut statement =
+            self.database.prepare("SELECT seq, record FROM history WHERE seq > ? ORDER BY seq")?;
+        let mut rows = statement.query([after as i64])?;
         while let Some(row) = rows.next()? {
             let seq = row.get::<_, i64>(0)? as u64;
+            // Retention may have dropped the row of a notice that has since been repeated.
+            while let Some((_, earlier)) = newer.next_if(|(newer, _)| *newer < seq) {
+                visit(earlier.entry)?;
+            }
             match newer.next_if(|(newer, _)| *newer == seq) {
                 Some((_, newer)) => visit(newer.entry)?,
                 None => visit(serde_json::from_str(row.get_ref(1)?.as_str()?)?)?,
@@ -147,7 +167,15 @@ pub fn ended_run(database: &Connection, id: &str) -> Result<Option<EndedRun>> {
     Ok(Some(EndedRun { run, decision, data: all(database, &query, event_data)?.pop() }))
 }
 
-fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
+pub(super) fn open_row(row: &rusqlite::Row<'_>) -> Result<Row> {
+    Ok(Row { entry: record(row)?, is_open: true, data: row.get::<_, Option<i64>>(1)?.map(|key| key as u64) })
+}
+
+pub(super) fn fact(row: &rusqlite::Row<'_>) -> Result<FactChange> {
+    Ok((row.get(1)?, Some(record(row)?)))
+}
+
+pub(super) fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
     Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
 }
 
@@ -159,14 +187,10 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
         }
         Facts::All => "1",
     };
-    let open_row = |row: &rusqlite::Row<'_>| {
-        let entry = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
-        Ok(Row { entry, is_open: true, data: row.get::<_, Option<i64>>(1)?.map(|key| key as u64) })
-    };
     let mut merged = Pending::default();
     merged.merge(Changes {
         header: keyed(database, "header")?.unwrap_or_default(),
-        template: keyed(database, "template")?,
+        template: all(database, "SELECT record FROM templates ORDER BY version DESC LIMIT 1", record)?.pop(),
         nodes: all(database, "SELECT record FROM nodes", record)?,
         attributes: all(database, "SELECT record FROM attributes", record)?,
         history: all(database, "SELECT record, data FROM history WHERE is_open", open_row)?,
@@ -175,9 +199,7 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
             "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
             event_data,
         )?,
-        facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), |row| {
-            Ok((row.get(1)?, Some(record(row)?)))
-        })?,
+        facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), fact)?,
         handlings: all(database, "SELECT record FROM handlings", record)?,
         ..Changes::default()
     });
@@ -185,8 +207,12 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
     Ok(merged.into_state())
 }
 
-pub fn sightings(database: &Connection) -> Result<Vec<Sighting>> {
-    let batches = all(database, "SELECT engine_time, hashes FROM ids ORDER BY id", |row| {
+/// Those after an engine time, up to a row.
+pub fn sightings(database: &Connection, after: i64, last: i64) -> Result<Vec<Sighting>> {
+    let query = format!(
+        "SELECT engine_time, hashes FROM ids WHERE engine_time > {after} AND id <= {last} ORDER BY id"
+    );
+    let batches = all(database, &query, |row| {
         let (time, (hashes, _)) = (row.get(0)?, row.get_ref(1)?.as_blob()?.as_chunks());
         Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
     })?;
@@ -199,11 +225,11 @@ pub fn keyed<T: DeserializeOwned>(database: &Connection, key: &str) -> Result<Op
     Ok(found.optional()?.map(|json| serde_json::from_str(&json)).transpose()?)
 }
 
-fn record<T: DeserializeOwned>(row: &rusqlite::Row<'_>) -> Result<T> {
+pub(super) fn record<T: DeserializeOwned>(row: &rusqlite::Row<'_>) -> Result<T> {
     Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
 }
 
-fn all<T>(
+pub(super) fn all<T>(
     database: &Connection,
     query: &str,
     read: impl FnMut(&rusqlite::Row<'_>) -> Result<T>,

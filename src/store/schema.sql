@@ -1,7 +1,12 @@
 -- Format 1. A commit appends to journal, ids and inputs. The other tables catch up from the
 -- journal within about a second. Records are JSON.
 CREATE TABLE journal (id INTEGER PRIMARY KEY, changes TEXT NOT NULL);
-CREATE TABLE ids (id INTEGER PRIMARY KEY, engine_time INTEGER NOT NULL, hashes BLOB NOT NULL);
+CREATE TABLE ids (
+    id INTEGER PRIMARY KEY,
+    engine_time INTEGER NOT NULL,
+    count_so_far INTEGER NOT NULL,
+    hashes BLOB NOT NULL
+);
 CREATE TABLE inputs (
     id INTEGER PRIMARY KEY,
     wall_time INTEGER NOT NULL,
@@ -23,6 +28,8 @@ CREATE TABLE history (
     seq INTEGER PRIMARY KEY,
     is_open INTEGER NOT NULL,
     data INTEGER,
+    -- When it last changed, in milliseconds.
+    time INTEGER NOT NULL,
     record TEXT NOT NULL
 );
 CREATE INDEX open_history ON history (seq) WHERE is_open;
@@ -30,3 +37,19 @@ CREATE INDEX waiting_data ON history (data) WHERE data IS NOT NULL;
 CREATE TABLE handlings (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE event_data (key INTEGER PRIMARY KEY, data TEXT NOT NULL);
 CREATE TABLE facts (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE templates (version INTEGER PRIMARY KEY, record TEXT NOT NULL);
+-- The state after the piece of inputs `last_input` and the row `last_ids`, from which a replay can begin.
+CREATE TABLE checkpoints (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    last_input INTEGER NOT NULL,
+    last_ids INTEGER NOT NULL,
+    wall_time INTEGER NOT NULL,
+    engine_time INTEGER NOT NULL,
+    bytes_so_far INTEGER NOT NULL,
+    header TEXT NOT NULL,
+    wakefulness TEXT NOT NULL
+);
+-- Copies of rows of the table that `part` names.
+CREATE TABLE checkpoint_rows (checkpoint INTEGER NOT NULL, part TEXT NOT NULL, key, record TEXT NOT NULL);
+CREATE INDEX rows_of_checkpoints ON checkpoint_rows (checkpoint);

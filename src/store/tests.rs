@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::{Instance, Ownership, Reader, Store};
-use crate::record::{AttributeRecord, Commit, Position, Source};
+use crate::record::{AttributeRecord, Commit, Now, Position, Source};
 use crate::value::Value;
 
 const WINDOW: i64 = 1_000;
@@ -44,8 +44,11 @@ fn a_commit_is_seen_and_survives_before_the_tables_catch_up() {
 fn ids_and_inputs_go_when_they_are_old() {
     let folder = TempDir::new().unwrap();
     let mut store = Store::open(&owner(&folder), WINDOW).unwrap();
-    let late = super::INPUT_LOG_MS + 100;
-    [1, 200, late].into_iter().for_each(|time| commit(&mut store, time));
+    let late = super::retention::USUAL_INPUT_MS + 100;
+    for engine in [1, 200, late] {
+        commit(&mut store, engine);
+        store.make_checkpoint(&Default::default(), Now { engine, ..Now::default() }).unwrap();
+    }
     store.catch_up().unwrap();
     assert_eq!(store.load().unwrap().sightings, [(late as u128, late)]);
     let oldest = store.database.query_row("SELECT min(engine_time) FROM inputs", [], |row| row.get(0));

@@ -84,6 +84,13 @@ pub struct Choice {
 }
 
 impl Place {
+    /// Its name, if it reads a whole attribute of the current node, on that attribute's own scale.
+    pub fn own_level(&self) -> Option<NameId> {
+        let is_level = self.lookback.is_none_or(|it| !matches!(it.method, Method::Sum | Method::Count));
+        let is_own = matches!(self.owner, Owner::This | Owner::Watched);
+        (self.is_attribute && self.path.is_empty() && is_own && is_level).then_some(self.name)
+    }
+
     /// Each name that it may read.
     pub fn names(&self) -> impl Iterator<Item = NameId> {
         let choices = if let Owner::Given(choices) = &self.owner { &choices[..] } else { &[] };

@@ -72,7 +72,7 @@ impl Live {
         (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
     }
 
-    pub(super) fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
+    pub fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
         self.slots[node].iter().map(|slot| &self.names[slot.name])
     }
 

@@ -125,7 +125,16 @@ impl Value {
             .unwrap_or_else(|| Self::text(text))
     }
 
-    pub fn as_number(&self) -> Option<f64> {
+    /// A number, or a scalar in its base unit.
+    pub fn amount(&self) -> Option<f64> {
+        match self.by_spelling() {
+            Self::Scalar(scalar) => Some(scalar.base),
+            other => other.as_number(),
+        }
+        .filter(|it| it.is_finite())
+    }
+
+    pub(super) fn as_number(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
             Self::Float(number) => Some(*number),

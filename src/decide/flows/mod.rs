@@ -61,6 +61,10 @@ struct Turn {
 }
 
 impl Flows {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn ids(&self) -> Vec<u64> {
         self.open.keys().copied().collect()
     }

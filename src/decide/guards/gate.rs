@@ -83,9 +83,20 @@ impl Core {
 
     /// True when it has passed, and may join its node's queue.
     pub(in crate::decide) fn enter_gate(&mut self, job: Job) -> bool {
+        self.register(&job);
+        self.try_gate(job)
+    }
+
+    /// It has its places, whatever the guards allow now.
+    pub(in crate::decide) fn enter_running(&mut self, mut job: Job) {
+        self.register(&job);
+        self.take_places(&mut job);
+        self.scheduler.put(job);
+    }
+
+    fn register(&mut self, job: &Job) {
         self.join_cohort(&job.run);
         self.gate.of_alerts.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
-        self.try_gate(job)
     }
 
     pub(super) fn try_gate(&mut self, mut job: Job) -> bool {
@@ -94,15 +105,19 @@ impl Core {
             self.hold_back(job, wait, reason);
             return false;
         }
+        self.take_places(&mut job);
+        self.scheduler.put(job);
+        true
+    }
+
+    fn take_places(&mut self, job: &mut Job) {
         if !std::mem::replace(&mut job.has_places, true) {
-            for guard in self.guards_with_places(&job) {
+            for guard in self.guards_with_places(job) {
                 *self.guards[guard].runs.entry(job.node).or_default() += 1;
                 self.guards[guard].count_places(job.node);
             }
             self.gate.try_node_again(job.node);
         }
-        self.scheduler.put(job);
-        true
     }
 
     fn guards_with_places(&self, job: &Job) -> Vec<GuardId> {

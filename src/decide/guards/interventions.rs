@@ -94,8 +94,11 @@ impl Core {
         (job.run.approval, job.turn) = (None, self.turn);
         if let Work::Action { decision, .. } = &mut job.work {
             decision.outcome = Outcome::Fired;
+            self.out.outcomes[Outcome::Fired as usize] += 1;
             let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
-            self.out.news.push(Entry::Decision(Decision { run, ..*decision.clone() }));
+            let decision = Decision { run, ..*decision.clone() };
+            self.observe(decision.clone());
+            self.out.news.push(Entry::Decision(decision));
         }
         let seq = job.run.seq;
         if self.try_gate(job) {

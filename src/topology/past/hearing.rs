@@ -4,8 +4,9 @@
 use foldhash::HashMap;
 
 use crate::expr::Gap;
-use crate::record::Sight;
+use crate::record::{Sight, Wakefulness};
 use crate::template::NodeId;
+use crate::topology::Graph;
 use crate::value::{Text, Value};
 
 #[derive(Clone, Default)]
@@ -54,6 +55,38 @@ impl Hearing {
         for node in nodes {
             heard.from.insert(*node, now);
             heard.proven.remove(node);
+        }
+    }
+
+    pub fn export(&self, graph: &Graph) -> Wakefulness {
+        let times = |(event, it): (&Text, &Heard)| {
+            let own = it.from.iter().map(|(node, time)| (Some(graph.key_of(*node)), *time));
+            let all = it.from_all.map(|time| (None, time)).into_iter().chain(own);
+            all.map(|(node, time)| (event.clone(), node, time)).collect::<Vec<_>>()
+        };
+        let heard = self.events.iter().flat_map(times).collect();
+        Wakefulness {
+            sight: self.sight,
+            listening_since: self.listening_since,
+            events: self.events.keys().cloned().collect(),
+            heard,
+            ..Wakefulness::default()
+        }
+    }
+
+    /// An event or a node that was not listened for before has only just begun to be.
+    pub fn import(&mut self, graph: &Graph, earlier: &Wakefulness, new_nodes: &[NodeId], now: i64) {
+        (self.sight, self.listening_since) = (earlier.sight, earlier.listening_since);
+        for (event, heard) in &mut self.events {
+            heard.from_all = (!earlier.events.contains(event)).then_some(now);
+            heard.from.extend(new_nodes.iter().map(|node| (*node, now)));
+        }
+        for (event, node, time) in &earlier.heard {
+            match (self.events.get_mut(event), node) {
+                (Some(heard), Some(node)) => heard.from.extend(graph.node_named(node).map(|it| (it, *time))),
+                (Some(heard), None) => heard.from_all = Some(*time),
+                (None, _) => {}
+            }
         }
     }
 

@@ -43,11 +43,7 @@ impl Series {
         let bucket = self.bucket(index);
         (bucket.count, bucket.last) =
             (bucket.count.saturating_add(u32::from(!value.is_null())), value.clone());
-        let amount = match value.by_spelling() {
-            Value::Scalar(scalar) => Some(scalar.base),
-            other => other.as_number(),
-        };
-        if let Some(amount) = amount.filter(|it| it.is_finite()) {
+        if let Some(amount) = value.amount() {
             bucket.numbers = bucket.numbers.saturating_add(1);
             bucket.sum = (bucket.sum + amount).clamp(f64::MIN, f64::MAX);
             (bucket.min, bucket.max) = (bucket.min.min(amount), bucket.max.max(amount));

@@ -1,9 +1,11 @@
 //! Take what is waiting, decide it, commit once, and only then act.
 
+mod reloading;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{error, info};
@@ -13,11 +15,10 @@ use super::clock::Clock;
 use super::effects::{Effects, Recipient};
 use super::handle::{Client, Control, Delivery, Lanes};
 use super::vigil::{PULSE, Vigil};
-use super::{Intent, opening};
-use crate::decide::{Core, Settings};
+use crate::decide::{Core, Settings, Ticket};
 use crate::matcher::Program;
-use crate::record::{Bundle, Cause, Command, Commit, Input, Reply, Sight};
-use crate::store::{Instance, Store};
+use crate::record::{Bundle, Cause, Command, Commit, Input, Opening, Reply, Sight};
+use crate::store::Store;
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
@@ -28,11 +29,11 @@ pub struct MainLoop {
     core: Core,
     clock: Clock,
     store: Store,
-    instance: Instance,
     settings: Settings,
     lanes: Lanes,
     effects: Effects,
     aborted: watch::Receiver<bool>,
+    reload: Option<reloading::Reload>,
     phase: Phase,
     /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
@@ -49,25 +50,22 @@ enum Phase {
 }
 
 impl MainLoop {
-    #[expect(clippy::too_many_arguments, reason = "it joins every part")]
     pub fn new(
-        core: Core,
-        clock: Clock,
+        (core, clock, opening): (Core, Clock, Opening),
         store: Store,
-        instance: Instance,
-        settings: Settings,
         lanes: Lanes,
         effects: Effects,
         aborted: watch::Receiver<bool>,
     ) -> Self {
-        let (phase, batch) = (Phase::Running, Gathering::default());
+        let (phase, mut batch) = (Phase::Running, Gathering::default());
+        batch.log(&Input::Opening(opening));
         Self {
             vigil: Vigil::new(effects.handle.clone()),
             core,
             clock,
             store,
-            instance,
-            settings,
+            settings: opening.settings,
+            reload: None,
             lanes,
             effects,
             aborted,
@@ -88,11 +86,14 @@ impl MainLoop {
                 self.read_clock();
             }
             self.commit().await?;
+            self.reload_if_possible().await?;
+            self.make_checkpoint_if_due();
         }
+        self.reload.take().into_iter().for_each(|it| drop(it.client.send(Reply::Stopping)));
         self.refuse_events();
         self.lanes.control.close();
         while let Ok(control) = self.lanes.control.try_recv() {
-            if let Control::Command(_, _, client) = control {
+            if let Control::Command(_, _, client) | Control::Reload(_, client) = control {
                 let _ = client.send(Reply::Stopping);
             }
         }
@@ -140,11 +141,12 @@ impl MainLoop {
     /// Returns when there is something to do. An event is left in `next_delivery`.
     async fn wait_for_input(&mut self) -> Option<Control> {
         loop {
-            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some()
-                && let Err(cause) = self.store.catch_up()
-            {
-                // The journal still has it all, and the next commit brings another try.
-                error!("cannot update the store's tables: {cause:#}");
+            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
+                match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
+                    Ok(bytes) => self.effects.handle.metrics.store_bytes.set(bytes),
+                    // The journal still has it all, and the next commit brings another try.
+                    Err(cause) => error!("cannot update the store's tables: {cause:#}"),
+                }
             }
             let (takes_events, catch_up_at) = (self.takes_events(), self.catch_up_at);
             if takes_events && self.next_delivery.is_some() {
@@ -190,7 +192,11 @@ impl MainLoop {
                 self.batch.take_message(message, mode, Some(ticket), &mut self.core);
             }
             Delivery::Stream(chunk) => {
-                self.vigil.is_in_backlog = chunk.is_in_backlog;
+                self.vigil.is_in_backlog = chunk.is_in_backlog();
+                self.effects
+                    .handle
+                    .metrics
+                    .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
                 let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
@@ -199,19 +205,23 @@ impl MainLoop {
 
     async fn take_control(&mut self, control: Control) -> Result<()> {
         match control {
-            Control::Command(_, _, client) if self.phase == Phase::Stopping => {
+            Control::Command(_, _, client) | Control::Reload(_, client) if self.phase == Phase::Stopping => {
                 drop(client.send(Reply::Stopping))
             }
             Control::Command(command, template, client) => {
                 self.take_command(command, template, client).await?
             }
+            Control::Reload(program, client) => self.ask_for_reload(program, client),
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
             }
             Control::Attached { first_position, surprise, stored } => {
                 self.batch.position = self.batch.position.take().or(first_position);
-                surprise.into_iter().for_each(|reason| self.core.handle_notice(Cause::StreamChanged, reason));
+                if let Some(reason) = surprise {
+                    self.batch.log(&Input::StreamChanged(&reason));
+                    self.core.handle_notice(Cause::StreamChanged, reason);
+                }
                 let ticket = self.effects.ticket_for(Recipient::Client(stored));
                 self.batch.replies.push((ticket, Reply::Done(Default::default())));
             }
@@ -219,6 +229,7 @@ impl MainLoop {
             Control::StopWhenIdle | Control::ReadinessChanged => {}
             Control::Stop => {
                 self.phase = Phase::Stopping;
+                self.batch.log(&Input::Stop);
                 self.core.start_no_more_runs();
                 self.refuse_events();
             }
@@ -234,7 +245,8 @@ impl MainLoop {
     ) -> Result<()> {
         if let Some(bundle) = template.filter(|bundle| *bundle != self.core.program().bundle) {
             self.commit().await?;
-            if let Err(cause) = self.change_template(bundle) {
+            let program = Program::from_bundle(bundle).map_err(Into::into);
+            if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
                 let _ = client.send(Reply::Refused(format!("{cause:#}")));
                 return Ok(());
             }
@@ -251,21 +263,13 @@ impl MainLoop {
                 }
             }
         }
-        self.batch.log(&Input::Command(&serde_json::to_string(&command)?));
         let ticket = self.effects.ticket_for(Recipient::Client(client));
-        self.core.handle_command(&command, ticket);
-        Ok(())
+        self.take_logged_command(&command, ticket)
     }
 
-    fn change_template(&mut self, bundle: Bundle) -> Result<()> {
-        ensure!(
-            !self.core.has_open_runs(),
-            "the template has changed and runs are in progress; try again when they have ended"
-        );
-        let program = Arc::new(Program::from_bundle(bundle)?);
-        (self.core, self.clock) =
-            opening::open(&self.store, &self.instance, Some(program), Intent::Deploy, self.settings)?;
-        self.read_clock();
+    fn take_logged_command(&mut self, command: &Command, ticket: Ticket) -> Result<()> {
+        self.batch.log(&Input::Command(&serde_json::to_string(command)?));
+        self.core.handle_command(command, ticket);
         Ok(())
     }
 
@@ -282,8 +286,10 @@ impl MainLoop {
 
     async fn commit(&mut self) -> Result<()> {
         let (mut batch, acknowledge) = std::mem::take(&mut self.batch).complete(&mut self.core);
+        let started = Instant::now();
         self.store_until_it_holds(&batch.commit).await?;
-        self.effects.apply(&mut batch, acknowledge, self.core.view());
+        self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
+        self.effects.apply(&mut batch, acknowledge, &self.core);
         self.store.absorb(batch.commit.changes);
         self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
         Ok(())

@@ -1,0 +1,106 @@
+//! `cuelight replay` on the instance's own recorded inputs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::output::{Format, Printer, remark, timed_heading};
+use super::shared::{Common, counted, past_time};
+use crate::matcher::Program;
+use crate::record::Outcome;
+use crate::review::{Difference, Span, backtest, export, recorded_decisions};
+use crate::store::Reader;
+use crate::trial::{self, Coverage, TestFile};
+
+const MOST_NAMED: usize = 20;
+
+#[derive(Args)]
+#[group(conflicts_with = "events")]
+pub struct Recorded {
+    /// From this timestamp, or this long ago
+    #[arg(long, value_parser = past_time, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// Up to this timestamp, or this long ago
+    #[arg(long, value_parser = past_time, value_name = "TIME")]
+    until: Option<Timestamp>,
+    /// Print every decision, instead of what would have been different
+    #[arg(long)]
+    decisions: bool,
+    /// Write the span to this new file, as a test
+    #[arg(long, conflicts_with_all = ["decisions", "template"], value_name = "FILE")]
+    export: Option<PathBuf>,
+}
+
+impl Recorded {
+    /// With no `variant`, the templates are those that were in force.
+    pub fn run(&self, variant: Option<Arc<Program>>, common: &Common, out: &mut Printer) -> Result<()> {
+        let (reader, span) = (common.reader()?, Span { since: self.since, until: self.until });
+        if let Some(file) = &self.export {
+            return write_test(&reader, span, file, out);
+        }
+        let Some(variant) = variant.clone().filter(|_| !self.decisions) else {
+            return recorded_decisions(&reader, variant, span, |decisions| {
+                out.decisions(&decisions, &[], timed_heading)
+            });
+        };
+        let (differences, acts, start) = backtest(&reader, variant, span)?;
+        if out.format != Format::Text {
+            return differences.iter().try_for_each(|it| out.record(it, || ""));
+        }
+        out.line(format_args!("since {start:.0}, triggers acted {}", counted(acts, "time")))?;
+        for group in differences
+            .chunk_by(|a, b| (&a.policy, &a.trigger, a.outcome) == (&b.policy, &b.trigger, b.outcome))
+        {
+            [sentence(group, "more", |it| it.more), sentence(group, "fewer", |it| it.fewer)]
+                .into_iter()
+                .flatten()
+                .try_for_each(|it| out.line(it))?;
+        }
+        if differences.is_empty() { out.line("this template would have done the same") } else { Ok(()) }
+    }
+}
+
+fn sentence(group: &[Difference], direction: &str, count: fn(&Difference) -> u64) -> Option<String> {
+    let mut nodes: Vec<&Difference> = group.iter().filter(|it| count(it) > 0).collect();
+    nodes.sort_by_key(|it| std::cmp::Reverse(count(it)));
+    let (first, total) = (nodes.first()?, nodes.iter().map(|it| count(it)).sum::<u64>());
+    let mut named: Vec<String> =
+        nodes.iter().take(MOST_NAMED).map(|it| format!("{} ({})", it.node, count(it))).collect();
+    named.extend((nodes.len() > MOST_NAMED).then(|| format!("and {} others", nodes.len() - MOST_NAMED)));
+    let (verb, times) = (
+        if first.outcome == Outcome::Fired { "fired" } else { "asked for approval" },
+        counted(total as usize, &format!("{direction} time")),
+    );
+    Some(format!("{}/{} would have {verb} {times}, on {}", first.policy, first.trigger, named.join(", ")))
+}
+
+fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Result<()> {
+    let program =
+        Arc::new(Program::from_bundle(reader.state()?.template.context("nothing has been deployed")?)?);
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let near = |file: &str| Path::new(file).strip_prefix(&folder).unwrap_or(Path::new(file)).to_owned();
+    let mut document = json!({ "template": near(&program.bundle.root) });
+    program.bundle.inputs.iter().for_each(|(file, _)| document["inputs"] = json!(near(file)));
+    document["tests"] =
+        json!([program.graph.service.secrets.masked(&serde_json::from_value(export(reader, span)?)?)]);
+    let write =
+        || serde_yaml::to_writer(std::fs::File::create_new(path)?, &document).map_err(anyhow::Error::from);
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    out.line(format_args!("wrote {}", path.display()))?;
+    let file = TestFile::open(path)?;
+    let passes = |tests: Vec<_>| {
+        tests
+            .iter()
+            .all(|it| trial::run(&file, it, program.clone(), &mut Coverage::default()).failures.is_empty())
+    };
+    if !file.tests(&program).is_ok_and(passes) {
+        remark(
+            "warning: it does not pass as it is: a test has one template, and its guards, windows and timers begin afresh; `cuelight test` shows where",
+        );
+    }
+    Ok(())
+}

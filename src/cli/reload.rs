@@ -1,0 +1,100 @@
+//! `cuelight reload`, and the reloads that `serve` makes by itself.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use tokio::signal::unix::Signal;
+use tracing::{error, info};
+
+use super::Succeeded;
+use super::output::Printer;
+use super::reading::TemplateChoice;
+use super::shared::{Common, Running};
+use crate::engine::Handle;
+use crate::record::{Command, Reply, Request};
+use crate::store::Instance;
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Args)]
+pub struct Reload {
+    #[command(flatten)]
+    template: TemplateChoice,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Reload {
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let version = || anyhow::Ok(common.reader()?.state()?.header.template);
+        let (before, template) =
+            (version()?, Some(self.template.compile(&common.instance()?)?.bundle.clone()));
+        self.running.ask(common, Request::Command { command: Command::Reload, template }, None).await?;
+        let (template, summary) =
+            version().map(|it| (it, if it == before { "unchanged, as" } else { "now" }))?;
+        out.value(&serde_json::json!({ "template": template }), || {
+            format!("the template is {summary} version {template}")
+        })
+        .map(|()| true)
+    }
+}
+
+/// Reloads on each hang-up, and if it `watches`, when the template's files have changed and come to rest.
+pub async fn keep_current(
+    choice: Arc<TemplateChoice>,
+    instance: Instance,
+    engine: Handle,
+    mut hangups: Signal,
+    watches: bool,
+) -> Infallible {
+    let stamps = || if watches { stamps_of(&choice, &engine) } else { Vec::new() };
+    let (mut tried, mut last) = (stamps(), stamps());
+    loop {
+        let is_asked = tokio::select! {
+            _ = hangups.recv() => true,
+            () = tokio::time::sleep(POLL), if watches => false,
+        };
+        let is_at_rest = std::mem::replace(&mut last, stamps()) == last;
+        if is_asked || (is_at_rest && last != tried) {
+            tried.clone_from(&last);
+            if let Err(cause) = reload(choice.clone(), instance.clone(), &engine).await {
+                error!("not reloaded, so the old template goes on: {cause:#}");
+            }
+        }
+    }
+}
+
+async fn reload(choice: Arc<TemplateChoice>, instance: Instance, engine: &Handle) -> Result<()> {
+    let mut replies = engine.reload(tokio::task::spawn_blocking(move || choice.compile(&instance)).await??);
+    loop {
+        match replies.recv().await {
+            Some(Reply::Progress(progress)) => info!("{}", progress.line),
+            Some(Reply::Refused(reason)) => bail!("{reason}"),
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// The YAML beside the main file counts too, as a faulty new import is not among the files in force.
+fn stamps_of(choice: &TemplateChoice, engine: &Handle) -> Vec<(PathBuf, Option<(SystemTime, u64)>)> {
+    let program = engine.view.program();
+    let beside = Path::new(&program.bundle.root)
+        .parent()
+        .and_then(|it| it.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path());
+    let beside = beside.filter(|it| it.extension().is_some_and(|it| it == "yaml" || it == "yml"));
+    let mut paths: Vec<PathBuf> =
+        program.bundle.files.keys().map(PathBuf::from).chain(choice.paths().cloned()).chain(beside).collect();
+    paths.sort();
+    let stamp = |path: &PathBuf| {
+        path.metadata().ok().filter(|it| it.is_file()).and_then(|it| Some((it.modified().ok()?, it.len())))
+    };
+    paths.into_iter().map(|path| (stamp(&path), path)).map(|(stamp, path)| (path, stamp)).collect()
+}

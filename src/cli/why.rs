@@ -1,0 +1,96 @@
+//! `cuelight why`.
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use jiff::Timestamp;
+
+use super::Succeeded;
+use super::output::{Printer, course, heading};
+use super::shared::{Common, past_time};
+use crate::matcher::Program;
+use crate::record::{Clause, Run};
+use crate::review::{Answer, Question, why};
+use crate::value::Text;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").required(true).multiple(true)))]
+pub struct Why {
+    /// A trigger, a node, an event's name or id, or a run's id
+    #[arg(group = "subject", value_name = "NAME")]
+    names: Vec<String>,
+    /// This trigger, as TRIGGER or POLICY/TRIGGER
+    #[arg(short, long, group = "subject")]
+    trigger: Option<String>,
+    /// This node
+    #[arg(long, group = "subject")]
+    node: Option<String>,
+    /// The event with this name or id
+    #[arg(short, long, group = "subject")]
+    event: Option<String>,
+    /// The last time before this, as a timestamp or a time ago such as 8h
+    #[arg(long, value_parser = past_time, value_name = "TIME")]
+    at: Option<Timestamp>,
+}
+
+impl Why {
+    pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let reader = common.reader()?;
+        let program = Program::from_bundle(reader.state()?.template.context("nothing has been deployed")?)?;
+        let [trigger, node, event] = [self.trigger, self.node, self.event].map(|it| it.map(Text::from));
+        let mut question = Question { trigger, node, event, at: self.at, record: None };
+        for name in self.names {
+            match reader.run(&name)? {
+                Some(run) => question.record = Some(run.seq),
+                None if question.trigger.is_none() && !program.matcher.called(&name).is_empty() => {
+                    question.trigger = Some(name.into())
+                }
+                None if question.node.is_none() && program.graph.node_named(&name).is_some() => {
+                    question.node = Some(name.into())
+                }
+                None => anyhow::ensure!(
+                    question.event.replace(name.into()).is_none(),
+                    "two of these names are no trigger or node"
+                ),
+            }
+        }
+        let answer = why(&reader, &program, &question)?;
+        out.value(&answer, || text_of(&answer)).map(|()| true)
+    }
+}
+
+fn text_of(answer: &Answer) -> String {
+    let mut lines = answer.remarks.clone();
+    lines.extend(answer.notices.iter().map(|it| format!("{}: {}", it.cause, it.reason)));
+    lines.dedup_by(|later, earlier| {
+        later.strip_prefix("no_trigger: ").is_some_and(|it| earlier.starts_with(it))
+    });
+    for explanation in &answer.explanations {
+        let decision = &explanation.decision;
+        lines.extend((!lines.is_empty()).then(String::new));
+        lines.push(format!(
+            "{:.0}  {}  on {}  (template {})",
+            decision.tally.time,
+            heading(decision),
+            decision.node,
+            decision.template
+        ));
+        lines.push(format!("  {}: {}", decision.outcome, decision.reason));
+        explanation.condition.iter().for_each(|it| add_tree(it, "    ", "    ", &mut lines));
+        lines.extend(
+            (!explanation.guards.is_empty()).then(|| format!("  guards: {}", explanation.guards.join(", "))),
+        );
+        let is_own = |run: &&Run| decision.run.as_ref().is_some_and(|it| it.id == run.id);
+        lines.extend(answer.runs.iter().find(is_own).map(|run| format!("  run {} {}", run.id, course(run))));
+    }
+    lines.join("\n")
+}
+
+fn add_tree(clause: &Clause, own: &str, inner: &str, lines: &mut Vec<String>) {
+    let value = clause.value.as_ref().map(|it| format!("  ({it})")).unwrap_or_default();
+    lines.push(format!("{own}{}: {}{value}", clause.verdict, clause.text));
+    for (index, part) in clause.parts.iter().enumerate() {
+        let (branch, stem) =
+            if index + 1 == clause.parts.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        add_tree(part, &format!("{inner}{branch}"), &format!("{inner}{stem}"), lines);
+    }
+}

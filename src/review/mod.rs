@@ -1,0 +1,14 @@
+//! Questions about the past, answered by feeding the recorded inputs to the core again.
+
+mod backtest;
+mod chart;
+mod export;
+mod filter;
+mod player;
+mod why;
+
+pub use backtest::{Difference, Span, backtest, recorded_decisions};
+pub use chart::chart;
+pub use export::export;
+pub use filter::Filter;
+pub use why::{Answer, Question, why};

@@ -1,0 +1,163 @@
+//! Copies of the state, and the inputs that followed each.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, params};
+
+use super::read::{self, all, record};
+use super::{Reader, Store};
+use crate::decide::Stored;
+use crate::record::{Bundle, Changes, Row, Wakefulness};
+
+/// A replay reads up to this much before it comes to what was asked for.
+const USUAL_DISTANCE: i64 = 16 << 20;
+/// The log is cut at checkpoints, so it has at least this many.
+const FEWEST: i64 = 8;
+
+#[derive(PartialEq, Eq)]
+pub enum Urgency {
+    None,
+    Due,
+    Overdue,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Checkpoint {
+    id: i64,
+    /// The piece of the log after which it stands.
+    pub last_input: i64,
+    pub time: Timestamp,
+}
+
+/// When the last one was made, where in the log it began, and its size.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Latest {
+    pub engine_time: i64,
+    pub bytes_so_far: i64,
+    pub size: i64,
+}
+
+impl Store {
+    pub(super) fn latest_checkpoint(&self) -> Result<Option<Latest>> {
+        let query = "SELECT engine_time, bytes_so_far,
+                (SELECT coalesce(sum(octet_length(record)), 0) FROM checkpoint_rows WHERE checkpoint = checkpoints.id)
+            FROM checkpoints ORDER BY id DESC LIMIT 1";
+        let latest = |row: &rusqlite::Row<'_>| {
+            Ok(Latest { engine_time: row.get(0)?, bytes_so_far: row.get(1)?, size: row.get(2)? })
+        };
+        Ok(self.database.query_row(query, [], latest).optional()?)
+    }
+
+    pub fn needs_checkpoint(&self, now: i64) -> Urgency {
+        let (Some(latest), (age, bytes)) = (self.checkpoint, self.retention.of_inputs()) else {
+            return Urgency::Overdue;
+        };
+        let distance = USUAL_DISTANCE.min(bytes / FEWEST).max(3 * latest.size).max(1);
+        match ((self.input_bytes - latest.bytes_so_far) / distance)
+            .max((now - latest.engine_time) / (age / FEWEST).max(1_000))
+        {
+            ..1 => Urgency::None,
+            1..3 => Urgency::Due,
+            _ => Urgency::Overdue,
+        }
+    }
+
+    /// Of all that has been committed.
+    pub fn make_checkpoint(&mut self, wakefulness: &Wakefulness, now: crate::record::Now) -> Result<()> {
+        self.catch_up()?;
+        let transaction = self.database.transaction()?;
+        transaction.execute(
+            "INSERT INTO checkpoints VALUES (NULL, (SELECT coalesce(max(id), 0) FROM inputs), (SELECT coalesce(max(id), 0) FROM ids),
+                ?, ?, ?, coalesce((SELECT record FROM state WHERE key = 'header'), '{}'), ?)",
+            params![now.wall.as_millisecond(), now.engine, self.input_bytes, serde_json::to_string(wakefulness)?],
+        )?;
+        transaction.execute(
+            "INSERT INTO checkpoint_rows
+                SELECT ?1, 'nodes', NULL, record FROM nodes
+                UNION ALL SELECT ?1, 'attributes', NULL, record FROM attributes
+                UNION ALL SELECT ?1, 'history', data, record FROM history WHERE is_open
+                UNION ALL SELECT ?1, 'event_data', key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)
+                UNION ALL SELECT ?1, 'handlings', NULL, record FROM handlings
+                UNION ALL SELECT ?1, 'facts', key, record FROM facts",
+            [transaction.last_insert_rowid()],
+        )?;
+        transaction.commit()?;
+        self.checkpoint = self.latest_checkpoint()?;
+        self.input_bytes += self.checkpoint.unwrap_or_default().size;
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// Oldest first.
+    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
+        all(&self.database, "SELECT id, last_input, wall_time FROM checkpoints ORDER BY id", |row| {
+            Ok(Checkpoint {
+                id: row.get(0)?,
+                last_input: row.get(1)?,
+                time: Timestamp::from_millisecond(row.get(2)?)?,
+            })
+        })
+    }
+
+    pub fn state_at(&self, Checkpoint { id, .. }: Checkpoint) -> Result<(Stored, Wakefulness)> {
+        let (database, query) = (
+            &self.database,
+            format!("SELECT header, wakefulness, last_ids FROM checkpoints WHERE id = {id}"),
+        );
+        let (header, wakefulness, last_ids): (String, String, i64) =
+            database.query_row(&query, [], |row| row.try_into())?;
+        let rows = |part: &str, columns: &str| {
+            format!("SELECT {columns} FROM checkpoint_rows WHERE checkpoint = {id} AND part = '{part}'")
+        };
+        let header: crate::record::Header = serde_json::from_str(&header)?;
+        let state = Changes {
+            header,
+            template: self.template(header.template).ok(),
+            nodes: all(database, &rows("nodes", "record"), record)?,
+            attributes: all(database, &rows("attributes", "record"), record)?,
+            history: all::<Row>(database, &rows("history", "record, key"), read::open_row)?,
+            event_data: all(database, &rows("event_data", "key, record"), read::event_data)?,
+            handlings: all(database, &rows("handlings", "record"), record)?,
+            facts: all(database, &rows("facts", "record, key"), read::fact)?,
+            ..Changes::default()
+        };
+        Ok((
+            Stored { state, sightings: read::sightings(database, i64::MIN, last_ids)? },
+            serde_json::from_str(&wakefulness)?,
+        ))
+    }
+
+    pub fn template(&self, version: u64) -> Result<Bundle> {
+        let in_journal = "SELECT changes ->> '$.template' FROM journal
+            WHERE changes ->> '$.template' IS NOT NULL AND changes ->> '$.header.template' =";
+        let query = format!(
+            "SELECT record FROM templates WHERE version = {version} UNION ALL {in_journal} {version} LIMIT 1"
+        );
+        all(&self.database, &query, record)?
+            .pop()
+            .with_context(|| format!("version {version} of the template is not kept"))
+    }
+
+    /// Passes each piece of the log after this one to `visit`: oldest first, or else newest first.
+    pub fn inputs(
+        &self,
+        after: i64,
+        is_backwards: bool,
+        mut visit: impl FnMut(i64, &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let order = if is_backwards { "DESC" } else { "ASC" };
+        let mut statement = self
+            .database
+            .prepare(&format!("SELECT id, piece FROM inputs WHERE id > ? ORDER BY id {order}"))?;
+        let mut rows = statement.query([after])?;
+        while let Some(row) = rows.next()? {
+            if visit(row.get(0)?, row.get_ref(1)?.as_blob()?)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
