@@ -59,14 +59,8 @@ impl Test {
             .collect();
         for gap in &gaps {
             let clause = gap.clause.as_ref().map(|it| format!(": `{it}`")).unwrap_or_default();
-            out.record(gap, || {
-                format!(
-                    "untested  {}{clause} never {}{}",
-                    gap.trigger,
-                    if gap.never == "fired" { "" } else { "was " },
-                    gap.never
-                )
-            })?;
+            let verb = if gap.never == "fired" { "never" } else { "was never" };
+            out.record(gap, || format!("untested  {}{clause} {verb} {}", gap.trigger, gap.never))?;
         }
         if let Some(file) = &self.junit {
             std::fs::write(file, trial::junit(&verdicts))

@@ -28,7 +28,7 @@ pub enum Reason {
     Words(Text),
 }
 
-/// A trigger's unbroken series of one outcome on one node, with the last event and reason.
+/// A trigger's unbroken series of one outcome on one node and by one template, with the last event and reason.
 struct Streak {
     outcome: Outcome,
     tally: Tally,
@@ -104,7 +104,7 @@ impl Core {
             .ledger
             .streaks
             .get(&key)
-            .filter(|it| it.outcome == outcome)
+            .filter(|it| it.outcome == outcome && it.template == self.header.template)
             .map(|it| (it.tally, it.is_changed));
         let tally = match previous {
             Some((tally, _)) => Tally { time: self.header.now.wall, count: tally.count + 1, ..tally },

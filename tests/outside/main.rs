@@ -1,4 +1,4 @@
-//! Suites that need more than the checkout: Docker, xOpera, and a corpus of other people's templates.
+//! Suites that need more than the checkout: Docker, a browser, xOpera, and a corpus of other people's templates.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -10,6 +10,8 @@
 #[allow(dead_code, reason = "the product suite uses the rest")]
 mod support;
 
+mod browser;
+mod console;
 mod containers;
 mod corpus;
 mod hosts;

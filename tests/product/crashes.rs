@@ -12,7 +12,7 @@ use crate::support::{columns, is_alive, wait_until};
 
 const KILLS: usize = 20;
 /// An operation that finds `hang` would run for longer than the test, so only a kill can end it.
-const WORK: &str = r#"
+pub const WORK: &str = r#"
 read -r number <"$CUELIGHT_EVENT_FILE"
 echo "$CUELIGHT_RUN_ID $number" >>begun
 if rmdir hang 2>/dev/null; then sleep 300 & echo "$$ $!" >>hanging; wait; fi
@@ -39,7 +39,7 @@ fn publish(url: &str, is_done: &AtomicBool) -> usize {
 }
 
 /// Runs `faults` under load, and returns the number of rounds.
-fn under_load(url: &str, faults: impl FnOnce()) -> usize {
+pub fn under_load(url: &str, faults: impl FnOnce()) -> usize {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
@@ -57,7 +57,7 @@ fn under_load(url: &str, faults: impl FnOnce()) -> usize {
 
 /// Compares the history with what was published and with what the operations wrote down.
 /// Returns the number of interrupted runs.
-fn audit(site: &Site, rounds: usize) -> usize {
+pub fn audit(site: &Site, rounds: usize) -> usize {
     let count = |trigger: &str| -> u64 {
         let decisions = site.history("decision").into_iter().filter(|it| it["trigger"] == trigger);
         decisions.map(|it| it["count"].as_u64().unwrap()).sum()
