@@ -93,7 +93,7 @@ enum Command {
     #[command(subcommand)]
     Attr(attr::Attr),
     /// Run the engine
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// List decisions, runs and refused inputs, oldest first
     History(history::History),
     /// Show why a trigger did or did not act, clause by clause

@@ -92,7 +92,7 @@ impl Sidecar {
             (Some(url), ..) | (None, None, Some(url)) => {
                 Route::Http(HttpRoute::new(url, secret(self.token_file.as_deref(), "CUELIGHT_TOKEN")?)?)
             }
-            (None, Some(access), _) => Route::Nats(NatsRoute::new(access, self.service.clone())),
+            (None, Some(access), _) => Route::Nats(NatsRoute::new(access, self.service.clone()).into()),
             (None, None, None) => {
                 Route::Instance { instance: self.common.instance()?, workers: self.event.running.workers() }
             }

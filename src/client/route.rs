@@ -10,7 +10,7 @@ use crate::store::Instance;
 
 pub enum Route {
     Http(HttpRoute),
-    Nats(NatsRoute),
+    Nats(Box<NatsRoute>),
     Instance { instance: Instance, workers: usize },
 }
 

@@ -191,7 +191,7 @@ impl Core {
 
     /// The engine time at which [`Self::advance_to`] has work even with no input.
     pub fn deadline(&self) -> Option<i64> {
-        let watch = self.is_on_watch().then(|| [self.next_tick(), self.next_silence()]).unwrap_or_default();
+        let watch = if self.is_on_watch() { [self.next_tick(), self.next_silence()] } else { [None; 2] };
         [self.scheduler.next_release(), self.gate.deadline(), self.pauses.deadline()]
             .into_iter()
             .chain(watch)

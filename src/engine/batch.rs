@@ -9,7 +9,7 @@ use crate::ingest::{self, Received};
 use crate::record::{Input, Message, Mode, Position, Reply};
 
 /// A batch ends when nothing more waits, or at this many bytes of events.
-const MAX_BYTES: usize = 3 << 20;
+const MAX_BYTES: usize = 2 << 20;
 /// The log is kept in pieces, because SQLite copies a row twice.
 const PIECE_BYTES: usize = 60 << 10;
 

@@ -8,6 +8,7 @@ use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "there is one for each call of a client, and none is kept")]
 pub enum Request {
     Notify { envelopes: String, mode: Mode },
     Command { command: Command, template: Option<Bundle> },

@@ -65,12 +65,9 @@ fn a_live_run_replays_one_for_one() {
     let counts = census(&live, |it| it["count"].as_u64().unwrap());
     let statuses = columns(&site.history("run"), &["status"]);
     assert!(["succeeded", "failed", "interrupted"].iter().all(|it| statuses.contains(&(*it).to_owned())));
-    for sort in [
-        "tick web-3 fired",
-        "tick web-3 guarded",
-        "mean web-3 pending",
-        "restart web-1 condition_false",
-    ] {
+    for sort in
+        ["tick web-3 fired", "tick web-3 guarded", "mean web-3 pending", "restart web-1 condition_false"]
+    {
         assert!(counts.contains_key(sort), "{sort}: {:?}", counts);
     }
     assert_eq!(census(&replayed, |_| 1), counts);
