@@ -4,35 +4,27 @@
 
 #[allow(dead_code, reason = "memory is not measured here")]
 mod figures;
+mod served;
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use figures::{CUELIGHT, ROUNDS, spread};
 use jiff::Timestamp;
+use served::{Served, fleet};
 
-const NOTIFY: &str = env!("CARGO_BIN_EXE_notify");
 const NODES: u64 = 100;
 const MINUTES: u64 = 1_440;
 const LEAST_RATIO: f64 = 100_000.0;
 
 fn template(limit: u32) -> String {
-    let nodes: String = (0..NODES).map(|node| format!("    node-{node}: {{ type: Server }}\n")).collect();
-    format!(
-        "tosca_definitions_version: tosca_simple_yaml_1_3
-node_types: {{ Server: {{ attributes: {{ cpu: {{ type: integer }} }} }} }}
-topology_template:
-  policies:
-    - heal:
+    let policy = "
         type: cuelight.policies.Guard
-        properties: {{ rate_limit: {{ count: 1000, per: 1 h }} }}
+        properties: { rate_limit: { count: 1000, per: 1 h } }
         triggers:
-          hot: {{ event: sampled, action: [], condition: 'cpu > {limit} & average_over(cpu, 5m) > 20' }}
-  node_templates:
-{nodes}"
-    )
+          hot: { event: sampled, action: [], condition: 'cpu > LIMIT & average_over(cpu, 5m) > 20' }";
+    fleet(NODES, &policy.replace("LIMIT", &limit.to_string()))
 }
 
 /// Each node reaches 99 once in 480 minutes, and 90 once in between.
@@ -53,31 +45,19 @@ fn day() -> String {
     (0..NODES * MINUTES).map(sample).collect()
 }
 
-fn command(folder: &Path, program: &str, arguments: &str) -> Command {
-    let mut command = Command::new(program);
-    command.args(arguments.split(' ')).current_dir(folder);
-    command
-}
-
-fn record(folder: &Path) {
-    let serve = "serve service.yaml --listen 127.0.0.1:0";
-    let mut engine = command(folder, CUELIGHT, serve).stderr(Stdio::piped()).spawn().unwrap();
-    let log = BufReader::new(engine.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let log: Vec<String> = log.take_while(|it| !it.ends_with(" ready")).collect();
-    let url = log.iter().find_map(|it| it.split_once("listening on ")).unwrap().1;
-    let events = std::fs::File::open(folder.join("day.jsonl")).unwrap();
-    assert!(
-        command(folder, NOTIFY, &format!("--url {url} --follow")).stdin(events).status().unwrap().success()
-    );
-    engine.kill().unwrap();
-    engine.wait().unwrap();
-}
-
 /// Times the whole process, which must print `part` so many times.
 fn ratio(folder: &Path, arguments: &str, part: &str, times: usize) -> f64 {
     let (started, printed) = (Instant::now(), folder.join("printed"));
     let output = std::fs::File::create(&printed).unwrap();
-    assert!(command(folder, CUELIGHT, arguments).stdout(output).status().unwrap().success());
+    assert!(
+        Command::new(CUELIGHT)
+            .args(arguments.split(' '))
+            .current_dir(folder)
+            .stdout(output)
+            .status()
+            .unwrap()
+            .success()
+    );
     let seconds = started.elapsed().as_secs_f64();
     assert_eq!(std::fs::read_to_string(printed).unwrap().matches(part).count(), times);
     (60 * MINUTES) as f64 / seconds
@@ -88,7 +68,7 @@ fn main() -> ExitCode {
     for (name, text) in [("service.yaml", template(95)), ("lower.yaml", template(85)), ("day.jsonl", day())] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
-    record(folder.path());
+    Served::start(folder.path()).send(&day(), &[]);
     let works = [
         ("a file of envelopes", "replay service.yaml --events day.jsonl", " fired ", 300),
         ("a back-test", "replay lower.yaml", "would have fired 300 more times", 1),

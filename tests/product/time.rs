@@ -206,6 +206,8 @@ fn a_timer_that_fell_due_while_the_engine_was_down_ticks_at_its_return() {
     sleep(Duration::from_millis(6_100));
     let before = site.history("run").len();
     let mut engine = Engine::ready(&site, "");
+    // An engine that is stopped before its first batch leaves the tick for the next start.
+    assert_eq!(engine.post("/v1/events", r#"{"attributes":{"a":{"cpu":1}}}"#).0, 202);
     engine.terminate();
     engine.exit_code();
     assert_eq!(site.history("run").len(), before + 1);
