@@ -28,21 +28,29 @@ fn template(limit: u32) -> String {
 }
 
 /// Each node reaches 99 once in 480 minutes, and 90 once in between.
-fn day() -> String {
-    let start = Timestamp::now() - Duration::from_secs(60 * MINUTES);
-    let sample = |count: u64| {
-        let (minute, node) = (count / NODES, count % NODES);
-        let cpu = match (minute + 479 - node) % 480 {
-            100 => 99,
-            340 => 90,
-            other => 30 + other % 40,
-        };
-        let time = start + Duration::from_secs(60 * minute);
-        format!(
-            "{{\"time\":\"{time:.0}\",\"event\":\"sampled\",\"nodes\":[\"node-{node}\"],\"attributes\":{{\"node-{node}\":{{\"cpu\":{cpu}}}}}}}\n"
-        )
+fn sample(minute: u64, node: u64) -> String {
+    let cpu = match (minute + 479 - node) % 480 {
+        100 => 99,
+        340 => 90,
+        other => 30 + other % 40,
     };
-    (0..NODES * MINUTES).map(sample).collect()
+    format!(r#""node-{node}":{{"cpu":{cpu}}}"#)
+}
+
+/// A scraper sends the whole fleet in one envelope, and a node's agent its own sample.
+fn day(is_scraped: bool) -> String {
+    let start = Timestamp::now() - Duration::from_secs(60 * MINUTES);
+    let envelopes = |minute: u64| {
+        let head = format!(r#"{{"time":"{:.0}","event":"sampled""#, start + Duration::from_secs(60 * minute));
+        let samples: Vec<String> = (0..NODES).map(|node| sample(minute, node)).collect();
+        if is_scraped {
+            return format!("{head},\"attributes\":{{{}}}}}\n", samples.join(","));
+        }
+        let own =
+            |(node, sample)| format!("{head},\"nodes\":[\"node-{node}\"],\"attributes\":{{{sample}}}}}\n");
+        samples.iter().enumerate().map(own).collect()
+    };
+    (0..MINUTES).map(envelopes).collect()
 }
 
 /// Times the whole process, which must print `part` so many times.
@@ -64,22 +72,28 @@ fn ratio(folder: &Path, arguments: &str, part: &str, times: usize) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    for (name, text) in [("service.yaml", template(95)), ("lower.yaml", template(85)), ("day.jsonl", day())] {
-        std::fs::write(folder.path().join(name), text).unwrap();
-    }
-    Served::start(folder.path()).send(&day(), &[]);
     let works = [
-        ("a file of envelopes", "replay service.yaml --events day.jsonl", " fired ", 300),
+        ("a file", "replay service.yaml --events day.jsonl", " fired ", 300),
         ("a back-test", "replay lower.yaml", "would have fired 300 more times", 1),
     ];
-    println!("times as fast as real time: median (least to greatest) of {ROUNDS} rounds");
+    println!(
+        "times as fast as real time: median (least to greatest) of {ROUNDS} rounds, target {LEAST_RATIO}"
+    );
     let mut meets_target = true;
-    for (name, arguments, part, times) in works {
-        let [median, least, greatest] =
-            spread((0..ROUNDS).map(|_| ratio(folder.path(), arguments, part, times)).collect());
-        println!("  {name:20} {median:.0} ({least:.0} to {greatest:.0}), target {LEAST_RATIO}");
-        meets_target &= median >= LEAST_RATIO;
+    for (shape, day) in [("an envelope a minute", day(true)), ("an envelope a sample", day(false))] {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        for (name, text) in
+            [("service.yaml", &template(95)), ("lower.yaml", &template(85)), ("day.jsonl", &day)]
+        {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        Served::start(folder.path()).send(&day, &[]);
+        for (name, arguments, part, times) in works {
+            let [median, least, greatest] =
+                spread((0..ROUNDS).map(|_| ratio(folder.path(), arguments, part, times)).collect());
+            println!("  {shape}, {name:12} {median:.0} ({least:.0} to {greatest:.0})");
+            meets_target &= median >= LEAST_RATIO;
+        }
     }
     u8::from(!meets_target).into()
 }

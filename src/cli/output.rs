@@ -1,6 +1,6 @@
 //! Results on standard output, in the chosen format, and remarks on standard error.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, BufWriter, Stdout, Write};
 use std::path::Path;
 
@@ -89,7 +89,14 @@ impl Printer {
                 self.record(decision, || {
                     let run = decision.run.as_ref().and_then(|it| runs.get(&*it.id));
                     let run = run.map(|run| format!("; run {} {}", run.id, course(run))).unwrap_or_default();
-                    format!("  {:width$}  {:17}  {}{run}", decision.node, decision.outcome, decision.reason)
+                    let mut line = String::with_capacity(width + decision.reason.len() + run.len() + 32);
+                    // Writing to a string cannot fail.
+                    let _ = write!(
+                        line,
+                        "  {:width$}  {:17}  {}{run}",
+                        decision.node, decision.outcome, decision.reason
+                    );
+                    line
                 })?;
             }
         }

@@ -76,7 +76,8 @@ impl Replay {
                 .with_context(|| format!("cannot read {name}"))?;
             if length == 0 || begins_envelope(&line) {
                 feed(&part, first_line)?;
-                (part, first_line) = (Vec::new(), number);
+                part.clear();
+                first_line = number;
             }
             if length == 0 {
                 break;

@@ -191,7 +191,7 @@ impl<R> Finding<R> {
 /// The findings in words, such as `cpu = 41, needs > 90`.
 pub fn explain<R>(findings: &[Finding<R>]) -> String {
     const MOST_SHOWN: usize = 8;
-    let mut words = String::new();
+    let mut words = String::with_capacity(32 * findings.len().min(MOST_SHOWN));
     for finding in findings.iter().take(MOST_SHOWN) {
         if !words.is_empty() {
             words.push_str("; ");

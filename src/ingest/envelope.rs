@@ -77,6 +77,11 @@ fn visit_part<'a>(
             return 1;
         }
     };
+    // Nearly every part is one sound envelope, which is then read in one pass.
+    if let Some(Ok(written)) = text.starts_with('{').then(|| serde_json::from_str(text)) {
+        report(0, from_written(written));
+        return 1;
+    }
     let mut count = 0;
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         count += 1;
@@ -95,11 +100,14 @@ fn envelope(json: &str) -> Result<Envelope<'_>, String> {
     if !json.starts_with('{') {
         return Err("an envelope is a JSON object; write several one to a line".to_owned());
     }
-    let written: Written<'_> = match serde_json::from_str(json) {
-        Ok(written) => written,
-        Err(_) if is_cloud_event(json) => return structured(json),
-        Err(error) => return Err(cause_of(&error)),
-    };
+    match serde_json::from_str(json) {
+        Ok(written) => from_written(written),
+        Err(_) if is_cloud_event(json) => structured(json),
+        Err(error) => Err(cause_of(&error)),
+    }
+}
+
+fn from_written(written: Written<'_>) -> Result<Envelope<'_>, String> {
     if written.event.is_none() && written.attributes.is_none() {
         return Err("an envelope needs `event` or `attributes`".to_owned());
     }

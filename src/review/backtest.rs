@@ -16,6 +16,9 @@ use crate::record::{Command, Decision, Entry, Input, Outcome, StepResult};
 use crate::store::Reader;
 use crate::value::Text;
 
+/// The size from which a message takes much longer to decide than a thread takes to start.
+const WORTH_A_THREAD: usize = 32 << 10;
+
 #[derive(Clone, Copy)]
 pub struct Span {
     pub since: Option<Timestamp>,
@@ -153,17 +156,25 @@ impl Pair<'_> {
             Input::Command(json) => Some(command_for_variant(json, recorded, variant)?),
             _ => None,
         };
-        let batch = self.recorded.play(input, &mut |_, _, _| {})?;
+        let play = |player: &mut Player<'_>, input: &Input<'_>| player.play(input, &mut |_, _, _| {});
+        let (batch, mut batches) = match (&own, input) {
+            (_, Input::Message(message)) if message.body.len() >= WORTH_A_THREAD => self
+                .recorded
+                .play_beside(&mut self.variant, message)
+                .map(|(own, other)| (own, vec![other]))?,
+            (Some(None), _) => (play(&mut self.recorded, input)?, Vec::new()),
+            (own, _) => {
+                let twin = own.as_ref().and_then(Option::as_deref).map(|json| {
+                    if matches!(input, Input::Result(_)) { Input::Result(json) } else { Input::Command(json) }
+                });
+                (
+                    play(&mut self.recorded, input)?,
+                    vec![play(&mut self.variant, twin.as_ref().unwrap_or(input))?],
+                )
+            }
+        };
         self.running
             .extend(batch.steps.iter().map(|it| (it.node.clone(), (it.run, it.operation.clone(), None))));
-        let mut batches = match (&own, input) {
-            (Some(None), _) => Vec::new(),
-            (Some(Some(json)), Input::Result(_)) => {
-                vec![self.variant.play(&Input::Result(json), &mut |_, _, _| {})?]
-            }
-            (Some(Some(json)), _) => vec![self.variant.play(&Input::Command(json), &mut |_, _, _| {})?],
-            (None, _) => vec![self.variant.play(input, &mut |_, _, _| {})?],
-        };
         let mut next = 0;
         while let Some(steps) = batches.get_mut(next).map(|it| std::mem::take(&mut it.steps)) {
             for step in steps {
@@ -173,7 +184,7 @@ impl Pair<'_> {
                     }
                     _ => {
                         let json = serde_json::to_string(&(step.run, StepResult::succeeded()))?;
-                        batches.push(self.variant.play(&Input::Result(&json), &mut |_, _, _| {})?);
+                        batches.push(play(&mut self.variant, &Input::Result(&json))?);
                     }
                 }
             }

@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use crate::decide::{Batch, Core, Stored, Ticket};
 use crate::ingest;
 use crate::matcher::Program;
-use crate::record::{Cause, Changes, Envelope, Input, Mode, Source, StepResult, Wakefulness};
+use crate::record::{Cause, Changes, Envelope, Input, Message, Mode, Source, StepResult, Wakefulness};
 use crate::store::{Checkpoint, Pending, Reader};
 
 const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
+/// As much as the main thread has, for the deepest expression.
+const STACK_BYTES: usize = 8 << 20;
 
 /// A piece of the log, and an input's place in it.
 pub type Place = (i64, usize);
@@ -140,14 +142,7 @@ impl<'a> Player<'a> {
         self.inputs += 1;
         match input {
             Input::Time(now) => core.advance_to(*now),
-            Input::Message(message) => {
-                // A command that waits wakes runs which would otherwise stay queued.
-                let ticket =
-                    Some(self.inputs).filter(|_| !self.is_serving && message.source == Source::Notify);
-                ticket.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
-                ingest::feed(core, message, ticket, before);
-                ticket.into_iter().for_each(|it| core.release_report(it));
-            }
+            Input::Message(message) => feed(core, message, (!self.is_serving).then_some(self.inputs), before),
             Input::Command(json) => core.handle_command(&serde_json::from_str(json)?, self.inputs),
             Input::Result(json) => {
                 let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
@@ -159,6 +154,27 @@ impl<'a> Player<'a> {
             Input::Stop => core.start_no_more_runs(),
             Input::Opening(_) | Input::Succession { .. } => {}
         }
+        self.effects()
+    }
+
+    /// [`Self::play`] for both, side by side.
+    pub fn play_beside(&mut self, other: &mut Self, message: &Message<'_>) -> Result<(Batch, Batch)> {
+        std::thread::scope(|scope| {
+            for Self { core, inputs, is_serving, .. } in [&mut *self, &mut *other] {
+                *inputs += 1;
+                let (core, ticket) =
+                    (core.as_mut().context("the replay has not begun")?, (!*is_serving).then_some(*inputs));
+                std::thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, move || feed(core, message, ticket, &mut |_, _, _| {}))?;
+            }
+            anyhow::Ok(())
+        })?;
+        Ok((self.effects()?, other.effects()?))
+    }
+
+    fn effects(&mut self) -> Result<Batch> {
+        let core = self.core.as_mut().context("the replay has not begun")?;
         let effects = core.take_effects();
         if self.inputs.is_multiple_of(INPUTS_BETWEEN_FLUSHES) {
             self.tables.merge(core.take().commit.changes);
@@ -182,4 +198,17 @@ impl<'a> Player<'a> {
         let program = Arc::new(Program::from_bundle(self.reader.template(version)?)?);
         Ok(self.compiled.insert((version, program)).1.clone())
     }
+}
+
+/// A command that waited had a ticket, which wakes runs that would otherwise stay queued.
+fn feed(
+    core: &mut Core,
+    message: &Message<'_>,
+    ticket: Option<Ticket>,
+    before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
+) {
+    let ticket = ticket.filter(|_| message.source == Source::Notify);
+    ticket.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
+    ingest::feed(core, message, ticket, before);
+    ticket.into_iter().for_each(|it| core.release_report(it));
 }

@@ -132,6 +132,7 @@ impl Value {
         match self.as_text() {
             Some("") => "\"\"".to_owned(),
             Some(text) => brief(text),
+            None if matches!(self, Self::Int(_) | Self::Bool(_)) => self.to_string(),
             None => brief(&self.to_string()),
         }
     }
@@ -159,7 +160,7 @@ impl Value {
 /// Outside text on one short line, with no control characters to forge a log entry.
 pub fn brief(text: &str) -> String {
     const WIDTH: usize = 80;
-    let mut line = String::new();
+    let mut line = String::with_capacity(text.len().min(WIDTH));
     for (count, character) in text.chars().enumerate() {
         if count == WIDTH {
             line.push('…');

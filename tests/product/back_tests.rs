@@ -108,6 +108,23 @@ fn a_changed_template_shows_what_would_have_been_different() {
 }
 
 #[test]
+fn a_large_message_is_back_tested_like_small_ones() {
+    let site = Site::adopted(FLEET);
+    let envelope = |it| {
+        format!(
+            "{{\"event\":\"cpu.high\",\"nodes\":[\"web-1\"],\"attributes\":{{\"web-1\":{{\"cpu\":{}}}}}}}\n",
+            it % 90
+        )
+    };
+    assert_eq!(
+        Engine::ready(&site, "").post("/v1/events", &(0..900).map(envelope).collect::<String>()).0,
+        202
+    );
+    site.write("changed.yaml", site.read("service.yaml").replace("90", "87"));
+    assert_has(&site.cuelight("replay changed.yaml").ok(), "would have fired 20 more times, on web-1 (20)");
+}
+
+#[test]
 fn a_span_exports_as_a_test_that_holds_the_template_to_it() {
     let site = with_a_busy_night();
     let ran = site.cuelight("replay --since 1h --export night.test.yaml");

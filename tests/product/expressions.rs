@@ -202,6 +202,11 @@ fn with_condition(condition: &str) -> Site {
 }
 
 #[test]
+fn a_no_break_space_from_a_web_page_is_a_space() {
+    assert_eq!(Site::adopted(crate::support::site::FLEET).query("1\u{a0}+\u{a0}2"), "3");
+}
+
+#[test]
 fn types_are_checked_when_the_template_is_read() {
     for (condition, message) in [
         ("my-capacity + load > 1", "`+` does not apply to a scalar-unit.size and an integer"),

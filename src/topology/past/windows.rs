@@ -1,6 +1,6 @@
 //! The windows that triggers look into: of an attribute's values, or of an event's occurrences.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::series::{BUCKETS_PER_PERIOD, Series, index_at};
 use crate::expr::Gap;
@@ -19,7 +19,6 @@ pub struct Windows {
     kept: Table<Kept>,
     by_attribute: HashMap<NameId, Vec<usize>>,
     by_event: HashMap<Text, Vec<usize>>,
-    changed: HashSet<(usize, Holder, i64)>,
 }
 
 #[derive(Clone, Default)]
@@ -30,6 +29,9 @@ struct Kept {
     periods: u32,
     began: Option<i64>,
     series: HashMap<Holder, Series>,
+    /// The series that have changed, and the stored buckets that have been dropped, since the last commit.
+    changed: Vec<Holder>,
+    dropped: Vec<(Holder, i64)>,
 }
 
 impl Windows {
@@ -75,18 +77,18 @@ impl Windows {
             // A value from before the first write has been in force for as long as anyone has looked.
             if let (true, Some(previous), Some(began)) = (is_first, previous.at(keys), kept.began) {
                 let bucket = index_at(began.min(time), kept.period);
-                kept.series.entry(Some(entity)).or_default().bucket(bucket).last = previous.clone();
-                self.changed.insert((*index, Some(entity), bucket));
+                let series = kept.series.entry(Some(entity)).or_default();
+                series.bucket(bucket).last = previous.clone();
+                kept.changed.extend(series.note_change(bucket).then_some(Some(entity)));
             }
             let value = value.at(keys).unwrap_or(&Value::Null);
-            self.changed.extend(kept.add(Some(entity), value, time).map(|it| (*index, Some(entity), it)));
+            kept.add(Some(entity), value, time);
         }
     }
 
     pub fn add_event(&mut self, event: &str, holder: Holder, time: i64) {
         for index in self.by_event.get(event).into_iter().flatten() {
-            let changed = self.kept[*index].add(holder, &Value::Bool(true), time);
-            self.changed.extend(changed.map(|it| (*index, holder, it)));
+            self.kept[*index].add(holder, &Value::Bool(true), time);
         }
     }
 
@@ -131,9 +133,9 @@ impl Windows {
     }
 
     pub fn forget(&mut self, entity: EntityId) {
-        for (index, kept) in self.kept.values_mut().enumerate() {
+        for kept in self.kept.values_mut() {
             let series = kept.series.remove(&Some(entity)).unwrap_or_default();
-            self.changed.extend(series.indexes().map(|it| (index, Some(entity), it)));
+            kept.dropped.extend(series.indexes().map(|it| (Some(entity), it)));
         }
     }
 
@@ -152,8 +154,8 @@ impl Windows {
                     kept.path[1..].iter().try_fold(whole, |ty, key| graph.service.types.part(ty, key))
                 });
                 let last = graph.fitter().convert(&bucket.last, declared.unwrap_or(TypeId::ANY));
-                *kept.series.entry(holder).or_default().bucket(bucket.index) =
-                    Bucket { last: last.unwrap_or(Value::Null), ..bucket.clone() };
+                let bucket = Bucket { last: last.unwrap_or(Value::Null), ..bucket.clone() };
+                kept.series.entry(holder).or_default().restore(bucket);
             }
             _ => return None,
         }
@@ -161,22 +163,33 @@ impl Windows {
     }
 
     pub fn take_changes(&mut self, graph: &Graph, facts: &mut Vec<FactChange>) {
-        for (window, holder, index) in std::mem::take(&mut self.changed) {
-            let Some((window, kept)) = self.kept.get_index(window) else { continue };
-            let bucket = kept.series.get(&holder).and_then(|it| it.get(index));
-            let (window, node) = (window.clone(), holder.map(|it| graph.key_of(it)));
-            let fact = Fact::Bucket { window, node, bucket: bucket.cloned().unwrap_or(Bucket::empty(index)) };
-            facts.push(fact.kept_if(bucket.is_some()));
+        for (window, kept) in &mut self.kept {
+            let fact = |holder: Holder, bucket: Bucket| Fact::Bucket {
+                window: window.clone(),
+                node: holder.map(|it| graph.key_of(it)),
+                bucket,
+            };
+            for (holder, index) in std::mem::take(&mut kept.dropped) {
+                // One that is there again has changed, and is written below.
+                if kept.series.get(&holder).is_none_or(|it| it.get(index).is_none()) {
+                    facts.push(fact(holder, Bucket::empty(index)).kept_if(false));
+                }
+            }
+            for holder in std::mem::take(&mut kept.changed) {
+                let buckets = kept.series.get_mut(&holder).into_iter().flat_map(Series::take_changes);
+                facts.extend(buckets.map(|it| fact(holder, it.clone()).kept()));
+            }
         }
     }
 }
 
 impl Kept {
-    /// Gives the indexes of the buckets that it changes or drops.
-    fn add(&mut self, holder: Holder, value: &Value, time: i64) -> impl Iterator<Item = i64> {
-        let (series, index, periods) =
-            (self.series.entry(holder).or_default(), index_at(time, self.period), self.periods);
+    fn add(&mut self, holder: Holder, value: &Value, time: i64) {
+        let (series, index) = (self.series.entry(holder).or_default(), index_at(time, self.period));
         series.add(index, value);
-        std::iter::from_fn(move || series.trim(periods)).chain([index])
+        self.changed.extend(series.note_change(index).then_some(holder));
+        while let Some(dropped) = series.trim(self.periods) {
+            self.dropped.extend(series.may_be_stored(dropped).then_some((holder, dropped)));
+        }
     }
 }
