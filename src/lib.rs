@@ -35,6 +35,8 @@ mod migrate;
 
 mod bus;
 
+mod cluster;
+
 mod dispatch;
 
 mod ingest;
@@ -44,6 +46,8 @@ mod review;
 mod trial;
 
 mod engine;
+
+mod member;
 
 mod client;
 

@@ -41,7 +41,7 @@ pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Resu
     if headers.contains_key(header::ORIGIN) && !origin.is_some_and(is_own) {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "a web page on another origin cannot use this API"));
     }
-    let caller = match &api.tokens {
+    let caller = match &api.rules.tokens {
         Some(tokens) => Some(holder_with(role, tokens, headers)?),
         // A page can point a name of its own at this machine, and then count as the same origin.
         None if (is_reading || origin.is_some()) && !host.is_none_or(is_loopback) => {

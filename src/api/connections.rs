@@ -1,5 +1,6 @@
 //! Accepts connections, so that slow and idle ones cannot starve the rest.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,15 +14,14 @@ use axum::response::Response;
 use foldhash::HashMap;
 use http_body_util::BodyExt;
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Api, Refusal, router};
+use super::{Refusal, Services};
 
 /// Half of the usual limit on open files, which operations and the store need too.
 const MAX_CONNECTIONS: usize = 512;
@@ -52,9 +52,8 @@ impl Connection {
 }
 
 /// Once `stopped` ends, so does this, when the requests in progress have their answers.
-pub async fn serve(listener: TcpListener, api: Api, stopped: impl Future) {
-    let (service, mut stopped, stopping) =
-        (TowerToHyperService::new(router(api)), pin!(stopped), watch::Sender::new(()));
+pub async fn serve(listener: TcpListener, services: Services, stopped: impl Future) {
+    let (mut stopped, stopping) = (pin!(stopped), watch::Sender::new(()));
     let (requests, bytes) =
         (Arc::new(Semaphore::new(MAX_REQUESTS)), Arc::new(Semaphore::new(MAX_BYTES_IN_ALL)));
     let (mut tasks, mut open) = (JoinSet::new(), HashMap::<Id, (Connection, AbortHandle)>::default());
@@ -81,10 +80,11 @@ pub async fn serve(listener: TcpListener, api: Api, stopped: impl Future) {
             requests: requests.clone(),
             bytes: bytes.clone(),
         };
-        let (service, own, mut stopping) = (service.clone(), connection.clone(), stopping.subscribe());
+        let (services, own, mut stopping) = (services.clone(), connection.clone(), stopping.subscribe());
         let answer = service_fn(move |mut request: Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(own.clone());
-            service.call(request)
+            let services = services.clone();
+            async move { Ok::<_, Infallible>(services.answer(request).await) }
         });
         let exchange = http1::Builder::new()
             .timer(TokioTimer::new())

@@ -1,7 +1,5 @@
 //! The routes that take events.
 
-use std::time::Duration;
-
 use axum::body::Bytes;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -14,9 +12,6 @@ use super::{Api, Refusal, Shared, report_among, signature};
 use crate::engine::Posting;
 use crate::ingest::attributes_among;
 use crate::record::{Cause, Mode, Report, Source};
-
-/// How long a request waits for room in a full engine.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,7 +56,7 @@ pub async fn alertmanager(
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
-    let node_label = Some(api.node_label.clone());
+    let node_label = Some(api.rules.node_label.clone());
     take(&api, Posting { by: caller.name(), node_label, ..Posting::new(Source::Http, body) }, &wishes?.0)
         .await
 }
@@ -73,7 +68,7 @@ pub async fn grafana(
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
-    if let Some(secret) = &api.grafana_secret {
+    if let Some(secret) = &api.rules.grafana_secret {
         signature::check(secret, &headers, &body)
             .map_err(|cause| Refusal(StatusCode::UNAUTHORIZED, cause))?;
     }
@@ -89,15 +84,7 @@ async fn take(api: &Api, posting: Posting, wishes: &Wishes) -> Answer {
     if !api.engine.is_open_for_events() {
         return Err(Refusal::unavailable("the engine is deploying; nothing was stored"));
     }
-    let claim = posting.claim.clone();
-    let given_up = async {
-        tokio::time::sleep(PATIENCE).await;
-        claim.win()
-    };
-    let report = tokio::select! {
-        report = async { report_among(api.engine.submit(posting, mode).await).await } => report?,
-        true = given_up => return Err(Refusal::unavailable("the engine is full; nothing was stored")),
-    };
+    let report = report_among(api.engine.offer(posting, mode).await).await?;
     // With any envelope taken the answer is a success, or a client's retry would repeat that one.
     let fault = report.notices.first().filter(|_| report.accepted == 0);
     let status = match fault {

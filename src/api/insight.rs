@@ -58,7 +58,7 @@ pub async fn status(State(api): Shared) -> Result<Json<Value>, Refusal> {
 }
 
 pub async fn topology(State(api): Shared) -> Result<Json<Picture>, Refusal> {
-    let program = api.engine.view.program();
+    let program = api.program()?;
     read(&api, move |_| Ok(Json(Picture::of(&program)))).await
 }
 
@@ -75,15 +75,14 @@ pub async fn chart(
     Path(name): Path<String>,
     length: Asked<Length>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let (minutes, program, now) =
-        (length?.minutes.unwrap_or(60), api.engine.view.program(), Timestamp::now());
+    let (minutes, program, now) = (length?.minutes.unwrap_or(60), api.program()?, Timestamp::now());
     let _ = node(api.clone(), Path(name.clone())).await?;
     let since = now - Duration::from_secs(60 * u64::from(minutes));
     read(&api, move |reader| review::chart(&reader, &program, &name, since, now)).await.map(Json)
 }
 
 pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<Answer>, Refusal> {
-    let (Query(question), program) = (question?, api.engine.view.program());
+    let (Query(question), program) = (question?, api.program()?);
     let answer = read(&api, move |reader| Ok(review::why(&reader, &program, &question))).await?;
     answer.map(Json).map_err(|cause| Refusal(StatusCode::UNPROCESSABLE_ENTITY, format!("{cause:#}")))
 }

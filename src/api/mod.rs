@@ -5,6 +5,7 @@ mod connections;
 mod events;
 mod insight;
 mod records;
+mod services;
 mod signature;
 mod steering;
 mod tokens;
@@ -18,25 +19,29 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::json;
-use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use connections::serve;
+pub use services::Services;
 pub use tokens::Tokens;
 
 use crate::console;
-use crate::engine::Handle;
+use crate::engine::{Handle, Replies};
+use crate::matcher::Program;
 use crate::record::{Reply, Report};
-use crate::store::Instance;
 use crate::value::Text;
 
-pub struct Api {
-    pub engine: Handle,
-    pub instance: Instance,
+/// What holds for every service of the engine.
+pub struct Rules {
     /// With none, whoever reaches the port may do anything.
     pub tokens: Option<Tokens>,
     /// The label of an alert that names its node.
     pub node_label: Text,
     pub grafana_secret: Option<String>,
+}
+
+struct Api {
+    engine: Handle,
+    rules: Arc<Rules>,
 }
 
 type Shared = State<Arc<Api>>;
@@ -91,7 +96,7 @@ async fn readiness(State(api): Shared) -> Result<&'static str, Refusal> {
     if api.engine.is_ready() {
         Ok("ready\n")
     } else {
-        Err(Refusal::unavailable("not connected to every source"))
+        Err(Refusal::unavailable("not connected to every source, or cannot store"))
     }
 }
 
@@ -100,15 +105,26 @@ async fn description() -> Result<Json<serde_json::Value>, Refusal> {
     parsed.map(Json).map_err(|cause| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
 }
 
-async fn report_among(mut replies: UnboundedReceiver<Reply>) -> Result<Report, Refusal> {
+async fn report_among(mut replies: Replies) -> Result<Report, Refusal> {
     loop {
         return match replies.recv().await {
             Some(Reply::Progress(_)) => continue,
             Some(Reply::Done(report)) => Ok(report),
             Some(Reply::Refused(reason)) => Err(Refusal(StatusCode::CONFLICT, reason)),
             Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
-            None => Err(Refusal::unavailable("the engine stopped before it could store this")),
+            Some(Reply::Busy) => Err(Refusal::unavailable(
+                "the engine is full, or the service has no owner; nothing was stored",
+            )),
+            None => Err(Refusal::unavailable(
+                "the engine stopped before it answered, so this may have been stored",
+            )),
         };
+    }
+}
+
+impl Api {
+    fn program(&self) -> Result<Arc<Program>, Refusal> {
+        self.engine.view.program().ok_or_else(|| Refusal::unavailable("nothing is stored yet"))
     }
 }
 

@@ -47,7 +47,7 @@ pub async fn read<T: Send + 'static>(
     job: impl FnOnce(Reader) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Refusal> {
     static TURNS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
-    let (instance, turn) = (api.instance.clone(), TURNS.acquire().await);
+    let (instance, turn) = (api.engine.instance.clone(), TURNS.acquire().await);
     let outcome = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         Reader::open(&instance)?.map(job).transpose()

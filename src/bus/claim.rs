@@ -14,15 +14,23 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Answers for the service until it is dropped.
 pub struct Claim(JoinHandle<()>);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claimant {
+    Single,
+    /// The engines of a cluster settle it among themselves.
+    Cluster,
+}
+
 impl Claim {
     /// Listens before it asks, so of two engines that start together at least one sees the other.
-    pub async fn make(bus: &Bus, subjects: &Subjects) -> Result<Self, Fault> {
+    pub async fn make(bus: &Bus, subjects: &Subjects, claimant: Claimant) -> Result<Self, Fault> {
         let (subject, client) = (subjects.under("owner"), bus.client.clone());
         let mut questions = client.subscribe(subject.clone()).await.map_err(Fault::passing)?;
+        let answer = if claimant == Claimant::Single { "taken" } else { "cluster" };
         let claim = Self(tokio::spawn(async move {
             while let Some(question) = questions.next().await {
                 if let Some(reply) = question.reply {
-                    let _ = client.publish(reply, "taken".into()).await;
+                    let _ = client.publish(reply, answer.into()).await;
                 }
             }
         }));
@@ -32,6 +40,12 @@ impl Claim {
                 "another live instance consumes the service `{}`; stop it, or choose another --service",
                 subjects.service
             ))),
+            Ok(Answer::Reply(reply)) if reply.payload == "cluster" && claimant == Claimant::Single => {
+                Err(Fault::Lasting(format!(
+                    "a cluster serves the service `{}`; join it with --cluster, or choose another --service",
+                    subjects.service
+                )))
+            }
             _ => Ok(claim),
         }
     }

@@ -3,27 +3,26 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
+use async_nats::jetstream::stream::Stream;
 use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 
 use super::subjects::covers;
-use super::{Bus, Fault, StreamChoice, Subjects};
+use super::{Bus, Fault, Resumption, StreamChoice, Subjects};
 use crate::record::Position;
 
 /// What one pull asks for. About one and a half are on their way at a time.
 const PULL_MESSAGES: usize = 1024;
 const PULL_BYTES: usize = 2 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
-const HEARTBEAT: Duration = Duration::from_secs(5);
+/// The server removes a cluster's consumer that has not pulled for this long.
+const ABANDONED: Duration = Duration::from_secs(60);
 
 pub struct Consumer {
     messages: pull::Stream,
     delivered: u64,
     last_sequence: u64,
-    /// Where it began.
-    pub start: Position,
-    pub surprise: Option<String>,
 }
 
 pub struct Delivered {
@@ -35,22 +34,19 @@ pub struct Delivered {
 }
 
 impl Consumer {
-    pub async fn open(
+    pub async fn of_inputs(
         bus: &Bus,
         subjects: &Subjects,
         choice: &StreamChoice,
         stored: Option<Position>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<(Self, Resumption), Fault> {
         let (stream, is_new) = choice.open(bus, subjects).await?;
-        let resumption = choice.resumption(&stream, is_new, stored).await?;
+        let mut resumption = choice.resumption(&stream, is_new, stored).await?;
         let (name, ours) = (format!("cuelight-{}", subjects.service), subjects.under(">"));
         // NATS 2.9 takes one filter, and only one that lies within a subject of the stream.
         let is_shared = subjects.subscribed.is_empty()
             && stream.cached_info().config.subjects.iter().any(|own| covers(own, &ours));
-        // If this fails for any reason but absence, the next request fails too, or finds a gap.
-        let _ = stream.delete_consumer(&name).await;
-        let config = pull::Config {
-            durable_name: Some(name),
+        let mut config = pull::Config {
             deliver_policy: resumption.policy,
             ack_policy: AckPolicy::All,
             // Messages may wait long behind a full queue, and must not be sent again meanwhile.
@@ -59,17 +55,32 @@ impl Consumer {
             filter_subject: if is_shared { ours } else { String::new() },
             ..pull::Config::default()
         };
+        if choice.replicas.is_none() {
+            // If this fails for any reason but absence, the next request fails too, or finds a gap.
+            let _ = stream.delete_consumer(&name).await;
+            config.durable_name = Some(name);
+        }
+        resumption.next.take_if(|_| is_shared);
+        Ok((Self::open(bus, &stream, config).await?, resumption))
+    }
+
+    /// One with no durable name is this engine's alone, so a former owner cannot disturb it.
+    pub async fn open<T>(bus: &Bus, stream: &Stream<T>, mut config: pull::Config) -> Result<Self, Fault> {
+        let mut heartbeat = Duration::from_secs(5);
+        if config.durable_name.is_none() {
+            config.name = Some(format!("cuelight-{:016x}", fastrand::u64(..)));
+            (config.num_replicas, config.memory_storage, config.inactive_threshold) = (1, true, ABANDONED);
+            // It lives on one server, whose loss only its silence shows.
+            heartbeat = Duration::from_secs(1);
+        }
+        let last_sequence = match config.deliver_policy {
+            DeliverPolicy::ByStartSequence { start_sequence } => start_sequence.saturating_sub(1),
+            _ => 0,
+        };
         let consumer = stream.create_consumer(config).await.map_err(Fault::passing)?;
-        let pulls = consumer.stream().max_messages_per_batch(PULL_MESSAGES).heartbeat(HEARTBEAT);
+        let pulls = consumer.stream().max_messages_per_batch(PULL_MESSAGES).heartbeat(heartbeat);
         let pulls = pulls.max_bytes_per_batch(PULL_BYTES.max(2 * bus.client.max_payload()));
-        let messages = pulls.messages().await.map_err(Fault::passing)?;
-        Ok(Self {
-            messages,
-            delivered: 0,
-            last_sequence: 0,
-            start: resumption.position,
-            surprise: resumption.surprise,
-        })
+        Ok(Self { messages: pulls.messages().await.map_err(Fault::passing)?, delivered: 0, last_sequence })
     }
 
     /// After an error this consumer is spent.

@@ -12,16 +12,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use async_nats::{Client, Event};
+use async_nats::{Client, Event, jetstream};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
 pub use access::Access;
-pub use claim::Claim;
+pub use claim::{Claim, Claimant};
 pub use consumer::{Consumer, Delivered};
 pub use outbox::{Outbox, Outgoing};
 pub use request::Answer;
-pub use stream::{Fault, StreamChoice};
+pub use stream::{Fault, Resumption, StreamChoice};
 pub use subjects::{Channel, Subjects, covers, headers};
 
 #[derive(Clone)]
@@ -42,6 +42,8 @@ pub enum Patience {
     FailFast,
     /// Returns at once, and connects whenever the server is there.
     Wait,
+    /// The same, and leaves a silent server for another within seconds.
+    Roam,
 }
 
 impl Bus {
@@ -54,7 +56,7 @@ impl Bus {
         let watcher = Arc::new(Watcher {
             link,
             shown: shown.clone(),
-            is_verbose: patience == Patience::Wait,
+            is_verbose: patience != Patience::FailFast,
             last: Mutex::default(),
         });
         let mut options = access
@@ -62,7 +64,8 @@ impl Bus {
             .name("cuelight")
             // Lets a claim find that no other engine listens, although this one does.
             .no_echo()
-            .ping_interval(Duration::from_secs(10))
+            .ping_interval(Duration::from_secs(if patience == Patience::Roam { 2 } else { 10 }))
+            .connection_timeout(Duration::from_secs(if patience == Patience::Roam { 2 } else { 5 }))
             .reconnect_delay_callback(|attempts| {
                 Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
             })
@@ -70,7 +73,7 @@ impl Bus {
                 watcher.observe(&event);
                 std::future::ready(())
             });
-        if patience == Patience::Wait {
+        if patience != Patience::FailFast {
             info!("connecting to NATS at {shown}");
             options = options.retry_on_initial_connect();
         }
@@ -79,6 +82,13 @@ impl Bus {
             .await
             .map_err(|error| anyhow::anyhow!("cannot reach NATS at {shown}: {error}"))?;
         Ok(Self { client, link: watched })
+    }
+
+    /// A request that meets an election is never answered, so a cluster's engine soon asks again.
+    pub fn jetstream(&self, is_clustered: bool) -> jetstream::Context {
+        let mut context = jetstream::new(self.client.clone());
+        context.set_timeout(Duration::from_secs(if is_clustered { 2 } else { 5 }));
+        context
     }
 
     /// Waits until connected. The number changes whenever the connection is lost.

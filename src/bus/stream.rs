@@ -1,13 +1,14 @@
 //! Finds or creates the stream, and works out where in it to go on.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::time::Duration;
 
 use async_nats::datetime::{DateTime, from_nanos};
+use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind};
 use async_nats::jetstream::stream::{Config, RawMessageErrorKind, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, ErrorCode};
 use jiff::Timestamp;
 
 use super::subjects::covers;
@@ -23,6 +24,8 @@ pub struct StreamChoice {
     /// The user's stream is never created or changed.
     pub is_users: bool,
     pub from_start: bool,
+    /// Set in a cluster: how many servers keep each message.
+    pub replicas: Option<usize>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +43,8 @@ pub struct Resumption {
     pub policy: DeliverPolicy,
     /// What became of the stream while the engine was away, if anything.
     pub surprise: Option<String>,
+    /// The number of the next message, where a higher one would mean that some were lost.
+    pub next: Option<u64>,
 }
 
 impl Fault {
@@ -54,22 +59,30 @@ impl StreamChoice {
             is_users: users.is_some(),
             name: users.unwrap_or_else(|| format!("cuelight-{}", subjects.service)),
             from_start,
+            replicas: None,
         }
     }
 
     /// The stream, and whether it was created just now.
     pub(super) async fn open(&self, bus: &Bus, subjects: &Subjects) -> Result<(Stream, bool), Fault> {
-        let (context, name) = (jetstream::new(bus.client.clone()), &self.name);
+        let (context, name) = (bus.jetstream(self.replicas.is_some()), &self.name);
         let error = match context.get_stream(name).await {
             Ok(stream) => {
                 let config = &stream.cached_info().config;
                 self.check(config, subjects)?;
                 let ours = config.subjects.iter().filter(|it| it.starts_with("cuelight."));
                 let wanted: Vec<String> = ours.chain(&subjects.subscribed).cloned().collect();
-                if self.is_users || wanted == config.subjects {
+                let num_replicas = config.num_replicas.max(self.replicas.unwrap_or_default());
+                if self.is_users && num_replicas > config.num_replicas {
+                    tracing::warn!(
+                        "the stream `{name}` has fewer than {num_replicas} replicas, so the loss of a server can lose events"
+                    );
+                }
+                if self.is_users || (wanted == config.subjects && num_replicas == config.num_replicas) {
                     return Ok((stream, false));
                 }
-                let updated = context.update_stream(Config { subjects: wanted, ..config.clone() }).await;
+                let updated =
+                    context.update_stream(Config { subjects: wanted, num_replicas, ..config.clone() }).await;
                 updated.map_err(|error| self.fault(&error, subjects))?;
                 return context.get_stream(name).await.map(|it| (it, false)).map_err(Fault::passing);
             }
@@ -95,6 +108,7 @@ impl StreamChoice {
             name: name.clone(),
             subjects: [&subjects.inputs()[..], &subjects.subscribed].concat(),
             max_age: MAX_AGE,
+            num_replicas: self.replicas.unwrap_or_default(),
             ..Config::default()
         };
         context
@@ -161,19 +175,19 @@ impl StreamChoice {
         stored: Option<Position>,
     ) -> Result<Resumption, Fault> {
         let state = &stream.cached_info().state;
-        let position = match stored {
-            Some(position) => position,
-            None => {
-                let sequence = if is_new || self.from_start { 0 } else { state.last_sequence };
-                let time = if sequence == 0 { None } else { time_of(stream, sequence).await? };
-                let last_write = instant(state.last_timestamp).filter(|_| sequence > 0);
-                let position = Position {
-                    stream: self.name.as_str().into(),
-                    sequence,
-                    time: time.or(last_write).unwrap_or_default(),
-                };
-                return Ok(Resumption { policy: after(&position), position, surprise: None });
+        let before_first = state.first_sequence.saturating_sub(1);
+        let Some(position) = stored else {
+            let mut position = Position {
+                stream: self.name.as_str().into(),
+                sequence: before_first,
+                time: Timestamp::default(),
+            };
+            if !is_new && !self.from_start && state.last_sequence > 0 {
+                let time = time_of(stream, state.last_sequence).await?.or(instant(state.last_timestamp));
+                (position.sequence, position.time) = (state.last_sequence, time.unwrap_or_default());
             }
+            let next = Some(position.sequence + 1);
+            return Ok(Resumption { policy: after(&position), position, surprise: None, next });
         };
         let (name, last) = (&self.name, position.sequence);
         let time_there = if last == 0 { None } else { time_of(stream, last).await? };
@@ -187,16 +201,21 @@ impl StreamChoice {
                 position,
                 policy: DeliverPolicy::ByStartTime { start_time },
                 surprise: Some(surprise),
+                next: None,
             });
         }
-        let surprise = (last > 0 && state.first_sequence > last + 1).then(|| {
-            format!(
-                "messages {} to {} left the stream `{name}` before they were read",
-                last + 1,
-                state.first_sequence - 1
-            )
-        });
-        Ok(Resumption { policy: after(&position), position, surprise })
+        let surprise = (before_first > last).then(|| self.loss_of(last + 1..state.first_sequence));
+        Ok(Resumption {
+            policy: after(&position),
+            position,
+            surprise,
+            next: Some(last.max(before_first) + 1),
+        })
+    }
+
+    pub fn loss_of(&self, messages: Range<u64>) -> String {
+        let (name, first, last) = (&self.name, messages.start, messages.end - 1);
+        format!("messages {first} to {last} left the stream `{name}` before they were read")
     }
 }
 

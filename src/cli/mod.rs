@@ -25,6 +25,7 @@ mod serve;
 mod shared;
 mod sidecar;
 mod spooling;
+mod status;
 mod test;
 mod validate;
 mod why;
@@ -94,6 +95,8 @@ enum Command {
     Attr(attr::Attr),
     /// Run the engine
     Serve(Box<serve::Serve>),
+    /// Show each clustered service with its owner, its standbys and their lag
+    Status(status::Status),
     /// List decisions, runs and refused inputs, oldest first
     History(history::History),
     /// Show why a trigger did or did not act, clause by clause
@@ -144,6 +147,7 @@ pub fn cuelight() -> ExitCode {
         Command::Notify { event, .. } => event.run(&common, out).await,
         Command::Attr(command) => command.run(&common, out).await,
         Command::Serve(command) => command.run(&common).await,
+        Command::Status(command) => command.run(out).await,
         Command::History(command) => command.run(&common, out),
         Command::Why(command) => command.run(&common, out),
         Command::Test(command) => command.run(out),

@@ -15,7 +15,7 @@ use crate::matcher::{Program, Purpose};
 use crate::store::{Instance, Reader};
 use crate::template::{Origin, Sources};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct TemplateChoice {
     /// The service template, CSAR or folder [default: the one that the instance has]
     template: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub struct TemplateChoice {
 }
 
 /// What goes with a template.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Reading {
     /// The template's inputs, as YAML or JSON
     #[arg(short, long, value_name = "FILE")]
@@ -76,6 +76,10 @@ fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 impl TemplateChoice {
+    pub fn of(template: Option<PathBuf>) -> Self {
+        Self { template, ..Self::default() }
+    }
+
     pub fn is_given(&self) -> bool {
         self.template.is_some() || self.reading.inputs.is_some()
     }

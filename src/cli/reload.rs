@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 use clap::Args;
 use tokio::signal::unix::Signal;
-use tracing::{error, info};
+use tracing::error;
 
 use super::Succeeded;
 use super::output::Printer;
@@ -16,7 +16,6 @@ use super::reading::TemplateChoice;
 use super::shared::{Common, Running};
 use crate::engine::Handle;
 use crate::record::{Command, Reply, Request};
-use crate::store::Instance;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -45,12 +44,12 @@ impl Reload {
 
 /// Reloads on each hang-up, and if it `watches`, when the template's files have changed and come to rest.
 pub async fn keep_current(
-    choice: Arc<TemplateChoice>,
-    instance: Instance,
+    choice: TemplateChoice,
     engine: Handle,
     mut hangups: Signal,
     watches: bool,
 ) -> Infallible {
+    let choice = Arc::new(choice);
     let stamps = || if watches { stamps_of(&choice, &engine) } else { Vec::new() };
     let (mut tried, mut last) = (stamps(), stamps());
     loop {
@@ -61,27 +60,25 @@ pub async fn keep_current(
         let is_at_rest = std::mem::replace(&mut last, stamps()) == last;
         if is_asked || (is_at_rest && last != tried) {
             tried.clone_from(&last);
-            if let Err(cause) = reload(choice.clone(), instance.clone(), &engine).await {
+            if let Err(cause) = reload(choice.clone(), &engine).await {
                 error!("not reloaded, so the old template goes on: {cause:#}");
             }
         }
     }
 }
 
-async fn reload(choice: Arc<TemplateChoice>, instance: Instance, engine: &Handle) -> Result<()> {
-    let mut replies = engine.reload(tokio::task::spawn_blocking(move || choice.compile(&instance)).await??);
-    loop {
-        match replies.recv().await {
-            Some(Reply::Progress(progress)) => info!("{}", progress.line),
-            Some(Reply::Refused(reason)) => bail!("{reason}"),
-            _ => return Ok(()),
-        }
+async fn reload(choice: Arc<TemplateChoice>, engine: &Handle) -> Result<()> {
+    let instance = engine.instance.clone();
+    match engine.reload(tokio::task::spawn_blocking(move || choice.compile(&instance)).await??).last().await {
+        Some(Reply::Refused(reason)) => bail!("{reason}"),
+        Some(Reply::Busy) => bail!("the service has no owner"),
+        _ => Ok(()),
     }
 }
 
 /// The YAML beside the main file counts too, as a faulty new import is not among the files in force.
 fn stamps_of(choice: &TemplateChoice, engine: &Handle) -> Vec<(PathBuf, Option<(SystemTime, u64)>)> {
-    let program = engine.view.program();
+    let Some(program) = engine.view.program() else { return Vec::new() };
     let beside = Path::new(&program.bundle.root)
         .parent()
         .and_then(|it| it.read_dir().ok())

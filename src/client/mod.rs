@@ -25,7 +25,7 @@ use crate::record::{Reply, Report};
 fn conclusion(reply: Option<Reply>) -> Result<Option<Report>> {
     match reply {
         Some(Reply::Done(report)) => Ok(Some(report)),
-        Some(Reply::Stopping) => Ok(None),
+        Some(Reply::Stopping | Reply::Busy) => Ok(None),
         Some(Reply::Refused(reason)) => bail!("{reason}"),
         Some(Reply::Progress(_)) | None => {
             bail!("the engine stopped before it answered; `cuelight history` shows what it did")

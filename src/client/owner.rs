@@ -19,6 +19,9 @@ use crate::store::{Instance, Ownership};
 /// An owner that is starting or stopping has the lock, but takes no requests.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A command would be slow if it read more of the store than this. `serve` reads it all.
+const MOST_INSPECTED: u64 = 16 << 20;
+
 pub struct Asking<'a> {
     pub instance: &'a Instance,
     pub request: Request,
@@ -80,6 +83,7 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
 }
 
 async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
+    owner.instance.inspect(MOST_INSPECTED)?;
     let bus = match asking.nats {
         Some(access) => Some(Bus::connect(&access, Patience::FailFast).await?),
         None => None,
@@ -89,7 +93,15 @@ async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
     let intent = if asking.program.is_some() { Intent::Deploy } else { Intent::Command };
     let engine = Engine::start(
         owner,
-        Options { settings, intent, program: asking.program, retention: None, bus, service: None },
+        Options {
+            settings,
+            intent,
+            program: asking.program,
+            retention: None,
+            bus,
+            service: None,
+            tenure: None,
+        },
     )?;
     let mut replies = engine.handle.request(asking.request).await;
     engine.stop_when_idle();

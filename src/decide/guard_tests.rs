@@ -335,13 +335,7 @@ impl World {
         }
         self.now += seconds;
         let stored = Stored { state: self.stored(), sightings: Vec::new() };
-        let opening = Opening {
-            settings: self.core.settings,
-            now: at(self.now),
-            instance: 0,
-            template: 0,
-            adopts: false,
-        };
+        let opening = Opening { settings: self.core.settings, now: at(self.now), ..Opening::default() };
         self.core = Core::open(self.core.program.clone(), stored, &opening);
         self.core.advance_to(at(self.now));
     }

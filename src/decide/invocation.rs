@@ -89,6 +89,7 @@ impl Core {
         }
         Ok(Some(StepOrder {
             attempt: job.run.attempts.len() + 1,
+            epoch: self.header.epoch,
             secrets,
             run: job.run.seq,
             run_id: job.run.id.clone(),

@@ -201,7 +201,7 @@ impl Core {
         self.scheduler.enqueue(node, seq, has_begun);
         self.scheduler.wake(node, now);
         if let Some(left) =
-            self.scheduler.held_until(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
+            self.scheduler.free_from(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
         {
             let name = self.program.graph.service.name_of(node).clone();
             self.progress(ticket, || {

@@ -29,7 +29,7 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
                 report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
                 report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
             }
-            Reply::Stopping => {}
+            Reply::Stopping | Reply::Busy => {}
         }
     }
 }

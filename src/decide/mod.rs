@@ -48,6 +48,9 @@ use crate::record::{
 };
 use crate::topology::{Addresses, Live, View};
 
+/// For a thread that runs a core: as much as the main thread has, for the deepest expression.
+pub const STACK_BYTES: usize = 8 << 20;
+
 pub struct Core {
     program: Arc<Program>,
     settings: Settings,
@@ -221,6 +224,10 @@ impl Core {
             }
             Command::Pause { scope, until, signature } => self.pause(scope, *until, signature, ticket),
             Command::Resume { scope, signature } => self.resume(scope, signature, ticket),
+            Command::ProcessesEnded { engine } => {
+                self.forget_processes(*engine);
+                Ok(())
+            }
         };
         if let Err(reason) = outcome {
             self.refuse_report(ticket, reason);

@@ -39,12 +39,16 @@ impl Stored {
 impl Core {
     /// For a new owner, whose predecessor's operations are no longer followed.
     pub fn open(program: Arc<Program>, mut stored: Stored, opening: &Opening) -> Self {
-        stored.state.header.instance = opening.instance;
+        let header = &mut stored.state.header;
+        (header.instance, header.engine) = (opening.instance, opening.epoch.map(|(_, engine)| engine));
+        header.epoch = opening.epoch.map_or(header.epoch, |(epoch, _)| epoch);
         let asleep = Wakefulness { settings: opening.settings, ..Wakefulness::default() };
         let mut core = Self::rebuild(program, stored, opening.now, opening.adopts, &asleep, false);
         if opening.adopts && !core.header.is_active {
             core.adopt_all();
         }
+        // It holds the lock that its earlier processes held.
+        core.header.engine.into_iter().for_each(|engine| core.forget_processes(engine));
         core
     }
 
@@ -93,6 +97,7 @@ impl Core {
             (is_known[node], core.standings.nodes[node], core.standings.has_failed[node]) =
                 (true, record.standing, record.has_failed);
             core.scheduler.hold(node, record.held_until);
+            core.scheduler.set_process(node, record.process);
         }
         let new_nodes: Vec<NodeId> = graph.nodes().filter(|node| !is_known[*node]).collect();
         if is_warm {

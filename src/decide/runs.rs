@@ -55,6 +55,11 @@ impl Core {
         self.scheduler.is_stopping = true;
     }
 
+    pub fn start_runs_again(&mut self) {
+        self.scheduler.is_stopping = false;
+        self.settle();
+    }
+
     pub(super) fn fire(
         &mut self,
         occasion: &mut Occasion<'_>,

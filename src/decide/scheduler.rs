@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::jobs::{Job, Work};
+use crate::record::Process;
 use crate::template::{EntityId, NodeId};
 
 /// With this many runs waiting, or this much data of theirs, outside events wait in their source.
@@ -43,6 +44,13 @@ struct Lane {
     /// It is running a job, or is in the list of ready lanes.
     is_engaged: bool,
     held_until: Option<i64>,
+    process: Option<Process>,
+}
+
+impl Lane {
+    fn free_from(&self) -> Option<i64> {
+        self.held_until.max(self.process.map(|it| it.until))
+    }
 }
 
 impl Scheduler {
@@ -120,7 +128,7 @@ impl Scheduler {
         if lane.is_engaged || lane.queue.is_empty() {
             return;
         }
-        if let Some(until) = lane.held_until.filter(|until| *until > now) {
+        if let Some(until) = lane.free_from().filter(|until| *until > now) {
             self.holds.insert((until, node));
         } else {
             lane.is_engaged = true;
@@ -165,8 +173,23 @@ impl Scheduler {
         self.wake(node, now);
     }
 
+    /// When neither a hold nor a process keeps the node any longer.
+    pub fn free_from(&self, node: NodeId) -> Option<i64> {
+        self.lanes[node].free_from()
+    }
+
     pub fn held_until(&self, node: NodeId) -> Option<i64> {
         self.lanes[node].held_until
+    }
+
+    pub fn process(&self, node: NodeId) -> Option<Process> {
+        self.lanes[node].process
+    }
+
+    pub fn set_process(&mut self, node: NodeId, process: Option<Process>) {
+        if std::mem::replace(&mut self.lanes[node].process, process) != process {
+            self.changed_records.insert(node);
+        }
     }
 
     pub fn hold(&mut self, node: NodeId, until: Option<i64>) {

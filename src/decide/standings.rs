@@ -145,6 +145,7 @@ impl Core {
             if let Some(standing) = self.standings.nodes.get(entity) {
                 (record.standing, record.has_failed) = (*standing, self.standings.has_failed[entity]);
                 record.held_until = self.scheduler.held_until(entity);
+                record.process = self.scheduler.process(entity);
             }
             record.done = self.standings.done.get(&entity).cloned().unwrap_or_default();
             self.out.commit.changes.nodes.push(record);

@@ -5,7 +5,7 @@ use super::cohorts::Caller;
 use super::invocation::Invocation;
 use super::jobs::{Job, Task, TaskKind, Work, blocked_reason};
 use super::outputs::chain_of;
-use crate::record::{Executor, Lifecycle, Status, StepOrder, StepResult};
+use crate::record::{Executor, Lifecycle, Process, Status, StepOrder, StepResult};
 use crate::template::ActivityKind;
 
 enum Begun {
@@ -18,6 +18,7 @@ impl Core {
     pub fn handle_result(&mut self, run: u64, result: StepResult) {
         let Some(mut job) = self.scheduler.take(run) else { return };
         job.is_outside = false;
+        self.scheduler.set_process(job.node, None);
         // What was interrupted and not seen to end may still be running, so it keeps its node.
         if result.status != Status::Interrupted || result.exit_code.is_some() {
             self.scheduler.hold(job.node, None);
@@ -114,8 +115,11 @@ impl Core {
             Executor::Process { .. } => order.remote().is_some(),
             Executor::Playbook { .. } | Executor::Unsupported { .. } => false,
         };
+        let until = self.header.now.engine + order.timeout.as_millis() as i64;
         if may_outlive_engine {
-            self.scheduler.hold(job.node, Some(self.header.now.engine + order.timeout.as_millis() as i64));
+            self.scheduler.hold(job.node, Some(until));
+        } else {
+            self.scheduler.set_process(job.node, self.header.engine.map(|engine| Process { engine, until }));
         }
         job.run.steps[job.step].host = order.host.as_ref().map(|host| host.node.clone());
         if job.run.lifecycle.is_some() || job.run.workflow.is_some() {

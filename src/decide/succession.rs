@@ -15,11 +15,16 @@ impl Core {
             Work::Action { decision, .. } => job.is_outside && program.place_of(decision, &job.run).is_some(),
             _ => false,
         };
-        if self.underway.is_some() || !self.flows.is_empty() {
+        if self.has_work_of_several_runs() {
             return Some("a deployment or a workflow is in progress".to_owned());
         }
         let job = self.scheduler.jobs.values().find(|job| !goes_on(job))?;
         Some(format!("the run {} on {} is in progress", job.run.id, job.run.node))
+    }
+
+    /// A deployment or a workflow.
+    pub fn has_work_of_several_runs(&self) -> bool {
+        self.underway.is_some() || !self.flows.is_empty()
     }
 
     /// Whether a core that is rebuilt from the stored state would go on exactly as this one.

@@ -46,7 +46,7 @@ fn started(batch: &Batch) -> Vec<&str> {
 /// A new core from what one batch stored, as after a crash.
 fn restarted(core: &Core, batch: Batch, now: i64) -> Core {
     let mut state = batch.commit.changes;
-    let opening = Opening { settings: core.settings, now: at(now), instance: 0, template: 0, adopts: false };
+    let opening = Opening { settings: core.settings, now: at(now), ..Opening::default() };
     state.history.retain(|row| row.is_open);
     let mut core = Core::open(core.program.clone(), Stored { state, sightings: vec![] }, &opening);
     core.advance_to(at(now));

@@ -66,13 +66,14 @@ pub fn variables<'a>(
     Ok(variables)
 }
 
-pub fn identity(order: &StepOrder) -> [(&'static str, String); 5] {
+pub fn identity(order: &StepOrder) -> [(&'static str, String); 6] {
     [
         ("CUELIGHT_NODE", order.node.to_string()),
         ("CUELIGHT_OPERATION", order.operation.to_string()),
         ("CUELIGHT_EVENT", order.event.as_deref().unwrap_or_default().to_owned()),
         ("CUELIGHT_RUN_ID", order.run_id.to_string()),
         ("CUELIGHT_ATTEMPT", order.attempt.to_string()),
+        ("CUELIGHT_EPOCH", order.epoch.to_string()),
     ]
 }
 

@@ -22,12 +22,14 @@ use tokio::sync::{OnceCell, watch};
 pub use playbook::check_playbook;
 
 use crate::bus::Bus;
+use crate::cluster::Lease;
 use crate::record::{CUT_OFF, Executor, Status, StepOrder, StepResult};
 use crate::store::Ownership;
 
 pub struct Dispatcher {
     owner: Ownership,
     bus: Option<Bus>,
+    lease: Option<Lease>,
     ssh: ssh::Ssh,
     http: OnceCell<reqwest::Client>,
     /// Turns true when the engine will wait no longer.
@@ -37,13 +39,19 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(owner: Ownership, bus: Option<Bus>, abort: watch::Receiver<bool>) -> io::Result<Self> {
+    pub fn new(
+        owner: Ownership,
+        bus: Option<Bus>,
+        lease: Option<Lease>,
+        abort: watch::Receiver<bool>,
+    ) -> io::Result<Self> {
         // An owner that was killed leaves the files of its operations behind.
         let _ = std::fs::remove_dir_all(owner.instance.scratch());
         DirBuilder::new().recursive(true).mode(0o700).create(owner.instance.scratch())?;
         Ok(Self {
             owner,
             bus,
+            lease,
             ssh: ssh::Ssh::default(),
             http: OnceCell::new(),
             abort,
@@ -77,6 +85,16 @@ impl Dispatcher {
 
     fn folder_for_step(&self) -> anyhow::Result<tempfile::TempDir> {
         tempfile::tempdir_in(self.owner.instance.scratch()).context("cannot create the operation's files")
+    }
+
+    /// The last thing before a start: it waits while another engine might be the owner. It fails
+    /// with the step's result when the engine gives up first.
+    async fn wait_for_lease(&self) -> Result<(), StepResult> {
+        let (Some(lease), mut abort) = (&self.lease, self.abort.clone()) else { return Ok(()) };
+        tokio::select! {
+            () = lease.held() => Ok(()),
+            _ = abort.wait_for(|is_aborted| *is_aborted) => Err(StepResult::ended(Status::Interrupted, CUT_OFF)),
+        }
     }
 
     /// Waits until the step must be given up, and says why.

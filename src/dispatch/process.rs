@@ -33,6 +33,8 @@ impl Dispatcher {
         let (event_file, outputs_file) = (files.path().join("event"), files.path().join("outputs"));
         std::fs::write(&event_file, launch::event_file(&order.data))?;
         std::fs::write(&outputs_file, "")?;
+        // Another engine of a cluster has the script, but perhaps not the template's folder.
+        let folder = file.parent().filter(|_| !folder.is_dir()).unwrap_or(folder);
         // With dependencies it finds them beside itself, as it would on another host.
         let (mut file, mut folder) = (file.to_owned(), folder.to_owned());
         if !order.dependencies.is_empty() {
@@ -84,6 +86,9 @@ impl Dispatcher {
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .process_group(group.id());
+        if let Err(result) = self.wait_for_lease().await {
+            return Ok(result);
+        }
         let mut child = command.spawn().with_context(|| missing.to_owned())?;
         // It holds the pipe's writing end.
         drop(command);

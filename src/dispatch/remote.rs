@@ -30,6 +30,9 @@ impl Dispatcher {
         parcel.add("outputs", "");
         parcel.add("run", RUNNER);
         let packed = parcel.packed(self.owner.instance.scratch()).await?;
+        if let Err(result) = self.wait_for_lease().await {
+            return Ok(result);
+        }
         let mut child = self.ssh_to(host, packed.metadata()?.len(), order.timeout)?.spawn().context(
             "cannot run ssh; install the OpenSSH client, as with `apt-get install openssh-client`",
         )?;

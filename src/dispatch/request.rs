@@ -22,6 +22,9 @@ impl Dispatcher {
             connection = bus.connected() => connection,
             result = &mut cut_off => return Ok(StepResult::ended(Status::Failed, format!("NATS was unreachable, so nothing was sent: {}", result.reason.unwrap_or_default()))),
         };
+        if let Err(result) = self.wait_for_lease().await {
+            return Ok(result);
+        }
         let mut replies =
             bus.request(subject.to_owned(), serde_json::to_vec(&body_of(order))?.into()).await?;
         Ok(tokio::select! {
@@ -52,6 +55,7 @@ pub fn body_of(order: &StepOrder) -> serde_json::Value {
         "operation": order.operation,
         "event": order.event,
         "inputs": order.inputs,
+        "epoch": order.epoch,
     })
 }
 

@@ -19,6 +19,9 @@ impl Dispatcher {
                 .build()
         };
         let request = self.http.get_or_try_init(build).await?.post(url).json(&body_of(order));
+        if let Err(result) = self.wait_for_lease().await {
+            return Ok(result);
+        }
         let exchange = async { answer(request.send().await?).await };
         Ok(tokio::select! {
             answer = exchange => answer.unwrap_or_else(|error| {

@@ -6,7 +6,7 @@ use super::effects::{Effects, Recipient};
 use super::handle::Chunk;
 use crate::decide::{Batch, Core, Ticket};
 use crate::ingest::{self, Received};
-use crate::record::{Input, Message, Mode, Position, Reply};
+use crate::record::{Input, Intake, Message, Mode, Now, Position, Reply, Wakefulness};
 
 /// A batch ends when nothing more waits, or at this many bytes of events.
 const MAX_BYTES: usize = 2 << 20;
@@ -18,6 +18,8 @@ pub struct Gathering {
     log: Vec<Vec<u8>>,
     bytes: usize,
     pub position: Option<Position>,
+    pub intake: Option<Intake>,
+    pub checkpoint: Option<(Wakefulness, Now)>,
     acknowledge: Option<Subject>,
     /// The last chunk came from a backlog, so the next is worth a short wait.
     pub expects_more: bool,
@@ -77,6 +79,7 @@ impl Gathering {
     pub fn complete(self, core: &mut Core) -> (Batch, Option<Subject>) {
         let mut batch = core.take();
         (batch.commit.inputs, batch.commit.changes.position) = (self.log, self.position);
+        (batch.commit.checkpoint, batch.commit.changes.intake) = (self.checkpoint, self.intake);
         batch.replies.extend(self.replies);
         (batch, self.acknowledge)
     }

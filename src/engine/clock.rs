@@ -17,7 +17,11 @@ impl Clock {
     /// Only the system's clock can tell how long the engine was down.
     pub fn resume(stored: Header) -> Self {
         let down = (Timestamp::now().as_millisecond() - stored.now.wall.as_millisecond()).max(0);
-        Self { started: Instant::now(), engine_at_start: stored.now.engine + down }
+        Self::starting_at(stored.now.engine + down)
+    }
+
+    pub fn starting_at(engine_time: i64) -> Self {
+        Self { started: Instant::now(), engine_at_start: engine_time }
     }
 
     pub fn now(&self) -> Now {

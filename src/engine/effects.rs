@@ -12,7 +12,6 @@ use crate::bus::{Outbox, Outgoing};
 use crate::decide::{Batch, Core, Ticket};
 use crate::dispatch::Dispatcher;
 use crate::record::{Entry, Outcome, Reply, Status};
-use crate::template::NodeId;
 
 /// The history has everything, so the log may skip lines in a flood.
 const LOG_LINES_A_SECOND: usize = 50;
@@ -32,7 +31,6 @@ pub struct Effects {
     last_ticket: Ticket,
     /// A command prints its own results, and has no API to keep a view for.
     is_serving: bool,
-    derived: Option<Vec<NodeId>>,
     log_second: (Instant, usize),
 }
 
@@ -51,7 +49,6 @@ impl Effects {
             recipients: HashMap::default(),
             last_ticket: 0,
             is_serving,
-            derived: None,
             log_second: (Instant::now(), 0),
         }
     }
@@ -98,12 +95,9 @@ impl Effects {
 
     fn update_view(&mut self, batch: &Batch, core: &Core) {
         let (changes, view) = (&batch.commit.changes, core.view());
-        match self.derived.as_ref().filter(|_| changes.template.is_none()) {
-            Some(derived) => self.handle.view.update(view, changes, derived),
-            None => {
-                self.handle.view.rebuild(core.program(), view);
-                self.derived = Some(view.graph.nodes_with_derived_attributes());
-            }
+        match changes.template {
+            Some(_) => self.handle.view.rebuild(core.program(), view),
+            None => self.handle.view.update(view, changes),
         }
     }
 

@@ -22,7 +22,7 @@ struct Recent {
 }
 
 impl Feed {
-    pub(super) fn add(&self, rows: &[Row]) {
+    pub fn add(&self, rows: &[Row]) {
         let Ok(mut recent) = self.0.lock() else { return };
         recent.count += rows.len() as u64;
         if recent.asked.is_none_or(|it| it.elapsed() > INTEREST) {

@@ -3,24 +3,31 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_nats::Subject;
 use bytes::Bytes;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{Instant, timeout_at};
 
 use super::feed::Feed;
 use super::live_view::LiveView;
 use super::metrics::Metrics;
 use crate::matcher::Program;
 use crate::record::{
-    Bundle, Command, Message, Mode, Position, Reply, Request, Source, StepResult, Topic, Word,
+    Bundle, Command, Message, Mode, Position, Reply, Request, Run, Source, Status, StepResult, Topic, Word,
 };
+use crate::store::Instance;
 use crate::value::Text;
 
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
+
+/// How long an offer waits for room in a full engine.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// This many unread messages make a backlog.
 pub const BACKLOG: u64 = 1_000;
@@ -32,6 +39,11 @@ pub struct Handle {
     room: Arc<Semaphore>,
     is_open: Arc<AtomicBool>,
     is_ready: Arc<AtomicBool>,
+    is_stuck: Arc<AtomicBool>,
+    /// Another handle stands in front of this one, and speaks for it.
+    is_inner: bool,
+    pub(super) committed: watch::Sender<(u64, Option<Position>)>,
+    pub instance: Instance,
     pub view: Arc<LiveView>,
     pub feed: Arc<Feed>,
     pub metrics: Arc<Metrics>,
@@ -48,15 +60,17 @@ pub enum Control {
     Command(Command, Option<Bundle>, Client),
     Reload(Arc<Program>, Client),
     Result(u64, StepResult),
-    /// The stream is attached at this position, and perhaps not as it was left.
+    /// The stream is attached at this position.
     Attached {
         first_position: Option<Position>,
-        surprise: Option<String>,
         stored: Client,
     },
+    StreamChanged(String),
     ReadinessChanged,
     Stop,
     StopWhenIdle,
+    /// Stops only if nothing runs within this time.
+    HandOver(Duration),
 }
 
 pub enum Delivery {
@@ -65,6 +79,7 @@ pub enum Delivery {
 }
 
 /// A message that comes by no stream.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Posting {
     pub source: Source,
     pub body: Bytes,
@@ -72,7 +87,50 @@ pub struct Posting {
     pub node_label: Option<Text>,
     pub cloud_headers: Option<String>,
     pub by: Option<Text>,
+    #[serde(skip)]
     pub claim: Claim,
+}
+
+/// The replies to a request, which end with one that is not progress.
+pub struct Replies {
+    replies: UnboundedReceiver<Reply>,
+    /// When a posting that the engine has not taken is withdrawn.
+    offer: Option<(Claim, Instant)>,
+}
+
+impl Replies {
+    /// `None` when the engine ended, and may have taken the request. It is safe to give up on.
+    pub async fn recv(&mut self) -> Option<Reply> {
+        if let Some((claim, deadline)) = &self.offer {
+            match timeout_at(*deadline, self.replies.recv()).await {
+                Ok(Some(reply)) => return Some(reply),
+                _ if claim.win() => return Some(Reply::Busy),
+                _ => self.offer = None,
+            }
+        }
+        self.replies.recv().await
+    }
+
+    /// Progress goes to the log.
+    pub async fn last(mut self) -> Option<Reply> {
+        loop {
+            match self.recv().await {
+                Some(Reply::Progress(progress)) => tracing::info!("{}", progress.line),
+                last => return last,
+            }
+        }
+    }
+
+    pub fn of(reply: Reply) -> Self {
+        let (client, replies) = Self::open();
+        let _ = client.send(reply);
+        replies
+    }
+
+    fn open() -> (Client, Self) {
+        let (client, replies) = unbounded_channel();
+        (client, Self { replies, offer: None })
+    }
 }
 
 /// Settles whether the engine takes a posting, or its sender gives up on it first.
@@ -129,38 +187,56 @@ impl Delivery {
 }
 
 impl Handle {
-    pub(super) fn new(program: Arc<Program>, metrics: Metrics) -> (Self, Lanes) {
+    pub fn new(instance: Instance) -> anyhow::Result<(Self, Lanes)> {
+        Ok(Self::with(instance, Arc::default(), Arc::default(), Arc::new(Metrics::new()?)))
+    }
+
+    /// For one time as the owner in a cluster: lanes of its own, and the same to show.
+    pub(super) fn inner(&self) -> (Self, Lanes) {
+        let (handle, lanes) =
+            Self::with(self.instance.clone(), self.view.clone(), self.feed.clone(), self.metrics.clone());
+        (Self { is_inner: true, ..handle }, lanes)
+    }
+
+    fn with(
+        instance: Instance,
+        view: Arc<LiveView>,
+        feed: Arc<Feed>,
+        metrics: Arc<Metrics>,
+    ) -> (Self, Lanes) {
         let ((control, control_lane), (events, event_lane)) = (unbounded_channel(), unbounded_channel());
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
+        let [is_open, is_ready, is_stuck] = <[Arc<AtomicBool>; 3]>::default();
         let handle = Self {
             control,
             events,
             room,
-            is_open: Arc::default(),
-            is_ready: Arc::default(),
-            view: Arc::new(LiveView::new(program)),
-            feed: Arc::default(),
-            metrics: Arc::new(metrics),
+            is_open,
+            is_ready,
+            is_stuck,
+            is_inner: false,
+            committed: watch::Sender::default(),
+            instance,
+            view,
+            feed,
+            metrics,
         };
         (handle, Lanes { control: control_lane, events: event_lane })
     }
 
-    /// The replies end with one that is not progress.
-    pub async fn request(&self, request: Request) -> UnboundedReceiver<Reply> {
+    pub async fn request(&self, request: Request) -> Replies {
         match request {
             Request::Notify { envelopes, mode } => {
                 self.submit(Posting::new(Source::Notify, envelopes.into()), mode).await
             }
             // The old template goes on deciding while the new one is compiled.
             Request::Command { command: Command::Reload, template: Some(bundle) } => {
-                let compiled = tokio::task::spawn_blocking(|| Program::from_bundle(bundle)).await;
+                let shelves = self.instance.shelves();
+                let compiled =
+                    tokio::task::spawn_blocking(move || Program::for_running(bundle, &shelves)).await;
                 match compiled.unwrap_or_else(|cause| Err(cause.into())) {
                     Ok(program) => self.reload(Arc::new(program)),
-                    Err(cause) => {
-                        let (client, replies) = unbounded_channel();
-                        let _ = client.send(Reply::Refused(cause.to_string()));
-                        replies
-                    }
+                    Err(cause) => Replies::of(Reply::Refused(format!("{cause:#}"))),
                 }
             }
             Request::Command { command, template } => {
@@ -169,26 +245,57 @@ impl Handle {
         }
     }
 
-    pub fn reload(&self, program: Arc<Program>) -> UnboundedReceiver<Reply> {
+    pub fn reload(&self, program: Arc<Program>) -> Replies {
         self.order(|client| Control::Reload(program, client))
     }
 
-    fn order(&self, control: impl FnOnce(Client) -> Control) -> UnboundedReceiver<Reply> {
-        let (client, replies) = unbounded_channel();
-        if self.control.send(control(client.clone())).is_err() {
-            let _ = client.send(Reply::Stopping);
+    /// The deployment that precedes serving.
+    pub async fn deploy(&self) -> anyhow::Result<()> {
+        let command = Command::Deploy { adopt: false, resume: false };
+        match self.request(Request::Command { command, template: None }).await.last().await {
+            Some(Reply::Done(report)) => match report.runs.iter().find(|it| it.status != Status::Succeeded) {
+                Some(Run { node, reason, steps, .. }) => {
+                    let output: String = steps
+                        .iter()
+                        .filter(|it| it.status != Status::Succeeded)
+                        .map(|it| &*it.output)
+                        .collect();
+                    anyhow::bail!(
+                        "the deployment failed on {node}: {}\n{output}",
+                        reason.as_deref().unwrap_or_default()
+                    )
+                }
+                None => Ok(()),
+            },
+            Some(Reply::Refused(reason)) => anyhow::bail!("{reason}"),
+            _ => anyhow::bail!("the deployment failed"),
         }
-        replies
+    }
+
+    /// Makes the engine end, if it comes to rest in this time. It goes on deciding meanwhile.
+    pub fn hand_over(&self, patience: Duration) {
+        self.control(Control::HandOver(patience));
+    }
+
+    fn order(&self, control: impl FnOnce(Client) -> Control) -> Replies {
+        let (client, replies) = Replies::open();
+        self.control.send(control(client)).map_or_else(|_| Replies::of(Reply::Stopping), |()| replies)
+    }
+
+    /// The same as a request, but the reply is `Busy` unless the engine takes it within seconds.
+    pub async fn offer(&self, posting: Posting, mode: Mode) -> Replies {
+        let (claim, deadline) = (Claim::default(), Instant::now() + PATIENCE);
+        match timeout_at(deadline, self.submit(Posting { claim: claim.clone(), ..posting }, mode)).await {
+            Ok(replies) => Replies { offer: Some((claim, deadline)), ..replies },
+            Err(_) => Replies::of(Reply::Busy),
+        }
     }
 
     /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
-    pub async fn submit(&self, posting: Posting, mode: Mode) -> UnboundedReceiver<Reply> {
-        let (client, replies) = unbounded_channel();
-        let delivery = Delivery::Direct { posting, stored: Timestamp::now(), mode, client: client.clone() };
-        if !self.deliver(delivery).await {
-            let _ = client.send(Reply::Stopping);
-        }
-        replies
+    async fn submit(&self, posting: Posting, mode: Mode) -> Replies {
+        let (client, replies) = Replies::open();
+        let delivery = Delivery::Direct { posting, stored: Timestamp::now(), mode, client };
+        if self.deliver(delivery).await { replies } else { Replies::of(Reply::Stopping) }
     }
 
     /// False when the engine takes no more events.
@@ -201,8 +308,13 @@ impl Handle {
         let _ = self.control.send(control);
     }
 
-    pub(super) async fn closed(&self) {
+    pub async fn closed(&self) {
         self.control.closed().await;
+    }
+
+    /// In a cluster, the log's entry of the last commit, and the position in the stream of inputs.
+    pub fn committed(&self) -> (u64, Option<Position>) {
+        self.committed.borrow().clone()
     }
 
     /// False during the deployment that precedes serving.
@@ -210,22 +322,33 @@ impl Handle {
         self.is_open.load(Ordering::Relaxed)
     }
 
-    pub(super) fn open_for_events(&self) {
+    pub fn open_for_events(&self) {
         self.is_open.store(true, Ordering::Relaxed);
     }
 
-    /// The engine takes events and is connected to every source.
+    /// The engine takes events, can store them, and is connected to every source.
     pub fn is_ready(&self) -> bool {
-        self.is_ready.load(Ordering::Relaxed)
+        self.is_ready.load(Ordering::Relaxed) && !self.is_stuck.load(Ordering::Relaxed)
     }
 
-    pub(super) fn set_ready(&self, is_ready: bool) {
-        if self.is_ready.swap(is_ready, Ordering::Relaxed) == is_ready {
+    pub fn set_ready(&self, is_ready: bool) {
+        self.change_readiness(&self.is_ready, is_ready);
+    }
+
+    pub(super) fn set_stuck(&self, is_stuck: bool) {
+        self.change_readiness(&self.is_stuck, is_stuck);
+    }
+
+    fn change_readiness(&self, flag: &AtomicBool, value: bool) {
+        if flag.swap(value, Ordering::Relaxed) == value {
             return;
         }
-        self.metrics.ready.set(is_ready.into());
         self.control(Control::ReadinessChanged);
-        if is_ready {
+        if self.is_inner {
+            return;
+        }
+        self.metrics.ready.set(self.is_ready().into());
+        if self.is_ready() {
             tracing::info!("ready");
         }
     }

@@ -12,8 +12,10 @@ use crate::template::NodeId;
 use crate::topology::View;
 use crate::value::{Table, Text, Value};
 
+#[derive(Default)]
 pub struct LiveView {
-    program: watch::Sender<Arc<Program>>,
+    /// With the nodes that have an attribute which follows others.
+    program: watch::Sender<Option<(Arc<Program>, Vec<NodeId>)>>,
     nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
 }
 
@@ -28,12 +30,9 @@ pub struct NodeView {
 }
 
 impl LiveView {
-    pub(super) fn new(program: Arc<Program>) -> Self {
-        Self { program: watch::Sender::new(program), nodes: DashMap::default() }
-    }
-
-    pub fn program(&self) -> Arc<Program> {
-        self.program.borrow().clone()
+    /// `None` until an engine that joins a cluster has the template.
+    pub fn program(&self) -> Option<Arc<Program>> {
+        self.program.borrow().as_ref().map(|it| it.0.clone())
     }
 
     pub fn node(&self, name: &str) -> Option<NodeView> {
@@ -47,21 +46,22 @@ impl LiveView {
         nodes
     }
 
-    pub(super) fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {
-        self.program.send_replace(program.clone());
+    pub fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {
         self.nodes.retain(|name, _| view.graph.node_named(name).is_some());
         view.graph.nodes().for_each(|node| self.refresh(view, node));
+        self.program.send_replace(Some((program.clone(), view.graph.nodes_with_derived_attributes())));
     }
 
-    /// `derived` are the nodes with an attribute that follows others.
-    pub(super) fn update(&self, view: View<'_>, changes: &Changes, derived: &[NodeId]) {
+    pub fn update(&self, view: View<'_>, changes: &Changes) {
         for record in &changes.attributes {
             if let Some(mut node) = self.nodes.get_mut(&record.node) {
                 node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));
             }
         }
         let forgotten = changes.forgotten.iter().filter_map(|name| view.graph.node_named(name));
-        let derived = derived.iter().copied().filter(|_| !changes.attributes.is_empty());
+        let program = self.program.borrow();
+        let derived =
+            program.iter().filter(|_| !changes.attributes.is_empty()).flat_map(|it| it.1.iter().copied());
         forgotten.chain(derived).for_each(|node| self.refresh(view, node));
     }
 

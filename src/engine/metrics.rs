@@ -22,8 +22,9 @@ pub struct Metrics {
     lag_messages: IntGauge,
     lag_seconds: Gauge,
     pub ready: IntGauge,
+    pub owner: IntGauge,
     pub store_bytes: IntGauge,
-    template: IntGauge,
+    pub template: IntGauge,
 }
 
 fn registered<T: Collector + Clone + 'static>(registry: &Registry, metric: Result<T>) -> Result<T> {
@@ -64,6 +65,7 @@ impl Metrics {
                 Gauge::new("lag_seconds", "How long the last message taken had waited in the stream."),
             )?,
             ready: gauge("ready", "1 while the engine takes events and is connected to every source.")?,
+            owner: gauge("owner", "1 while this engine decides, and 0 while it stands by.")?,
             store_bytes: gauge("store_bytes", "The pages of the store that are in use.")?,
             template: gauge("template_version", "The version of the template in force.")?,
             registry,
@@ -108,6 +110,13 @@ impl Metrics {
     pub(super) fn set_lag(&self, messages: u64, waited: jiff::SignedDuration) {
         self.lag_messages.set(messages as i64);
         self.lag_seconds.set(waited.as_secs_f64().max(0.0));
+    }
+
+    /// A standby's figures are not those of its time as the owner.
+    pub fn stand_by(&self) {
+        self.owner.set(0);
+        self.open_runs.reset();
+        self.set_lag(0, jiff::SignedDuration::ZERO);
     }
 
     pub fn text(&self) -> Result<String> {

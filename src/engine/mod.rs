@@ -16,22 +16,23 @@ mod vigil;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-pub use handle::{Handle, Posting};
+pub use clock::Clock;
+pub use handle::{Client, Control, Delivery, Handle, Lanes, Posting, Replies};
 pub use live_view::NodeView;
 pub use opening::{Intent, no_instance};
-pub use socket::GREETING;
+pub use socket::{GREETING, Socket};
 
 use crate::bus::{Bus, Outbox, StreamChoice, Subjects};
-use crate::decide::Settings;
+use crate::cluster::Writer;
+use crate::decide::{STACK_BYTES, Settings};
 use crate::dispatch::Dispatcher;
 use crate::matcher::Program;
-use crate::record::Position;
+use crate::record::{Intake, Position};
 use crate::store::{Ownership, Retention, Store};
-use handle::Control;
 
 /// How long the last replies and publications get to leave.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -47,13 +48,22 @@ pub struct Options {
     pub bus: Option<Bus>,
     /// With a bus, the service whose inputs are consumed and whose decisions are published.
     pub service: Option<(Subjects, StreamChoice)>,
+    pub tenure: Option<Tenure>,
+}
+
+/// One time as a service's owner in a cluster.
+pub struct Tenure {
+    pub log: Writer,
+    /// What clients of this process reach, whichever engine is the owner.
+    pub front: Handle,
+    pub intake: Intake,
 }
 
 pub struct Engine {
     pub handle: Handle,
     ended: oneshot::Receiver<Result<()>>,
     abort: watch::Sender<bool>,
-    socket: socket::Server,
+    socket: Option<Socket>,
     publisher: Option<JoinHandle<()>>,
     source: Option<(Bus, Subjects, StreamChoice, Option<Position>)>,
 }
@@ -61,21 +71,35 @@ pub struct Engine {
 impl Engine {
     /// Must be called inside the runtime, which then carries the I/O of sources and clients.
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
-        let Options { settings, intent, program, retention, bus, service } = options;
+        let Options { settings, intent, program, retention, bus, service, tenure } = options;
         let mut store = Store::open(&owner, settings.duplicate_window)?;
+        let log = tenure.as_ref().map(|it| it.log.clone());
+        let mut opened = opening::open(&mut store, &owner.instance, program, intent, settings, log.as_ref())?;
         retention.into_iter().try_for_each(|it| store.set_retention(it))?;
-        let opened = opening::open(&mut store, &owner.instance, program, intent, settings)?;
-        let (handle, lanes) = Handle::new(opened.0.program().clone(), metrics::Metrics::new()?);
+        let ((handle, lanes), socket) = match tenure {
+            Some(Tenure { front, intake, .. }) => {
+                opened.batch.intake = Some(intake);
+                (front.inner(), None)
+            }
+            None => {
+                let (handle, lanes) = Handle::new(owner.instance.clone())?;
+                ((handle.clone(), lanes), Some(Socket::listen(handle)?))
+            }
+        };
+        let is_serving = intent != Intent::Command && intent != Intent::Deploy;
+        if is_serving {
+            handle.view.rebuild(opened.core.program(), opened.core.view());
+            handle.metrics.owner.set(1);
+        }
         let (abort, aborted) = watch::channel(false);
-        let socket = socket::Server::listen(&owner.instance, handle.clone())
-            .context("cannot open the instance's socket")?;
         let (mut outbox, mut publisher, mut source) = (None, None, None);
         if let (Some(bus), Some((subjects, stream))) = (bus.clone(), service) {
             (outbox, publisher) = Some(Outbox::open(bus.clone(), subjects.clone())).unzip();
             let position = store.position(&stream.name)?;
             source = Some((bus, subjects, stream, position));
         }
-        let dispatcher = Arc::new(Dispatcher::new(owner, bus, aborted.clone())?);
+        let dispatcher =
+            Arc::new(Dispatcher::new(owner, bus, log.as_ref().map(|it| it.lease.clone()), aborted.clone())?);
         // Starting a process blocks for a moment, which must not hold up the sources.
         let operations = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
@@ -86,22 +110,26 @@ impl Engine {
             handle.clone(),
             (dispatcher, operations.handle().clone()),
             outbox,
-            intent != Intent::Command && intent != Intent::Deploy,
+            is_serving,
         );
-        let main_loop = main_loop::MainLoop::new(opened, store, lanes, effects, aborted);
+        let main_loop = main_loop::MainLoop::new(opened, (store, log), lanes, effects, aborted);
         let (report_end, ended) = oneshot::channel();
-        let runtime = tokio::runtime::Handle::current();
+        let (runtime, cut_off, span) =
+            (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());
         // The store blocks while it syncs, so the loop has a thread of its own.
-        std::thread::Builder::new().name("engine".into()).stack_size(8 << 20).spawn(move || {
-            let ended = runtime.block_on(main_loop.run());
+        std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
+            let ended = span.in_scope(|| runtime.block_on(main_loop.run()));
+            // After a failure some may still run. Each listens for this until it has ended.
+            cut_off.send_replace(true);
+            runtime.block_on(cut_off.closed());
             operations.shutdown_background();
             let _ = report_end.send(ended);
         })?;
         Ok(Self { handle, ended, abort, socket, publisher, source })
     }
 
-    /// Takes events from the sources. It returns only with the reason why it cannot go on.
-    pub async fn serve(&mut self) -> anyhow::Error {
+    /// Takes events from the sources. It returns with the reason why it cannot, or when the loop has ended.
+    pub async fn serve(&mut self) -> Option<anyhow::Error> {
         self.handle.open_for_events();
         let consume = async {
             match self.source.take() {
@@ -115,8 +143,8 @@ impl Engine {
             }
         };
         tokio::select! {
-            error = consume => error,
-            () = self.handle.closed() => anyhow!("the engine stopped"),
+            error = consume => Some(error),
+            () = self.handle.closed() => None,
         }
     }
 
@@ -142,7 +170,9 @@ impl Engine {
             }
         };
         let farewell = async {
-            self.socket.close().await;
+            if let Some(socket) = self.socket {
+                socket.close().await;
+            }
             if let Some(publisher) = self.publisher {
                 let _ = publisher.await;
             }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::batch::Gathering;
 use super::clock::Clock;
+use crate::cluster::Writer;
 use crate::decide::{Core, Settings, Stored};
 use crate::matcher::Program;
-use crate::record::{Opening, Wakefulness};
+use crate::record::{Input, Opening, Wakefulness};
 use crate::store::{Instance, Store, Urgency};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +20,16 @@ pub enum Intent {
     Deploy,
     /// New nodes are adopted, and removed ones forgotten.
     Serve,
-    ServeAndDeploy,
+    /// No node is adopted: a deployment follows, or another engine was serving them.
+    ServeAsStored,
+}
+
+pub struct Opened {
+    pub core: Core,
+    pub clock: Clock,
+    pub settings: Settings,
+    /// What the first commit begins with.
+    pub batch: Gathering,
 }
 
 pub fn no_instance(instance: &Instance) -> anyhow::Error {
@@ -32,7 +43,13 @@ pub fn open(
     given: Option<Arc<Program>>,
     intent: Intent,
     settings: Settings,
-) -> Result<(Core, Clock, Opening)> {
+    log: Option<&Writer>,
+) -> Result<Opened> {
+    ensure!(
+        log.is_some() || store.mark()?.is_none(),
+        "the instance in {} belongs to a cluster, and no engine is running on it; start `serve --cluster` there",
+        instance.folder().display()
+    );
     let stored = store.load()?;
     let header = stored.state.header;
     let program = match (given, &stored.state.template) {
@@ -41,21 +58,28 @@ pub fn open(
         (None, Some(_)) if intent == Intent::Serve && !header.is_active => {
             bail!("the service is undeployed; give its template to adopt it, or --deploy")
         }
-        (None, Some(bundle)) => Arc::new(Program::from_bundle(bundle.clone())?),
+        (None, Some(bundle)) => Arc::new(Program::for_running(bundle.clone(), &instance.shelves())?),
     };
     if intent == Intent::Deploy {
         check_nothing_is_abandoned(&stored, &program)?;
     }
-    let clock = Clock::resume(header);
+    let clock = log.map_or_else(
+        || Clock::resume(header),
+        |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
+    );
+    let mut batch = Gathering::default();
     if store.needs_checkpoint(clock.now().engine) != Urgency::None {
-        store.make_checkpoint(&Wakefulness::default(), clock.now())?;
+        let (wakefulness, now) = batch.checkpoint.insert((Wakefulness::default(), clock.now()));
+        store.make_checkpoint(wakefulness, *now)?;
     }
     let instance = if header.instance == 0 { fastrand::u64(1..1 << 36) } else { header.instance };
+    let epoch = log.map(|it| (it.head.epoch, it.head.engine));
     let opening =
-        Opening { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve };
+        Opening { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve, epoch };
     let core = Core::open(program, stored, &opening);
     let template = core.header().template;
-    Ok((core, clock, Opening { template, ..opening }))
+    batch.log(&Input::Opening(Opening { template, ..opening }));
+    Ok(Opened { core, clock, settings, batch })
 }
 
 pub fn check_nothing_is_abandoned(stored: &Stored, program: &Program) -> Result<()> {

@@ -7,6 +7,7 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 
+use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::oneshot;
@@ -14,22 +15,24 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::Handle;
 use crate::record::Reply;
-use crate::store::Instance;
 
 pub const GREETING: &str = "{\"cuelight\":1}";
 
-pub struct Server {
+pub struct Socket {
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
 
-impl Server {
-    pub fn listen(instance: &Instance, handle: Handle) -> io::Result<Self> {
-        let listener = instance.with_socket(|path| {
-            let _ = std::fs::remove_file(path);
-            let listener = UnixListener::bind(path)?;
-            std::fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
-        })?;
+impl Socket {
+    pub fn listen(handle: Handle) -> anyhow::Result<Self> {
+        let listener = handle
+            .instance
+            .with_socket(|path| {
+                let _ = std::fs::remove_file(path);
+                let listener = UnixListener::bind(path)?;
+                std::fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
+            })
+            .context("cannot open the instance's socket")?;
         let (stop, mut stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
             let mut clients = JoinSet::new();

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tracing::warn;
 
 use super::handle::{BACKLOG, Chunk, Control, Delivery, Handle};
-use crate::bus::{Bus, Claim, Consumer, Fault, StreamChoice, Subjects};
+use crate::bus::{Bus, Claim, Claimant, Consumer, Fault, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;
 
@@ -21,8 +21,16 @@ pub async fn consume(
     position: Option<Position>,
     handle: &Handle,
 ) -> anyhow::Error {
-    let mut source =
-        Source { bus, subjects, stream, handle, position, has_attached: false, last_fault: String::new() };
+    let mut source = Source {
+        bus,
+        subjects,
+        stream,
+        handle,
+        position,
+        next: None,
+        has_attached: false,
+        last_fault: String::new(),
+    };
     loop {
         let connection = bus.connected().await;
         let fault = tokio::select! {
@@ -52,20 +60,27 @@ struct Source<'a> {
     handle: &'a Handle,
     /// The last message handed to the engine, which either commits it or dies.
     position: Option<Position>,
+    /// Set unless the consumer leaves out messages that are not this service's.
+    next: Option<u64>,
     has_attached: bool,
     last_fault: String,
 }
 
 impl Source<'_> {
     async fn attach_and_follow(&mut self) -> Result<Infallible, Fault> {
-        let _claim = Claim::make(self.bus, self.subjects).await?;
-        let mut consumer =
-            Consumer::open(self.bus, self.subjects, self.stream, self.position.clone()).await?;
+        // An engine of a cluster has made its claim as a standby.
+        let _claim = match self.stream.replicas {
+            None => Some(Claim::make(self.bus, self.subjects, Claimant::Single).await?),
+            Some(_) => None,
+        };
+        let (mut consumer, resumption) =
+            Consumer::of_inputs(self.bus, self.subjects, self.stream, self.position.clone()).await?;
         // A first position is stored before "ready", or a restart would skip to the end again.
-        let first_position = self.position.is_none().then(|| consumer.start.clone());
-        self.position = Some(consumer.start.clone());
+        let first_position = self.position.is_none().then(|| resumption.position.clone());
+        (self.position, self.next) = (Some(resumption.position), resumption.next);
+        resumption.surprise.into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
         let (stored, mut confirmation) = unbounded_channel();
-        self.handle.control(Control::Attached { first_position, surprise: consumer.surprise.take(), stored });
+        self.handle.control(Control::Attached { first_position, stored });
         confirmation.recv().await;
         self.has_attached = true;
         self.handle.set_ready(true);
@@ -81,11 +96,15 @@ impl Source<'_> {
     }
 
     /// One message and those that have arrived behind it. After a fault all are read again.
-    async fn next_chunk(&self, consumer: &mut Consumer) -> Result<Chunk, Fault> {
+    async fn next_chunk(&mut self, consumer: &mut Consumer) -> Result<Chunk, Fault> {
         let mut last = consumer.next().await?;
         let mut messages =
             Vec::with_capacity(if last.behind >= BACKLOG { CHUNK_BYTES + (2 << 10) } else { 0 });
         loop {
+            let expected = self.next.as_mut().map(|next| std::mem::replace(next, last.sequence + 1));
+            if let Some(first) = expected.filter(|it| *it < last.sequence) {
+                self.handle.control(Control::StreamChanged(self.stream.loss_of(first..last.sequence)));
+            }
             if let Some(received) = receive(&last, self.subjects) {
                 postcard::to_io(&received, &mut messages).map_err(Fault::passing)?;
             }
@@ -95,7 +114,7 @@ impl Source<'_> {
             }
         }
         let end =
-            Position { stream: consumer.start.stream.clone(), sequence: last.sequence, time: last.stored };
+            Position { stream: self.stream.name.as_str().into(), sequence: last.sequence, time: last.stored };
         Ok(Chunk { messages: messages.into(), end, acknowledge: last.message.reply, behind: last.behind })
     }
 }

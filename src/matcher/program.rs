@@ -1,11 +1,15 @@
 //! From a template's files to everything that the core reads.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
 
 use super::{Matcher, TriggerId};
 use crate::record::{Bundle, Decision, Run};
 use crate::source::{Problems, Severity};
-use crate::template::{self, Files, Findings, NodeId, Origin};
+use crate::template::{self, Files, Findings, NodeId, Origin, artifacts};
 use crate::topology::{Graph, Names};
 
 pub struct Program {
@@ -13,6 +17,7 @@ pub struct Program {
     pub matcher: Matcher,
     pub names: Names,
     pub bundle: Bundle,
+    artifacts: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,14 +44,33 @@ impl Program {
         let graph = Graph::build(service, &mut names, &mut problems);
         let matcher = Matcher::compile(&graph, &mut names, &mut problems);
         let findings = Findings::new(&files, &graph.service, &problems, fails_from);
-        let program =
-            (findings.errors() == 0).then(|| Self { graph, matcher, names, bundle: files.into_bundle() });
+        let (bundle, artifacts) = files.into_parts();
+        let program = (findings.errors() == 0).then_some(Self { graph, matcher, names, bundle, artifacts });
         Ok((program, findings))
     }
 
     /// Compiles a template that was accepted before.
     pub fn from_bundle(bundle: Bundle) -> io::Result<Self> {
-        let (program, findings) = Self::compile(Origin::Stored(bundle), Purpose::Run)?;
+        Self::from_stored(bundle, None)
+    }
+
+    /// The same for an engine, which needs the artifacts that the bundle carries as files.
+    pub fn for_running(bundle: Bundle, shelves: &Path) -> anyhow::Result<Self> {
+        let shelf = artifacts::shelve(&bundle, shelves).context("cannot write the template's artifacts")?;
+        Ok(Self::from_stored(bundle, shelf)?)
+    }
+
+    /// The bundle with its artifacts, so that an engine on another machine can run it.
+    pub fn portable_bundle(&self) -> anyhow::Result<Bundle> {
+        let mut bundle = self.bundle.clone();
+        if bundle.artifacts.is_none() {
+            bundle.artifacts = Some(artifacts::gather(&self.artifacts)?);
+        }
+        Ok(bundle)
+    }
+
+    fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<Self> {
+        let (program, findings) = Self::compile(Origin::Stored(bundle, shelf), Purpose::Run)?;
         program.ok_or_else(|| {
             let errors: String =
                 findings.list.iter().filter(|it| it.is_error()).map(|it| findings.render(it)).collect();

@@ -4,17 +4,64 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::{Entry, FactChange, Message, Source};
 use crate::value::{Text, Value};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Commit {
     pub changes: Changes,
     /// Hashes of the envelope ids that were sighted.
     pub ids: Vec<u128>,
     /// Each [`Input`] in turn, in postcard's encoding. The pieces are cut between inputs.
     pub inputs: Vec<Vec<u8>>,
+    /// The checkpoint that the owner made just before, for its standbys to make too.
+    pub checkpoint: Option<(Wakefulness, Now)>,
+}
+
+/// A commit in the form that the store and a cluster's log take. The encoding is positional.
+#[derive(Serialize, Deserialize)]
+pub struct Sealed {
+    pub now: Now,
+    /// [`Changes`], as JSON.
+    pub changes: String,
+    /// 16 bytes for each id.
+    pub ids: ByteBuf,
+    pub inputs: Vec<ByteBuf>,
+    /// As JSON.
+    pub checkpoint: Option<String>,
+}
+
+impl Commit {
+    /// Only the changes stay behind.
+    pub fn seal(&mut self) -> serde_json::Result<Sealed> {
+        Ok(Sealed {
+            now: self.changes.header.now,
+            changes: serde_json::to_string(&self.changes)?,
+            ids: self.ids.drain(..).flat_map(u128::to_le_bytes).collect::<Vec<u8>>().into(),
+            inputs: self.inputs.drain(..).map(ByteBuf::from).collect(),
+            checkpoint: self.checkpoint.take().map(|it| serde_json::to_string(&it)).transpose()?,
+        })
+    }
+}
+
+/// How far a copy of a clustered instance has followed the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The engine that began the log.
+    pub origin: u64,
+    pub sequence: u64,
+    /// Tells this entry from another that has its number after NATS lost writes.
+    pub tenure: u64,
+}
+
+/// Where a clustered service takes its events from, so that each owner takes the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intake {
+    /// The user's own.
+    pub stream: Option<String>,
+    pub subscribed: Vec<String>,
 }
 
 /// Changes to the state. The whole state has the same form: the changes from nothing.
@@ -24,6 +71,8 @@ pub struct Changes {
     pub header: Header,
     pub template: Option<Bundle>,
     pub position: Option<Position>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intake: Option<Intake>,
     /// Nodes whose record and attributes are dropped, before the rest is applied.
     pub forgotten: Vec<Text>,
     pub nodes: Vec<NodeRecord>,
@@ -68,6 +117,10 @@ pub struct Header {
     pub is_active: bool,
     /// It has been active at some time.
     pub was_active: bool,
+    /// Counts the owners that it has had in a cluster.
+    pub epoch: u64,
+    /// The engine that owns it in a cluster.
+    pub engine: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,6 +142,16 @@ pub struct Bundle {
     /// The top folder of the archive that the template came in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content_root: Option<String>,
+    /// In a cluster, the files that its operations name travel with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<BTreeMap<String, Artifact>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub is_executable: bool,
+    /// In Base64.
+    pub content: Text,
 }
 
 /// The last message taken from a stream. Its time tells a reused sequence number from the original.
@@ -107,12 +170,22 @@ pub struct NodeRecord {
     pub standing: Standing,
     /// The engine time until which an operation that may still be running keeps the node.
     pub held_until: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<Process>,
     /// A step of its lifecycle failed or was cut off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_failed: bool,
     /// A relationship's operations that have succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<Text>,
+}
+
+/// An operation's process on an engine of a cluster. No other engine can see it end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub engine: u64,
+    /// The engine time of its timeout.
+    pub until: i64,
 }
 
 /// How far a node's lifecycle has come. The `state` attribute cannot say: triggers also write it.
@@ -176,6 +249,8 @@ pub enum Input<'a> {
     StreamChanged(&'a str),
     /// No more runs start.
     Stop,
+    /// Runs start again.
+    GoOn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,7 +269,7 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Opening {
     pub settings: Settings,
     pub now: Now,
@@ -202,6 +277,8 @@ pub struct Opening {
     pub template: u64,
     /// Nodes that are not known yet are taken as started.
     pub adopts: bool,
+    /// In a cluster, the new epoch and its engine.
+    pub epoch: Option<(u64, u64)>,
 }
 
 /// What a running core knows beyond its stored state.

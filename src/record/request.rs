@@ -60,6 +60,10 @@ pub enum Command {
         scope: Scope,
         signature: Signature,
     },
+    /// This engine of the cluster is known to have no operation running.
+    ProcessesEnded {
+        engine: u64,
+    },
 }
 
 /// Who does something, and why.
@@ -114,6 +118,8 @@ pub enum Reply {
     Refused(String),
     /// The engine is stopping, and took nothing. The request can be sent again.
     Stopping,
+    /// The same, because it had no room in time or the service had no owner.
+    Busy,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

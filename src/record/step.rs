@@ -16,6 +16,7 @@ pub struct StepOrder {
     pub run_id: Text,
     /// From 1.
     pub attempt: usize,
+    pub epoch: u64,
     pub node: Text,
     pub operation: Text,
     pub event: Option<Text>,

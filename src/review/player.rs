@@ -6,15 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::decide::{Batch, Core, Stored, Ticket};
+use crate::decide::{Batch, Core, STACK_BYTES, Stored, Ticket};
 use crate::ingest;
 use crate::matcher::Program;
 use crate::record::{Cause, Changes, Envelope, Input, Message, Mode, Source, StepResult, Wakefulness};
 use crate::store::{Checkpoint, Pending, Reader};
 
 const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
-/// As much as the main thread has, for the deepest expression.
-const STACK_BYTES: usize = 8 << 20;
 
 /// A piece of the log, and an input's place in it.
 pub type Place = (i64, usize);
@@ -152,6 +150,7 @@ impl<'a> Player<'a> {
             Input::Checkpoint => core.handle_checkpoint(),
             Input::StreamChanged(reason) => core.handle_notice(Cause::StreamChanged, (*reason).to_owned()),
             Input::Stop => core.start_no_more_runs(),
+            Input::GoOn => core.start_runs_again(),
             Input::Opening(_) | Input::Succession { .. } => {}
         }
         self.effects()

@@ -41,7 +41,7 @@ pub fn open_for_reading(instance: &Instance) -> Result<Option<Connection>> {
     Ok((version(&database)? > 0).then_some(database))
 }
 
-fn version(database: &Connection) -> Result<usize> {
+pub fn version(database: &Connection) -> Result<usize> {
     database.busy_timeout(PATIENCE)?;
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
     let (application, version, tables): (i64, u32, i64) =

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, DirEntry, File, Permissions, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,6 +17,20 @@ pub struct Instance {
 pub struct Ownership {
     pub instance: Instance,
     pub lock: File,
+}
+
+impl Ownership {
+    pub fn share(&self) -> io::Result<Self> {
+        Ok(Self { instance: self.instance.clone(), lock: self.lock.try_clone()? })
+    }
+
+    /// Names the lock itself, so that a copy of the folder counts as another engine.
+    pub fn identity(&self) -> io::Result<u64> {
+        let (lock, machine) = (self.lock.metadata()?, rustix::system::uname());
+        let facts = format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
+        // Any reader of JSON takes 53 bits.
+        Ok(xxhash_rust::xxh3::xxh3_64(facts.as_bytes()) >> 11)
+    }
 }
 
 impl Instance {
@@ -46,6 +60,21 @@ impl Instance {
         self.folder.join("archives")
     }
 
+    /// Holds the artifacts that came with a cluster's templates.
+    pub fn shelves(&self) -> PathBuf {
+        self.folder.join("artifacts")
+    }
+
+    /// Notes the template with which an engine of a cluster was last started.
+    pub fn given(&self) -> PathBuf {
+        self.folder.join("given")
+    }
+
+    /// Holds a further service of the same engine.
+    pub fn of_service(&self, name: &str) -> Self {
+        Self { folder: self.folder.join("services").join(name) }
+    }
+
     /// Calls `use_path` with a path to the owner's socket.
     pub fn with_socket<T>(&self, use_path: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         const NAME: &str = "engine.sock";
@@ -60,7 +89,8 @@ impl Instance {
     /// A folder that holds something else, such as `.` or xOpera's, keeps its permissions. SQLite
     /// gives the database's to the files beside it.
     pub(super) fn make_private(&self) -> io::Result<()> {
-        const OWN: [&str; 5] = ["cuelight.db", "lock", "engine.sock", "running", "archives"];
+        const OWN: [&str; 8] =
+            ["cuelight.db", "lock", "engine.sock", "running", "archives", "artifacts", "given", "services"];
         let restrict = |path: &Path, mode: u32| std::fs::set_permissions(path, Permissions::from_mode(mode));
         let is_own = |entry: io::Result<DirEntry>| {
             entry.is_ok_and(|it| OWN.iter().any(|name| it.file_name().to_string_lossy().starts_with(name)))

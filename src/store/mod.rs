@@ -3,9 +3,11 @@
 mod backup;
 mod checkpoints;
 mod format;
+mod inspection;
 mod instance;
 mod pending;
 mod read;
+mod replica;
 mod retention;
 
 use anyhow::{Context, Result};
@@ -17,7 +19,7 @@ pub use read::Reader;
 pub use retention::Retention;
 
 use crate::decide::Stored;
-use crate::record::{Changes, Commit, EndedRun, Position};
+use crate::record::{Changes, EndedRun, Mark, Position, Sealed};
 pub use pending::Pending;
 
 /// The owner's connection.
@@ -28,6 +30,7 @@ pub struct Store {
     duplicate_window: i64,
     retention: Retention,
     checkpoint: Option<checkpoints::Latest>,
+    syncs_commits: bool,
 }
 
 impl Store {
@@ -40,8 +43,15 @@ impl Store {
             let last = "SELECT coalesce((SELECT bytes_so_far FROM inputs ORDER BY id DESC LIMIT 1), 0)";
             let input_bytes = database.query_row(last, [], |row| row.get(0))?;
             let retention = read::keyed(&database, "retention")?.unwrap_or_default();
-            let mut store =
-                Self { database, pending, input_bytes, duplicate_window, retention, checkpoint: None };
+            let mut store = Self {
+                database,
+                pending,
+                input_bytes,
+                duplicate_window,
+                retention,
+                checkpoint: None,
+                syncs_commits: true,
+            };
             store.checkpoint = store.latest_checkpoint()?;
             store.catch_up()?;
             anyhow::Ok(store)
@@ -84,24 +94,25 @@ impl Store {
         read::keyed(&self.database, &pending::position_key(stream))
     }
 
-    /// On disk when it returns. After a failure the same commit can be tried again.
-    /// Pass its changes to [`Self::absorb`] before the next one.
-    pub fn commit(&mut self, commit: &Commit) -> Result<()> {
-        let now = commit.changes.header.now;
-        let transaction = self.database.transaction()?;
-        let changes = serde_json::to_string(&commit.changes)?;
-        transaction.prepare_cached("INSERT INTO journal (changes) VALUES (?)")?.execute([changes])?;
+    /// On disk when it returns, unless the mark says that a cluster's log has it. After a failure
+    /// the same commit can be tried again. Pass its changes to [`Self::absorb`] before the next one.
+    pub fn commit(&mut self, commit: &Sealed, mark: Option<Mark>) -> Result<()> {
+        if mark.is_some() && std::mem::take(&mut self.syncs_commits) {
+            self.database.pragma_update(None, "synchronous", "NORMAL")?;
+        }
+        let (now, transaction) = (commit.now, self.database.transaction()?);
+        transaction.prepare_cached("INSERT INTO journal (changes) VALUES (?)")?.execute([&commit.changes])?;
+        mark.into_iter().try_for_each(|mark| replica::write_mark(&transaction, Some(mark)))?;
         if !commit.ids.is_empty() {
-            let hashes: Vec<u8> = commit.ids.iter().flat_map(|hash| hash.to_le_bytes()).collect();
             let mut insert =
                 transaction.prepare_cached("INSERT INTO ids VALUES (NULL, ?, coalesce((SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1), 0) + ?, ?)")?;
-            insert.execute(params![now.engine, commit.ids.len() as i64, hashes])?;
+            insert.execute(params![now.engine, commit.ids.len() as i64 / 16, commit.ids.as_slice()])?;
         }
         let mut input_bytes = self.input_bytes;
         for piece in &commit.inputs {
             input_bytes += piece.len() as i64;
             let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
-            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece])?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece.as_slice()])?;
         }
         transaction.commit()?;
         self.input_bytes = input_bytes;

@@ -8,7 +8,8 @@ use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
 use crate::record::{
-    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, NodeRecord, Position, Row, Status,
+    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, Intake, NodeRecord, Position, Row,
+    Status,
 };
 use crate::value::{Table, Text};
 
@@ -18,6 +19,7 @@ pub struct Pending {
     /// By version.
     templates: BTreeMap<u64, Bundle>,
     positions: HashMap<Text, Position>,
+    intake: Option<Intake>,
     forgotten: HashSet<Text>,
     nodes: HashMap<Text, NodeRecord>,
     attributes: HashMap<Text, Table<AttributeRecord>>,
@@ -45,6 +47,7 @@ impl Pending {
         self.header = Some(changes.header);
         self.templates.extend(changes.template.map(|it| (changes.header.template, it)));
         self.positions.extend(changes.position.map(|position| (position.stream.clone(), position)));
+        self.intake = changes.intake.or(self.intake.take());
         for node in changes.forgotten {
             self.nodes.remove(&node);
             self.attributes.remove(&node);
@@ -88,6 +91,9 @@ impl Pending {
         let mut state = database.prepare_cached("INSERT OR REPLACE INTO state VALUES (?, ?)")?;
         if let Some(header) = &self.header {
             state.execute(params!["header", json(header)?])?;
+        }
+        if let Some(intake) = &self.intake {
+            state.execute(params!["intake", json(intake)?])?;
         }
         for (version, template) in &self.templates {
             let mut insert = database.prepare_cached("INSERT OR REPLACE INTO templates VALUES (?, ?)")?;

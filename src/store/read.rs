@@ -32,6 +32,7 @@ impl Reader {
 
     pub fn state(&self) -> Result<Changes> {
         state(&self.database, Facts::None)
+            .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
     }
 
     /// Pauses, failures, and nodes that are down.

@@ -1,10 +1,12 @@
 //! The texts of one template, from disk or from an instance's stored copy.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use url::Url;
 
+use super::artifacts::{holds, on_shelf};
 use super::remote::{Sources, fetch, profile_in};
 use crate::archive;
 use crate::record::Bundle;
@@ -28,7 +30,8 @@ pub enum Origin {
         inputs: Option<(String, Text)>,
         sources: Sources,
     },
-    Stored(Bundle),
+    /// With the folder that has the artifacts which it carries.
+    Stored(Bundle, Option<PathBuf>),
 }
 
 /// Every file that was read. A span's `file` is an index into these.
@@ -40,6 +43,9 @@ pub struct Files {
     /// `None` for a stored template, which needs neither disk nor network.
     sources: Option<Sources>,
     size: usize,
+    shelf: Option<PathBuf>,
+    /// The artifacts that were found by a relative name.
+    artifacts: BTreeSet<PathBuf>,
 }
 
 impl Files {
@@ -48,12 +54,14 @@ impl Files {
 
     /// Reads the main file and the inputs. Imports follow as they are met.
     pub fn open(origin: Origin) -> io::Result<Self> {
-        let sources = match &origin {
-            Origin::Disk { sources, .. } | Origin::DiskWithInputs { sources, .. } => Some(sources.clone()),
-            Origin::Stored(_) => None,
+        let (sources, shelf) = match &origin {
+            Origin::Disk { sources, .. } | Origin::DiskWithInputs { sources, .. } => {
+                (Some(sources.clone()), None)
+            }
+            Origin::Stored(_, shelf) => (None, shelf.clone()),
         };
         let bundle = match origin {
-            Origin::Stored(bundle) => bundle,
+            Origin::Stored(bundle, _) => bundle,
             Origin::DiskWithInputs { template, inputs, .. } => {
                 Bundle { root: key_of(&template)?, inputs, ..Bundle::default() }
             }
@@ -73,7 +81,8 @@ impl Files {
             ("<built-in types>".into(), BUILT_IN.into()),
             ("<Cuelight's types>".into(), EXTENSIONS.into()),
         ];
-        let mut files = Self { list, root: 0, inputs: None, bundle, sources, size: 0 };
+        let mut files =
+            Self { list, root: 0, inputs: None, bundle, sources, size: 0, shelf, artifacts: BTreeSet::new() };
         if let Some((path, text)) = files.bundle.inputs.clone() {
             files.inputs = Some(files.add(path.into(), text));
         }
@@ -85,8 +94,9 @@ impl Files {
         Ok(files)
     }
 
-    pub fn into_bundle(self) -> Bundle {
-        self.bundle
+    /// The bundle, and the artifacts that would go with it to another machine.
+    pub fn into_parts(self) -> (Bundle, BTreeSet<PathBuf>) {
+        (self.bundle, self.artifacts)
     }
 
     pub(super) fn text(&self, file: u32) -> &Text {
@@ -117,6 +127,21 @@ impl Files {
     pub(super) fn find(&self, file: u32, name: &str) -> PathBuf {
         let mut places = self.places(file, name);
         places.swap_remove(places.iter().position(|it| it.exists()).unwrap_or(0))
+    }
+
+    /// The same for an artifact, of which a copy that the bundle carries comes first.
+    pub(super) fn find_artifact(&mut self, file: u32, name: &str) -> PathBuf {
+        let carried = self.bundle.artifacts.as_ref();
+        if let Some(place) =
+            carried.and_then(|all| self.places(file, name).into_iter().find(|it| holds(all, it)))
+        {
+            return self.shelf.as_ref().map(|shelf| on_shelf(shelf, &place)).unwrap_or(place);
+        }
+        let place = self.find(file, name);
+        if place != tidy(Path::new(name)) && !self.artifacts.contains(&place) && place.exists() {
+            self.artifacts.insert(place.clone());
+        }
+        place
     }
 
     /// The URL that a name in `file` means, if the name or the file has one.

@@ -1,5 +1,6 @@
 //! TOSCA files as one typed model. No TOSCA version shows past this module.
 
+pub mod artifacts;
 mod files;
 mod model;
 mod order;

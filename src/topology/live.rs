@@ -177,6 +177,8 @@ impl Live {
         let field = graph.service.class_of(node).attributes.get(&record.name);
         let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
         let name = self.names.insert_full(record.name).0;
+        self.memory.forget_all();
+        self.slots[node].retain(|slot| slot.name != name);
         self.slots[node].push(Slot {
             name,
             value,

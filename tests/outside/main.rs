@@ -14,5 +14,6 @@ mod browser;
 mod console;
 mod containers;
 mod corpus;
+mod faults;
 mod hosts;
 mod xopera;

@@ -6,18 +6,18 @@ use crate::support::peer::Peer;
 use crate::support::site::{FLEET, Site, json_lines};
 use crate::support::{ROOT, assert_has, columns, wait_until};
 
-fn flag(nats: &Nats) -> String {
+pub fn flag(nats: &Nats) -> String {
     format!("--nats {}", nats.url())
 }
 
 /// Stores an event that restarts this node alone.
-fn overheat(peer: &Peer, node: &str) {
+pub fn overheat(peer: &Peer, node: &str) {
     peer.store(&format!("attr.{node}"), &[], r#"{"cpu":99}"#);
     peer.store("event.cpu.high", &[("Cuelight-Node", node)], "");
 }
 
 #[track_caller]
-fn wait_for_restarts(site: &Site, nodes: &[&str]) {
+pub fn wait_for_restarts(site: &Site, nodes: &[&str]) {
     wait_until("they have run", || site.lines("acts").len() >= nodes.len());
     assert_eq!(columns(&site.history("run"), &["node"]), nodes);
 }

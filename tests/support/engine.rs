@@ -16,19 +16,28 @@ pub struct Engine {
 
 impl Engine {
     pub fn spawn(site: &Site, flags: &str) -> Self {
+        Self::serve(site, &format!("service.yaml {flags}"))
+    }
+
+    /// With no template, unless the flags have one.
+    pub fn serve(site: &Site, flags: &str) -> Self {
         let (log, listen) = (
             NamedTempFile::new().unwrap(),
             if flags.contains("--listen") { "" } else { "--listen 127.0.0.1:0" },
         );
-        let mut command = site.command(&format!("exec cuelight serve service.yaml {listen} {flags}"));
+        let mut command = site.command(&format!("exec cuelight serve {listen} {flags}"));
         Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
     #[track_caller]
     pub fn ready(site: &Site, flags: &str) -> Self {
-        let mut engine = Self::spawn(site, flags);
-        engine.wait_for_log(" ready\n");
-        engine
+        Self::spawn(site, flags).when_ready()
+    }
+
+    #[track_caller]
+    pub fn when_ready(mut self) -> Self {
+        self.wait_for_log(" ready\n");
+        self
     }
 
     pub fn log(&self) -> String {
@@ -82,6 +91,9 @@ impl Drop for Engine {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("an engine's log:\n{}", self.log());
+        }
     }
 }
 

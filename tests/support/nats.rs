@@ -1,7 +1,7 @@
 //! A real nats-server, as a process on loopback.
 
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
@@ -45,6 +45,26 @@ impl Nats {
         let mut nats = Self::stopped(server);
         nats.start();
         nats
+    }
+
+    /// Three servers of the newest version, and their URLs with commas between them.
+    pub fn cluster() -> ([Self; 3], String) {
+        let routes = [(); 3].map(|()| format!("nats://127.0.0.1:{}", free_port()));
+        let all: &str = routes.join(",").leak();
+        let servers = routes.map(|route| {
+            let mut nats = Self::stopped(NEWEST);
+            let name = format!("nats-{}", nats.port).leak();
+            nats.flags =
+                vec!["-n", name, "--cluster_name", "test", "--cluster", route.leak(), "--routes", all];
+            nats.start();
+            nats
+        });
+        let urls = servers.each_ref().map(Self::url).join(",");
+        (servers, urls)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.store.path()
     }
 
     pub fn url(&self) -> String {

@@ -34,6 +34,18 @@ impl Peer {
         RUNTIME.block_on(async { jetstream::new(self.0.clone()).create_stream(config).await.unwrap() });
     }
 
+    pub fn stream(&self, name: &str) -> stream::Info {
+        RUNTIME.block_on(async {
+            jetstream::new(self.0.clone()).get_stream(name).await.unwrap().cached_info().clone()
+        })
+    }
+
+    pub fn change_stream(&self, name: &str, change: impl FnOnce(&mut stream::Config)) {
+        let mut config = self.stream(name).config;
+        change(&mut config);
+        RUNTIME.block_on(async { jetstream::new(self.0.clone()).update_stream(config).await.unwrap() });
+    }
+
     pub fn delete_stream(&self, name: &str) {
         RUNTIME.block_on(async { jetstream::new(self.0.clone()).delete_stream(name).await.unwrap() });
     }

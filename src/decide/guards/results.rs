@@ -50,12 +50,30 @@ impl Core {
 
     fn judge_attempt(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
         let program = self.program.clone();
-        let busy_until = self.scheduler.held_until(node).filter(|until| *until > self.header.now.engine);
+        let busy_until = self.scheduler.free_from(node).filter(|until| *until > self.header.now.engine);
         for id in guards.iter().filter(|it| program.matcher.guards[**it].limits_places()) {
             let is_down =
                 status != Status::Succeeded && program.matcher.guards[*id].max_unavailable.is_some();
             self.mark(*id, node, |marks| (marks.is_down, marks.busy_until) = (is_down, busy_until));
             self.gate.lingering.extend(busy_until.map(|until| (until, *id, node)));
+        }
+    }
+
+    /// Frees the nodes and the places that were kept for the engine's interrupted operations.
+    pub(in crate::decide) fn forget_processes(&mut self, engine: u64) {
+        let now = self.header.now.engine;
+        for node in self.program.graph.nodes() {
+            if self.scheduler.process(node).is_none_or(|it| it.engine != engine) {
+                continue;
+            }
+            self.scheduler.set_process(node, None);
+            self.scheduler.wake(node, now);
+            for guard in 0..self.guards.len() {
+                if self.guards[guard].marks_of(node).busy_until.is_some() {
+                    self.mark(guard, node, |marks| marks.busy_until = None);
+                    self.gate.note_freed(guard);
+                }
+            }
         }
     }
 

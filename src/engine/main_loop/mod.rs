@@ -1,5 +1,6 @@
 //! Take what is waiting, decide it, commit once, and only then act.
 
+mod committing;
 mod reloading;
 
 use std::sync::Arc;
@@ -8,27 +9,32 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tracing::{error, info};
+use tracing::error;
 
 use super::batch::Gathering;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
 use super::handle::{Client, Control, Delivery, Lanes};
+use super::opening::Opened;
 use super::vigil::{PULSE, Vigil};
+use crate::cluster::Writer;
 use crate::decide::{Core, Settings, Ticket};
 use crate::matcher::Program;
-use crate::record::{Bundle, Cause, Command, Commit, Input, Opening, Reply, Sight};
+use crate::record::{Bundle, Cause, Command, Input, Reply, Sight};
 use crate::store::Store;
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
 /// How long the tables may lag behind the journal.
 const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
+/// An idle owner in a cluster commits this often, which shows that it is not stuck.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
 
 pub struct MainLoop {
     core: Core,
     clock: Clock,
     store: Store,
+    log: Option<Writer>,
     settings: Settings,
     lanes: Lanes,
     effects: Effects,
@@ -46,30 +52,31 @@ pub struct MainLoop {
 enum Phase {
     Running,
     Draining,
+    /// No run starts until then.
+    HandingOver(Instant),
     Stopping,
 }
 
 impl MainLoop {
     pub fn new(
-        (core, clock, opening): (Core, Clock, Opening),
-        store: Store,
+        Opened { core, clock, settings, batch }: Opened,
+        (store, log): (Store, Option<Writer>),
         lanes: Lanes,
         effects: Effects,
         aborted: watch::Receiver<bool>,
     ) -> Self {
-        let (phase, mut batch) = (Phase::Running, Gathering::default());
-        batch.log(&Input::Opening(opening));
         Self {
             vigil: Vigil::new(effects.handle.clone()),
             core,
             clock,
             store,
-            settings: opening.settings,
+            log,
+            settings,
             reload: None,
             lanes,
             effects,
             aborted,
-            phase,
+            phase: Phase::Running,
             next_delivery: None,
             batch,
             catch_up_at: None,
@@ -81,6 +88,7 @@ impl MainLoop {
         self.commit().await?;
         while !self.is_done() {
             self.take_batch().await?;
+            self.end_handover_if_late();
             // The batch may have filled the queue, emptied it, or ended a backlog.
             if self.core.minds_sight() {
                 self.read_clock();
@@ -106,7 +114,21 @@ impl MainLoop {
         match self.phase {
             Phase::Running => false,
             Phase::Draining => self.core.is_idle() && self.lanes.events.is_empty(),
+            Phase::HandingOver(_) => self.core.is_idle() && self.can_hand_over(),
             Phase::Stopping => self.core.running() == 0,
+        }
+    }
+
+    /// The next owner would cancel a deployment or a workflow.
+    fn can_hand_over(&self) -> bool {
+        self.reload.is_none() && !self.core.has_work_of_several_runs()
+    }
+
+    fn end_handover_if_late(&mut self) {
+        if matches!(self.phase, Phase::HandingOver(end) if end <= Instant::now()) {
+            self.phase = Phase::Running;
+            self.batch.log(&Input::GoOn);
+            self.core.start_runs_again();
         }
     }
 
@@ -140,6 +162,10 @@ impl MainLoop {
 
     /// Returns when there is something to do. An event is left in `next_delivery`.
     async fn wait_for_input(&mut self) -> Option<Control> {
+        let latest = match self.phase {
+            Phase::HandingOver(end) => Some(end),
+            _ => self.log.as_ref().map(|_| Instant::now() + SIGN_OF_LIFE),
+        };
         loop {
             if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
                 match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
@@ -152,7 +178,8 @@ impl MainLoop {
             if takes_events && self.next_delivery.is_some() {
                 return None;
             }
-            let deadline = self.core.deadline().map(|time| self.clock.instant_of(time));
+            let deadline =
+                self.core.deadline().map(|time| self.clock.instant_of(time)).into_iter().chain(latest).min();
             tokio::select! {
                 biased;
                 control = self.lanes.control.recv() => return control,
@@ -216,17 +243,22 @@ impl MainLoop {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
             }
-            Control::Attached { first_position, surprise, stored } => {
+            Control::StreamChanged(reason) => {
+                self.batch.log(&Input::StreamChanged(&reason));
+                self.core.handle_notice(Cause::StreamChanged, reason);
+            }
+            Control::Attached { first_position, stored } => {
                 self.batch.position = self.batch.position.take().or(first_position);
-                if let Some(reason) = surprise {
-                    self.batch.log(&Input::StreamChanged(&reason));
-                    self.core.handle_notice(Cause::StreamChanged, reason);
-                }
                 let ticket = self.effects.ticket_for(Recipient::Client(stored));
                 self.batch.replies.push((ticket, Reply::Done(Default::default())));
             }
             Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
-            Control::StopWhenIdle | Control::ReadinessChanged => {}
+            Control::HandOver(patience) if self.phase == Phase::Running && self.can_hand_over() => {
+                self.phase = Phase::HandingOver(Instant::now() + patience);
+                self.batch.log(&Input::Stop);
+                self.core.start_no_more_runs();
+            }
+            Control::StopWhenIdle | Control::HandOver(_) | Control::ReadinessChanged => {}
             Control::Stop => {
                 self.phase = Phase::Stopping;
                 self.batch.log(&Input::Stop);
@@ -245,7 +277,7 @@ impl MainLoop {
     ) -> Result<()> {
         if let Some(bundle) = template.filter(|bundle| *bundle != self.core.program().bundle) {
             self.commit().await?;
-            let program = Program::from_bundle(bundle).map_err(Into::into);
+            let program = Program::for_running(bundle, &self.effects.handle.instance.shelves());
             if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
                 let _ = client.send(Reply::Refused(format!("{cause:#}")));
                 return Ok(());
@@ -282,36 +314,5 @@ impl MainLoop {
                 let _ = client.send(Reply::Stopping);
             }
         }
-    }
-
-    async fn commit(&mut self) -> Result<()> {
-        let (mut batch, acknowledge) = std::mem::take(&mut self.batch).complete(&mut self.core);
-        let started = Instant::now();
-        self.store_until_it_holds(&batch.commit).await?;
-        self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
-        self.effects.apply(&mut batch, acknowledge, &self.core);
-        self.store.absorb(batch.commit.changes);
-        self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
-        Ok(())
-    }
-
-    /// Memory is ahead of the disk until this succeeds, so nothing else happens meanwhile.
-    async fn store_until_it_holds(&mut self, commit: &Commit) -> Result<()> {
-        let mut has_failed = false;
-        while let Err(cause) = self.store.commit(commit) {
-            // A command has a person waiting, who can try again.
-            if *self.aborted.borrow() || !self.settings.resumes_backlog {
-                return Err(cause.context("cannot write to the store"));
-            } else if !std::mem::replace(&mut has_failed, true) {
-                error!(
-                    "cannot write to the store: {cause:#}; nothing is acknowledged or started until it works"
-                );
-            }
-            sleep(Duration::from_millis(500)).await;
-        }
-        if has_failed {
-            info!("the store takes writes again");
-        }
-        Ok(())
     }
 }

@@ -85,8 +85,10 @@ impl MainLoop {
         if !is_due {
             return;
         }
-        match self.store.make_checkpoint(&self.core.wakefulness(), now) {
+        let wakefulness = self.core.wakefulness();
+        match self.store.make_checkpoint(&wakefulness, now) {
             Ok(()) => {
+                self.batch.checkpoint = Some((wakefulness, now));
                 self.batch.log(&Input::Checkpoint);
                 self.core.handle_checkpoint();
             }

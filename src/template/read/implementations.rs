@@ -73,7 +73,7 @@ impl Reader<'_> {
         } else if let Some(url) = self.files.url(file.span.file, name) {
             return Some(url.as_str().into());
         }
-        Some(self.files.find(file.span.file, name).to_string_lossy().into())
+        Some(self.files.find_artifact(file.span.file, name).to_string_lossy().into())
     }
 
     /// An artifact of the owner by its name, or else one that is defined in place.
@@ -125,8 +125,7 @@ impl Reader<'_> {
         if [".yaml", ".yml"].iter().any(|ending| file.to_lowercase().ends_with(ending)) {
             return Executor::Playbook { file: file.into() };
         }
-        let folder = self.files.folder(self.files.root).to_owned();
-        Executor::Process { file: file.into(), folder }
+        Executor::Process { file: file.into(), folder: self.files.folder(self.files.root).to_owned() }
     }
 
     pub(super) fn duration(&mut self, node: &Node, noun: &str) -> Option<Duration> {

@@ -1,0 +1,212 @@
+//! `cuelight serve --cluster`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tracing::error;
+
+use super::{Listening, Serve, grace_period, own, size};
+use crate::api::Services;
+use crate::bus::{Bus, Patience, Subjects};
+use crate::cli::reading::TemplateChoice;
+use crate::cli::reload::keep_current;
+use crate::cli::shared::duration;
+use crate::client::Signals;
+use crate::cluster::{Cluster, Roster, check_servers};
+use crate::member::{Charge, Course, Member, Seats};
+use crate::record::Intake;
+use crate::store::Instance;
+
+const DISCOVERY: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// Share the service with other engines through NATS: one owns it, and the rest stand by
+    #[arg(long = "cluster", requires = "nats")]
+    pub is_on: bool,
+    /// Serve this service too, from DIR/services/NAME; may be repeated
+    #[arg(long, requires = "is_on", value_parser = further_service, value_name = "NAME[=TEMPLATE]")]
+    also: Vec<(Subjects, Option<PathBuf>)>,
+    /// Serve every service that the cluster has, or gets later
+    #[arg(long, requires = "is_on")]
+    all: bool,
+    /// This engine's name in `cuelight status` [default: its host and port]
+    #[arg(long, env = "CUELIGHT_NAME")]
+    name: Option<String>,
+    /// How long a silent owner keeps its service
+    #[arg(long, requires = "is_on", default_value = "3s", value_parser = lease, value_name = "TIME")]
+    lease: Duration,
+    /// How many NATS servers keep each new stream [default: 3, or 1 on a lone server]
+    #[arg(long, requires = "is_on", value_parser = clap::value_parser!(u8).range(1..=5), value_name = "N")]
+    replicas: Option<u8>,
+    /// Make a snapshot and cut the log when it has this size
+    #[arg(long, requires = "is_on", default_value = "32MB", value_parser = size, value_name = "SIZE")]
+    log_size: i64,
+}
+
+/// A service before it has its seat.
+struct Wanted {
+    instance: Instance,
+    choice: TemplateChoice,
+    charge: Charge,
+}
+
+struct Host {
+    seats: Seats,
+    services: Services,
+    watches: bool,
+}
+
+impl Serve {
+    pub(super) async fn run_in_cluster(mut self, instance: Instance) -> Result<()> {
+        let (wanted, rules) = (self.wanted(&instance)?, self.rules()?);
+        let access = self.running.nats.access()?.context("a cluster needs --nats")?;
+        let (listener, mut signals) = (self.bind(&self.addresses(&rules).await?).await?, Signals::listen()?);
+        check_servers(&access).await?;
+        let (flags, bus) = (&self.cluster, Bus::connect(&access, Patience::Roam).await?);
+        let address = format!(
+            "{}:{}",
+            rustix::system::uname().nodename().to_string_lossy(),
+            listener.local_addr()?.port()
+        );
+        let member = Arc::new(Member {
+            cluster: Cluster::new(bus, flags.replicas.map(usize::from), flags.lease),
+            roster: Roster::new(flags.name.clone().unwrap_or(address), flags.lease),
+            settings: self.settings(),
+            retention: self.retention(),
+            log_bytes: flags.log_size.unsigned_abs(),
+            course: watch::Sender::new(Course::Serving),
+            handover: Default::default(),
+        });
+        let first = wanted.first().filter(|it| it.instance.folder() == instance.folder());
+        let services = Services::new(rules, first.map(|it| &*it.charge.subjects.service));
+        let (api, own) = (Listening::start(listener, services.clone())?, member.clone());
+        tokio::spawn(
+            async move { tokio::join!(own.roster.keep(&own.cluster), own.cluster.avoid_isolation()) },
+        );
+        let mut host = Host { seats: Seats::new(member.clone()), services, watches: self.watch };
+        let mut outcome = tokio::select! {
+            fault = host.serve(wanted, flags.all.then_some(&member.cluster), &instance) => fault,
+            () = signals.next() => Ok(()),
+        };
+        member.course.send_replace(Course::Stopping);
+        let mut grace = std::pin::pin!(grace_period(self.grace, &mut signals));
+        loop {
+            let is_patient = *member.course.borrow() == Course::Stopping;
+            tokio::select! {
+                ended = host.seats.next_end() => match ended {
+                    Some(ended) => outcome = outcome.and(ended),
+                    None => break,
+                },
+                () = &mut grace, if is_patient => drop(member.course.send_replace(Course::CuttingOff)),
+            }
+        }
+        api.close().await;
+        outcome
+    }
+
+    fn wanted(&mut self, instance: &Instance) -> Result<Vec<Wanted>> {
+        let (flags, choice, mut wanted) = (&self.cluster, std::mem::take(&mut self.template), Vec::new());
+        if choice.is_given()
+            || self.service.is_some()
+            || instance.exists()
+            || (flags.also.is_empty() && !flags.all)
+        {
+            let mut first = Wanted::new(self.subjects()?, instance.clone(), choice)?;
+            let intake = Intake { stream: self.stream.clone(), subscribed: self.subscribe.clone() };
+            first.charge.intake = Some(intake).filter(|it| *it != Intake::default());
+            wanted.push(first);
+        }
+        for (subjects, template) in flags.also.clone() {
+            let (name, choice) = (&subjects.service, TemplateChoice::of(template));
+            ensure!(
+                wanted.iter().all(|it| it.charge.subjects.service != *name),
+                "the service `{name}` is named twice"
+            );
+            wanted.push(Wanted::new(subjects.clone(), instance.of_service(name), choice)?);
+        }
+        wanted
+            .iter_mut()
+            .for_each(|it| (it.charge.deploys, it.charge.from_start) = (self.deploy, self.from_start));
+        Ok(wanted)
+    }
+}
+
+impl Wanted {
+    fn new(subjects: Subjects, instance: Instance, choice: TemplateChoice) -> Result<Self> {
+        let template = choice.is_given().then(|| choice.compile(&instance)?.portable_bundle()).transpose()?;
+        let charge =
+            Charge { subjects, template, intake: None, from_start: false, deploys: false, is_required: true };
+        Ok(Self { instance, choice, charge })
+    }
+}
+
+impl Host {
+    /// Returns when a seat cannot begin. With `discovers`, it takes on that cluster's other services.
+    async fn serve(
+        &mut self,
+        wanted: Vec<Wanted>,
+        discovers: Option<&Cluster>,
+        instance: &Instance,
+    ) -> Result<()> {
+        for service in wanted {
+            self.add(service).await?;
+        }
+        let mut refused = BTreeSet::new();
+        loop {
+            let names = if let Some(cluster) = discovers {
+                cluster.services().await.unwrap_or_default()
+            } else {
+                Vec::new()
+            };
+            for name in names {
+                if !self.services.has(&name)
+                    && !refused.contains(&name)
+                    && let Err(cause) = self.add_discovered(&name, instance).await
+                {
+                    error!("cannot serve `{name}`: {cause:#}");
+                    refused.insert(name);
+                }
+            }
+            tokio::select! {
+                Some(ended) = self.seats.next_end() => return ended,
+                () = tokio::time::sleep(DISCOVERY) => {}
+            }
+        }
+    }
+
+    async fn add_discovered(&mut self, name: &str, instance: &Instance) -> Result<()> {
+        let subjects = Subjects::new(name).map_err(|it| anyhow!(it))?;
+        let mut service = Wanted::new(subjects, instance.of_service(name), TemplateChoice::default())?;
+        service.charge.is_required = false;
+        self.add(service).await
+    }
+
+    async fn add(&mut self, Wanted { instance, choice, charge }: Wanted) -> Result<()> {
+        let (name, hangups) = (charge.subjects.service.clone(), signal(SignalKind::hangup())?);
+        let front = self.seats.add(own(&instance).await?, charge)?;
+        self.services.add(&name, front.clone());
+        if choice.is_given() {
+            tokio::spawn(keep_current(choice, front, hangups, self.watches));
+        }
+        Ok(())
+    }
+}
+
+fn further_service(text: &str) -> Result<(Subjects, Option<PathBuf>), String> {
+    let (name, template) =
+        text.split_once('=').map_or((text, None), |(name, path)| (name, Some(path.into())));
+    Ok((Subjects::new(name)?, template))
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_secs(1)..=Duration::from_secs(300);
+    duration(text).ok().filter(|it| range.contains(it)).ok_or("write a time from 1s to 5m")
+}

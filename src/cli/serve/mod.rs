@@ -1,0 +1,177 @@
+//! `cuelight serve`.
+
+mod clustered;
+mod single;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use futures_util::FutureExt;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tracing::info;
+
+use super::Succeeded;
+use super::credentials::{file_or_variable, secret};
+use super::reading::TemplateChoice;
+use super::shared::{Common, Running, duration};
+use crate::api::{self, Rules, Services, Tokens};
+use crate::bus::Subjects;
+use crate::client::Signals;
+use crate::decide::Settings;
+use crate::store::{Instance, Ownership, Retention};
+use crate::value::{Dimension, Scalar};
+
+/// A command, or the last operations of a killed engine, may hold the instance for a moment.
+const OWNERSHIP_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    template: TemplateChoice,
+    /// Deploy the nodes first, instead of adopting them
+    #[arg(long)]
+    deploy: bool,
+    /// The address of the HTTP API; beyond loopback it needs tokens
+    #[arg(long, default_value = "127.0.0.1:8620", value_name = "ADDR")]
+    listen: String,
+    /// The API's tokens, one NAME:ROLE:TOKEN to a line [env: CUELIGHT_TOKENS, with the entries themselves]
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// The label of an alert that names its node, before `instance` does
+    #[arg(long, env = "CUELIGHT_NODE_LABEL", default_value = "node", value_name = "LABEL")]
+    node_label: String,
+    /// Require Grafana's signature, by the secret in this file [env: CUELIGHT_GRAFANA_SECRET, with the secret itself]
+    #[arg(long, value_name = "FILE")]
+    grafana_secret_file: Option<PathBuf>,
+    /// Also take these subjects, each as the event of that name; may be repeated
+    #[arg(long, requires = "nats", value_parser = Subjects::check_pattern, value_name = "SUBJECT")]
+    subscribe: Vec<String>,
+    /// The name in this service's subjects [default: default]
+    #[arg(long, env = "CUELIGHT_SERVICE", value_parser = Subjects::new, value_name = "NAME")]
+    service: Option<Subjects>,
+    /// Consume this existing stream, instead of creating one
+    #[arg(long, requires = "nats", value_name = "NAME")]
+    stream: Option<String>,
+    /// As a new instance, also take what the stream already holds
+    #[arg(long, requires = "nats")]
+    from_start: bool,
+    /// How long running operations get to finish after SIGTERM
+    #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
+    grace: Duration,
+    /// How long an envelope's id is remembered after its last sighting
+    #[arg(long, default_value = "24h", value_parser = duration, value_name = "TIME")]
+    duplicate_window: Duration,
+    /// Reload when the template's files change, as on SIGHUP
+    #[arg(long)]
+    watch: bool,
+    /// Drop history and recorded inputs that are older [default: no limit for history, and 7d for inputs]
+    #[arg(long, env = "CUELIGHT_KEEP_FOR", value_parser = duration, value_name = "TIME")]
+    keep_for: Option<Duration>,
+    /// Drop the oldest of those to keep the store under this size, such as 2GB
+    #[arg(long, env = "CUELIGHT_KEEP_SIZE", value_parser = size, value_name = "SIZE")]
+    keep_size: Option<i64>,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    cluster: clustered::ClusterFlags,
+}
+
+/// The HTTP API, while it is being served.
+struct Listening {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Serve {
+    pub async fn run(self, common: &Common) -> Result<Succeeded> {
+        let instance = common.instance()?;
+        if self.cluster.is_on { self.run_in_cluster(instance).await } else { self.run_alone(instance).await }
+            .map(|()| true)
+    }
+
+    fn subjects(&self) -> Result<Subjects> {
+        self.service.clone().map_or_else(|| Subjects::new("default").map_err(|it| anyhow!(it)), Ok)
+    }
+
+    fn settings(&self) -> Settings {
+        let duplicate_window = self.duplicate_window.as_millis() as i64;
+        Settings { workers: self.running.workers(), duplicate_window, resumes_backlog: true }
+    }
+
+    fn retention(&self) -> Retention {
+        Retention { milliseconds: self.keep_for.map(|it| it.as_millis() as i64), bytes: self.keep_size }
+    }
+
+    fn rules(&self) -> Result<Rules> {
+        let tokens =
+            file_or_variable(self.tokens.as_deref(), "CUELIGHT_TOKENS")?.map(|it| Tokens::parse(&it));
+        let place =
+            || self.tokens.as_ref().map_or("CUELIGHT_TOKENS".to_owned(), |it| it.display().to_string());
+        Ok(Rules {
+            tokens: tokens.transpose().with_context(place)?,
+            node_label: self.node_label.as_str().into(),
+            grafana_secret: secret(self.grafana_secret_file.as_deref(), "CUELIGHT_GRAFANA_SECRET")?,
+        })
+    }
+
+    async fn addresses(&self, rules: &Rules) -> Result<Vec<SocketAddr>> {
+        let found = tokio::net::lookup_host(&self.listen).await;
+        let addresses: Vec<_> =
+            found.with_context(|| format!("invalid --listen address {}", self.listen))?.collect();
+        ensure!(
+            rules.tokens.is_some() || addresses.iter().all(|address| address.ip().is_loopback()),
+            "listening beyond loopback needs a token; give --tokens FILE or CUELIGHT_TOKENS"
+        );
+        Ok(addresses)
+    }
+
+    async fn bind(&self, addresses: &[SocketAddr]) -> Result<TcpListener> {
+        TcpListener::bind(addresses).await.with_context(|| format!("cannot listen on {}", self.listen))
+    }
+}
+
+impl Listening {
+    fn start(listener: TcpListener, services: Services) -> Result<Self> {
+        info!("listening on http://{}", listener.local_addr()?);
+        let (stop, stopped) = oneshot::channel();
+        Ok(Self { stop, task: tokio::spawn(api::serve(listener, services, stopped)) })
+    }
+
+    async fn close(self) {
+        drop(self.stop);
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.task).await;
+    }
+}
+
+/// Ends when running operations have had their time, or at a second signal.
+fn grace_period(grace: Duration, signals: &mut Signals) -> impl Future<Output = ()> {
+    info!("stopping; running operations have {} s to finish", grace.as_secs_f64());
+    tokio::time::timeout(grace, signals.next()).map(drop)
+}
+
+fn size(text: &str) -> Result<i64, &'static str> {
+    Scalar::parse(text, &Dimension::Size)
+        .map(|it| it.base as i64)
+        .filter(|it| *it >= 1_000_000)
+        .ok_or("write a size from 1MB, such as 2GB")
+}
+
+async fn own(instance: &Instance) -> Result<Ownership> {
+    let started = Instant::now();
+    loop {
+        if let Some(owner) = instance.try_own()? {
+            return instance.inspect(u64::MAX).map(|()| owner);
+        }
+        ensure!(
+            started.elapsed() < OWNERSHIP_PATIENCE,
+            "another process owns the instance in {}",
+            instance.folder().display()
+        );
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}

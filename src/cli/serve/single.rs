@@ -1,0 +1,61 @@
+//! One engine, and one service.
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Listening, Serve, grace_period, own};
+use crate::api::Services;
+use crate::bus::{Bus, Patience, StreamChoice};
+use crate::cli::reload::keep_current;
+use crate::client::Signals;
+use crate::engine::{Engine, Intent, Options, no_instance};
+use crate::store::Instance;
+
+impl Serve {
+    pub(super) async fn run_alone(self, instance: Instance) -> Result<()> {
+        let program = self.template.is_given().then(|| self.template.compile(&instance)).transpose()?;
+        if program.is_none() && !instance.exists() {
+            return Err(no_instance(&instance));
+        }
+        let (rules, mut subjects) = (self.rules()?, self.subjects()?);
+        let addresses = self.addresses(&rules).await?;
+        self.subscribe.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
+        let (owner, listener) = (own(&instance).await?, self.bind(&addresses).await?);
+        let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
+        let bus = match self.running.nats.access()? {
+            Some(access) => Some(Bus::connect(&access, Patience::Wait).await?),
+            None => None,
+        };
+        let (name, stream) =
+            (subjects.service.clone(), StreamChoice::new(&subjects, self.stream.clone(), self.from_start));
+        let options = Options {
+            settings: self.settings(),
+            intent: if self.deploy { Intent::ServeAsStored } else { Intent::Serve },
+            program,
+            retention: Some(self.retention()),
+            bus,
+            service: Some((subjects, stream)),
+            tenure: None,
+        };
+        let (mut engine, services) = (Engine::start(owner, options)?, Services::new(rules, Some(&name)));
+        services.add(&name, engine.handle.clone());
+        let api = Listening::start(listener, services)?;
+        tokio::spawn(keep_current(self.template, engine.handle.clone(), hangups, self.watch));
+        let serve = async {
+            if self.deploy
+                && let Err(cause) = engine.handle.deploy().await
+            {
+                return Some(cause);
+            }
+            engine.serve().await
+        };
+        let fault = tokio::select! {
+            fault = serve => fault,
+            () = signals.next() => None,
+        };
+        engine.stop();
+        engine.finish(grace_period(self.grace, &mut signals)).await?;
+        api.close().await;
+        fault.map_or(Ok(()), Err)
+    }
+}

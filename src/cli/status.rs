@@ -1,0 +1,110 @@
+//! `cuelight status`.
+
+use std::collections::BTreeSet;
+use std::fmt::{Display, Formatter};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde::Serialize;
+
+use super::Succeeded;
+use super::credentials::NatsFlags;
+use super::output::{Printer, remark};
+use super::shared::counted;
+use crate::bus::{Bus, Patience};
+use crate::cluster::{Cluster, Presence, Roster};
+
+/// How long the engines get to answer.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    nats: NatsFlags,
+}
+
+#[derive(Serialize)]
+struct Service {
+    service: String,
+    owner: Option<String>,
+    epoch: Option<u64>,
+    /// The messages in its stream that have not been decided.
+    lag: Option<u64>,
+    standbys: Vec<Standby>,
+}
+
+#[derive(Serialize)]
+struct Standby {
+    name: String,
+    ready: bool,
+    /// The entries of the log that it has yet to apply.
+    lag: u64,
+    trouble: Option<String>,
+}
+
+impl Status {
+    /// It fails when a service has no owner.
+    pub async fn run(self, out: &mut Printer) -> Result<Succeeded> {
+        let access = self.nats.access()?.context("give --nats, or set CUELIGHT_NATS")?;
+        let cluster = Cluster::new(Bus::connect(&access, Patience::FailFast).await?, None, PATIENCE);
+        let (engines, logs) = tokio::join!(Roster::ask(&cluster.bus, PATIENCE), cluster.services());
+        let engines = engines?;
+        let logs =
+            logs.inspect_err(|cause| remark(format_args!("warning: JetStream does not answer: {cause}")));
+        let mut is_well = logs.is_ok();
+        let names = engines.iter().flat_map(|it| it.services.keys().cloned());
+        let names: BTreeSet<String> = logs.unwrap_or_default().into_iter().chain(names).collect();
+        if names.is_empty() {
+            remark("no service is clustered on this NATS");
+        }
+        for name in names {
+            let service = Service::of(name, &engines, &cluster).await;
+            is_well &= service.owner.is_some();
+            out.record(&service, || &service)?;
+        }
+        Ok(is_well)
+    }
+}
+
+impl Service {
+    async fn of(service: String, engines: &[Presence], cluster: &Cluster) -> Self {
+        let seats = || engines.iter().filter_map(|engine| Some((engine, engine.services.get(&service)?)));
+        let epoch = seats().map(|it| it.1.epoch).max();
+        // One that was cut off may not know yet that it has been replaced.
+        let owner = seats().find(|(_, it)| it.is_owner && Some(it.epoch) == epoch).map(|it| it.0);
+        let newest = seats().map(|it| it.1).max_by_key(|it| it.sequence);
+        let lag = match newest.and_then(|it| it.position.as_ref()) {
+            Some(position) => {
+                cluster.end_of(&position.stream).await.ok().map(|end| end.saturating_sub(position.sequence))
+            }
+            None => None,
+        };
+        let others = seats().filter(|(engine, _)| owner.is_none_or(|owner| owner.id != engine.id));
+        let standbys = others.map(|(engine, it)| Standby {
+            name: engine.name.clone(),
+            ready: it.is_fit,
+            lag: newest.map_or(0, |newest| newest.sequence - it.sequence),
+            trouble: it.trouble.clone(),
+        });
+        Self { owner: owner.map(|it| it.name.clone()), epoch, lag, standbys: standbys.collect(), service }
+    }
+}
+
+impl Display for Service {
+    fn fmt(&self, out: &mut Formatter<'_>) -> std::fmt::Result {
+        match self.owner.as_ref().zip(self.epoch) {
+            Some((owner, epoch)) => write!(out, "{}: owned by {owner} in epoch {epoch}", self.service)?,
+            None => write!(out, "{}: no owner", self.service)?,
+        }
+        self.lag.iter().try_for_each(|lag| write!(out, ", {} waiting", counted(*lag as usize, "message")))?;
+        for Standby { name, ready, lag, trouble } in &self.standbys {
+            match trouble {
+                Some(trouble) => write!(out, "\n  {name}: not ready: {trouble}")?,
+                None if *ready => write!(out, "\n  {name}: standing by, {lag} behind in the log")?,
+                None => write!(out, "\n  {name}: not ready, {lag} behind in the log")?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! A batch goes to the cluster's log, if there is one, then to the store, and only then has effects.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::time::{Instant, sleep};
+use tracing::{error, info};
+
+use super::{CATCH_UP_AFTER, MainLoop};
+use crate::record::{Mark, Sealed};
+
+/// How long an engine that has to end still tries to reach the log.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+
+impl MainLoop {
+    pub(super) async fn commit(&mut self) -> Result<()> {
+        let (mut batch, acknowledge) = std::mem::take(&mut self.batch).complete(&mut self.core);
+        let started = Instant::now();
+        if let Some(mark) = self.keep(&batch.commit.seal()?).await? {
+            let position = batch.commit.changes.position.clone();
+            self.effects.handle.committed.send_modify(|it| *it = (mark.sequence, position.or(it.1.take())));
+        }
+        self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
+        self.effects.apply(&mut batch, acknowledge, &self.core);
+        self.store.absorb(batch.commit.changes);
+        self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
+        Ok(())
+    }
+
+    /// Memory is ahead of the disk until this succeeds, so nothing else happens meanwhile.
+    async fn keep(&mut self, commit: &Sealed) -> Result<Option<Mark>> {
+        let Some(log) = &self.log else { return self.store_until_it_holds(commit).await.map(|()| None) };
+        let given_up = async {
+            let _ = self.aborted.wait_for(|is_aborted| *is_aborted).await;
+            sleep(LAST_CHANCE).await;
+        };
+        let mark = tokio::select! {
+            mark = log.commit(commit) => mark?,
+            () = given_up => bail!("NATS did not take the last commit, so the next owner decides its events"),
+        };
+        // Waiting for room on this disk would keep the service from an engine that has some.
+        self.store.commit(commit, Some(mark)).context("cannot write to the store")?;
+        Ok(Some(mark))
+    }
+
+    async fn store_until_it_holds(&mut self, commit: &Sealed) -> Result<()> {
+        let mut has_failed = false;
+        while let Err(cause) = self.store.commit(commit, None) {
+            // A command has a person waiting, who can try again.
+            if *self.aborted.borrow() || !self.settings.resumes_backlog {
+                return Err(cause.context("cannot write to the store"));
+            } else if !std::mem::replace(&mut has_failed, true) {
+                self.effects.handle.set_stuck(true);
+                error!(
+                    "cannot write to the store: {cause:#}; nothing is acknowledged or started until it works"
+                );
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        if has_failed {
+            info!("the store takes writes again");
+            self.effects.handle.set_stuck(false);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! Compares three accounts: what publishers were told, what operations did, and the history.
+//! It uses none of the engine's code, and none of the times that the engine recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::load::{Sent, Told};
+use super::rig::Rig;
+
+/// As in `service.yaml`.
+const MAX_CONCURRENT: usize = 2;
+const ATTEMPTS: usize = 3;
+const SPAN: f64 = 8.0;
+const RATE: usize = 3;
+/// `/proc/uptime` counts hundredths of a second.
+const RESOLUTION: f64 = 0.02;
+
+pub struct Evidence {
+    sent: Vec<Sent>,
+    /// By event.
+    acts: BTreeMap<String, Vec<Act>>,
+    history: Vec<Value>,
+}
+
+/// One start of the operation, by its own account.
+#[derive(Debug)]
+struct Act {
+    node: String,
+    run: String,
+    attempt: usize,
+    epoch: u64,
+    began: f64,
+    ended: Option<f64>,
+}
+
+impl Evidence {
+    /// Once all is decided and run.
+    pub fn gather(rig: &Rig, sent: Vec<Sent>) -> Self {
+        rig.wait_until_ready();
+        rig.wait_until("all is decided and run", || rig.status()["lag"] == 0 && !rig.has_open_runs());
+        Self::as_it_stands(rig, sent)
+    }
+
+    pub fn as_it_stands(rig: &Rig, sent: Vec<Sent>) -> Self {
+        let mut acts = BTreeMap::<String, Vec<Act>>::new();
+        for line in rig.site.lines("acts") {
+            let [word, time, event, node, run, attempt, epoch] =
+                line.split(' ').collect::<Vec<_>>().try_into().unwrap();
+            let (of_event, time, epoch) =
+                (acts.entry(event.to_owned()).or_default(), time.parse().unwrap(), epoch.parse().unwrap());
+            let attempt = attempt.parse().unwrap();
+            if word == "began" {
+                of_event.push(Act {
+                    node: node.to_owned(),
+                    run: run.to_owned(),
+                    attempt,
+                    epoch,
+                    began: time,
+                    ended: None,
+                });
+            } else {
+                of_event.iter_mut().rfind(|it| (it.attempt, it.epoch) == (attempt, epoch)).unwrap().ended =
+                    Some(time);
+            }
+        }
+        let owner = (0..3).map(|engine| rig.history(engine)).max_by_key(Vec::len);
+        Self { sent, acts, history: owner.unwrap() }
+    }
+
+    pub fn epochs(&self) -> usize {
+        self.acts.values().flatten().map(|it| it.epoch).collect::<BTreeSet<_>>().len()
+    }
+
+    pub fn summary(&self) -> String {
+        let told = tally(self.sent.iter().map(|it| it.told));
+        let runs = tally(self.records("run").map(|it| it["status"].as_str().unwrap()));
+        let (starts, retried) = (
+            self.acts.values().flatten().count(),
+            self.records("run").filter(|it| it["attempts"].is_array()).count(),
+        );
+        format!(
+            "events {told:?}; runs {runs:?}, {retried} of them retried; {starts} starts in {} epochs",
+            self.epochs()
+        )
+    }
+
+    pub fn violations(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        self.check_events(&mut found);
+        self.check_starts(&mut found);
+        self.check_overlaps(&mut found);
+        self.check_spacing("cooled", 1, &mut found);
+        self.check_spacing("rated", RATE, &mut found);
+        found.extend(self.records("notice").map(|it| format!("a notice: {}", it["reason"])));
+        found
+    }
+
+    pub fn differences_between(&self, rig: &Rig) -> Vec<String> {
+        rig.wait_until("the standbys have it all", || {
+            rig.status()["standbys"]
+                .as_array()
+                .is_some_and(|all| all.iter().filter(|it| it["lag"] == 0).count() == 2)
+        });
+        let first = rig.history(0);
+        (1..3)
+            .filter(|it| rig.history(*it) != first)
+            .map(|it| format!("engine {it} has another history than engine 0"))
+            .collect()
+    }
+
+    fn records(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.history.iter().filter(move |it| it["kind"] == kind)
+    }
+
+    /// Each is decided once if it was stored, and never if it was refused.
+    fn check_events(&self, found: &mut Vec<String>) {
+        let runs = tally(self.records("run").map(|it| it["event"].as_str().unwrap()));
+        for Sent { event, trigger, told, .. } in &self.sent {
+            let (runs, always_fires) =
+                (runs.get(&**event).copied().unwrap_or(0), ["plain", "limited", "retried"].contains(trigger));
+            if runs > usize::from(*told != Told::NotStored)
+                || (runs == 0 && always_fires && *told == Told::Stored)
+            {
+                found.push(format!("{event} has {runs} runs, and its publisher was told: {told:?}"));
+            }
+        }
+        // Decisions that run nothing are only counted.
+        for trigger in ["quiet", "cooled", "rated"] {
+            let told =
+                |told| self.sent.iter().filter(|it| it.trigger == trigger && it.told == told).count() as u64;
+            let decisions = self.records("decision").filter(|it| it["trigger"] == trigger);
+            let (decided, least) =
+                (decisions.map(|it| it["count"].as_u64().unwrap()).sum(), told(Told::Stored));
+            if !(least..=least + told(Told::Nothing)).contains(&decided) {
+                found.push(format!("{decided} decisions of {trigger}, for {least} events that were stored"));
+            }
+        }
+    }
+
+    /// Each start is one attempt of a recorded run, and each success really happened.
+    fn check_starts(&self, found: &mut Vec<String>) {
+        let runs: BTreeMap<_, _> = self.records("run").map(|it| (it["id"].as_str().unwrap(), it)).collect();
+        let attempts = |run: &Value| run["attempts"].as_array().map_or(0, Vec::len) + 1;
+        for (event, acts) in &self.acts {
+            let allowed = if event.starts_with("retried") { ATTEMPTS } else { 1 };
+            let distinct: BTreeSet<_> = acts
+                .iter()
+                .filter(|it| it.run == acts[0].run && it.attempt <= allowed)
+                .map(|it| it.attempt)
+                .collect();
+            if distinct.len() < acts.len() {
+                found.push(format!("{event} started twice: {acts:?}"));
+            }
+            let is_recorded = |act: &&Act| {
+                runs.get(&*act.run).is_some_and(|run| run["event"] == **event && act.attempt <= attempts(run))
+            };
+            found.extend(
+                acts.iter()
+                    .filter(|it| !is_recorded(it))
+                    .map(|act| format!("{event} ran with no record: {act:?}")),
+            );
+        }
+        for run in runs.values() {
+            let mut acts = self.acts.get(run["event"].as_str().unwrap()).into_iter().flatten();
+            let is_true = match run["status"].as_str().unwrap() {
+                "succeeded" => acts.any(|it| it.attempt == attempts(run) && it.ended.is_some()),
+                "interrupted" => run["trigger"] != "retried" || attempts(run) == ATTEMPTS,
+                _ => false,
+            };
+            found.extend((!is_true).then(|| format!("this run is not as it should be: {run}")));
+        }
+    }
+
+    /// One that was killed counts only at its start.
+    fn check_overlaps(&self, found: &mut Vec<String>) {
+        let mut acts: Vec<&Act> = self.acts.values().flatten().collect();
+        acts.sort_by(|a, b| a.began.total_cmp(&b.began));
+        let mut running: Vec<&Act> = Vec::new();
+        for act in acts {
+            running.retain(|it| it.ended.is_some_and(|end| end > act.began));
+            found.extend(
+                running
+                    .iter()
+                    .filter(|it| it.node == act.node)
+                    .map(|it| format!("two at once on a node: {it:?} and {act:?}")),
+            );
+            running.push(act);
+            let limited: Vec<_> = running.iter().filter(|it| it.node.starts_with("limited")).collect();
+            found.extend(
+                (limited.len() > MAX_CONCURRENT).then(|| format!("max_concurrent is exceeded: {limited:?}")),
+            );
+        }
+    }
+
+    /// A firing lies between the sending of its event and the start of its operation. So from the
+    /// sending of one to the start of the one `count` later, the guard's span must have passed.
+    fn check_spacing(&self, trigger: &str, count: usize, found: &mut Vec<String>) {
+        let sent: BTreeMap<_, _> = self.sent.iter().map(|it| (&*it.event, it.time)).collect();
+        let fired: Vec<&str> = self
+            .records("run")
+            .filter(|it| it["trigger"] == trigger)
+            .map(|it| it["event"].as_str().unwrap())
+            .collect();
+        for (earlier, later) in fired.iter().zip(fired.iter().skip(count)) {
+            let gap = self.acts.get(*later).map(|acts| acts[0].began - sent[earlier]);
+            found.extend(
+                gap.filter(|it| *it < SPAN - RESOLUTION)
+                    .map(|it| format!("{later} ran {it:.2} s after {earlier}")),
+            );
+        }
+    }
+}
+
+fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    items.fold(BTreeMap::new(), |mut counts, it| {
+        *counts.entry(it).or_default() += 1;
+        counts
+    })
+}
