@@ -28,6 +28,7 @@ pub use subjects::{Channel, Subjects, covers, headers};
 pub struct Bus {
     pub client: Client,
     link: watch::Receiver<Link>,
+    inbox: Arc<request::Inbox>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -81,7 +82,7 @@ impl Bus {
             .connect(servers)
             .await
             .map_err(|error| anyhow::anyhow!("cannot reach NATS at {shown}: {error}"))?;
-        Ok(Self { client, link: watched })
+        Ok(Self { inbox: request::Inbox::open(&client).await?, client, link: watched })
     }
 
     /// A request that meets an election is never answered, so a cluster's engine soon asks again.

@@ -126,6 +126,7 @@ enum Command {
 /// Whether a command did what was asked. A failure has been explained already.
 type Succeeded = bool;
 
+/// Runs the `cuelight` program.
 pub fn cuelight() -> ExitCode {
     let Cuelight { command, shell_completion, common } = Cuelight::parse();
     let Some(command) = command else {
@@ -178,6 +179,7 @@ fn without_command(
     out.line(String::from_utf8_lossy(&text).trim_end()).map(|()| true)
 }
 
+/// Runs the `notify` program.
 pub fn notify() -> ExitCode {
     let sidecar = sidecar::Sidecar::parse();
     run(&sidecar.common, async |out| sidecar.run(out).await)

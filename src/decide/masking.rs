@@ -19,18 +19,21 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
     batch.observed.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
     batch.observed.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
     batch.observed.values.iter_mut().for_each(|(_, _, value)| *value = secrets.masked(value));
-    for (_, reply) in &mut batch.replies {
-        match reply {
-            Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
-            Reply::Refused(reason) => secrets.mask_in(reason),
-            Reply::Done(report) => {
-                report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
-                report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
-                report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
-                report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
-            }
-            Reply::Stopping | Reply::Busy => {}
+    batch.replies.iter_mut().for_each(|(_, reply)| mask_reply(reply, secrets));
+}
+
+pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
+    match reply {
+        _ if secrets.is_empty() => {}
+        Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
+        Reply::Refused(reason) => secrets.mask_in(reason),
+        Reply::Done(report) => {
+            report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+            report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
+            report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
+            report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
         }
+        Reply::Stopping | Reply::Busy => {}
     }
 }
 

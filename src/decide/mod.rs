@@ -44,7 +44,7 @@ pub use seen::Sighting;
 use crate::matcher::Program;
 pub use crate::record::Settings;
 use crate::record::{
-    Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Outcome, Reply, StepOrder,
+    Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Outcome, Reply, Report, StepOrder,
 };
 use crate::topology::{Addresses, Live, View};
 
@@ -263,6 +263,18 @@ impl Core {
         std::mem::swap(&mut self.out.commit, &mut batch.commit);
         masking::mask(&mut batch, &self.program.graph.service.secrets);
         batch
+    }
+
+    /// For a caller that runs nothing, and so needs no commit first.
+    pub fn take_steps(&mut self) -> Vec<StepOrder> {
+        std::mem::take(&mut self.out.steps)
+    }
+
+    /// The last report that was completed, for a caller that has one open at a time.
+    pub fn take_report(&mut self) -> Option<Report> {
+        let mut last = self.out.replies.drain(..).rfind(|(_, it)| matches!(it, Reply::Done(_)))?.1;
+        masking::mask_reply(&mut last, &self.program.graph.service.secrets);
+        if let Reply::Done(report) = last { Some(report) } else { None }
     }
 
     pub fn header(&self) -> Header {

@@ -72,9 +72,7 @@ impl Program {
     fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<Self> {
         let (program, findings) = Self::compile(Origin::Stored(bundle, shelf), Purpose::Run)?;
         program.ok_or_else(|| {
-            let errors: String =
-                findings.list.iter().filter(|it| it.is_error()).map(|it| findings.render(it)).collect();
-            io::Error::other(format!("the stored template has errors:\n{errors}"))
+            io::Error::other(format!("the stored template has errors:\n{}", findings.render_errors()))
         })
     }
 
@@ -90,8 +88,6 @@ impl Program {
 
     #[cfg(test)]
     pub fn from_text(text: &str) -> std::sync::Arc<Self> {
-        let root = "/service.yaml".to_owned();
-        let bundle = Bundle { files: [(root.clone(), text.into())].into(), root, ..Bundle::default() };
-        Self::from_bundle(bundle).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
+        Self::from_bundle(Bundle::of_text(text)).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
     }
 }

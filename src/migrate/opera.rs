@@ -55,10 +55,7 @@ fn read(folder: &Path) -> Result<Changes> {
     let origin = Origin::Disk { template: template_of(folder)?, inputs, sources: Sources::default() };
     let (program, findings) = Program::compile(origin, Purpose::Run)?;
     let Some(program) = program else {
-        bail!(
-            "its template has errors:\n{}",
-            findings.list.iter().filter(|it| it.is_error()).map(|it| findings.render(it)).collect::<String>()
-        );
+        bail!("its template has errors:\n{}", findings.render_errors());
     };
     let (graph, now) = (&program.graph, Timestamp::now());
     let (live, mut changes) = (Live::new(graph, program.names.clone()), Changes::default());

@@ -147,6 +147,13 @@ pub struct Bundle {
     pub artifacts: Option<BTreeMap<String, Artifact>>,
 }
 
+impl Bundle {
+    pub fn of_text(text: &str) -> Self {
+        let root = "/service.yaml".to_owned();
+        Self { files: [(root.clone(), text.into())].into(), root, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     pub is_executable: bool,

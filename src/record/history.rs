@@ -21,6 +21,10 @@ macro_rules! words {
         impl $name {
             #[allow(dead_code, reason = "only some are counted")]
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
         }
 
         impl std::str::FromStr for $name {
@@ -36,7 +40,7 @@ macro_rules! words {
 
         impl std::fmt::Display for $name {
             fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                out.pad(match self { $(Self::$variant => $word,)* })
+                out.pad(self.word())
             }
         }
     };

@@ -72,6 +72,10 @@ impl Findings {
         Self { list: list.collect(), sources, secrets: service.secrets.clone(), unquoted }
     }
 
+    pub fn render_errors(&self) -> String {
+        self.list.iter().filter(|it| it.is_error()).map(|it| self.render(it)).collect()
+    }
+
     pub fn errors(&self) -> usize {
         self.list.iter().filter(|finding| finding.is_error()).count()
     }

@@ -3,12 +3,13 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::Value;
 use testcontainers::core::Mount;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
 
-use crate::support::engine::client;
+use crate::support::engine::{answer, client};
 use crate::support::nats::free_port;
 use crate::support::site::{Site, json_lines, programs};
 use crate::support::{ROOT, RUNTIME};
@@ -212,13 +213,13 @@ impl Rig {
 
     pub fn set_clock(&self, engine: usize, seconds: i64) {
         self.site.run(&format!("echo {seconds:+} >clock; mv clock clock-{engine}")).ok();
-        let url = self.engine_urls.lock().unwrap()[engine].clone() + "/healthz";
-        self.wait_until("its clock has jumped", || {
-            let Ok(response) = RUNTIME.block_on(async { client().get(&url).send().await }) else {
-                return false;
-            };
-            let date = jiff::fmt::rfc2822::parse(response.headers()["date"].to_str().unwrap()).unwrap();
-            (date.timestamp().as_second() - jiff::Timestamp::now().as_second() - seconds).abs() < 5
+        self.wait_until("the owner decides by the clock that it was given", || {
+            let owner = self.owner();
+            let url = self.engine_urls.lock().unwrap()[owner].clone() + "/v1/events?dry_run=true";
+            let (_, report) = answer(client().post(url).bearer_auth(TOKEN).body(r#"{"event":"quiet.0"}"#));
+            let time = report["decisions"][0]["time"].as_str().map(|it| it.parse::<Timestamp>().unwrap());
+            let offset: i64 = self.site.read(&format!("clock-{owner}")).trim().parse().unwrap();
+            time.is_some_and(|it| (it.as_second() - Timestamp::now().as_second() - offset).abs() < 5)
         });
     }
 }

@@ -1,21 +1,16 @@
 //! The memory of windows, after a million attribute updates and after ten times as many.
-//! docs/performance.md gives the method.
-#![allow(clippy::unwrap_used, reason = "a benchmark stops at its first surprise")]
 
-mod figures;
-mod served;
-
-use std::process::ExitCode;
 use std::time::Duration;
 
-use figures::{ROUNDS, megabytes, spread};
+use crate::engine::{folder_with, megabytes};
+use crate::served::{Served, fleet};
+use crate::table::Table;
+use crate::table::Target::AtMost;
 use jiff::Timestamp;
-use served::{Served, fleet};
 
 const NODES: u64 = 1_000;
 /// Both loads cover this much event time, which is more than the windows keep.
 const SPAN: Duration = Duration::from_secs(1_000);
-const MOST_GROWTH: f64 = 1.1;
 const POLICY: &str = "
         type: tosca.policies.Root
         triggers:
@@ -24,8 +19,7 @@ const POLICY: &str = "
 
 /// The engine's memory at the end.
 fn load(updates: u64) -> f64 {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    std::fs::write(folder.path().join("service.yaml"), fleet(NODES, POLICY)).unwrap();
+    let folder = folder_with(&fleet(NODES, POLICY));
     let (served, rounds, start) = (Served::start(folder.path()), updates / NODES, Timestamp::now() - SPAN);
     let time = |round: u64| start + SPAN.mul_f64(round as f64 / rounds as f64);
     // Ids and batches take memory too. So both loads have as many envelopes, and each is a batch of its own.
@@ -43,14 +37,11 @@ fn load(updates: u64) -> f64 {
     megabytes(served.engine.id(), "VmRSS")
 }
 
-fn main() -> ExitCode {
-    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| [1_000_000, 10_000_000].map(load)).collect();
-    let row = |label: &str, figure: &dyn Fn(&[f64; 2]) -> f64| {
-        let [median, least, most] = spread(rounds.iter().map(figure).collect());
-        println!("{label:34} {median:11.2}  ({least:.2} to {most:.2})");
-        median
-    };
-    row("1 million updates, MB", &|it| it[0]);
-    row("10 million updates, MB", &|it| it[1]);
-    ExitCode::from(u8::from(row("ratio of memory", &|it| it[1] / it[0]) > MOST_GROWTH))
+pub fn measure(table: &mut Table) {
+    let figures =
+        [("after 1 million updates, MB", None), ("after 10 million, MB", None), ("ratio", Some(AtMost(1.1)))];
+    table.measure(figures, || {
+        let [few, many] = [1_000_000, 10_000_000].map(load);
+        [few, many, many / few]
+    });
 }

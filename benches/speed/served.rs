@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use crate::figures::CUELIGHT;
+use crate::engine::CUELIGHT;
 
 pub struct Served {
     pub engine: Child,

@@ -1,23 +1,18 @@
 //! How reading a template, and an event for one node of a dynamic group, grow with the nodes.
-//! docs/performance.md gives the method.
-#![allow(clippy::unwrap_used, reason = "a benchmark stops at its first surprise")]
-
-mod figures;
 
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use figures::{CUELIGHT, ROUNDS, megabytes, spread};
+use crate::engine::{CUELIGHT, megabytes};
+use crate::table::Table;
+use crate::table::Target::AtMost;
 
 const EVENTS: usize = 300_000;
 /// How many nodes the events go round. They lie evenly spread through the template.
 const ADDRESSED: usize = 100;
-const MOST_READ_RATIO: f64 = 12.0;
-const MOST_MEGABYTES: f64 = 600.0;
-const MOST_EVENT_RATIO: f64 = 2.0;
 
 /// Every tenth node is a database, which the nine after it connect to.
 fn template(nodes: usize) -> String {
@@ -95,7 +90,7 @@ fn replay(file: &Path, nodes: usize) -> (f64, f64) {
     (cost, peak)
 }
 
-fn main() -> ExitCode {
+pub fn measure(table: &mut Table) {
     let folder = tempfile::tempdir().unwrap();
     let [small, middle, large] = [100, 10_000, 100_000].map(|nodes| {
         let file = folder.path().join(format!("{nodes}.yaml"));
@@ -107,23 +102,14 @@ fn main() -> ExitCode {
         let ((cheap, _), (dear, peak)) = (replay(&small, 100), replay(&large, 100_000));
         [short, long, long / short, peak, cheap, dear, dear / cheap]
     };
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
-    let rows = [
+    let figures = [
         ("reading 10,000 nodes, s", None),
         ("reading 100,000 nodes, s", None),
-        ("ratio", Some(MOST_READ_RATIO)),
-        ("peak memory, MB", Some(MOST_MEGABYTES)),
+        ("ratio", Some(AtMost(12.0))),
+        ("peak memory, MB", Some(AtMost(600.0))),
         ("an event among 100 nodes, µs", None),
         ("an event among 100,000 nodes, µs", None),
-        ("ratio", Some(MOST_EVENT_RATIO)),
+        ("ratio", Some(AtMost(2.0))),
     ];
-    println!("median (least to greatest) of {ROUNDS} rounds");
-    let mut meets_targets = true;
-    for (at, (name, most)) in rows.into_iter().enumerate() {
-        let [median, least, greatest] = spread(rounds.iter().map(|round| round[at]).collect());
-        let target = most.map(|most| format!(", target at most {most}")).unwrap_or_default();
-        println!("  {name:34} {median:.2} ({least:.2} to {greatest:.2}){target}");
-        meets_targets &= most.is_none_or(|most| median <= most);
-    }
-    u8::from(!meets_targets).into()
+    table.measure(figures, round);
 }

@@ -1,22 +1,17 @@
 //! How much faster than real time a day replays, from a file and from an instance's recorded inputs.
-//! docs/performance.md gives the method.
-#![allow(clippy::unwrap_used, reason = "a benchmark stops at its first surprise")]
-
-#[allow(dead_code, reason = "memory is not measured here")]
-mod figures;
-mod served;
 
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use figures::{CUELIGHT, ROUNDS, spread};
+use crate::engine::{CUELIGHT, folder_with};
+use crate::served::{Served, fleet};
+use crate::table::Table;
+use crate::table::Target::AtLeast;
 use jiff::Timestamp;
-use served::{Served, fleet};
 
 const NODES: u64 = 100;
 const MINUTES: u64 = 1_440;
-const LEAST_RATIO: f64 = 100_000.0;
 
 fn template(limit: u32) -> String {
     let policy = "
@@ -71,29 +66,22 @@ fn ratio(folder: &Path, arguments: &str, part: &str, times: usize) -> f64 {
     (60 * MINUTES) as f64 / seconds
 }
 
-fn main() -> ExitCode {
+pub fn measure(table: &mut Table) {
     let works = [
-        ("a file", "replay service.yaml --events day.jsonl", " fired ", 300),
+        ("from a file", "replay service.yaml --events day.jsonl", " fired ", 300),
         ("a back-test", "replay lower.yaml", "would have fired 300 more times", 1),
     ];
-    println!(
-        "times as fast as real time: median (least to greatest) of {ROUNDS} rounds, target {LEAST_RATIO}"
-    );
-    let mut meets_target = true;
     for (shape, day) in [("an envelope a minute", day(true)), ("an envelope a sample", day(false))] {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        for (name, text) in
-            [("service.yaml", &template(95)), ("lower.yaml", &template(85)), ("day.jsonl", &day)]
-        {
+        let folder = folder_with(&template(95));
+        for (name, text) in [("lower.yaml", &template(85)), ("day.jsonl", &day)] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         Served::start(folder.path()).send(&day, &[]);
         for (name, arguments, part, times) in works {
-            let [median, least, greatest] =
-                spread((0..ROUNDS).map(|_| ratio(folder.path(), arguments, part, times)).collect());
-            println!("  {shape}, {name:12} {median:.0} ({least:.0} to {greatest:.0})");
-            meets_target &= median >= LEAST_RATIO;
+            let figure = format!("{shape}, {name}, times real time");
+            table.measure([(&figure, Some(AtLeast(100_000.0)))], || {
+                [ratio(folder.path(), arguments, part, times)]
+            });
         }
     }
-    u8::from(!meets_target).into()
 }

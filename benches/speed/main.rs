@@ -1,0 +1,64 @@
+//! Every benchmark, each with its peer or baseline in the same run. docs/performance.md gives the methods.
+//! `cargo bench -- NAME…` runs only those.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark stops at its first surprise")]
+
+mod cluster;
+mod decider;
+mod deploy;
+mod drain;
+mod engine;
+mod memory;
+#[path = "../../tests/support/nats.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod nats;
+mod operations;
+mod replay;
+mod rulebook;
+mod scale;
+mod served;
+mod sidecar;
+mod table;
+mod windows;
+mod workload;
+
+use std::process::ExitCode;
+
+use table::Table;
+
+type Benchmark = (&'static str, fn(&mut Table));
+
+const BENCHMARKS: [Benchmark; 16] = [
+    ("drain", drain::plain),
+    ("ids", drain::with_ids),
+    ("rulebook", rulebook::measure),
+    ("triggers", decider::many_triggers),
+    ("core", decider::alone),
+    ("latency", operations::latency),
+    ("firing", operations::rate),
+    ("sidecar", sidecar::measure),
+    ("takeover", cluster::takeover),
+    ("cluster", cluster::throughput),
+    ("scale", scale::measure),
+    ("deploy", deploy::measure),
+    ("replay", replay::measure),
+    ("windows", windows::measure),
+    ("backlog", memory::backlog),
+    ("soak", memory::soak),
+];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| BENCHMARKS.iter().all(|it| it.0 != *name)) {
+        eprintln!("`{unknown}` is none of {}", BENCHMARKS.map(|it| it.0).join(", "));
+        return ExitCode::from(2);
+    }
+    engine::install("tools");
+    let mut table = Table::default();
+    for (name, measure) in
+        BENCHMARKS.iter().filter(|it| wanted.is_empty() || wanted.contains(&it.0.to_owned()))
+    {
+        table.begin(name);
+        measure(&mut table);
+    }
+    table.finish()
+}
