@@ -13,7 +13,7 @@ use super::{Bus, Fault, Resumption, StreamChoice, Subjects};
 use crate::record::Position;
 
 /// What one pull asks for. About one and a half are on their way at a time.
-const PULL_MESSAGES: usize = 1024;
+const PULL_MESSAGES: usize = 4096;
 const PULL_BYTES: usize = 2 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
 /// The server removes a cluster's consumer that has not pulled for this long.
@@ -23,6 +23,7 @@ pub struct Consumer {
     messages: pull::Stream,
     delivered: u64,
     last_sequence: u64,
+    end_of_name: Option<usize>,
 }
 
 pub struct Delivered {
@@ -52,6 +53,8 @@ impl Consumer {
             // Messages may wait long behind a full queue, and must not be sent again meanwhile.
             ack_wait: Duration::from_secs(30 * 86_400),
             max_ack_pending: -1,
+            // It is made anew after every fault, so the server need not keep its state on disk.
+            memory_storage: true,
             filter_subject: if is_shared { ours } else { String::new() },
             ..pull::Config::default()
         };
@@ -80,7 +83,12 @@ impl Consumer {
         let consumer = stream.create_consumer(config).await.map_err(Fault::passing)?;
         let pulls = consumer.stream().max_messages_per_batch(PULL_MESSAGES).heartbeat(heartbeat);
         let pulls = pulls.max_bytes_per_batch(PULL_BYTES.max(2 * bus.client.max_payload()));
-        Ok(Self { messages: pulls.messages().await.map_err(Fault::passing)?, delivered: 0, last_sequence })
+        Ok(Self {
+            messages: pulls.messages().await.map_err(Fault::passing)?,
+            delivered: 0,
+            last_sequence,
+            end_of_name: None,
+        })
     }
 
     /// After an error this consumer is spent.
@@ -91,7 +99,11 @@ impl Consumer {
             .await
             .ok_or_else(|| Fault::passing("the consumer ended"))?
             .map_err(Fault::passing)?;
-        let numbers = message.reply.as_deref().and_then(numbers_in);
+        let subject = message.reply.as_deref().unwrap_or_default();
+        let numbers = subject
+            .as_bytes()
+            .get(*self.end_of_name.get_or_insert_with(|| end_of_name(subject))..)
+            .and_then(numbers_in);
         let [sequence, delivery, nanoseconds, behind] =
             numbers.ok_or_else(|| Fault::passing("a message came without its place"))?;
         let stored = Timestamp::new((nanoseconds / NANOSECONDS) as i64, (nanoseconds % NANOSECONDS) as i32)
@@ -111,23 +123,32 @@ impl Consumer {
 }
 
 /// The stream's sequence, the consumer's, the time and the number pending, from the subject for the
-/// acknowledgement. It has 9 parts, or 11 and more when it names a domain and an account.
-/// The client's own `info` does this too, at a twentieth of the engine's time.
-fn numbers_in(subject: &str) -> Option<[u64; 4]> {
-    let parts = || subject.as_bytes().split(|byte| *byte == b'.');
-    let is_short = subject.bytes().filter(|byte| *byte == b'.').count() == 8;
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0u64, |sum, digit| {
-            sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
-        })
-    };
-    let mut numbers = parts().skip(if is_short { 5 } else { 7 }).map(number);
-    Some([numbers.next()??, numbers.next()??, numbers.next()??, numbers.next()??])
+/// acknowledgement. They follow the consumer's name and the count of deliveries. The client's own
+/// `info` reads them too, at a twentieth of the engine's time.
+fn numbers_in(after_name: &[u8]) -> Option<[u64; 4]> {
+    let (mut numbers, mut parts) = ([0u64; 5], 0);
+    for byte in after_name {
+        match numbers.get_mut(parts) {
+            Some(_) if *byte == b'.' => parts += 1,
+            Some(number) if byte.is_ascii_digit() => {
+                *number = number.wrapping_mul(10).wrapping_add((byte - b'0').into())
+            }
+            Some(_) => return None,
+            None => break,
+        }
+    }
+    let [_, numbers @ ..] = numbers;
+    (parts >= 4).then_some(numbers)
+}
+
+/// The subject has 9 parts, or 11 and more when it names a domain and an account.
+fn end_of_name(subject: &str) -> usize {
+    subject.split('.').take(if subject.split('.').count() == 9 { 4 } else { 6 }).map(|it| it.len() + 1).sum()
 }
 
 #[test]
 fn both_forms_of_the_acknowledgement_subject_are_read() {
     for subject in ["$JS.ACK.s.c.1.20.3.400.5", "$JS.ACK._.hash.s.c.1.20.3.400.5.more"] {
-        assert_eq!(numbers_in(subject), Some([20, 3, 400, 5]));
+        assert_eq!(numbers_in(&subject.as_bytes()[end_of_name(subject)..]), Some([20, 3, 400, 5]));
     }
 }

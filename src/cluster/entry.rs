@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::bus::Fault;
-use crate::record::{Mark, Sealed};
+use crate::record::Mark;
 
 const FORMAT: u8 = 1;
 
@@ -30,6 +30,7 @@ pub enum Body<'a> {
     /// Begins an epoch, and voids a commit whose last part has not come.
     Claim,
     Renewal,
+    /// Of a [`crate::record::Sealed`].
     Part {
         #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
@@ -58,13 +59,4 @@ pub fn decode(message: &[u8]) -> Result<(Head, Body<'_>), Fault> {
             "the log has an entry that is damaged or from a newer Cuelight; this one reads format {FORMAT}"
         ))
     })
-}
-
-/// What the parts of a commit hold together.
-pub fn pack(commit: &Sealed) -> Result<Vec<u8>> {
-    Ok(lz4_flex::compress_prepend_size(&postcard::to_stdvec(commit)?))
-}
-
-pub fn unpack(parts: &[u8]) -> Result<Sealed> {
-    Ok(postcard::from_bytes(&lz4_flex::decompress_size_prepended(parts)?)?)
 }

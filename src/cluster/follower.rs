@@ -75,7 +75,7 @@ impl Follower {
                         |cause| Fault::Lasting(format!("entry {sequence} of the log is damaged: {cause}"));
                     return Ok((
                         tip,
-                        Some(entry::unpack(&std::mem::take(&mut self.parts)).map_err(damaged)?),
+                        Some(postcard::from_bytes(&std::mem::take(&mut self.parts)).map_err(damaged)?),
                     ));
                 }
             }

@@ -71,7 +71,7 @@ impl Writer {
 
     /// Returns when the log has it, however long NATS is away.
     pub async fn commit(&self, commit: &Sealed) -> Result<Mark> {
-        Ok(self.order(Order::Commit(entry::pack(commit)?)).await?)
+        Ok(self.order(Order::Commit(postcard::to_stdvec(commit)?)).await?)
     }
 
     pub(super) async fn announce_snapshot(&self, sequence: u64) -> Result<Mark, Deposed> {

@@ -162,6 +162,11 @@ impl Core {
     /// The known nodes among the names, in order. The others are recorded.
     fn resolve(&mut self, names: &[std::borrow::Cow<'_, str>], arrival: &Arrival) -> Vec<NodeId> {
         const MOST_RECORDED: usize = 16;
+        if let [name] = names
+            && let Some(nodes) = self.program.graph.service.nodes_named(name)
+        {
+            return nodes.collect();
+        }
         let (mut found, mut unknown) = (Vec::with_capacity(names.len()), 0);
         for name in names {
             match self.program.graph.service.nodes_named(name) {

@@ -69,7 +69,7 @@ impl Core {
         if state.template.as_ref() != Some(&program.bundle) {
             core.note_new_template();
         }
-        sightings.into_iter().for_each(|sighting| core.seen.add(sighting));
+        core.seen.restore(sightings);
         for record in state.attributes {
             let (Some(node), label) = (graph.keyed(&record.node), format!("{}.{}", record.node, record.name))
             else {

@@ -35,6 +35,11 @@ impl SeenIds {
         self.sightings.push_back((hash.to_le_bytes(), time));
     }
 
+    pub fn restore(&mut self, sightings: Vec<Sighting>) {
+        self.counts.reserve(sightings.len().min(MAX_SIGHTINGS));
+        sightings.into_iter().for_each(|sighting| self.add(sighting));
+    }
+
     pub fn expire(&mut self, up_to: i64) {
         while self.sightings.front().is_some_and(|(_, time)| *time <= up_to) {
             self.forget_oldest();

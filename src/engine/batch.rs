@@ -6,17 +6,21 @@ use super::effects::{Effects, Recipient};
 use super::handle::Chunk;
 use crate::decide::{Batch, Core, Ticket};
 use crate::ingest::{self, Received};
-use crate::record::{Input, Intake, Message, Mode, Now, Position, Reply, Wakefulness};
+use crate::record::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, Wakefulness};
 
-/// A batch ends when nothing more waits, or at this many bytes of events.
-const MAX_BYTES: usize = 2 << 20;
-/// The log is kept in pieces, because SQLite copies a row twice.
+/// A batch ends when nothing more waits, or at twice the bytes of the one before, within these
+/// bounds. So the first event of a backlog does not wait for thousands behind it.
+const LEAST_BYTES: usize = 64 << 10;
+const MOST_BYTES: usize = 4 << 20;
+/// The log is packed in pieces, which stay in the processor's cache.
 const PIECE_BYTES: usize = 60 << 10;
 
 #[derive(Default)]
 pub struct Gathering {
-    log: Vec<Vec<u8>>,
+    pieces: Vec<Packed>,
+    piece: Vec<u8>,
     bytes: usize,
+    earlier_bytes: usize,
     pub position: Option<Position>,
     pub intake: Option<Intake>,
     pub checkpoint: Option<(Wakefulness, Now)>,
@@ -28,14 +32,21 @@ pub struct Gathering {
 
 impl Gathering {
     pub fn is_full(&self) -> bool {
-        self.bytes >= MAX_BYTES
+        self.bytes >= (2 * self.earlier_bytes).clamp(LEAST_BYTES, MOST_BYTES)
     }
 
     pub fn log(&mut self, input: &Input<'_>) {
-        let mut piece = self.log.pop_if(|piece| piece.len() < PIECE_BYTES).unwrap_or_default();
         // Writing plain data to memory cannot fail.
-        let _ = postcard::to_io(input, &mut piece);
-        self.log.push(piece);
+        let _ = postcard::to_io(input, &mut self.piece);
+        if self.piece.len() >= PIECE_BYTES {
+            self.end_piece();
+        }
+    }
+
+    fn end_piece(&mut self) {
+        self.pieces.extend((!self.piece.is_empty()).then(|| Packed::of(&self.piece)));
+        self.piece.clear();
+        self.piece.shrink_to(2 * PIECE_BYTES);
     }
 
     /// Returns what is left of the chunk when the core has no room for it.
@@ -75,13 +86,17 @@ impl Gathering {
         }
     }
 
-    /// The batch, and the message to acknowledge once it is stored.
-    pub fn complete(self, core: &mut Core) -> (Batch, Option<Subject>) {
-        let mut batch = core.take();
-        (batch.commit.inputs, batch.commit.changes.position) = (self.log, self.position);
-        (batch.commit.checkpoint, batch.commit.changes.intake) = (self.checkpoint, self.intake);
-        batch.replies.extend(self.replies);
-        (batch, self.acknowledge)
+    /// The batch, and the message to acknowledge once it is stored. The next one begins.
+    pub fn complete(&mut self, core: &mut Core) -> (Batch, Option<Subject>) {
+        self.end_piece();
+        let next =
+            Self { piece: std::mem::take(&mut self.piece), earlier_bytes: self.bytes, ..Self::default() };
+        let (gathered, mut batch) = (std::mem::replace(self, next), core.take());
+        let commit = &mut batch.commit;
+        (commit.inputs, commit.checkpoint) = (gathered.pieces, gathered.checkpoint);
+        (commit.changes.position, commit.changes.intake) = (gathered.position, gathered.intake);
+        batch.replies.extend(gathered.replies);
+        (batch, gathered.acknowledge)
     }
 }
 

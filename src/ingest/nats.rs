@@ -22,15 +22,12 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
         Channel::Ingest => Topic::Envelopes,
     };
     let (body, stored, sequence) = (&*delivered.message.payload, delivered.stored, Some(delivered.sequence));
-    let pairs = delivered.message.headers.iter().flat_map(|it| it.iter());
-    let cloud_headers =
-        attributes_among(pairs.filter_map(|(name, values)| Some((name.as_ref(), values.first()?.as_str()))));
-    let cloud_headers = cloud_headers.map(|it| Word(it.into()));
-    let message =
-        Message { topic, cloud_headers, sequence, ..Message::envelopes(Source::Nats, body, stored) };
+    let message = Message { topic, sequence, ..Message::envelopes(Source::Nats, body, stored) };
     let mut received = Received { message, mode: Mode::Store, reply_token: None };
+    let Some(all) = &delivered.message.headers else { return Some(received) };
+    let mut has_others = false;
     // Names match in any case: a missed `cuelight-node` would send the event to every target.
-    for (name, values) in delivered.message.headers.iter().flat_map(|it| it.iter()) {
+    for (name, values) in all.iter() {
         let is = |known: &str| known.eq_ignore_ascii_case(name.as_ref());
         let mut values = values.iter().map(|value| value.as_str());
         if is(headers::NODE) {
@@ -46,7 +43,13 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
             received.reply_token = values.find(|token| Subjects::is_token(token));
         } else if is(headers::DRY_RUN) {
             received.mode = Mode::DryRun;
+        } else {
+            has_others = true;
         }
+    }
+    if has_others {
+        let pairs = all.iter().filter_map(|(name, values)| Some((name.as_ref(), values.first()?.as_str())));
+        received.message.cloud_headers = attributes_among(pairs).map(|it| Word(it.into()));
     }
     if received.reply_token.is_some() && received.mode == Mode::Store {
         received.mode = Mode::Wait;

@@ -8,7 +8,9 @@ mod explanation;
 mod fact;
 mod history;
 mod input;
+mod replay;
 mod request;
+mod sealed;
 mod step;
 
 pub use commit::*;
@@ -16,5 +18,7 @@ pub use explanation::*;
 pub use fact::*;
 pub use history::*;
 pub use input::*;
+pub use replay::*;
 pub use request::*;
+pub use sealed::*;
 pub use step::*;

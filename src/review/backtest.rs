@@ -47,7 +47,7 @@ struct Pair<'a> {
     recorded: Player<'a>,
     variant: Player<'a>,
     /// By node: the recorded run and its operation, with the variant's run that shares it.
-    running: HashMap<Text, (u64, Text, Option<u64>)>,
+    running: HashMap<Text, Running>,
 }
 
 /// Passes each decision to `visit`: those of the recorded templates, or else those of `variant`.
@@ -136,6 +136,13 @@ fn compare(
     Ok(span.since.map_or(from.time, |since| since.max(from.time)))
 }
 
+/// The operation that a recorded run has in progress on a node.
+struct Running {
+    operation: Text,
+    /// The variant's run that waits for the same result.
+    twin: Option<u64>,
+}
+
 impl Pair<'_> {
     fn play(
         &mut self,
@@ -148,39 +155,46 @@ impl Pair<'_> {
         if is_first || matches!(input, Input::Opening(_)) {
             // At a checkpoint both have the same runs in progress, and after a restart neither has any.
             let running = recorded.open_runs().filter(|it| it.status == crate::record::Status::Running);
-            self.running =
-                running.map(|it| (it.node.clone(), (it.seq, Text::default(), Some(it.seq)))).collect();
+            self.running = running
+                .map(|it| (it.node.clone(), Running { operation: Text::default(), twin: Some(it.seq) }))
+                .collect();
         }
-        let own = match input {
-            Input::Result(json) => Some(result_for_variant(json, recorded, &mut self.running)?),
-            Input::Command(json) => Some(command_for_variant(json, recorded, variant)?),
-            _ => None,
+        let json;
+        // `None` for a result or an order that concerns no run of the variant.
+        let twin = match input {
+            Input::Result(own) => {
+                json = result_for_variant(own, recorded, &mut self.running)?;
+                &json.as_deref().map(Input::Result)
+            }
+            Input::Command(own) => {
+                json = command_for_variant(own, recorded, variant)?;
+                &json.as_deref().map(Input::Command)
+            }
+            other => &Some(other.clone()),
         };
         let play = |player: &mut Player<'_>, input: &Input<'_>| player.play(input, &mut |_, _, _| {});
-        let (batch, mut batches) = match (&own, input) {
-            (_, Input::Message(message)) if message.body.len() >= WORTH_A_THREAD => self
+        let (batch, mut batches) = match input {
+            Input::Message(message) if message.body.len() >= WORTH_A_THREAD => self
                 .recorded
                 .play_beside(&mut self.variant, message)
                 .map(|(own, other)| (own, vec![other]))?,
-            (Some(None), _) => (play(&mut self.recorded, input)?, Vec::new()),
-            (own, _) => {
-                let twin = own.as_ref().and_then(Option::as_deref).map(|json| {
-                    if matches!(input, Input::Result(_)) { Input::Result(json) } else { Input::Command(json) }
-                });
-                (
-                    play(&mut self.recorded, input)?,
-                    vec![play(&mut self.variant, twin.as_ref().unwrap_or(input))?],
-                )
-            }
+            _ => (
+                play(&mut self.recorded, input)?,
+                twin.iter().map(|it| play(&mut self.variant, it)).collect::<Result<_>>()?,
+            ),
         };
-        self.running
-            .extend(batch.steps.iter().map(|it| (it.node.clone(), (it.run, it.operation.clone(), None))));
+        self.running.extend(
+            batch
+                .steps
+                .iter()
+                .map(|it| (it.node.clone(), Running { operation: it.operation.clone(), twin: None })),
+        );
         let mut next = 0;
         while let Some(steps) = batches.get_mut(next).map(|it| std::mem::take(&mut it.steps)) {
             for step in steps {
                 match self.running.get_mut(&step.node) {
-                    Some((_, operation, shared @ None)) if *operation == step.operation => {
-                        *shared = Some(step.run)
+                    Some(Running { operation, twin: twin @ None }) if *operation == step.operation => {
+                        *twin = Some(step.run)
                     }
                     _ => {
                         let json = serde_json::to_string(&(step.run, StepResult::succeeded()))?;
@@ -197,10 +211,10 @@ impl Pair<'_> {
 fn result_for_variant(
     json: &str,
     recorded: &Core,
-    running: &mut HashMap<Text, (u64, Text, Option<u64>)>,
+    running: &mut HashMap<Text, Running>,
 ) -> Result<Option<String>> {
     let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
-    let shared = recorded.run_numbered(run).and_then(|it| running.remove(&it.node)).and_then(|it| it.2);
+    let shared = recorded.run_numbered(run).and_then(|it| running.remove(&it.node)).and_then(|it| it.twin);
     Ok(shared.map(|run| serde_json::to_string(&(run, result))).transpose()?)
 }
 

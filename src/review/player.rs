@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use crate::decide::{Batch, Core, STACK_BYTES, Stored, Ticket};
 use crate::ingest;
 use crate::matcher::Program;
-use crate::record::{Cause, Changes, Envelope, Input, Message, Mode, Source, StepResult, Wakefulness};
+use crate::record::{
+    Cause, Changes, Envelope, Input, Message, Mode, Opening, Source, StepResult, Wakefulness,
+};
 use crate::store::{Checkpoint, Pending, Reader};
 
 const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
@@ -93,41 +95,39 @@ impl<'a> Player<'a> {
 
     /// Makes the core that the input is for.
     pub fn prepare(&mut self, input: &Input<'_>) -> Result<&mut Core> {
-        let (sightings, wakefulness) = self.start.take().unwrap_or_default();
-        let core = match (input, self.core.take()) {
-            (Input::Opening(opening), mut earlier) => {
-                let stored = Stored { state: self.state_after(earlier.as_mut()), sightings };
-                let mut core = Core::open(self.program(opening.template)?, stored, opening);
-                earlier.iter_mut().for_each(|it| core.take_seen_from(it));
-                (self.is_serving, self.time) = (opening.settings.resumes_backlog, opening.now.wall);
-                core
+        match input {
+            Input::Opening(opening) => self.open(opening)?,
+            _ if self.core.is_none() => self.resume()?,
+            _ => {}
+        }
+        match input {
+            Input::Succession { template, adopts } if self.variant.is_none() => {
+                let (state, program) = (self.state(), self.program(*template)?);
+                self.core = self.core.take().map(|mut core| core.succeeded_by(program, state, *adopts));
             }
-            (_, Some(core)) => core,
-            (_, None) => {
-                let state = self.state_after(None);
-                let (program, now) = (self.program(state.header.template)?, state.header.now);
-                Core::rebuild(
-                    program,
-                    Stored { state, sightings },
-                    now,
-                    self.variant.is_some(),
-                    &wakefulness,
-                    true,
-                )
-            }
-        };
-        let core = match (input, core) {
-            (Input::Succession { template, adopts }, mut core) if self.variant.is_none() => {
-                let state = self.state_after(Some(&mut core));
-                core.succeeded_by(self.program(*template)?, state, *adopts)
-            }
-            (Input::Time(now), core) => {
-                self.time = now.wall;
-                core
-            }
-            (_, core) => core,
-        };
-        Ok(self.core.insert(core))
+            Input::Time(now) => self.time = now.wall,
+            _ => {}
+        }
+        self.core.as_mut().context("the replay has not begun")
+    }
+
+    fn open(&mut self, opening: &Opening) -> Result<()> {
+        let stored = Stored { state: self.state(), sightings: self.start.take().unwrap_or_default().0 };
+        let mut core = Core::open(self.program(opening.template)?, stored, opening);
+        self.core.iter_mut().for_each(|earlier| core.take_seen_from(earlier));
+        (self.core, self.is_serving, self.time) =
+            (Some(core), opening.settings.resumes_backlog, opening.now.wall);
+        Ok(())
+    }
+
+    /// The core that made the checkpoint went on after it.
+    fn resume(&mut self) -> Result<()> {
+        let ((sightings, wakefulness), state) = (self.start.take().unwrap_or_default(), self.state());
+        let (program, now, adopts) =
+            (self.program(state.header.template)?, state.header.now, self.variant.is_some());
+        self.core =
+            Some(Core::rebuild(program, Stored { state, sightings }, now, adopts, &wakefulness, true));
+        Ok(())
     }
 
     /// Follows [`Self::prepare`]. `before` is told of each envelope.
@@ -182,8 +182,8 @@ impl<'a> Player<'a> {
         Ok(effects)
     }
 
-    fn state_after(&mut self, core: Option<&mut Core>) -> Changes {
-        core.into_iter().for_each(|it| self.tables.merge(it.take().commit.changes));
+    fn state(&mut self) -> Changes {
+        self.core.iter_mut().for_each(|it| self.tables.merge(it.take().commit.changes));
         self.tables.prune();
         self.tables.clone().into_state()
     }

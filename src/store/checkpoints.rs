@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
 use super::read::{self, all, record};
-use super::{Reader, Store};
+use super::{Pending, Reader, Store};
 use crate::decide::Stored;
-use crate::record::{Bundle, Changes, Row, Wakefulness};
+use crate::record::{Bundle, Changes, Packed, Row, Wakefulness};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
@@ -67,6 +67,7 @@ impl Store {
     /// Of all that has been committed.
     pub fn make_checkpoint(&mut self, wakefulness: &Wakefulness, now: crate::record::Now) -> Result<()> {
         self.catch_up()?;
+        self.sync_writes(false)?;
         let transaction = self.database.transaction()?;
         transaction.execute(
             "INSERT INTO checkpoints VALUES (NULL, (SELECT coalesce(max(id), 0) FROM inputs), (SELECT coalesce(max(id), 0) FROM ids),
@@ -131,13 +132,13 @@ impl Reader {
     }
 
     pub fn template(&self, version: u64) -> Result<Bundle> {
-        let in_journal = "SELECT changes ->> '$.template' FROM journal
-            WHERE changes ->> '$.template' IS NOT NULL AND changes ->> '$.header.template' =";
-        let query = format!(
-            "SELECT record FROM templates WHERE version = {version} UNION ALL {in_journal} {version} LIMIT 1"
-        );
-        all(&self.database, &query, record)?
-            .pop()
+        let mut journal = Pending::default();
+        journal.merge_journal(&self.database)?;
+        let stored =
+            all(&self.database, &format!("SELECT record FROM templates WHERE version = {version}"), record)?
+                .pop();
+        stored
+            .or(journal.templates.remove(&version))
             .with_context(|| format!("version {version} of the template is not kept"))
     }
 
@@ -154,7 +155,7 @@ impl Reader {
             .prepare(&format!("SELECT id, piece FROM inputs WHERE id > ? ORDER BY id {order}"))?;
         let mut rows = statement.query([after])?;
         while let Some(row) = rows.next()? {
-            if visit(row.get(0)?, row.get_ref(1)?.as_blob()?)?.is_break() {
+            if visit(row.get(0)?, &Packed::unpack(row.get_ref(1)?.as_blob()?)?)?.is_break() {
                 break;
             }
         }

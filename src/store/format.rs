@@ -17,9 +17,9 @@ pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
     instance.make_private()?;
     let mut database = Connection::open(instance.database())?;
     let version = version(&database)?;
-    // Most of what is written is the log of inputs, for which larger pages mean fewer system calls.
+    // A lone event pays for each page that it touches, and a flood for each system call.
     database.execute_batch(
-        "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+        "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
          PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 33554432",
     )?;
     for (index, migration) in MIGRATIONS.iter().enumerate().skip(version) {

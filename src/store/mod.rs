@@ -30,7 +30,7 @@ pub struct Store {
     duplicate_window: i64,
     retention: Retention,
     checkpoint: Option<checkpoints::Latest>,
-    syncs_commits: bool,
+    syncs_writes: bool,
 }
 
 impl Store {
@@ -50,7 +50,7 @@ impl Store {
                 duplicate_window,
                 retention,
                 checkpoint: None,
-                syncs_commits: true,
+                syncs_writes: true,
             };
             store.checkpoint = store.latest_checkpoint()?;
             store.catch_up()?;
@@ -97,11 +97,11 @@ impl Store {
     /// On disk when it returns, unless the mark says that a cluster's log has it. After a failure
     /// the same commit can be tried again. Pass its changes to [`Self::absorb`] before the next one.
     pub fn commit(&mut self, commit: &Sealed, mark: Option<Mark>) -> Result<()> {
-        if mark.is_some() && std::mem::take(&mut self.syncs_commits) {
-            self.database.pragma_update(None, "synchronous", "NORMAL")?;
-        }
+        self.sync_writes(mark.is_none())?;
         let (now, transaction) = (commit.now, self.database.transaction()?);
-        transaction.prepare_cached("INSERT INTO journal (changes) VALUES (?)")?.execute([&commit.changes])?;
+        transaction
+            .prepare_cached("INSERT INTO journal (changes) VALUES (?)")?
+            .execute([&commit.changes.0])?;
         mark.into_iter().try_for_each(|mark| replica::write_mark(&transaction, Some(mark)))?;
         if !commit.ids.is_empty() {
             let mut insert =
@@ -110,9 +110,9 @@ impl Store {
         }
         let mut input_bytes = self.input_bytes;
         for piece in &commit.inputs {
-            input_bytes += piece.len() as i64;
+            input_bytes += piece.unpacked_length() as i64;
             let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
-            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece.as_slice()])?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece.0])?;
         }
         transaction.commit()?;
         self.input_bytes = input_bytes;
@@ -126,6 +126,7 @@ impl Store {
     /// Moves the journal into the tables, and drops what retention no longer keeps.
     pub fn catch_up(&mut self) -> Result<()> {
         let Some(now) = self.pending.header.map(|header| header.now) else { return Ok(()) };
+        self.sync_writes(false)?;
         let transaction = self.database.transaction()?;
         self.pending.write_to_tables(&transaction)?;
         transaction.execute("DELETE FROM journal", [])?;
@@ -133,6 +134,21 @@ impl Store {
         self.retention.prune_history(&transaction, now)?;
         transaction.commit()?;
         self.pending = Pending::default();
+        Ok(())
+    }
+
+    /// How many records of the history wait for [`Self::catch_up`].
+    pub fn records_behind(&self) -> usize {
+        self.pending.history.len()
+    }
+
+    /// What can be made again from the journal, or from a cluster's log, needs no sync. A power cut
+    /// then loses whole transactions, and only those after the last synced one.
+    fn sync_writes(&mut self, syncs: bool) -> Result<()> {
+        if self.syncs_writes != syncs {
+            self.database.pragma_update(None, "synchronous", if syncs { "FULL" } else { "NORMAL" })?;
+            self.syncs_writes = syncs;
+        }
         Ok(())
     }
 }

@@ -8,8 +8,8 @@ use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
 use crate::record::{
-    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, Intake, NodeRecord, Position, Row,
-    Status,
+    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, Intake, NodeRecord, Packed, Position,
+    Row, Status,
 };
 use crate::value::{Table, Text};
 
@@ -17,7 +17,7 @@ use crate::value::{Table, Text};
 pub struct Pending {
     pub header: Option<Header>,
     /// By version.
-    templates: BTreeMap<u64, Bundle>,
+    pub(super) templates: BTreeMap<u64, Bundle>,
     positions: HashMap<Text, Position>,
     intake: Option<Intake>,
     forgotten: HashSet<Text>,
@@ -38,7 +38,7 @@ impl Pending {
         let mut statement = database.prepare("SELECT changes FROM journal ORDER BY id")?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            self.merge(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+            self.merge(serde_json::from_slice(&Packed::unpack(row.get_ref(0)?.as_blob()?)?)?);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use rusqlite::backup::Progress;
 use rusqlite::{Connection, MAIN_DB};
 
 use super::{Instance, Ownership, Store, format, read};
-use crate::record::{Changes, Intake, Mark, Position, Sealed};
+use crate::record::{Changes, Intake, Mark, Packed, Position, Sealed};
 
 const MARK: &str = "cluster";
 
@@ -17,7 +17,8 @@ impl Store {
         read::keyed(&self.database, MARK)
     }
 
-    pub fn set_mark(&self, mark: Option<Mark>) -> Result<()> {
+    pub fn set_mark(&mut self, mark: Option<Mark>) -> Result<()> {
+        self.sync_writes(true)?;
         write_mark(&self.database, mark)
     }
 
@@ -35,7 +36,7 @@ impl Store {
 
     /// Takes another engine's commit, whose changes then go to [`Self::absorb`].
     pub fn follow(&mut self, commit: &Sealed, mark: Mark) -> Result<Changes> {
-        let changes = serde_json::from_str(&commit.changes)?;
+        let changes = serde_json::from_slice(&Packed::unpack(&commit.changes.0)?)?;
         if let Some((wakefulness, now)) =
             commit.checkpoint.as_deref().map(serde_json::from_str).transpose()?
         {

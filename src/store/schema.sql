@@ -1,6 +1,6 @@
 -- Format 1. A commit appends to journal, ids and inputs. The other tables catch up from the
--- journal within about a second. Records are JSON.
-CREATE TABLE journal (id INTEGER PRIMARY KEY, changes TEXT NOT NULL);
+-- journal within about a second. Records are JSON. `changes` and `piece` are packed with LZ4.
+CREATE TABLE journal (id INTEGER PRIMARY KEY, changes BLOB NOT NULL);
 CREATE TABLE ids (
     id INTEGER PRIMARY KEY,
     engine_time INTEGER NOT NULL,
@@ -11,7 +11,7 @@ CREATE TABLE inputs (
     id INTEGER PRIMARY KEY,
     wall_time INTEGER NOT NULL,
     engine_time INTEGER NOT NULL,
-    -- The size of this piece and all before it, for retention.
+    -- The unpacked size of this piece and all before it, for retention.
     bytes_so_far INTEGER NOT NULL,
     piece BLOB NOT NULL
 );

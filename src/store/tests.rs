@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::{Instance, Ownership, Reader, Store};
-use crate::record::{AttributeRecord, Commit, Now, Position, Source};
+use crate::record::{AttributeRecord, Commit, Now, Packed, Position, Source};
 use crate::value::Value;
 
 const WINDOW: i64 = 1_000;
@@ -13,7 +13,8 @@ fn owner(folder: &TempDir) -> Ownership {
 
 /// A commit at this engine time, whose every part carries the number.
 fn commit(store: &mut Store, number: i64) {
-    let mut commit = Commit { ids: vec![number as u128], inputs: vec![vec![0; 10]], ..Commit::default() };
+    let mut commit =
+        Commit { ids: vec![number as u128], inputs: vec![Packed::of(&[0; 10])], ..Commit::default() };
     let (time, changes) = (Timestamp::UNIX_EPOCH, &mut commit.changes);
     changes.header.now.engine = number;
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });

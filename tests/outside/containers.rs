@@ -21,19 +21,19 @@ static ENGINE_IMAGE: LazyLock<&str> = LazyLock::new(|| {
 
 struct Compose {
     site: Site,
-    port: u16,
-    prometheus_port: u16,
+    /// Of the NATS servers, and of Prometheus.
+    ports: [u16; 4],
 }
 
 impl Compose {
     fn new() -> Self {
-        Self { site: Site::new(""), port: free_port(), prometheus_port: free_port() }
+        Self { site: Site::new(""), ports: [(); 4].map(|()| free_port()) }
     }
 
     fn run(&self, arguments: &str) -> Ran {
-        let Self { port, prometheus_port, .. } = self;
+        let [port, second, third, prometheus_port] = self.ports;
         self.site.run(&format!(
-            "NATS_IMAGE={NATS_IMAGE} BUILD_IMAGE=cuelight-stand-in-build RUNTIME_IMAGE=cuelight-stand-in-runtime \
+            "NATS_1_PORT={port} NATS_2_PORT={second} NATS_3_PORT={third} NATS_IMAGE={NATS_IMAGE} BUILD_IMAGE=cuelight-stand-in-build RUNTIME_IMAGE=cuelight-stand-in-runtime \
              ENGINE_IMAGE=cuelight-under-test PROFILE=dev NATS_PORT={port} PROMETHEUS_PORT={prometheus_port} \
              PROMETHEUS_IMAGE=cuelight-stand-in-prometheus ALERTMANAGER_IMAGE=cuelight-stand-in-alertmanager \
              docker-compose -f '{ROOT}/docker-compose.yml' -p cuelight-test-{port} {arguments}"
@@ -43,7 +43,7 @@ impl Compose {
 
 impl Drop for Compose {
     fn drop(&mut self) {
-        self.run("down --volumes");
+        self.run("--profile cluster down --volumes --timeout 1");
     }
 }
 
@@ -68,8 +68,26 @@ fn compose_brings_up_monitoring_and_an_engine_that_restarts_a_killed_server() {
     let after = pids();
     assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
 
-    let send = format!("notify --nats 127.0.0.1:{} -e TargetDown --node web-2 --wait -f json", compose.port);
+    let send = format!("notify --nats 127.0.0.1:{} -e TargetDown --node web-2 --wait -f json", compose.ports[0]);
     assert_eq!(json_lines(&compose.site.run(&send).ok())[0]["run"]["status"], "succeeded");
+}
+
+#[test]
+fn the_cluster_profile_goes_on_without_an_engine_and_a_server() {
+    LazyLock::force(&ENGINE_IMAGE);
+    let compose = Compose::new();
+    let run = |arguments: &str| compose.run(&format!("--profile cluster {arguments}"));
+    run("up -d engine-1 engine-2 engine-3").ok();
+    let status = || json_lines(&compose.site.cuelight(&format!("status --nats 127.0.0.1:{} -f json", compose.ports[0])).out).pop();
+    let ready = |it: &serde_json::Value| it["standbys"].as_array().unwrap().iter().filter(|it| it["ready"] == true).count();
+    wait_until("two stand by", || status().is_some_and(|it| ready(&it) == 2));
+    let before = status().unwrap()["owner"].as_str().unwrap().to_owned();
+    run(&format!("kill {} nats-3", before.split(':').next().unwrap())).ok();
+    wait_until("another owns it", || status().is_some_and(|it| it["owner"].as_str().is_some_and(|it| it != before)));
+    // The id makes it safe to send again while NATS elects the stream's leader.
+    let send = format!("notify --nats 127.0.0.1:{} -e cpu.checked --set web-1.cpu=97 --id one", compose.ports[0]);
+    wait_until("NATS has the event", || compose.site.run(&send).code == Some(0));
+    wait_until("it has run", || run("logs").ok().contains("status=succeeded"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::support::site::{FLEET, Site};
 use crate::support::{assert_has, columns, wait_until};
 
 const DATABASE: &str = ".cuelight/cuelight.db";
-const PAGE: usize = 16 << 10;
+const PAGE: usize = 8 << 10;
 
 #[test]
 fn a_damaged_or_newer_store_is_refused_and_left_untouched() {

@@ -14,21 +14,31 @@ fn checkout() -> Site {
     site
 }
 
-#[test]
-fn the_readmes_commands_work_and_print_what_it_shows() {
-    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    let blocks = |kind: &'static str| readme.split("```").filter_map(move |block| block.strip_prefix(kind));
+/// Runs a page's commands, which must print what it shows.
+fn follow(page: &str) -> String {
+    let page = std::fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
+    let blocks = |kind: &'static str| page.split("```").filter_map(move |block| block.strip_prefix(kind));
     // The test command is what runs this test.
     let commands: String = blocks("sh\n")
         .flat_map(str::lines)
         .filter(|it| !it.starts_with("scripts/test"))
         .map(|it| format!("{it}\n"))
         .collect();
-    let printed = checkout().run(&format!("export CUELIGHT_BIN=$PWD/target/debug\n{commands}")).ok();
-    assert_has(&printed, "green was left alone");
+    let printed = checkout().run(&format!("trap 'jobs -p | xargs -r kill' EXIT; export CUELIGHT_BIN=$PWD/target/debug\n{commands}")).ok();
     let shown: Vec<&str> = blocks("text\n").flat_map(str::lines).collect();
     assert!(!shown.is_empty());
     shown.iter().for_each(|line| assert_has(&printed, line.split('…').next().unwrap()));
+    printed
+}
+
+#[test]
+fn the_readmes_commands_work_and_print_what_it_shows() {
+    assert_has(&follow("README.md"), "green was left alone");
+}
+
+#[test]
+fn the_tutorial_works_and_prints_what_it_shows() {
+    follow("docs/tutorial.md");
 }
 
 #[test]

@@ -1,20 +1,26 @@
 //! A batch goes to the cluster's log, if there is one, then to the store, and only then has effects.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
-use super::{CATCH_UP_AFTER, MainLoop};
+use super::MainLoop;
 use crate::record::{Mark, Sealed};
 
+/// How long the tables may lag behind the journal.
+const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
+/// Under a steady load they catch up by this many records, so that no event waits long for that.
+/// A flood is past it at once, and has a record that changes again and again written once.
+const SMALL_STEP: Range<usize> = 48..256;
 /// How long an engine that has to end still tries to reach the log.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 impl MainLoop {
     pub(super) async fn commit(&mut self) -> Result<()> {
-        let (mut batch, acknowledge) = std::mem::take(&mut self.batch).complete(&mut self.core);
+        let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
         let started = Instant::now();
         if let Some(mark) = self.keep(&batch.commit.seal()?).await? {
             let position = batch.commit.changes.position.clone();
@@ -23,7 +29,10 @@ impl MainLoop {
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
         self.effects.apply(&mut batch, acknowledge, &self.core);
         self.store.absorb(batch.commit.changes);
-        self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
+        let due = self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
+        if SMALL_STEP.contains(&self.store.records_behind()) {
+            *due = Instant::now();
+        }
         Ok(())
     }
 

@@ -25,8 +25,6 @@ use crate::store::Store;
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
-/// How long the tables may lag behind the journal.
-const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
 /// An idle owner in a cluster commits this often, which shows that it is not stuck.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
 

@@ -1,0 +1,86 @@
+//! What the log of inputs holds, and what else a core needs to decide them again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Message, Now};
+use crate::value::Text;
+
+/// An input as the log keeps it. The encoding is positional, so variants are only ever appended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Input<'a> {
+    /// The time of the inputs that follow.
+    Time(Now),
+    Message(#[serde(borrow)] Message<'a>),
+    /// A [`super::Command`], as JSON.
+    Command(&'a str),
+    /// A run's `seq` and its [`super::StepResult`], as JSON.
+    Result(&'a str),
+    Sight(Sight),
+    /// A process has become the owner.
+    Opening(Opening),
+    /// The owner has taken this version of the template over, with its runs in progress.
+    Succession {
+        template: u64,
+        adopts: bool,
+    },
+    /// The state as it stands here has been stored.
+    Checkpoint,
+    StreamChanged(&'a str),
+    /// No more runs start.
+    Stop,
+    /// Runs start again.
+    GoOn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The most runs in progress at once.
+    pub workers: usize,
+    /// How long an envelope's id is remembered, in milliseconds.
+    pub duplicate_window: i64,
+    /// Whether runs that an earlier owner left queued start without a new run behind them.
+    pub resumes_backlog: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { workers: 16, duplicate_window: 24 * 3_600_000, resumes_backlog: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub settings: Settings,
+    pub now: Now,
+    pub instance: u64,
+    pub template: u64,
+    /// Nodes that are not known yet are taken as started.
+    pub adopts: bool,
+    /// In a cluster, the new epoch and its engine.
+    pub epoch: Option<(u64, u64)>,
+}
+
+/// What a running core knows beyond its stored state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wakefulness {
+    pub settings: Settings,
+    pub sight: Sight,
+    pub listening_since: i64,
+    /// The events whose silence is judged.
+    pub events: Vec<Text>,
+    /// When each event was last heard: from a node, or from all.
+    pub heard: Vec<(Text, Option<Text>, i64)>,
+    pub is_stopping: bool,
+}
+
+/// How well the engine sees its sources. Silence is judged only when its sight is clear.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Sight {
+    /// Events may be going unheard.
+    #[default]
+    Blind,
+    /// Events wait in the stream, and will be heard.
+    Behind,
+    Clear,
+}

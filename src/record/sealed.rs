@@ -1,0 +1,54 @@
+//! A commit in the form that the store and a cluster's log take. The encoding is positional.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{Commit, Now};
+
+#[derive(Serialize, Deserialize)]
+pub struct Sealed {
+    pub now: Now,
+    /// [`super::Changes`], as JSON.
+    pub changes: Packed,
+    /// 16 bytes for each id.
+    pub ids: ByteBuf,
+    pub inputs: Vec<Packed>,
+    /// As JSON.
+    pub checkpoint: Option<String>,
+}
+
+/// An LZ4 block behind its unpacked length. Packing costs less than SQLite's copies and checksums do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Packed(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+impl Packed {
+    pub fn of(bytes: &[u8]) -> Self {
+        // The buffer that it is made in has room for the worst case.
+        Self(lz4_flex::compress_prepend_size(bytes).as_slice().into())
+    }
+
+    pub fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
+        Ok(lz4_flex::decompress_size_prepended(packed)?)
+    }
+
+    pub fn unpacked_length(&self) -> usize {
+        lz4_flex::block::uncompressed_size(&self.0).map_or(0, |it| it.0)
+    }
+}
+
+impl Commit {
+    /// Only the changes stay behind.
+    pub fn seal(&mut self) -> serde_json::Result<Sealed> {
+        let mut json =
+            Vec::with_capacity(512 * (1 + self.changes.history.len() + self.changes.attributes.len()));
+        serde_json::to_writer(&mut json, &self.changes)?;
+        Ok(Sealed {
+            now: self.changes.header.now,
+            changes: Packed::of(&json),
+            ids: self.ids.drain(..).flat_map(u128::to_le_bytes).collect::<Vec<u8>>().into(),
+            inputs: std::mem::take(&mut self.inputs),
+            checkpoint: self.checkpoint.take().map(|it| serde_json::to_string(&it)).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! What a release has stored opens in every later one. `scripts/make-fixture` makes the archives.
+
+use serde_json::Value;
+
+use crate::cluster::member;
+use crate::support::nats::{NEWEST, Nats};
+use crate::support::site::{Site, json_lines};
+use crate::support::{ROOT, assert_has, columns};
+
+const FIXTURES: [&str; 1] = ["format-1"];
+
+fn unpacked(name: &str) -> Site {
+    let site = Site::new("");
+    site.run(&format!("tar -xzf '{ROOT}/tests/fixtures/{name}.tar.gz'")).ok();
+    site
+}
+
+/// A later release may add fields. An open record goes on, so only its number is compared.
+#[track_caller]
+fn assert_kept(stored: &str, now: &[Value], has_gone_on: bool) {
+    let stored = json_lines(stored);
+    assert!(stored.len() > 8 && now.len() >= stored.len());
+    for (old, new) in stored.iter().zip(now) {
+        let is_open = has_gone_on && (old["status"] == "queued" || old["run"]["status"] == "queued");
+        for (field, value) in old.as_object().unwrap().iter().filter(|(field, _)| !is_open || *field == "seq") {
+            assert_eq!(&new[field], value, "`{field}` of {old}");
+        }
+    }
+}
+
+#[test]
+fn a_stored_instance_opens_whole_and_goes_on() {
+    for site in FIXTURES.map(unpacked) {
+        assert_kept(&site.read("single.jsonl"), &site.records("history -p single"), false);
+        assert_has(&site.cuelight("why -p single restart web-1").ok(), "cooldown");
+        let replayed = site.records("replay -p single");
+        assert_eq!(columns(&replayed, &["trigger", "node", "outcome"])[0], "restart web-1 fired");
+        site.cuelight("attr set -p single web-1 cpu 1").ok();
+        assert_kept(&site.read("single.jsonl"), &site.records("history -p single"), true);
+        assert_eq!(site.attribute("-p single web-2 cpu"), "95");
+        assert_has(&site.records("notify -p single -e cpu.checked --node web-2")[0]["reason"].to_string(), "new disks");
+    }
+}
+
+#[test]
+fn an_empty_engine_joins_a_stored_log_and_snapshot() {
+    for site in FIXTURES.map(unpacked) {
+        let mut nats = Nats::stopped(NEWEST);
+        site.run(&format!("cp -r nats/* '{}'", nats.folder().display())).ok();
+        nats.start();
+        let _engine = member(&site, &nats.url(), "joined", "");
+        assert_kept(&site.read("cluster.jsonl"), &site.records("history -p joined"), true);
+        assert_eq!([site.attribute("-p joined web-1 cpu"), site.attribute("-p joined web-2 cpu")], ["12", "95"]);
+        let asked = site.records("notify -p joined -e replace --node web-1");
+        site.cuelight(&format!("runs approve -p joined {}", asked[0]["run"]["id"])).ok();
+    }
+}
