@@ -45,7 +45,8 @@ impl Table {
         figures: [(&str, Option<Target>); N],
         round: impl FnMut() -> [f64; N],
     ) {
-        self.add(figures, &std::iter::repeat_with(round).take(ROUNDS).collect::<Vec<_>>());
+        let rounds = std::env::var("ROUNDS").map_or(ROUNDS, |it| it.parse().unwrap());
+        self.add(figures, &std::iter::repeat_with(round).take(rounds).collect::<Vec<_>>());
     }
 
     pub fn add<const N: usize>(&mut self, figures: [(&str, Option<Target>); N], rounds: &[[f64; N]]) {

@@ -113,8 +113,10 @@ pub async fn receive(
     next: Next,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
-    let too_slow =
-        |_| Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took over {} s", BODY_TIME.as_secs()));
+    // Alertmanager gives up on a 408.
+    let is_of_alerts = matches!(head.uri.path(), "/v1/alertmanager" | "/v1/grafana");
+    let status = if is_of_alerts { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::REQUEST_TIMEOUT };
+    let too_slow = |_| Refusal(status, format!("the body took over {} s", BODY_TIME.as_secs()));
     let (body, _room) = timeout(BODY_TIME, whole(body, &connection)).await.map_err(too_slow)??;
     // A probe must be answered however busy the engine is.
     let is_probe = matches!(head.uri.path(), "/healthz" | "/readyz");

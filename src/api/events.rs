@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 
-use super::access::{Caller, text_of};
+use super::access::Caller;
 use super::{Api, Refusal, Shared, report_among, signature};
 use crate::engine::Posting;
 use crate::ingest::attributes_among;
@@ -39,13 +39,10 @@ pub async fn envelopes(
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
-    // In structured mode the attributes may be repeated as headers.
-    let is_structured = text_of(&headers, "content-type")
-        .is_some_and(|it| it.to_lowercase().starts_with("application/cloudevents"));
     let pairs = headers
         .iter()
         .filter_map(|(name, value)| Some((name.as_str(), str::from_utf8(value.as_bytes()).ok()?)));
-    let cloud_headers = attributes_among(pairs).filter(|_| !is_structured);
+    let cloud_headers = attributes_among(pairs);
     take(&api, Posting { by: caller.name(), cloud_headers, ..Posting::new(Source::Http, body) }, &wishes?.0)
         .await
 }

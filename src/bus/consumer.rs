@@ -16,7 +16,7 @@ use crate::record::Position;
 const PULL_MESSAGES: usize = 4096;
 const PULL_BYTES: usize = 2 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
-/// The server removes a cluster's consumer that has not pulled for this long.
+/// The server removes a consumer with no durable name that has not pulled for this long.
 const ABANDONED: Duration = Duration::from_secs(60);
 
 pub struct Consumer {
@@ -58,7 +58,8 @@ impl Consumer {
             filter_subject: if is_shared { ours } else { String::new() },
             ..pull::Config::default()
         };
-        if choice.replicas.is_none() {
+        // A replicated consumer would make the servers agree on each delivery.
+        if choice.replicas.is_none() && stream.cached_info().config.num_replicas == 1 {
             // If this fails for any reason but absence, the next request fails too, or finds a gap.
             let _ = stream.delete_consumer(&name).await;
             config.durable_name = Some(name);
@@ -81,7 +82,12 @@ impl Consumer {
             _ => 0,
         };
         let consumer = stream.create_consumer(config).await.map_err(Fault::passing)?;
-        let pulls = consumer.stream().max_messages_per_batch(PULL_MESSAGES).heartbeat(heartbeat);
+        // A server's `max_request_batch` shows here, and it refuses a larger pull.
+        let allowed = usize::try_from(consumer.cached_info().config.max_batch).ok().filter(|it| *it > 0);
+        let pulls = consumer
+            .stream()
+            .max_messages_per_batch(allowed.map_or(PULL_MESSAGES, |it| it.min(PULL_MESSAGES)))
+            .heartbeat(heartbeat);
         let pulls = pulls.max_bytes_per_batch(PULL_BYTES.max(2 * bus.client.max_payload()));
         Ok(Self {
             messages: pulls.messages().await.map_err(Fault::passing)?,

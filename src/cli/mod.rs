@@ -9,6 +9,7 @@ mod graph;
 mod history;
 mod info;
 mod init;
+mod install_help;
 mod inventory;
 mod lifecycle;
 mod notify;
@@ -121,6 +122,8 @@ enum Command {
     Query(query::Query),
     /// Draw the nodes, relationships and triggers, as DOT or Mermaid
     Graph(graph::Graph),
+    /// Write the man pages and shell completions of both programs
+    InstallHelp(install_help::InstallHelp),
 }
 
 /// Whether a command did what was asked. A failure has been explained already.
@@ -161,6 +164,7 @@ pub fn cuelight() -> ExitCode {
         Command::Replay(command) => command.run(&common, out),
         Command::Query(command) => command.run(&common, out),
         Command::Graph(command) => command.run(&common, out),
+        Command::InstallHelp(command) => command.run([Cuelight::command(), sidecar::Sidecar::command()], out),
     })
 }
 

@@ -140,7 +140,17 @@ pub fn data_in(file: &Path) -> Result<Box<RawValue>> {
         read_text(file, MAX_EVENT_SIZE)
     };
     let text = text.with_context(|| format!("cannot read {}", file.display()))?;
-    Ok(serde_json::from_str(&text).or_else(|_| to_raw_value(&text))?)
+    let fault = match serde_json::from_str(&text) {
+        Ok(json) => return Ok(json),
+        Err(fault) => format!("{} is not JSON: {fault}", file.display()),
+    };
+    // As text it would leave every condition on its members unknown.
+    if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) && !text.trim().is_empty() {
+        anyhow::bail!("{fault}; mend it, or name it otherwise to send it as text");
+    } else if text.trim_start().starts_with('{') {
+        remark(format_args!("warning: {fault}; it is sent as text"));
+    }
+    Ok(to_raw_value(&text)?)
 }
 
 fn assignment(text: &str) -> Result<(String, String, String), &'static str> {

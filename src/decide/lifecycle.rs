@@ -60,8 +60,14 @@ impl Core {
         let forgotten = if only.is_some() { nodes.clone() } else { named };
         let is_in_the_way =
             |job: &&Job| job.run.status == Status::Queued && forgotten.binary_search(&job.node).is_ok();
-        let waiting: Vec<u64> =
-            self.scheduler.jobs.values().filter(is_in_the_way).map(|it| it.run.seq).collect();
+        let waiting: Vec<u64> = self
+            .scheduler
+            .jobs
+            .values()
+            .map(Box::as_ref)
+            .filter(is_in_the_way)
+            .map(|it| it.run.seq)
+            .collect();
         let workflows = self.flows.ids();
         self.begin_lifecycle(Lifecycle::Undeploy, &nodes, forgotten, only.is_none(), ticket)?;
         if only.is_none() {

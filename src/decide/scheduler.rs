@@ -18,8 +18,8 @@ const MAX_HELD_RUNS: usize = 100_000;
 const MAX_HELD_BYTES: usize = 256 << 20;
 
 pub struct Scheduler {
-    /// By the run's `seq`.
-    pub jobs: BTreeMap<u64, Job>,
+    /// By the run's `seq`. A tree moves what it holds, and a job is large.
+    pub jobs: BTreeMap<u64, Box<Job>>,
     pub changed: BTreeSet<u64>,
     /// Nodes and relationships whose record must be stored again.
     pub changed_records: BTreeSet<EntityId>,
@@ -97,12 +97,12 @@ impl Scheduler {
             load.bytes += job.frame.data.len();
         }
         self.changed.insert(job.run.seq);
-        self.jobs.insert(job.run.seq, job);
+        self.jobs.insert(job.run.seq, Box::new(job));
     }
 
     /// Takes a job out to work on it. Put it back unless it ends.
     pub fn take(&mut self, seq: u64) -> Option<Job> {
-        let job = self.jobs.remove(&seq)?;
+        let job = *self.jobs.remove(&seq)?;
         if let Some(load) = self.load_of(&job) {
             load.runs -= 1;
             load.bytes -= job.frame.data.len();

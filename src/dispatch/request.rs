@@ -49,14 +49,17 @@ impl Dispatcher {
 }
 
 pub fn body_of(order: &StepOrder) -> serde_json::Value {
-    json!({
+    let mut body = json!({
         "run_id": order.run_id,
         "node": order.node,
         "operation": order.operation,
         "event": order.event,
         "inputs": order.inputs,
-        "epoch": order.epoch,
-    })
+    });
+    if order.epoch > 0 {
+        body["epoch"] = order.epoch.into();
+    }
+    body
 }
 
 /// `refusal` is an error that came beside the reply's body.

@@ -50,6 +50,12 @@ pub fn batch_in(body: &[u8]) -> Option<Vec<&RawValue>> {
 
 /// The attributes among a message's headers as a JSON object, if it is a CloudEvent in binary mode.
 pub fn attributes_among<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
+    // In structured mode the attributes may be repeated as headers.
+    let mut is_structured = false;
+    let headers = headers.inspect(|(name, value)| {
+        is_structured |= name.eq_ignore_ascii_case("content-type")
+            && value.to_lowercase().starts_with("application/cloudevents")
+    });
     let attribute = |(name, value): (&str, &str)| {
         let name =
             name.get(3..).filter(|_| name.get(..3).is_some_and(|it| it.eq_ignore_ascii_case("ce-")))?;
@@ -59,7 +65,7 @@ pub fn attributes_among<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -
         ))
     };
     let attributes: serde_json::Map<_, _> = headers.filter_map(attribute).collect();
-    (!attributes.is_empty()).then(|| serde_json::Value::from(attributes).to_string())
+    (!attributes.is_empty() && !is_structured).then(|| serde_json::Value::from(attributes).to_string())
 }
 
 pub fn binary<'a>(attributes: &'a str, data: &'a str) -> Result<Envelope<'a>, String> {

@@ -23,7 +23,7 @@ pub struct Pending {
     forgotten: HashSet<Text>,
     nodes: HashMap<Text, NodeRecord>,
     attributes: HashMap<Text, Table<AttributeRecord>>,
-    pub history: BTreeMap<u64, Row>,
+    pub history: BTreeMap<u64, Box<Row>>,
     event_data: Vec<(u64, Text)>,
     handlings: BTreeMap<u64, Handling>,
     facts: BTreeMap<String, Option<Fact>>,
@@ -57,7 +57,7 @@ impl Pending {
         for record in changes.attributes {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
         }
-        self.history.extend(changes.history.into_iter().map(|row| (row.entry.seq(), row)));
+        self.history.extend(changes.history.into_iter().map(|row| (row.entry.seq(), Box::new(row))));
         self.event_data.extend(changes.event_data);
         self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));
         self.facts.extend(changes.facts);
@@ -79,7 +79,7 @@ impl Pending {
             template: self.templates.into_values().next_back(),
             nodes: self.nodes.into_values().collect(),
             attributes: self.attributes.into_values().flat_map(Table::into_values).collect(),
-            history: self.history.into_values().filter(|row| row.is_open).collect(),
+            history: self.history.into_values().filter(|row| row.is_open).map(|row| *row).collect(),
             event_data: self.event_data,
             handlings: self.handlings.into_values().filter(|it| !it.is_over()).collect(),
             facts: self.facts.into_iter().filter(|(_, fact)| fact.is_some()).collect(),

@@ -68,7 +68,8 @@ fn compose_brings_up_monitoring_and_an_engine_that_restarts_a_killed_server() {
     let after = pids();
     assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
 
-    let send = format!("notify --nats 127.0.0.1:{} -e TargetDown --node web-2 --wait -f json", compose.ports[0]);
+    let send =
+        format!("notify --nats 127.0.0.1:{} -e TargetDown --node web-2 --wait -f json", compose.ports[0]);
     assert_eq!(json_lines(&compose.site.run(&send).ok())[0]["run"]["status"], "succeeded");
 }
 
@@ -78,14 +79,24 @@ fn the_cluster_profile_goes_on_without_an_engine_and_a_server() {
     let compose = Compose::new();
     let run = |arguments: &str| compose.run(&format!("--profile cluster {arguments}"));
     run("up -d engine-1 engine-2 engine-3").ok();
-    let status = || json_lines(&compose.site.cuelight(&format!("status --nats 127.0.0.1:{} -f json", compose.ports[0])).out).pop();
-    let ready = |it: &serde_json::Value| it["standbys"].as_array().unwrap().iter().filter(|it| it["ready"] == true).count();
+    let status = || {
+        json_lines(
+            &compose.site.cuelight(&format!("status --nats 127.0.0.1:{} -f json", compose.ports[0])).out,
+        )
+        .pop()
+    };
+    let ready = |it: &serde_json::Value| {
+        it["standbys"].as_array().unwrap().iter().filter(|it| it["ready"] == true).count()
+    };
     wait_until("two stand by", || status().is_some_and(|it| ready(&it) == 2));
     let before = status().unwrap()["owner"].as_str().unwrap().to_owned();
     run(&format!("kill {} nats-3", before.split(':').next().unwrap())).ok();
-    wait_until("another owns it", || status().is_some_and(|it| it["owner"].as_str().is_some_and(|it| it != before)));
+    wait_until("another owns it", || {
+        status().is_some_and(|it| it["owner"].as_str().is_some_and(|it| it != before))
+    });
     // The id makes it safe to send again while NATS elects the stream's leader.
-    let send = format!("notify --nats 127.0.0.1:{} -e cpu.checked --set web-1.cpu=97 --id one", compose.ports[0]);
+    let send =
+        format!("notify --nats 127.0.0.1:{} -e cpu.checked --set web-1.cpu=97 --id one", compose.ports[0]);
     wait_until("NATS has the event", || compose.site.run(&send).code == Some(0));
     wait_until("it has run", || run("logs").ok().contains("status=succeeded"));
 }

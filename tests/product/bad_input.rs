@@ -68,3 +68,15 @@ fn replay_names_a_malformed_line_and_goes_on() {
     assert_has(&printed, "events: line 3: unknown field `evnt`");
     assert_has(&printed, "web-3  fired");
 }
+
+#[test]
+fn a_notification_that_was_meant_as_json_is_not_sent_as_text_in_silence() {
+    let site = Site::adopted(FLEET);
+    ["note.JSON", "note.txt"].iter().for_each(|name| site.write(name, "{\n  \"load\": 9,\n}"));
+    assert_has(
+        &site.cuelight("notify -e work -n note.JSON").refused(),
+        "note.JSON is not JSON: key must be a string at line 3",
+    );
+    assert!(site.history("run").is_empty());
+    assert_has(&site.cuelight("notify -e work -n note.txt").err, "it is sent as text");
+}

@@ -24,7 +24,11 @@ fn follow(page: &str) -> String {
         .filter(|it| !it.starts_with("scripts/test"))
         .map(|it| format!("{it}\n"))
         .collect();
-    let printed = checkout().run(&format!("trap 'jobs -p | xargs -r kill' EXIT; export CUELIGHT_BIN=$PWD/target/debug\n{commands}")).ok();
+    let printed = checkout()
+        .run(&format!(
+            "trap 'jobs -p | xargs -r kill' EXIT; export CUELIGHT_BIN=$PWD/target/debug\n{commands}"
+        ))
+        .ok();
     let shown: Vec<&str> = blocks("text\n").flat_map(str::lines).collect();
     assert!(!shown.is_empty());
     shown.iter().for_each(|line| assert_has(&printed, line.split('…').next().unwrap()));

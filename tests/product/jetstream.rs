@@ -143,3 +143,27 @@ fn the_sidecar_waits_for_its_runs_over_nats_with_credentials() {
     assert_has(&site.run(&format!("notify {flags} -e work --node web-2 --wait")).refused(), "exit status 1");
     assert!(!engine.log().contains("s3cret"));
 }
+
+#[test]
+fn it_keeps_within_a_servers_limits_on_pulls_and_memory() {
+    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(NEWEST));
+    site.write(
+        "nats.conf",
+        "jetstream { max_memory_store: 0, limits { max_request_batch: 10, max_ack_pending: 10 } }",
+    );
+    nats.flags = vec!["-c", site.path("nats.conf").display().to_string().leak()];
+    nats.start();
+    let (_engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+    (0..20).for_each(|_| overheat(&peer, "web-1"));
+    wait_for_restarts(&site, &["web-1"; 20]);
+}
+
+#[test]
+fn a_structured_cloud_event_may_repeat_its_attributes_as_headers() {
+    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let _engine = Engine::ready(&site, &flag(&nats));
+    let headers = [("Content-Type", "application/cloudevents+json"), ("ce-type", "work")];
+    let event = r#"{"specversion":"1.0","type":"work","source":"a","id":"1","subject":"web-2"}"#;
+    Peer::of(&nats.url()).store("ingest", &headers, event);
+    wait_until("it has run", || columns(&site.history("run"), &["node", "status"]) == ["web-2 succeeded"]);
+}

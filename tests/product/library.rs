@@ -22,7 +22,10 @@ fn it_decides_with_guards_on_the_callers_clock() {
     decider.advance_to(start + Duration::from_secs(3_601));
     decider.feed(event).unwrap();
     let fired = decider.take().decisions.pop().unwrap();
-    assert_eq!((fired.outcome, &*fired.reason, fired.time), ("fired", "cpu = 97 (> 90)", start + Duration::from_secs(3_601)));
+    assert_eq!(
+        (fired.outcome, &*fired.reason, fired.time),
+        ("fired", "cpu = 97 (> 90)", start + Duration::from_secs(3_601))
+    );
     assert!(site.lines("acts").is_empty());
 }
 
@@ -30,9 +33,13 @@ fn it_decides_with_guards_on_the_callers_clock() {
 fn faults_name_their_place_and_hide_no_other_input() {
     let site = Site::new(&guarded(""));
     let text = site.read("service.yaml");
-    assert_has(&Template::parse(&text.replace("Care.work", "Care.wrok")).unwrap_err().to_string(), "service.yaml:32:");
+    assert_has(
+        &Template::parse(&text.replace("Care.work", "Care.wrok")).unwrap_err().to_string(),
+        "service.yaml:32:",
+    );
     let mut decider = Decider::new(&Template::parse(&text).unwrap(), SystemTime::now());
-    let fault = decider.feed(b"{\"node\":1}\r\n{\"event\":\"work\",\"nodes\":[\"web-2\",\"none\"]}").unwrap_err();
+    let fault =
+        decider.feed(b"{\"node\":1}\r\n{\"event\":\"work\",\"nodes\":[\"web-2\",\"none\"]}").unwrap_err();
     assert_has(&fault.to_string(), "line 1: unknown field `node`");
     let records = decider.take();
     assert_eq!(records.notices[0].cause, "unknown_node");

@@ -22,7 +22,8 @@ fn assert_kept(stored: &str, now: &[Value], has_gone_on: bool) {
     assert!(stored.len() > 8 && now.len() >= stored.len());
     for (old, new) in stored.iter().zip(now) {
         let is_open = has_gone_on && (old["status"] == "queued" || old["run"]["status"] == "queued");
-        for (field, value) in old.as_object().unwrap().iter().filter(|(field, _)| !is_open || *field == "seq") {
+        for (field, value) in old.as_object().unwrap().iter().filter(|(field, _)| !is_open || *field == "seq")
+        {
             assert_eq!(&new[field], value, "`{field}` of {old}");
         }
     }
@@ -38,7 +39,10 @@ fn a_stored_instance_opens_whole_and_goes_on() {
         site.cuelight("attr set -p single web-1 cpu 1").ok();
         assert_kept(&site.read("single.jsonl"), &site.records("history -p single"), true);
         assert_eq!(site.attribute("-p single web-2 cpu"), "95");
-        assert_has(&site.records("notify -p single -e cpu.checked --node web-2")[0]["reason"].to_string(), "new disks");
+        assert_has(
+            &site.records("notify -p single -e cpu.checked --node web-2")[0]["reason"].to_string(),
+            "new disks",
+        );
     }
 }
 
@@ -50,7 +54,10 @@ fn an_empty_engine_joins_a_stored_log_and_snapshot() {
         nats.start();
         let _engine = member(&site, &nats.url(), "joined", "");
         assert_kept(&site.read("cluster.jsonl"), &site.records("history -p joined"), true);
-        assert_eq!([site.attribute("-p joined web-1 cpu"), site.attribute("-p joined web-2 cpu")], ["12", "95"]);
+        assert_eq!(
+            [site.attribute("-p joined web-1 cpu"), site.attribute("-p joined web-2 cpu")],
+            ["12", "95"]
+        );
         let asked = site.records("notify -p joined -e replace --node web-1");
         site.cuelight(&format!("runs approve -p joined {}", asked[0]["run"]["id"])).ok();
     }

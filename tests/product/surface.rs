@@ -54,7 +54,8 @@ fn present_surface() -> Surface {
     site.run(&format!("cp '{ROOT}/tests/fixtures/service.yaml' .; touch act.sh; cuelight init starter; echo 'a: 1' >faulty.yaml")).ok();
     site.write("events.jsonl", r#"{"event":"replace"}"#);
     site.write("lower.yaml", site.read("service.yaml").replace("cpu > 90", "cpu > 30"));
-    let (engine, _standby) = (member(&site, &nats.url(), ".cuelight", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let (engine, _standby) =
+        (member(&site, &nats.url(), ".cuelight", "service.yaml"), member(&site, &nats.url(), "b", ""));
     let mut published = Peer::of(&nats.url()).subscribe("cuelight.default.*.*");
     let status = format!("status --nats {}", nats.url());
     let commands = [
@@ -81,9 +82,15 @@ fn present_surface() -> Surface {
     ];
     for command in commands {
         let ran = site.cuelight(&format!("{command} --format json"));
-        assert!(ran.code < Some(2) && (!ran.out.is_empty() || command.contains("nobody")), "{command}: {}", ran.err);
+        assert!(
+            ran.code < Some(2) && (!ran.out.is_empty() || command.contains("nobody")),
+            "{command}: {}",
+            ran.err
+        );
         let name = command.split(" -").next().unwrap().replace("lower.yaml", "TEMPLATE");
-        json_lines(&ran.out).iter().for_each(|it| add_fields(&format!("output of {name}: "), it, &mut surface));
+        json_lines(&ran.out)
+            .iter()
+            .for_each(|it| add_fields(&format!("output of {name}: "), it, &mut surface));
     }
     for _ in 0..6 {
         let (message, body) = published.receive();
@@ -94,13 +101,27 @@ fn present_surface() -> Surface {
             surface.insert(format!("{} {path}", method.to_uppercase()));
         }
     }
-    for path in ["nodes", "history", "status", "topology", "session", "feed", "why?trigger=restart", "nodes/web-1/chart", "nodes/none"] {
+    for path in [
+        "nodes",
+        "history",
+        "status",
+        "topology",
+        "session",
+        "feed",
+        "why?trigger=restart",
+        "nodes/web-1/chart",
+        "nodes/none",
+    ] {
         add_fields(&format!("GET /v1/{path}: "), &engine.get(&format!("/v1/{path}")).1, &mut surface);
     }
-    let report = engine.post("/v1/events?dry_run=true", r#"{"event":"cpu.checked","nodes":["web-1","none"]}"#).1;
+    let report =
+        engine.post("/v1/events?dry_run=true", r#"{"event":"cpu.checked","nodes":["web-1","none"]}"#).1;
     add_fields("POST /v1/events: ", &report, &mut surface);
-    let metrics = RUNTIME.block_on(async { client().get(engine.url() + "/metrics").send().await?.text().await }).unwrap();
-    surface.extend(metrics.lines().filter_map(|it| it.strip_prefix("# TYPE ")).map(|it| format!("metric {it}")));
+    let metrics = RUNTIME
+        .block_on(async { client().get(engine.url() + "/metrics").send().await?.text().await })
+        .unwrap();
+    surface
+        .extend(metrics.lines().filter_map(|it| it.strip_prefix("# TYPE ")).map(|it| format!("metric {it}")));
     surface
 }
 
@@ -127,7 +148,8 @@ fn both_programs_get_man_pages_and_completions() {
     ] {
         crate::support::assert_has(&site.read(&format!("share/{file}")), part);
     }
-    let complete = "source share/bash-completion/completions/cuelight; COMP_WORDS=(cuelight serve --clu) COMP_CWORD=2
+    let complete =
+        "source share/bash-completion/completions/cuelight; COMP_WORDS=(cuelight serve --clu) COMP_CWORD=2
         _cuelight cuelight --clu serve; echo $COMPREPLY";
     assert_eq!(site.run(complete).ok(), "--cluster\n");
 }

@@ -56,6 +56,7 @@ impl Graph {
                     self.requirement(need).span,
                     format!("over the limit of {MAX_RELATIONSHIPS} relationships"),
                 );
+                found.clear();
                 break;
             };
             room = left;
