@@ -10,6 +10,7 @@ use dashmap::DashMap;
 use futures_util::StreamExt;
 use serde::de::IgnoredAny;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::AbortHandle;
 
 use super::Bus;
 
@@ -17,8 +18,11 @@ use super::Bus;
 pub(super) struct Inbox {
     prefix: String,
     requests: AtomicU64,
-    waiting: DashMap<u64, UnboundedSender<Message>, foldhash::fast::RandomState>,
+    waiting: Arc<Waiting>,
+    task: AbortHandle,
 }
+
+type Waiting = DashMap<u64, UnboundedSender<Message>, foldhash::fast::RandomState>;
 
 pub struct Replies {
     inbox: Arc<Inbox>,
@@ -47,17 +51,29 @@ impl Inbox {
     pub(super) async fn open(client: &Client) -> Result<Arc<Self>> {
         let prefix = client.new_inbox() + ".";
         let mut replies = client.subscribe(format!("{prefix}*")).await?;
-        let inbox = Arc::new(Self { prefix, requests: AtomicU64::default(), waiting: DashMap::default() });
-        let own = inbox.clone();
-        tokio::spawn(async move {
+        let (waiting, skipped) = (Arc::<Waiting>::default(), prefix.len());
+        let requests = waiting.clone();
+        let pass_on = async move {
             while let Some(reply) = replies.next().await {
-                let number = reply.subject.strip_prefix(&own.prefix).and_then(|it| it.parse().ok());
-                if let Some(waiting) = number.and_then(|it| own.waiting.get(&it)) {
-                    let _ = waiting.send(reply);
+                let number = reply.subject.get(skipped..).and_then(|it| it.parse().ok());
+                if let Some(request) = number.and_then(|it| requests.get(&it)) {
+                    let _ = request.send(reply);
                 }
             }
-        });
-        Ok(inbox)
+        };
+        Ok(Arc::new(Self {
+            prefix,
+            requests: AtomicU64::default(),
+            waiting,
+            task: tokio::spawn(pass_on).abort_handle(),
+        }))
+    }
+}
+
+/// The subscription would keep the connection open.
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        self.task.abort();
     }
 }
 

@@ -2,8 +2,8 @@
 
 use async_nats::Subject;
 
+use super::delivery::Chunk;
 use super::effects::{Effects, Recipient};
-use super::handle::Chunk;
 use crate::decide::{Batch, Core, Ticket};
 use crate::ingest::{self, Received};
 use crate::record::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, Wakefulness};

@@ -7,7 +7,7 @@ use async_nats::Subject;
 use foldhash::HashMap;
 use tracing::{info, warn};
 
-use super::handle::{Client, Control, Handle};
+use super::{Client, Control, Handle};
 use crate::bus::{Outbox, Outgoing};
 use crate::decide::{Batch, Core, Ticket};
 use crate::dispatch::Dispatcher;

@@ -5,32 +5,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use async_nats::Subject;
-use bytes::Bytes;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
+use super::delivery::{Claim, Delivery, Posting};
 use super::feed::Feed;
 use super::live_view::LiveView;
 use super::metrics::Metrics;
+use super::replies::{Client, Replies};
 use crate::matcher::Program;
-use crate::record::{
-    Bundle, Command, Message, Mode, Position, Reply, Request, Run, Source, Status, StepResult, Topic, Word,
-};
+use crate::record::{Bundle, Command, Mode, Position, Reply, Request, Run, Source, Status, StepResult};
 use crate::store::Instance;
-use crate::value::Text;
 
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
 
 /// How long an offer waits for room in a full engine.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-/// This many unread messages make a backlog.
-pub const BACKLOG: u64 = 1_000;
 
 #[derive(Clone)]
 pub struct Handle {
@@ -54,8 +47,6 @@ pub struct Lanes {
     pub events: UnboundedReceiver<(Delivery, OwnedSemaphorePermit)>,
 }
 
-pub type Client = UnboundedSender<Reply>;
-
 pub enum Control {
     Command(Command, Option<Bundle>, Client),
     Reload(Arc<Program>, Client),
@@ -71,119 +62,6 @@ pub enum Control {
     StopWhenIdle,
     /// Stops only if nothing runs within this time.
     HandOver(Duration),
-}
-
-pub enum Delivery {
-    Direct { posting: Posting, stored: Timestamp, mode: Mode, client: Client },
-    Stream(Chunk),
-}
-
-/// A message that comes by no stream.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Posting {
-    pub source: Source,
-    pub body: Bytes,
-    /// Set for a group of alerts: the label that names the node.
-    pub node_label: Option<Text>,
-    pub cloud_headers: Option<String>,
-    pub by: Option<Text>,
-    #[serde(skip)]
-    pub claim: Claim,
-}
-
-/// The replies to a request, which end with one that is not progress.
-pub struct Replies {
-    replies: UnboundedReceiver<Reply>,
-    /// When a posting that the engine has not taken is withdrawn.
-    offer: Option<(Claim, Instant)>,
-}
-
-impl Replies {
-    /// `None` when the engine ended, and may have taken the request. It is safe to give up on.
-    pub async fn recv(&mut self) -> Option<Reply> {
-        if let Some((claim, deadline)) = &self.offer {
-            match timeout_at(*deadline, self.replies.recv()).await {
-                Ok(Some(reply)) => return Some(reply),
-                _ if claim.win() => return Some(Reply::Busy),
-                _ => self.offer = None,
-            }
-        }
-        self.replies.recv().await
-    }
-
-    /// Progress goes to the log.
-    pub async fn last(mut self) -> Option<Reply> {
-        loop {
-            match self.recv().await {
-                Some(Reply::Progress(progress)) => tracing::info!("{}", progress.line),
-                last => return last,
-            }
-        }
-    }
-
-    pub fn of(reply: Reply) -> Self {
-        let (client, replies) = Self::open();
-        let _ = client.send(reply);
-        replies
-    }
-
-    fn open() -> (Client, Self) {
-        let (client, replies) = unbounded_channel();
-        (client, Self { replies, offer: None })
-    }
-}
-
-/// Settles whether the engine takes a posting, or its sender gives up on it first.
-#[derive(Clone, Default)]
-pub struct Claim(Arc<AtomicBool>);
-
-impl Claim {
-    /// True for the first to ask.
-    pub fn win(&self) -> bool {
-        !self.0.swap(true, Ordering::Relaxed)
-    }
-}
-
-impl Posting {
-    pub fn new(source: Source, body: Bytes) -> Self {
-        Self { source, body, node_label: None, cloud_headers: None, by: None, claim: Claim::default() }
-    }
-
-    pub(super) fn message(&self, stored: Timestamp) -> Message<'_> {
-        Message {
-            topic: self.node_label.as_deref().map_or(Topic::Envelopes, Topic::Alerts),
-            cloud_headers: self.cloud_headers.as_deref().map(|it| Word(it.into())),
-            by: self.by.as_deref(),
-            ..Message::envelopes(self.source, &self.body, stored)
-        }
-    }
-}
-
-/// Consecutive messages of the stream.
-pub struct Chunk {
-    /// Each [`crate::ingest::Received`] in turn, in postcard's encoding. So one allocation passes
-    /// between the threads, not several for each message.
-    pub messages: Bytes,
-    /// The last one, which may be a message that is no input.
-    pub end: Position,
-    pub acknowledge: Option<Subject>,
-    /// How many more the stream holds.
-    pub behind: u64,
-}
-
-impl Chunk {
-    pub fn is_in_backlog(&self) -> bool {
-        self.behind >= BACKLOG
-    }
-}
-
-impl Delivery {
-    /// About what it takes in memory.
-    fn size(&self) -> usize {
-        let (Self::Direct { posting: Posting { body: bytes, .. }, .. }
-        | Self::Stream(Chunk { messages: bytes, .. })) = self;
-        bytes.len() + 256
-    }
 }
 
 impl Handle {
@@ -286,7 +164,7 @@ impl Handle {
     pub async fn offer(&self, posting: Posting, mode: Mode) -> Replies {
         let (claim, deadline) = (Claim::default(), Instant::now() + PATIENCE);
         match timeout_at(deadline, self.submit(Posting { claim: claim.clone(), ..posting }, mode)).await {
-            Ok(replies) => Replies { offer: Some((claim, deadline)), ..replies },
+            Ok(replies) => replies.until(claim, deadline),
             Err(_) => Replies::of(Reply::Busy),
         }
     }

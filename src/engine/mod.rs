@@ -2,6 +2,7 @@
 
 mod batch;
 mod clock;
+mod delivery;
 mod effects;
 mod feed;
 mod handle;
@@ -9,6 +10,7 @@ mod live_view;
 mod main_loop;
 mod metrics;
 mod opening;
+mod replies;
 mod socket;
 mod source;
 mod vigil;
@@ -21,9 +23,11 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 pub use clock::Clock;
-pub use handle::{Client, Control, Delivery, Handle, Lanes, Posting, Replies};
+pub use delivery::{Delivery, Posting};
+pub use handle::{Control, Handle, Lanes};
 pub use live_view::NodeView;
 pub use opening::{Intent, no_instance};
+pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
 
 use crate::bus::{Bus, Outbox, StreamChoice, Subjects};

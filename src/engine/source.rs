@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::warn;
 
-use super::handle::{BACKLOG, Chunk, Control, Delivery, Handle};
+use super::delivery::{BACKLOG, Chunk, Delivery};
+use super::handle::{Control, Handle};
 use crate::bus::{Bus, Claim, Claimant, Consumer, Fault, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;

@@ -9,8 +9,8 @@ use tracing::{error, info};
 
 use super::MainLoop;
 use crate::decide::Stored;
+use crate::engine::Client;
 use crate::engine::effects::Recipient;
-use crate::engine::handle::Client;
 use crate::engine::opening::check_nothing_is_abandoned;
 use crate::matcher::Program;
 use crate::record::{Command, Input, Progress, Reply};

@@ -131,10 +131,14 @@ fn no_event_is_lost_no_operation_starts_twice_and_no_guard_is_exceeded() {
 #[test]
 fn without_fencing_the_checker_finds_a_double_run() {
     let rig = Rig::start(&[("CUELIGHT_TEST_UNFENCED", "1")]);
-    let (load, mut random) = (Load::start(&rig, 1), Rng::with_seed(1));
-    sleep(Duration::from_secs(1));
-    inflict(Fault::FreezeOwner, &rig, &mut random);
-    sleep(Duration::from_secs(4));
+    let (load, first) = (Load::start(&rig, 1), rig.owner());
+    let has_acted_in = |epoch: &str| rig.site.lines("acts").iter().filter(|it| it.ends_with(epoch)).count();
+    rig.wait_until("the first owner acts", || has_acted_in(" 1") > 10);
+    rig.signal_engine(first, "STOP");
+    rig.wait_until("another does", || has_acted_in(" 2") > 10);
+    let before = has_acted_in(" 1");
+    rig.signal_engine(first, "CONT");
+    rig.wait_until("the first goes on", || has_acted_in(" 1") > before + 30);
     let violations = Evidence::as_it_stands(&rig, load.stop()).violations();
     let doubles: Vec<_> = violations.iter().filter(|it| it.contains("started twice")).collect();
     println!("{} double runs, such as: {}", doubles.len(), doubles.first().expect("a double run"));
