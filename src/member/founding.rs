@@ -1,5 +1,7 @@
 //! How a service enters a cluster, and what a template on the command line does after that.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use tracing::{Instrument, error, warn};
 use xxhash_rust::xxh3::Xxh3;
@@ -8,7 +10,7 @@ use super::replica::Replica;
 use super::seat::Seat;
 use crate::bus::Fault;
 use crate::cluster::{Head, Log, Writer};
-use crate::engine::Clock;
+use crate::engine::{Clock, Handle};
 use crate::record::{Bundle, Command, Mark, Reply, Request};
 
 impl Seat {
@@ -67,19 +69,27 @@ impl Seat {
             );
         }
         let offer = async move {
-            while differs && is_edited {
-                let request = Request::Command { command: Command::Reload, template: Some(given.clone()) };
-                match front.request(request).await.last().await {
-                    Some(Reply::Done(_)) => break,
-                    Some(Reply::Refused(reason)) => {
-                        return error!("not reloaded, so the old template goes on: {reason}");
-                    }
-                    _ => {}
-                }
+            if differs
+                && is_edited
+                && let Err(reason) = reload(&front, given).await
+            {
+                return error!("not reloaded, so the old template goes on: {reason}");
             }
             let _ = std::fs::write(note, content);
         };
         tokio::spawn(offer.in_current_span());
+    }
+}
+
+/// It asks again until there is an answer, as a second reload of the same changes nothing.
+async fn reload(front: &Handle, template: Bundle) -> Result<(), String> {
+    loop {
+        let request = Request::Command { command: Command::Reload, template: Some(template.clone()) };
+        match front.request(request).await.last().await {
+            Some(Reply::Done(_)) => return Ok(()),
+            Some(Reply::Refused(reason)) => return Err(reason),
+            _ => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
     }
 }
 

@@ -23,9 +23,8 @@ static SHOP: LazyLock<Program> =
 
 /// As a stored template, so that no import is read or fetched.
 fn compile(text: &str) -> Option<Program> {
-    let root = "/service.yaml".to_owned();
-    let bundle = Bundle { files: [(root.clone(), text.into())].into(), root, ..Bundle::default() };
-    let (program, findings) = Program::compile(Origin::Stored(bundle), Purpose::Validate).unwrap();
+    let (program, findings) =
+        Program::compile(Origin::Stored(Bundle::of_text(text), None), Purpose::Validate).unwrap();
     findings.list.iter().for_each(|finding| drop(findings.render(finding)));
     program
 }
