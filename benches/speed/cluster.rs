@@ -11,10 +11,13 @@ use crate::engine::{Engine, folder_with, run};
 use crate::nats::Nats;
 use crate::table::Table;
 use crate::table::Target::{AtLeast, NeverOver};
-use crate::workload::{create_stream, drain, fill, message, publish, subscribe, template};
+use crate::workload::{
+    create_stream, drain, fill, message, message_among, publish, subscribe, template, template_of,
+};
 
 const TRIES: usize = 20;
 const MESSAGES: usize = 1_000_000;
+const MANY_NODES: usize = 100_000;
 
 fn servers() -> ([Nats; 3], String, Client) {
     let (servers, urls) = Nats::cluster();
@@ -28,31 +31,62 @@ fn is_owner(engine: &Engine) -> bool {
 }
 
 /// From the signal until an event that was published after the owner's end has been acted on.
+async fn seconds_to_replace(owner: &mut Engine, signal: Signal, client: &Client) -> f64 {
+    let (mut runs, started) = (subscribe(client, "cuelight.default.run.succeeded").await, Instant::now());
+    kill_process(Pid::from_child(&owner.process), signal).unwrap();
+    owner.process.wait().unwrap();
+    publish(client, "default", message(998)).await;
+    publish(client, "default", message(999)).await;
+    runs.next().await;
+    started.elapsed().as_secs_f64()
+}
+
 pub fn takeover(table: &mut Table) {
     let (_servers, urls, client) = servers();
     let folders = [(); 3].map(|()| folder_with(&template()));
     let start = async |at: usize| Engine::ready(folders[at].path(), &urls, &["--cluster"]).await;
-    let (mut engines, mut runs) =
-        ([0, 1, 2].map(|at| run(start(at))), run(subscribe(&client, "cuelight.default.run.succeeded")));
-    let mut random = fastrand::Rng::with_seed(1);
+    let (mut engines, mut random) = ([0, 1, 2].map(|at| run(start(at))), fastrand::Rng::with_seed(1));
     for (figure, signal, most) in
         [("after kill -9, s", Signal::KILL, 5.0), ("after a clean stop, s", Signal::TERM, 1.0)]
     {
         let mut attempt = async || {
             sleep(Duration::from_millis(random.u64(500..1_250))).await;
-            let (owner, started) = (engines.iter().position(is_owner).unwrap(), Instant::now());
-            kill_process(Pid::from_child(&engines[owner].process), signal).unwrap();
-            engines[owner].process.wait().unwrap();
-            publish(&client, "default", message(998)).await;
-            publish(&client, "default", message(999)).await;
-            runs.next().await;
-            let seconds = started.elapsed().as_secs_f64();
+            let owner = engines.iter().position(is_owner).unwrap();
+            let seconds = seconds_to_replace(&mut engines[owner], signal, &client).await;
             engines[owner] = start(owner).await;
             [seconds]
         };
         table.add([(figure, Some(NeverOver(most)))], &[(); TRIES].map(|()| run(attempt())));
     }
-    run(async { drop(runs) });
+}
+
+/// A new cluster drains the stream, and `then` looks at its engines, of which the first is the owner.
+fn in_a_cluster<T>(
+    template: &str,
+    messages: usize,
+    (urls, client): (&str, &Client),
+    then: impl FnOnce(f64, &mut [Engine]) -> T,
+) -> T {
+    let (folders, flags, mut engines) =
+        ([(); 3].map(|()| folder_with(template)), ["--cluster", "--from-start"], Vec::new());
+    let start = async || {
+        let owner = Engine::ready(folders[0].path(), urls, &flags).await;
+        engines.extend(folders[1..].iter().map(|it| Engine::start(it.path(), urls, &flags)));
+        owner
+    };
+    let (rate, owner) = run(drain(client, folders[0].path(), messages, start));
+    assert!(!engines.iter().any(is_owner));
+    engines.insert(0, owner);
+    engines.iter().for_each(|it| run(it.until_ready()));
+    let found = then(rate, &mut engines);
+    drop(engines);
+    run(async {
+        let context = jetstream::new(client.clone());
+        context.delete_stream("cuelight_log_default").await.unwrap();
+        let _ = context.delete_stream("OBJ_cuelight_snapshots_default").await;
+        sleep(Duration::from_secs(2)).await;
+    });
+    found
 }
 
 pub fn throughput(table: &mut Table) {
@@ -64,26 +98,33 @@ pub fn throughput(table: &mut Table) {
         ("ratio", Some(AtLeast(0.5))),
     ];
     table.measure(figures, || {
-        let [alone, first, second, third] = [(); 4].map(|()| folder_with(&template()));
+        let alone = folder_with(&template());
         let single = run(drain(&client, alone.path(), MESSAGES, async || {
             Engine::start(alone.path(), &urls, &["--from-start"])
         }))
         .0;
-        let (flags, mut standbys) = (["--cluster", "--from-start"], Vec::new());
-        let start = async || {
-            let owner = Engine::ready(first.path(), &urls, &flags).await;
-            standbys.extend([&second, &third].map(|it| Engine::start(it.path(), &urls, &flags)));
-            owner
-        };
-        let (clustered, owner) = run(drain(&client, first.path(), MESSAGES, start));
-        assert!(standbys.iter().all(|it| it.log().contains("standing by") && !is_owner(it)));
-        drop((standbys, owner));
-        run(async {
-            let context = jetstream::new(client.clone());
-            context.delete_stream("cuelight_log_default").await.unwrap();
-            let _ = context.delete_stream("OBJ_cuelight_snapshots_default").await;
-            sleep(Duration::from_secs(2)).await;
+        let clustered = in_a_cluster(&template(), MESSAGES, (&urls, &client), |rate, engines| {
+            assert!(engines[1..].iter().all(|it| it.log().contains("standing by")));
+            rate
         });
         [single, clustered, clustered / single]
+    });
+}
+
+/// Each node gets one update and one event, so each message changes a record.
+pub fn large(table: &mut Table) {
+    let figures = [
+        ("100,000 nodes: messages/s, with the start", None),
+        ("the owner's peak, MB", None),
+        ("a standby's peak, MB", None),
+        ("takeover after kill -9, s", None),
+    ];
+    table.measure(figures, || {
+        let (_servers, urls, client) = servers();
+        run(fill(&client, 0..2 * MANY_NODES, |it| message_among(MANY_NODES, it)));
+        in_a_cluster(&template_of(MANY_NODES), 2 * MANY_NODES, (&urls, &client), |rate, engines| {
+            let [owner, standby] = [0, 1].map(|it| engines[it].megabytes("VmHWM"));
+            [rate, owner, standby, run(seconds_to_replace(&mut engines[0], Signal::KILL, &client))]
+        })
     });
 }

@@ -61,11 +61,15 @@ impl Engine {
 
     pub async fn ready(folder: &Path, url: &str, flags: &[&str]) -> Self {
         let engine = Self::start(folder, url, flags);
-        while !engine.log().contains(" ready\n") {
-            assert!(engine.started.elapsed() < PATIENCE, "{}", engine.log());
+        engine.until_ready().await;
+        engine
+    }
+
+    pub async fn until_ready(&self) {
+        while !self.log().contains(" ready\n") {
+            assert!(self.started.elapsed() < PATIENCE, "{}", self.log());
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        engine
     }
 
     pub fn log(&self) -> String {

@@ -27,7 +27,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 16] = [
+const BENCHMARKS: [Benchmark; 17] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -38,6 +38,7 @@ const BENCHMARKS: [Benchmark; 16] = [
     ("sidecar", sidecar::measure),
     ("takeover", cluster::takeover),
     ("cluster", cluster::throughput),
+    ("large", cluster::large),
     ("scale", scale::measure),
     ("deploy", deploy::measure),
     ("replay", replay::measure),

@@ -21,6 +21,10 @@ const FIRES: usize = 1_000;
 pub type Message = (String, HeaderMap, String);
 
 pub fn template() -> String {
+    template_of(NODES)
+}
+
+pub fn template_of(nodes: usize) -> String {
     let mut text = "tosca_definitions_version: tosca_simple_yaml_1_3
 node_types:
   Server:
@@ -43,7 +47,7 @@ topology_template:
   node_templates:
 "
     .to_owned();
-    (0..NODES).for_each(|node| writeln!(text, "    node-{node}: {{ type: Server }}").unwrap());
+    (0..nodes).for_each(|node| writeln!(text, "    node-{node}: {{ type: Server }}").unwrap());
     text
 }
 
@@ -54,9 +58,13 @@ fn padded(start: &str) -> String {
 
 /// An attribute update and an event for one node come in turn. All three clauses are always evaluated.
 pub fn message(number: usize) -> Message {
+    message_among(NODES, number)
+}
+
+pub fn message_among(nodes: usize, number: usize) -> Message {
     let (pair, mut headers) = (number / 2, HeaderMap::new());
     // The odd stride spreads the firings over the nodes.
-    let node = format!("node-{}", (pair + pair / NODES * 37) % NODES);
+    let node = format!("node-{}", (pair + pair / nodes * 37) % nodes);
     if number.is_multiple_of(2) {
         let cpu = if (number + 2).is_multiple_of(FIRES) { 97.5 } else { (pair % 89) as f64 + 0.5 };
         return (format!("attr.{node}"), headers, padded(&format!(r#"{{"cpu":{cpu},"sample":"{pair}"#)));

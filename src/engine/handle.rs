@@ -51,7 +51,7 @@ pub enum Control {
     Command(Command, Option<Bundle>, Client),
     Reload(Arc<Program>, Client),
     Result(u64, StepResult),
-    /// The stream is attached at this position.
+    /// Every source is attached, and a stream perhaps for the first time.
     Attached {
         first_position: Option<Position>,
         stored: Client,
@@ -207,6 +207,13 @@ impl Handle {
     /// The engine takes events, can store them, and is connected to every source.
     pub fn is_ready(&self) -> bool {
         self.is_ready.load(Ordering::Relaxed) && !self.is_stuck.load(Ordering::Relaxed)
+    }
+
+    /// The template and a stream's first position are stored before "ready", or a restart would
+    /// begin afresh, and skip to the stream's end again.
+    pub(super) async fn announce_readiness(&self, first_position: Option<Position>) {
+        self.order(|stored| Control::Attached { first_position, stored }).recv().await;
+        self.set_ready(true);
     }
 
     pub fn set_ready(&self, is_ready: bool) {

@@ -141,7 +141,7 @@ impl Engine {
                     source::consume(&bus, &subjects, &stream, position, &self.handle).await
                 }
                 None => {
-                    self.handle.set_ready(true);
+                    self.handle.announce_readiness(None).await;
                     std::future::pending().await
                 }
             }

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::sync::mpsc::unbounded_channel;
 use tracing::warn;
 
 use super::delivery::{BACKLOG, Chunk, Delivery};
@@ -76,15 +75,11 @@ impl Source<'_> {
         };
         let (mut consumer, resumption) =
             Consumer::of_inputs(self.bus, self.subjects, self.stream, self.position.clone()).await?;
-        // A first position is stored before "ready", or a restart would skip to the end again.
         let first_position = self.position.is_none().then(|| resumption.position.clone());
         (self.position, self.next) = (Some(resumption.position), resumption.next);
         resumption.surprise.into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
-        let (stored, mut confirmation) = unbounded_channel();
-        self.handle.control(Control::Attached { first_position, stored });
-        confirmation.recv().await;
+        self.handle.announce_readiness(first_position).await;
         self.has_attached = true;
-        self.handle.set_ready(true);
         loop {
             let chunk = self.next_chunk(&mut consumer).await?;
             let end = chunk.end.clone();
