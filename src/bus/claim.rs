@@ -34,8 +34,8 @@ impl Claim {
                 }
             }
         }));
-        let mut replies = bus.request(subject, "".into()).await.map_err(Fault::passing)?;
-        match timeout(PATIENCE, replies.next()).await {
+        let mut request = bus.request(subject, "".into()).await.map_err(Fault::passing)?;
+        match timeout(PATIENCE, request.answer()).await {
             Ok(Answer::Reply(reply)) if reply.payload == "taken" => Err(Fault::Lasting(format!(
                 "another live instance consumes the service `{}`; stop it, or choose another --service",
                 subjects.service

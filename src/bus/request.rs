@@ -9,7 +9,7 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use futures_util::StreamExt;
 use serde::de::IgnoredAny;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use super::Bus;
@@ -22,14 +22,17 @@ pub(super) struct Inbox {
     task: AbortHandle,
 }
 
-type Waiting = DashMap<u64, UnboundedSender<Message>, foldhash::fast::RandomState>;
+type Waiting = DashMap<u64, Asker, foldhash::fast::RandomState>;
 
-pub struct Replies {
+struct Asker {
+    answer: oneshot::Sender<Answer>,
+    was_captured: bool,
+}
+
+pub struct Request {
     inbox: Arc<Inbox>,
     number: u64,
-    messages: UnboundedReceiver<Message>,
-    /// A stream has stored the request.
-    pub was_captured: bool,
+    answer: oneshot::Receiver<Answer>,
 }
 
 pub enum Answer {
@@ -41,8 +44,8 @@ pub enum Answer {
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "only the shape matters")]
 struct StreamAcknowledgement {
-    stream: String,
-    seq: u64,
+    stream: Option<String>,
+    seq: Option<u64>,
     domain: Option<IgnoredAny>,
     duplicate: Option<IgnoredAny>,
 }
@@ -53,11 +56,10 @@ impl Inbox {
         let mut replies = client.subscribe(format!("{prefix}*")).await?;
         let (waiting, skipped) = (Arc::<Waiting>::default(), prefix.len());
         let requests = waiting.clone();
-        let pass_on = async move {
+        let listen = async move {
             while let Some(reply) = replies.next().await {
-                let number = reply.subject.get(skipped..).and_then(|it| it.parse().ok());
-                if let Some(request) = number.and_then(|it| requests.get(&it)) {
-                    let _ = request.send(reply);
+                if let Some(number) = reply.subject.get(skipped..).and_then(|it| it.parse().ok()) {
+                    pass_on(&requests, number, reply);
                 }
             }
         };
@@ -65,8 +67,19 @@ impl Inbox {
             prefix,
             requests: AtomicU64::default(),
             waiting,
-            task: tokio::spawn(pass_on).abort_handle(),
+            task: tokio::spawn(listen).abort_handle(),
         }))
+    }
+}
+
+fn pass_on(requests: &Waiting, number: u64, reply: Message) {
+    if let Ok(StreamAcknowledgement { stream: Some(_), seq: Some(_), .. }) =
+        serde_json::from_slice(&reply.payload)
+    {
+        requests.get_mut(&number).iter_mut().for_each(|it| it.was_captured = true);
+    } else if let Some((_, asker)) = requests.remove(&number) {
+        let is_unheard = reply.status == Some(StatusCode::NO_RESPONDERS);
+        let _ = asker.answer.send(if is_unheard { Answer::NoResponder } else { Answer::Reply(reply) });
     }
 }
 
@@ -78,34 +91,31 @@ impl Drop for Inbox {
 }
 
 impl Bus {
-    pub async fn request(&self, subject: String, body: Bytes) -> Result<Replies> {
+    pub async fn request(&self, subject: String, body: Bytes) -> Result<Request> {
         let inbox = self.inbox.clone();
-        let (number, (sender, messages)) =
-            (inbox.requests.fetch_add(1, Ordering::Relaxed), unbounded_channel());
+        let (number, (sender, answer)) = (inbox.requests.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         let address = format!("{}{number}", inbox.prefix);
-        inbox.waiting.insert(number, sender);
-        let replies = Replies { inbox, number, messages, was_captured: false };
+        inbox.waiting.insert(number, Asker { answer: sender, was_captured: false });
+        let request = Request { inbox, number, answer };
         self.client.publish_with_reply(subject, address, body).await?;
-        Ok(replies)
+        Ok(request)
     }
 }
 
-impl Drop for Replies {
+impl Drop for Request {
     fn drop(&mut self) {
         self.inbox.waiting.remove(&self.number);
     }
 }
 
-impl Replies {
-    pub async fn next(&mut self) -> Answer {
-        while let Some(message) = self.messages.recv().await {
-            if message.status == Some(StatusCode::NO_RESPONDERS) {
-                break;
-            } else if serde_json::from_slice::<StreamAcknowledgement>(&message.payload).is_err() {
-                return Answer::Reply(message);
-            }
-            self.was_captured = true;
-        }
-        Answer::NoResponder
+impl Request {
+    /// It has one, so this is not to be awaited again once it has ended.
+    pub async fn answer(&mut self) -> Answer {
+        (&mut self.answer).await.unwrap_or(Answer::NoResponder)
+    }
+
+    /// A stream has stored it, and nothing has answered.
+    pub fn was_captured(&self) -> bool {
+        self.inbox.waiting.get(&self.number).is_some_and(|it| it.was_captured)
     }
 }

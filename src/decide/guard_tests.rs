@@ -174,7 +174,7 @@ struct Known {
 
 struct World {
     core: Core,
-    disk: Vec<String>,
+    disk: Pending,
     now: i64,
     guards: Vec<(Rules, Memory)>,
     running: Vec<StepOrder>,
@@ -320,9 +320,7 @@ impl World {
     }
 
     fn stored(&self) -> Changes {
-        let mut tables = Pending::default();
-        self.disk.iter().for_each(|changes| tables.merge(serde_json::from_str(changes).unwrap()));
-        tables.into_state()
+        self.disk.clone().into_state().unwrap()
     }
 
     fn crash(&mut self, seconds: i64) {
@@ -343,7 +341,9 @@ impl World {
     /// Returns how many steps it started.
     fn check(&mut self, step: &Move, age: i64) -> usize {
         let batch = self.core.take();
-        self.disk.push(serde_json::to_string(&batch.commit.changes).unwrap());
+        let through_json =
+            serde_json::from_str(&serde_json::to_string(&batch.commit.changes).unwrap()).unwrap();
+        self.disk.add(Changes { history: batch.commit.changes.history.clone(), ..through_json }).unwrap();
         let mut chosen = Vec::new();
         for entry in &batch.news {
             match entry {

@@ -1,5 +1,6 @@
 //! The operation that a step means, with its inputs and its host.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +45,11 @@ impl<'a> Invocation<'a> {
         })
     }
 
-    fn parameters(&self) -> Table<Parameter> {
+    fn parameters(&self) -> Cow<'a, Table<Parameter>> {
+        let mut given = self.inputs.iter().filter(|it| !it.is_empty());
+        if let (Some(only), None) = (given.next(), given.next()) {
+            return Cow::Borrowed(only);
+        }
         let mut parameters: Table<Parameter> = Table::default();
         for (name, later) in self.inputs.iter().flat_map(|inputs| inputs.iter()) {
             let merged = parameters.entry(name.clone()).or_insert_with(|| later.clone());
@@ -53,7 +58,7 @@ impl<'a> Invocation<'a> {
             merged.is_sensitive |= later.is_sensitive;
             merged.value = later.value.clone().or(merged.value.take());
         }
-        parameters
+        Cow::Owned(parameters)
     }
 }
 

@@ -81,8 +81,9 @@ pub enum TaskKind {
 }
 
 impl Job {
-    pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Self {
-        Self {
+    /// It is large, and changes hands often.
+    pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Box<Self> {
+        Box::new(Self {
             run,
             node,
             work,
@@ -96,7 +97,7 @@ impl Job {
             waits: None,
             has_places: false,
             turn: 0,
-        }
+        })
     }
 
     pub fn trigger(&self) -> Option<TriggerId> {
@@ -181,7 +182,7 @@ impl Task {
 
 impl Core {
     /// Takes a new job in. It joins its node's queue unless its first step waits.
-    pub(super) fn submit(&mut self, mut job: Job) {
+    pub(super) fn submit(&mut self, mut job: Box<Job>) {
         job.is_parked = job.tasks.first().is_some_and(|task| task.waits_for > 0);
         let (seq, is_parked) = (job.run.seq, job.is_parked);
         self.reports.count_run(job.ticket);
@@ -211,7 +212,7 @@ impl Core {
     }
 
     /// Gives up the worker and the node until the step in hand can go on.
-    pub(super) fn park(&mut self, mut job: Job) {
+    pub(super) fn park(&mut self, mut job: Box<Job>) {
         job.is_parked = true;
         self.scheduler.vacate(job.node, self.header.now.engine);
         self.scheduler.put(job);
@@ -229,7 +230,7 @@ impl Core {
     }
 
     /// Ends a run that has no worker, and blocks whatever waited for the steps that it has left.
-    pub(super) fn close(&mut self, job: Job, status: Status, reason: Option<String>) {
+    pub(super) fn close(&mut self, job: Box<Job>, status: Status, reason: Option<String>) {
         let culprit = job
             .tasks
             .get(job.step)

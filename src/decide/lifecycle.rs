@@ -161,7 +161,9 @@ impl Core {
         for chain in &plan.chains {
             let tasks: Vec<Task> = chain.acts.iter().map(|act| Task::of_act(chain.node, *act)).collect();
             let run = Run { lifecycle: Some(lifecycle), ..self.new_run(chain.node, &tasks) };
-            jobs.push(Job { ticket: Some(ticket), ..Job::new(run, chain.node, Work::Lifecycle, tasks) });
+            let mut job = Job::new(run, chain.node, Work::Lifecycle, tasks);
+            job.ticket = Some(ticket);
+            jobs.push(job);
         }
         for wait in &plan.waits {
             let ((first, step), (then, follower)) = (wait.first, wait.then);

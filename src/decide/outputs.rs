@@ -55,10 +55,9 @@ impl Core {
             {
                 let tasks = reaction_tasks(link.source, link.relationship);
                 let run = Run { depth: cause.run.depth, ..self.new_run(link.source, &tasks) };
-                self.submit(Job {
-                    ticket: cause.ticket,
-                    ..Job::new(run, link.source, Work::Reaction, tasks)
-                });
+                let mut job = Job::new(run, link.source, Work::Reaction, tasks);
+                job.ticket = cause.ticket;
+                self.submit(job);
             }
         }
     }

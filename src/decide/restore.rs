@@ -183,7 +183,7 @@ impl Core {
         mut run: Run,
         decision: Decision,
         data: Option<(u64, Text)>,
-    ) -> Result<Job, Box<(Run, Decision)>> {
+    ) -> Result<Box<Job>, Box<(Run, Decision)>> {
         let matcher = &self.program.matcher;
         let Some((id, node)) = self.program.place_of(&decision, &run) else {
             return Err(Box::new((run, decision)));
@@ -198,11 +198,13 @@ impl Core {
         let work = Work::Action { trigger: id, decision: Box::new(decision), data_key };
         let frame =
             Frame { data: data.unwrap_or_default(), policy: Some(trigger.policy), ..Frame::default() };
-        Ok(Job { frame, guards, ..Job::new(run, node, work, Task::of_activities(node, &trigger.action)) })
+        let mut job = Job::new(run, node, work, Task::of_activities(node, &trigger.action));
+        (job.frame, job.guards) = (frame, guards);
+        Ok(job)
     }
 
     /// Gives the job back if it goes on. One that was running does so only where a guard asks for that.
-    fn revive(&mut self, mut job: Job) -> Option<Job> {
+    fn revive(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
         let is_shadowed = job.guards.iter().any(|it| self.program.matcher.guards[*it].is_shadow);
         let is_edited = job.run.started.is_none()
             && job.run.definition != job.trigger().map(|it| self.program.matcher.triggers[it].definition());

@@ -127,13 +127,9 @@ impl Core {
             Work::Action { trigger: occasion.trigger, decision: Box::new(decision), data_key: firing.key };
         let frame = Frame { data: firing.data.clone(), policy: Some(trigger.policy), ..Frame::default() };
         run.cohort = has_inline(&trigger.action).then(|| *occasion.cohort.get_or_insert(run.seq));
-        self.submit_action(Job {
-            frame,
-            guards,
-            turn: self.turn,
-            ticket: occasion.chain.ticket,
-            ..Job::new(run, node, work, tasks)
-        });
+        let mut job = Job::new(run, node, work, tasks);
+        (job.frame, job.guards, job.turn, job.ticket) = (frame, guards, self.turn, occasion.chain.ticket);
+        self.submit_action(job);
     }
 
     pub(super) fn new_run(&mut self, node: NodeId, tasks: &[Task]) -> Run {
@@ -178,17 +174,22 @@ impl Core {
     }
 
     /// Ends a run that has a worker.
-    pub(super) fn finish(&mut self, job: Job, status: Status, reason: Option<String>) {
+    pub(super) fn finish(&mut self, job: Box<Job>, status: Status, reason: Option<String>) {
         self.senders.leave(&job.run, self.header.now.engine);
         self.scheduler.vacate(job.node, self.header.now.engine);
         self.close(job, status, reason);
     }
 
     /// Returns the steps that waited for those which it has left, last first.
-    pub(super) fn record_end(&mut self, mut job: Job, status: Status, reason: Option<String>) -> Vec<StepId> {
+    pub(super) fn record_end(
+        &mut self,
+        mut job: Box<Job>,
+        status: Status,
+        reason: Option<String>,
+    ) -> Vec<StepId> {
         self.leave_guards(&mut job, status);
         let data_key = job.data_key();
-        let Job { mut run, node, work, ticket, tasks, .. } = job;
+        let Job { mut run, node, work, ticket, tasks, .. } = *job;
         end_run(&mut run, status, reason, self.header.now.wall);
         self.leave_cohort(&run);
         match work {
@@ -235,13 +236,14 @@ impl Core {
 
     pub(super) fn flush_runs(&mut self) {
         let changes = &mut self.out.commit.changes;
+        changes.history.reserve(2 * self.scheduler.changed.len());
         for job in
             std::mem::take(&mut self.scheduler.changed).iter().filter_map(|seq| self.scheduler.jobs.get(seq))
         {
             if let Work::Action { decision, .. } = &job.work {
                 let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
                 changes.history.push(Row {
-                    entry: Entry::Decision(Decision { run, ..*decision.clone() }),
+                    entry: Entry::Decision(Decision { run, ..Decision::clone(decision) }),
                     is_open: true,
                     data: None,
                 });

@@ -91,18 +91,18 @@ impl Scheduler {
         (!matches!(job.work, Work::Lifecycle)).then_some(load)
     }
 
-    pub fn put(&mut self, job: Job) {
+    pub fn put(&mut self, job: Box<Job>) {
         if let Some(load) = self.load_of(&job) {
             load.runs += 1;
             load.bytes += job.frame.data.len();
         }
         self.changed.insert(job.run.seq);
-        self.jobs.insert(job.run.seq, Box::new(job));
+        self.jobs.insert(job.run.seq, job);
     }
 
     /// Takes a job out to work on it. Put it back unless it ends.
-    pub fn take(&mut self, seq: u64) -> Option<Job> {
-        let job = *self.jobs.remove(&seq)?;
+    pub fn take(&mut self, seq: u64) -> Option<Box<Job>> {
+        let job = self.jobs.remove(&seq)?;
         if let Some(load) = self.load_of(&job) {
             load.runs -= 1;
             load.bytes -= job.frame.data.len();
@@ -137,7 +137,7 @@ impl Scheduler {
     }
 
     /// The next job to start, if a worker is free. Its lane stays engaged until [`Self::vacate`].
-    pub fn next(&mut self, workers: usize) -> Option<Job> {
+    pub fn next(&mut self, workers: usize) -> Option<Box<Job>> {
         while self.running < workers && !self.is_stopping {
             let node = self.ready.pop_front()?;
             // A cancelled job leaves its number in the queue.

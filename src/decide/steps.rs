@@ -42,7 +42,7 @@ impl Core {
     }
 
     /// Takes the job through its steps, up to one that must wait or run outside.
-    pub(super) fn proceed(&mut self, mut job: Job) {
+    pub(super) fn proceed(&mut self, mut job: Box<Job>) {
         let cancellation = job.cancellation();
         while let Some(task) = job.tasks.get_mut(job.step) {
             if job.run.steps[job.step].status == Status::Succeeded {
@@ -109,7 +109,7 @@ impl Core {
         job.tasks.splice(next, tasks);
     }
 
-    fn send_out(&mut self, mut job: Job, order: StepOrder) {
+    fn send_out(&mut self, mut job: Box<Job>, order: StepOrder) {
         let may_outlive_engine = match order.executor {
             Executor::Nats { .. } | Executor::Webhook { .. } => true,
             Executor::Process { .. } => order.remote().is_some(),
@@ -146,7 +146,7 @@ impl Core {
         self.release(others);
     }
 
-    fn fail(&mut self, mut job: Job, status: Status, why: &str) {
+    fn fail(&mut self, mut job: Box<Job>, status: Status, why: &str) {
         let reason = format!("{}: {why}", job.run.steps[job.step].operation);
         if self.prepare_retry(&mut job, status, &reason) {
             self.scheduler.enqueue(job.node, job.run.seq, true);

@@ -84,7 +84,7 @@ impl Core {
     }
 
     /// Takes in a job whose step in hand is still running outside.
-    pub(super) fn carry_on(&mut self, mut job: Job) {
+    pub(super) fn carry_on(&mut self, mut job: Box<Job>) {
         job.step = job.run.steps.iter().position(|it| it.status == Status::Running).unwrap_or_default();
         job.is_outside = true;
         self.scheduler.occupy(job.node);

@@ -69,7 +69,7 @@ impl Dispatcher {
             _ if *self.abort.borrow() => Ok(StepResult::ended(Status::Interrupted, CUT_OFF)),
             (Executor::Process { file, folder }, _) => match order.remote() {
                 Some(host) => Box::pin(self.run_remote(order, file, host)).await,
-                None => self.run_process(order, file, folder).await,
+                None => Box::pin(self.run_process(order, file, folder)).await,
             },
             (Executor::Playbook { file }, _) => Box::pin(self.run_playbook(order, file)).await,
             (Executor::Webhook { url }, _) => Box::pin(self.run_webhook(order, url)).await,
@@ -90,7 +90,8 @@ impl Dispatcher {
     /// The last thing before a start: it waits while another engine might be the owner. It fails
     /// with the step's result when the engine gives up first.
     async fn wait_for_lease(&self) -> Result<(), StepResult> {
-        let (Some(lease), mut abort) = (&self.lease, self.abort.clone()) else { return Ok(()) };
+        let Some(lease) = &self.lease else { return Ok(()) };
+        let mut abort = self.abort.clone();
         tokio::select! {
             () = lease.held() => Ok(()),
             _ = abort.wait_for(|is_aborted| *is_aborted) => Err(StepResult::ended(Status::Interrupted, CUT_OFF)),

@@ -1,13 +1,39 @@
 //! An operation as a NATS request.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::Dispatcher;
 use super::capture::Capture;
 use crate::bus::{Answer, Bus};
 use crate::record::{Status, StepOrder, StepResult};
 use crate::value::{Table, Value, brief};
+
+/// What a request and a webhook send.
+#[derive(Serialize)]
+pub struct Body<'a> {
+    run_id: &'a str,
+    node: &'a str,
+    operation: &'a str,
+    event: Option<&'a str>,
+    inputs: &'a Table<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    epoch: Option<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub fn of(order: &'a StepOrder) -> Self {
+        let StepOrder { run_id, node, operation, event, inputs, epoch, .. } = order;
+        Self {
+            run_id,
+            node,
+            operation,
+            event: event.as_deref(),
+            inputs,
+            epoch: Some(*epoch).filter(|it| *it > 0),
+        }
+    }
+}
 
 impl Dispatcher {
     pub(super) async fn run_request(
@@ -19,16 +45,17 @@ impl Dispatcher {
         let mut cut_off = std::pin::pin!(self.cut_off(order));
         // The client would hold a request while disconnected, and might send it after its timeout.
         let connection = tokio::select! {
-            connection = bus.connected() => connection,
-            result = &mut cut_off => return Ok(StepResult::ended(Status::Failed, format!("NATS was unreachable, so nothing was sent: {}", result.reason.unwrap_or_default()))),
-        };
+        biased;
+                    connection = bus.connected() => connection,
+                    result = &mut cut_off => return Ok(StepResult::ended(Status::Failed, format!("NATS was unreachable, so nothing was sent: {}", result.reason.unwrap_or_default()))),
+                };
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
-        let mut replies =
-            bus.request(subject.to_owned(), serde_json::to_vec(&body_of(order))?.into()).await?;
+        let mut request =
+            bus.request(subject.to_owned(), serde_json::to_vec(&Body::of(order))?.into()).await?;
         Ok(tokio::select! {
-            answer = replies.next() => match answer {
+            answer = request.answer() => match answer {
                 Answer::Reply(reply) => {
                     let error = reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error"));
                     result_of(&reply.payload, error.map(|it| brief(it.as_str())))
@@ -39,27 +66,13 @@ impl Dispatcher {
                 Status::TimedOut if bus.is_broken_since(connection) => {
                     StepResult::ended(Status::Interrupted, "the connection to NATS was lost, and no reply came")
                 }
-                Status::TimedOut if replies.was_captured => {
+                Status::TimedOut if request.was_captured() => {
                     StepResult::ended(Status::TimedOut, format!("a stream stored the request on {subject}, but nothing replied in time"))
                 }
                 _ => result,
             },
         })
     }
-}
-
-pub fn body_of(order: &StepOrder) -> serde_json::Value {
-    let mut body = json!({
-        "run_id": order.run_id,
-        "node": order.node,
-        "operation": order.operation,
-        "event": order.event,
-        "inputs": order.inputs,
-    });
-    if order.epoch > 0 {
-        body["epoch"] = order.epoch.into();
-    }
-    body
 }
 
 /// `refusal` is an error that came beside the reply's body.

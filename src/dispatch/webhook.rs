@@ -5,7 +5,7 @@ use reqwest::{Client, Response, redirect};
 
 use super::Dispatcher;
 use super::process::MAX_OUTPUTS_SIZE;
-use super::request::{body_of, result_of};
+use super::request::{Body, result_of};
 use crate::record::{Status, StepOrder, StepResult};
 
 impl Dispatcher {
@@ -18,7 +18,7 @@ impl Dispatcher {
                 .pool_max_idle_per_host(0)
                 .build()
         };
-        let request = self.http.get_or_try_init(build).await?.post(url).json(&body_of(order));
+        let request = self.http.get_or_try_init(build).await?.post(url).json(&Body::of(order));
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }

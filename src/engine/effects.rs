@@ -11,7 +11,7 @@ use super::{Client, Control, Handle};
 use crate::bus::{Outbox, Outgoing};
 use crate::decide::{Batch, Core, Ticket};
 use crate::dispatch::Dispatcher;
-use crate::record::{Entry, Outcome, Reply, Status};
+use crate::record::{Entry, Outcome, Reply, Status, StepOrder};
 
 /// The history has everything, so the log may skip lines in a flood.
 const LOG_LINES_A_SECOND: usize = 50;
@@ -62,7 +62,7 @@ impl Effects {
     pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, core: &Core) {
         if self.is_serving {
             self.update_view(batch, core);
-            self.handle.feed.add(&batch.commit.changes.history);
+
             self.log(batch);
         }
         let mut outgoing =
@@ -85,12 +85,23 @@ impl Effects {
         }
         batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
         batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
-        for order in batch.steps.drain(..) {
-            let (dispatcher, handle) = (self.dispatcher.clone(), self.handle.clone());
-            self.operations.spawn(async move {
-                handle.control(Control::Result(order.run, dispatcher.run(&order).await))
-            });
+        if !batch.steps.is_empty() {
+            self.start(std::mem::take(&mut batch.steps));
         }
+    }
+
+    /// One task starts them all, so that the thread of operations is woken once.
+    fn start(&self, orders: Vec<StepOrder>) {
+        let shared = Arc::new((self.dispatcher.clone(), self.handle.clone()));
+        self.operations.spawn(async move {
+            for order in orders {
+                let shared = shared.clone();
+                tokio::spawn(async move {
+                    let (dispatcher, handle) = &*shared;
+                    handle.control(Control::Result(order.run, dispatcher.run(&order).await));
+                });
+            }
+        });
     }
 
     fn update_view(&mut self, batch: &Batch, core: &Core) {

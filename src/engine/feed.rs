@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::record::{Entry, Row};
+use crate::record::{Entry, StoredRow};
 
 const CAPACITY: usize = 500;
 /// With nobody asking for this long, nothing is kept.
@@ -15,24 +15,22 @@ pub struct Feed(Mutex<Recent>);
 
 #[derive(Default)]
 struct Recent {
-    entries: VecDeque<Entry>,
+    rows: VecDeque<StoredRow>,
     /// How many there have been, kept or not.
     count: u64,
     asked: Option<Instant>,
 }
 
 impl Feed {
-    pub fn add(&self, rows: &[Row]) {
+    pub fn add(&self, rows: &[StoredRow]) {
         let Ok(mut recent) = self.0.lock() else { return };
         recent.count += rows.len() as u64;
         if recent.asked.is_none_or(|it| it.elapsed() > INTEREST) {
-            return recent.entries.clear();
+            return recent.rows.clear();
         }
-        recent
-            .entries
-            .extend(rows[rows.len().saturating_sub(CAPACITY)..].iter().map(|row| row.entry.clone()));
-        let excess = recent.entries.len().saturating_sub(CAPACITY);
-        recent.entries.drain(..excess);
+        recent.rows.extend(rows[rows.len().saturating_sub(CAPACITY)..].iter().cloned());
+        let excess = recent.rows.len().saturating_sub(CAPACITY);
+        recent.rows.drain(..excess);
     }
 
     /// What has come after a cursor, with the next cursor and whether any were missed.
@@ -42,7 +40,11 @@ impl Feed {
         let Some(wanted) = cursor.and_then(|it| recent.count.checked_sub(it)) else {
             return (Vec::new(), recent.count, true);
         };
-        let first = recent.entries.len().saturating_sub(wanted as usize);
-        (recent.entries.range(first..).cloned().collect(), recent.count, wanted > recent.entries.len() as u64)
+        let first = recent.rows.len().saturating_sub(wanted as usize);
+        (
+            recent.rows.range(first..).flat_map(StoredRow::entry).collect(),
+            recent.count,
+            wanted > recent.rows.len() as u64,
+        )
     }
 }

@@ -96,7 +96,7 @@ impl Metrics {
                     .started
                     .zip(run.ended)
                     .map_or(0.0, |(start, end)| end.duration_since(start).as_secs_f64());
-                self.run_times.with_label_values(&[run.status.to_string()]).observe(seconds.max(0.0));
+                self.run_times.with_label_values(&[run.status.word()]).observe(seconds.max(0.0));
             }
         }
         let [queued, held_back] = core.waiting();

@@ -42,18 +42,18 @@ impl Replica {
     }
 
     pub fn apply(&mut self, commit: &Sealed, mark: Mark) -> Result<()> {
-        let changes = self.store.follow(commit, mark).context("cannot write to the store")?;
+        let (changes, history) = self.store.follow(commit, mark).context("cannot write to the store")?;
         (self.mark, self.header) = (Some(mark), changes.header);
         self.position = changes.position.clone().or(self.position.take());
-        self.front.feed.add(&changes.history);
+        self.front.feed.add(&history);
         let Some((program, live)) = self.shown.as_mut().filter(|_| changes.template.is_none()) else {
-            self.store.absorb(changes);
+            self.store.absorb(changes, history);
             return self.show_all();
         };
         changes.forgotten.iter().filter_map(|it| program.graph.keyed(it)).for_each(|it| _ = live.forget(it));
         restore(program, live, changes.attributes.iter().cloned());
         self.front.view.update(View::new(&program.graph, live), &changes);
-        self.store.absorb(changes);
+        self.store.absorb(changes, history);
         Ok(())
     }
 

@@ -45,7 +45,7 @@ pub fn take_over(instance: &Instance) -> Result<()> {
         .with_context(|| format!("cannot take over xOpera's {}", instance.folder().display()))?;
     let owner = instance.try_own()?.context("another process is taking over this folder; try again")?;
     if is_due()? {
-        Store::open(&owner, 0)?.commit(&Commit { changes, ..Commit::default() }.seal()?, None)?;
+        Store::open(&owner, 0)?.commit(&Commit { changes, ..Commit::default() }.seal()?.0, None)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, FactChange, Packed, Source, Wakefulness};
+use super::{FactChange, Packed, Row, Source, Wakefulness};
 use crate::value::{Text, Value};
 
 #[derive(Debug, Default)]
@@ -50,6 +50,8 @@ pub struct Changes {
     pub forgotten: Vec<Text>,
     pub nodes: Vec<NodeRecord>,
     pub attributes: Vec<AttributeRecord>,
+    /// It is stored apart, as [`super::StoredRow`].
+    #[serde(skip)]
     pub history: Vec<Row>,
     /// The data of events, once for all the runs that wait to read it.
     pub event_data: Vec<(u64, Text)>,
@@ -195,13 +197,4 @@ pub struct AttributeRecord {
     pub value: Value,
     pub time: Timestamp,
     pub source: Source,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Row {
-    pub entry: Entry,
-    /// The entry may still change, so the engine loads it when it starts.
-    pub is_open: bool,
-    /// The key of a run's event data, which is kept unless the run has succeeded.
-    pub data: Option<u64>,
 }

@@ -10,6 +10,7 @@ mod history;
 mod input;
 mod replay;
 mod request;
+mod row;
 mod sealed;
 mod step;
 
@@ -20,5 +21,6 @@ pub use history::*;
 pub use input::*;
 pub use replay::*;
 pub use request::*;
+pub use row::*;
 pub use sealed::*;
 pub use step::*;

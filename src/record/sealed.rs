@@ -4,13 +4,15 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Commit, Now};
+use super::{Changes, Commit, Now, StoredRow};
 
 #[derive(Serialize, Deserialize)]
 pub struct Sealed {
     pub now: Now,
-    /// [`super::Changes`], as JSON.
+    /// [`Changes`], as JSON.
     pub changes: Packed,
+    /// A list of [`StoredRow`], in postcard's encoding.
+    pub history: Packed,
     /// 16 bytes for each id.
     pub ids: ByteBuf,
     pub inputs: Vec<Packed>,
@@ -38,17 +40,25 @@ impl Packed {
 }
 
 impl Commit {
-    /// Only the changes stay behind.
-    pub fn seal(&mut self) -> serde_json::Result<Sealed> {
-        let mut json =
-            Vec::with_capacity(512 * (1 + self.changes.history.len() + self.changes.attributes.len()));
-        serde_json::to_writer(&mut json, &self.changes)?;
-        Ok(Sealed {
+    /// Only the changes stay behind. The rows are those of its history.
+    pub fn seal(&mut self) -> Result<(Sealed, Vec<StoredRow>)> {
+        let rows = StoredRow::of_all(&self.changes.history)?;
+        let history = Vec::with_capacity(rows.iter().map(|it| it.record.len() + 32).sum());
+        let mut changes = Vec::with_capacity(512 * (1 + self.changes.attributes.len()));
+        serde_json::to_writer(&mut changes, &self.changes)?;
+        let sealed = Sealed {
             now: self.changes.header.now,
-            changes: Packed::of(&json),
+            changes: Packed::of(&changes),
+            history: Packed::of(&postcard::to_io(&rows, history)?),
             ids: self.ids.drain(..).flat_map(u128::to_le_bytes).collect::<Vec<u8>>().into(),
             inputs: std::mem::take(&mut self.inputs),
             checkpoint: self.checkpoint.take().map(|it| serde_json::to_string(&it)).transpose()?,
-        })
+        };
+        Ok((sealed, rows))
     }
+}
+
+/// The packed `changes` and `history` of a sealed commit, as they were.
+pub fn unseal(changes: &[u8], history: &[u8]) -> Result<(Changes, Vec<StoredRow>)> {
+    Ok((serde_json::from_slice(&Packed::unpack(changes)?)?, postcard::from_bytes(&Packed::unpack(history)?)?))
 }

@@ -78,7 +78,7 @@ impl<'a> Player<'a> {
     pub fn new(reader: &'a Reader, from: Checkpoint, variant: Option<Arc<Program>>) -> Result<Self> {
         let (Stored { state, sightings }, wakefulness) = reader.state_at(from)?;
         let (mut tables, is_serving) = (Pending::default(), wakefulness.settings.resumes_backlog);
-        tables.merge(state);
+        tables.add(state)?;
         let start = Some((sightings, wakefulness));
         Ok(Self {
             reader,
@@ -102,7 +102,7 @@ impl<'a> Player<'a> {
         }
         match input {
             Input::Succession { template, adopts } if self.variant.is_none() => {
-                let (state, program) = (self.state(), self.program(*template)?);
+                let (state, program) = (self.state()?, self.program(*template)?);
                 self.core = self.core.take().map(|mut core| core.succeeded_by(program, state, *adopts));
             }
             Input::Time(now) => self.time = now.wall,
@@ -112,7 +112,7 @@ impl<'a> Player<'a> {
     }
 
     fn open(&mut self, opening: &Opening) -> Result<()> {
-        let stored = Stored { state: self.state(), sightings: self.start.take().unwrap_or_default().0 };
+        let stored = Stored { state: self.state()?, sightings: self.start.take().unwrap_or_default().0 };
         let mut core = Core::open(self.program(opening.template)?, stored, opening);
         self.core.iter_mut().for_each(|earlier| core.take_seen_from(earlier));
         (self.core, self.is_serving, self.time) =
@@ -122,7 +122,7 @@ impl<'a> Player<'a> {
 
     /// The core that made the checkpoint went on after it.
     fn resume(&mut self) -> Result<()> {
-        let ((sightings, wakefulness), state) = (self.start.take().unwrap_or_default(), self.state());
+        let ((sightings, wakefulness), state) = (self.start.take().unwrap_or_default(), self.state()?);
         let (program, now, adopts) =
             (self.program(state.header.template)?, state.header.now, self.variant.is_some());
         self.core =
@@ -176,15 +176,19 @@ impl<'a> Player<'a> {
         let core = self.core.as_mut().context("the replay has not begun")?;
         let effects = core.take_effects();
         if self.inputs.is_multiple_of(INPUTS_BETWEEN_FLUSHES) {
-            self.tables.merge(core.take().commit.changes);
-            self.tables.prune();
+            self.flush()?;
         }
         Ok(effects)
     }
 
-    fn state(&mut self) -> Changes {
-        self.core.iter_mut().for_each(|it| self.tables.merge(it.take().commit.changes));
+    fn flush(&mut self) -> Result<()> {
+        self.core.iter_mut().try_for_each(|it| self.tables.add(it.take().commit.changes))?;
         self.tables.prune();
+        Ok(())
+    }
+
+    fn state(&mut self) -> Result<Changes> {
+        self.flush()?;
         self.tables.clone().into_state()
     }
 

@@ -19,7 +19,7 @@ pub use read::Reader;
 pub use retention::Retention;
 
 use crate::decide::Stored;
-use crate::record::{Changes, EndedRun, Mark, Position, Sealed};
+use crate::record::{Changes, EndedRun, Mark, Position, Sealed, StoredRow};
 pub use pending::Pending;
 
 /// The owner's connection.
@@ -100,8 +100,8 @@ impl Store {
         self.sync_writes(mark.is_none())?;
         let (now, transaction) = (commit.now, self.database.transaction()?);
         transaction
-            .prepare_cached("INSERT INTO journal (changes) VALUES (?)")?
-            .execute([&commit.changes.0])?;
+            .prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?)")?
+            .execute([&commit.changes.0, &commit.history.0])?;
         mark.into_iter().try_for_each(|mark| replica::write_mark(&transaction, Some(mark)))?;
         if !commit.ids.is_empty() {
             let mut insert =
@@ -119,8 +119,8 @@ impl Store {
         Ok(())
     }
 
-    pub fn absorb(&mut self, committed: Changes) {
-        self.pending.merge(committed);
+    pub fn absorb(&mut self, committed: Changes, history: Vec<StoredRow>) {
+        self.pending.merge(committed, history);
     }
 
     /// Moves the journal into the tables, and drops what retention no longer keeps.

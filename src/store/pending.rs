@@ -1,15 +1,15 @@
 //! The journal's changes, merged so that each row is written once however often it changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
 use crate::record::{
-    AttributeRecord, Bundle, Changes, Entry, Fact, Handling, Header, Intake, NodeRecord, Packed, Position,
-    Row, Status,
+    AttributeRecord, Bundle, Changes, Fact, Handling, Header, Intake, NodeRecord, Position, StoredRow, unseal,
 };
 use crate::value::{Table, Text};
 
@@ -23,7 +23,7 @@ pub struct Pending {
     forgotten: HashSet<Text>,
     nodes: HashMap<Text, NodeRecord>,
     attributes: HashMap<Text, Table<AttributeRecord>>,
-    pub history: BTreeMap<u64, Box<Row>>,
+    pub(super) history: BTreeMap<u64, StoredRow>,
     event_data: Vec<(u64, Text)>,
     handlings: BTreeMap<u64, Handling>,
     facts: BTreeMap<String, Option<Fact>>,
@@ -35,15 +35,23 @@ pub fn position_key(stream: &str) -> String {
 
 impl Pending {
     pub fn merge_journal(&mut self, database: &Connection) -> Result<()> {
-        let mut statement = database.prepare("SELECT changes FROM journal ORDER BY id")?;
+        let mut statement = database.prepare("SELECT changes, history FROM journal ORDER BY id")?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            self.merge(serde_json::from_slice(&Packed::unpack(row.get_ref(0)?.as_blob()?)?)?);
+            let (changes, history) = unseal(row.get_ref(0)?.as_blob()?, row.get_ref(1)?.as_blob()?)?;
+            self.merge(changes, history);
         }
         Ok(())
     }
 
-    pub fn merge(&mut self, changes: Changes) {
+    /// For changes that no store has sealed.
+    pub fn add(&mut self, changes: Changes) -> Result<()> {
+        let history = StoredRow::of_all(&changes.history)?;
+        self.merge(changes, history);
+        Ok(())
+    }
+
+    pub(super) fn merge(&mut self, changes: Changes, history: Vec<StoredRow>) {
         self.header = Some(changes.header);
         self.templates.extend(changes.template.map(|it| (changes.header.template, it)));
         self.positions.extend(changes.position.map(|position| (position.stream.clone(), position)));
@@ -57,7 +65,7 @@ impl Pending {
         for record in changes.attributes {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
         }
-        self.history.extend(changes.history.into_iter().map(|row| (row.entry.seq(), Box::new(row))));
+        self.history.extend(history.into_iter().map(|row| (row.seq, row)));
         self.event_data.extend(changes.event_data);
         self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));
         self.facts.extend(changes.facts);
@@ -73,18 +81,19 @@ impl Pending {
     }
 
     /// The state, with the open part of history.
-    pub fn into_state(self) -> Changes {
-        Changes {
+    pub fn into_state(self) -> Result<Changes> {
+        let open = self.history.into_values().filter(|row| row.is_open);
+        Ok(Changes {
             header: self.header.unwrap_or_default(),
             template: self.templates.into_values().next_back(),
             nodes: self.nodes.into_values().collect(),
             attributes: self.attributes.into_values().flat_map(Table::into_values).collect(),
-            history: self.history.into_values().filter(|row| row.is_open).map(|row| *row).collect(),
+            history: open.map(|row| row.row()).collect::<Result<_, _>>()?,
             event_data: self.event_data,
             handlings: self.handlings.into_values().filter(|it| !it.is_over()).collect(),
             facts: self.facts.into_iter().filter(|(_, fact)| fact.is_some()).collect(),
             ..Changes::default()
-        }
+        })
     }
 
     pub fn write_to_tables(&self, database: &Connection) -> Result<()> {
@@ -114,21 +123,6 @@ impl Pending {
         for record in self.attributes.values().flat_map(Table::values) {
             attributes.execute(params![record.node, record.name, json(record)?])?;
         }
-        let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
-        let mut released = BTreeSet::new();
-        for (seq, row) in &self.history {
-            let mut data = row.data.map(|key| key as i64);
-            // A run that has begun keeps its data for a retry, until it succeeds.
-            let is_over = matches!(&row.entry, Entry::Run(run) if run.status == Status::Succeeded || run.started.is_none());
-            released.extend(data.take_if(|_| is_over && !row.is_open));
-            history.execute(params![
-                *seq as i64,
-                row.is_open,
-                data,
-                row.entry.times().1.as_millisecond(),
-                json(&row.entry)?
-            ])?;
-        }
         let mut keep = database.prepare_cached("INSERT OR REPLACE INTO facts VALUES (?, ?)")?;
         let mut drop = database.prepare_cached("DELETE FROM facts WHERE key = ?")?;
         for (key, fact) in &self.facts {
@@ -145,10 +139,33 @@ impl Pending {
                 insert.execute(params![*key as i64, json(handling)?])?;
             }
         }
-        let mut event_data = database.prepare_cached("INSERT OR REPLACE INTO event_data VALUES (?, ?)")?;
-        for (key, data) in &self.event_data {
-            event_data.execute(params![*key as i64, data])?;
+        self.write_history(database)
+    }
+
+    fn write_history(&self, database: &Connection) -> Result<()> {
+        let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
+        let (mut needed, mut released) = (HashSet::default(), HashSet::default());
+        for StoredRow { seq, is_open, time, data, needs_data, record } in self.history.values() {
+            if *needs_data { &mut needed } else { &mut released }.extend(*data);
+            let data = data.filter(|_| *needs_data).map(|key| key as i64);
+            history.execute(params![
+                *seq as i64,
+                is_open,
+                data,
+                time,
+                ToSqlOutput::Borrowed(ValueRef::Text(record))
+            ])?;
         }
+        let mut event_data = database.prepare_cached("INSERT OR REPLACE INTO event_data VALUES (?, ?)")?;
+        // All the runs of an event come in one commit, so what none of these needs is never written.
+        for (key, data) in &self.event_data {
+            released.remove(key);
+            if needed.contains(key) {
+                event_data.execute(params![*key as i64, data])?;
+            }
+        }
+        let mut released: Vec<i64> = released.into_iter().map(|key| key as i64).collect();
+        released.sort_unstable();
         super::retention::release_event_data(database, released)
     }
 }

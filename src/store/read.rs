@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::pending::Pending;
 use super::{Instance, format};
 use crate::decide::Sighting;
-use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status};
+use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status, StoredRow};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
@@ -62,7 +62,7 @@ impl Reader {
             let (seq, mut is_replaced) = (row.get::<_, i64>(1)? as u64, false);
             while let Some((newer, row)) = newer.next_if(|(newer, _)| *newer >= seq) {
                 is_replaced = newer == seq;
-                if !goes_on(row.entry) {
+                if !goes_on(row.entry()?) {
                     return Ok(());
                 }
             }
@@ -70,7 +70,11 @@ impl Reader {
                 return Ok(());
             }
         }
-        newer.all(|(_, row)| goes_on(row.entry));
+        for (_, row) in newer {
+            if !goes_on(row.entry()?) {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -81,7 +85,7 @@ impl Reader {
         let mut entries = Vec::new();
         for seq in wanted {
             match journal.history.remove(&seq) {
-                Some(row) => entries.push(row.entry),
+                Some(row) => entries.push(row.entry()?),
                 None => entries.extend(all::<Entry>(
                     &self.database,
                     &format!("SELECT record FROM history WHERE seq = {seq}"),
@@ -108,14 +112,14 @@ impl Reader {
             let seq = row.get::<_, i64>(0)? as u64;
             // Retention may have dropped the row of a notice that has since been repeated.
             while let Some((_, earlier)) = newer.next_if(|(newer, _)| *newer < seq) {
-                visit(earlier.entry)?;
+                visit(earlier.entry()?)?;
             }
             match newer.next_if(|(newer, _)| *newer == seq) {
-                Some((_, newer)) => visit(newer.entry)?,
+                Some((_, newer)) => visit(newer.entry()?)?,
                 None => visit(serde_json::from_str(row.get_ref(1)?.as_str()?)?)?,
             }
         }
-        newer.try_for_each(|(_, row)| visit(row.entry))
+        newer.try_for_each(|(_, row)| visit(row.entry()?))
     }
 }
 
@@ -172,6 +176,17 @@ pub(super) fn open_row(row: &rusqlite::Row<'_>) -> Result<Row> {
     Ok(Row { entry: record(row)?, is_open: true, data: row.get::<_, Option<i64>>(1)?.map(|key| key as u64) })
 }
 
+fn stored_open_row(row: &rusqlite::Row<'_>) -> Result<StoredRow> {
+    Ok(StoredRow {
+        seq: row.get::<_, i64>(0)? as u64,
+        is_open: true,
+        time: row.get(1)?,
+        data: row.get::<_, Option<i64>>(2)?.map(|key| key as u64),
+        needs_data: true,
+        record: row.get_ref(3)?.as_bytes()?.into(),
+    })
+}
+
 pub(super) fn fact(row: &rusqlite::Row<'_>) -> Result<FactChange> {
     Ok((row.get(1)?, Some(record(row)?)))
 }
@@ -189,23 +204,29 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
         Facts::All => "1",
     };
     let mut merged = Pending::default();
-    merged.merge(Changes {
-        header: keyed(database, "header")?.unwrap_or_default(),
-        template: all(database, "SELECT record FROM templates ORDER BY version DESC LIMIT 1", record)?.pop(),
-        nodes: all(database, "SELECT record FROM nodes", record)?,
-        attributes: all(database, "SELECT record FROM attributes", record)?,
-        history: all(database, "SELECT record, data FROM history WHERE is_open", open_row)?,
-        event_data: all(
-            database,
-            "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
-            event_data,
-        )?,
-        facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), fact)?,
-        handlings: all(database, "SELECT record FROM handlings", record)?,
-        ..Changes::default()
-    });
+    let history =
+        all(database, "SELECT seq, time, data, record FROM history WHERE is_open", stored_open_row)?;
+    merged.merge(
+        Changes {
+            header: keyed(database, "header")?.unwrap_or_default(),
+            template: all(database, "SELECT record FROM templates ORDER BY version DESC LIMIT 1", record)?
+                .pop(),
+            nodes: all(database, "SELECT record FROM nodes", record)?,
+            attributes: all(database, "SELECT record FROM attributes", record)?,
+
+            event_data: all(
+                database,
+                "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
+                event_data,
+            )?,
+            facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), fact)?,
+            handlings: all(database, "SELECT record FROM handlings", record)?,
+            ..Changes::default()
+        },
+        history,
+    );
     merged.merge_journal(database)?;
-    Ok(merged.into_state())
+    merged.into_state()
 }
 
 /// Those after an engine time, up to a row.

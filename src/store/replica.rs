@@ -7,7 +7,7 @@ use rusqlite::backup::Progress;
 use rusqlite::{Connection, MAIN_DB};
 
 use super::{Instance, Ownership, Store, format, read};
-use crate::record::{Changes, Intake, Mark, Packed, Position, Sealed};
+use crate::record::{Changes, Intake, Mark, Position, Sealed, StoredRow, unseal};
 
 const MARK: &str = "cluster";
 
@@ -35,8 +35,8 @@ impl Store {
     }
 
     /// Takes another engine's commit, whose changes then go to [`Self::absorb`].
-    pub fn follow(&mut self, commit: &Sealed, mark: Mark) -> Result<Changes> {
-        let changes = serde_json::from_slice(&Packed::unpack(&commit.changes.0)?)?;
+    pub fn follow(&mut self, commit: &Sealed, mark: Mark) -> Result<(Changes, Vec<StoredRow>)> {
+        let changes = unseal(&commit.changes.0, &commit.history.0)?;
         if let Some((wakefulness, now)) =
             commit.checkpoint.as_deref().map(serde_json::from_str).transpose()?
         {

@@ -1,6 +1,6 @@
 -- Format 1. A commit appends to journal, ids and inputs. The other tables catch up from the
--- journal within about a second. Records are JSON. `changes` and `piece` are packed with LZ4.
-CREATE TABLE journal (id INTEGER PRIMARY KEY, changes BLOB NOT NULL);
+-- journal within about a second. Records are JSON. The journal and `piece` are packed with LZ4.
+CREATE TABLE journal (id INTEGER PRIMARY KEY, changes BLOB NOT NULL, history BLOB NOT NULL);
 CREATE TABLE ids (
     id INTEGER PRIMARY KEY,
     engine_time INTEGER NOT NULL,
@@ -24,13 +24,14 @@ CREATE TABLE attributes (
     record TEXT NOT NULL,
     PRIMARY KEY (node, name)
 ) WITHOUT ROWID;
+-- With NOT NULL, SQLite would copy a page to a temporary file for each row, to be able to undo it alone.
 CREATE TABLE history (
     seq INTEGER PRIMARY KEY,
-    is_open INTEGER NOT NULL,
+    is_open INTEGER,
     data INTEGER,
     -- When it last changed, in milliseconds.
-    time INTEGER NOT NULL,
-    record TEXT NOT NULL
+    time INTEGER,
+    record TEXT
 );
 CREATE INDEX open_history ON history (seq) WHERE is_open;
 CREATE INDEX waiting_data ON history (data) WHERE data IS NOT NULL;

@@ -20,8 +20,9 @@ fn commit(store: &mut Store, number: i64) {
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });
     let (node, name, value) = ("web".into(), "cpu".into(), Value::Int(number));
     changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats });
-    store.commit(&commit.seal().unwrap(), None).unwrap();
-    store.absorb(commit.changes);
+    let (sealed, history) = commit.seal().unwrap();
+    store.commit(&sealed, None).unwrap();
+    store.absorb(commit.changes, history);
 }
 
 #[test]

@@ -128,7 +128,9 @@ impl Core {
             run.node = if has_target { run.node } else { workflow.clone() };
             run.cohort = has_inline(&step.activities).then(|| *cohort.get_or_insert(run.seq));
             let (seq, work) = (run.seq, Work::WorkflowStep { flow: id, step: index });
-            self.submit(Job { frame: frame.clone(), ticket, ..Job::new(run, node, work, tasks) });
+            let mut job = Job::new(run, node, work, tasks);
+            (job.frame, job.ticket) = (frame.clone(), ticket);
+            self.submit(job);
             self.flows.open.entry(id).and_modify(|flow| flow.steps[index].open_runs += 1);
             let filter = step.filter.as_ref().filter(|_| self.preview.is_none());
             if filter.is_some_and(|it| !self.holds(it, &frame, Some(subject).filter(|_| has_target)))

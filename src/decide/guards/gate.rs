@@ -73,7 +73,7 @@ impl Gate {
 
 impl Core {
     /// Takes in a trigger's run that is new, or that starts again.
-    pub(in crate::decide) fn submit_action(&mut self, job: Job) {
+    pub(in crate::decide) fn submit_action(&mut self, job: Box<Job>) {
         self.reports.count_run(job.ticket);
         let seq = job.run.seq;
         if self.enter_gate(job) {
@@ -82,13 +82,13 @@ impl Core {
     }
 
     /// True when it has passed, and may join its node's queue.
-    pub(in crate::decide) fn enter_gate(&mut self, job: Job) -> bool {
+    pub(in crate::decide) fn enter_gate(&mut self, job: Box<Job>) -> bool {
         self.register(&job);
         self.try_gate(job)
     }
 
     /// It has its places, whatever the guards allow now.
-    pub(in crate::decide) fn enter_running(&mut self, mut job: Job) {
+    pub(in crate::decide) fn enter_running(&mut self, mut job: Box<Job>) {
         self.register(&job);
         self.take_places(&mut job);
         self.scheduler.put(job);
@@ -99,7 +99,7 @@ impl Core {
         self.gate.of_alerts.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
     }
 
-    pub(super) fn try_gate(&mut self, mut job: Job) -> bool {
+    pub(super) fn try_gate(&mut self, mut job: Box<Job>) -> bool {
         self.stop_waiting(&mut job);
         if let Some((wait, reason)) = self.obstacle(&job) {
             self.hold_back(job, wait, reason);
@@ -148,7 +148,7 @@ impl Core {
         })
     }
 
-    fn hold_back(&mut self, mut job: Job, wait: Wait, reason: String) {
+    fn hold_back(&mut self, mut job: Box<Job>, wait: Wait, reason: String) {
         let (seq, cohort, is_awaited) = (job.run.seq, job.run.cohort, job.ticket.is_some());
         if job.run.started.is_none() {
             self.give_up_places(&mut job);

@@ -73,7 +73,7 @@ impl Core {
         Ok(())
     }
 
-    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Job, String> {
+    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Box<Job>, String> {
         let job = &self.scheduler.jobs[&seq];
         let refusal = match (action, job.run.approval, job.trigger()) {
             (Verb::Retry, ..) => Some("the run has not ended".to_owned()),
@@ -86,7 +86,7 @@ impl Core {
         refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(String::new), Err)
     }
 
-    fn approve(&mut self, mut job: Job) {
+    fn approve(&mut self, mut job: Box<Job>) {
         if let Some(reason) = self.recheck(&job) {
             return self.close(job, Status::Cancelled, Some(reason));
         }
@@ -107,7 +107,7 @@ impl Core {
     }
 
     /// One that never began is not retried, as that would get round its approval and its recheck.
-    fn reopened(&mut self, ended: &EndedRun) -> Result<Job, String> {
+    fn reopened(&mut self, ended: &EndedRun) -> Result<Box<Job>, String> {
         let EndedRun { mut run, decision, data } = ended.clone();
         let decision =
             decision.ok_or("only a trigger's run can be retried; for a deployment, use `deploy --resume`")?;

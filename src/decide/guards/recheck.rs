@@ -10,7 +10,7 @@ use crate::value::EventData;
 
 impl Core {
     /// Takes a job that has a worker, and gives it back if it may start.
-    pub(in crate::decide) fn clear_to_start(&mut self, job: Job) -> Option<Job> {
+    pub(in crate::decide) fn clear_to_start(&mut self, job: Box<Job>) -> Option<Box<Job>> {
         let Some(trigger) = job.trigger().filter(|_| job.run.status == Status::Queued) else {
             return Some(job);
         };

@@ -22,13 +22,15 @@ impl MainLoop {
     pub(super) async fn commit(&mut self) -> Result<()> {
         let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
         let started = Instant::now();
-        if let Some(mark) = self.keep(&batch.commit.seal()?).await? {
+        let (sealed, history) = batch.commit.seal()?;
+        if let Some(mark) = self.keep(&sealed).await? {
             let position = batch.commit.changes.position.clone();
             self.effects.handle.committed.send_modify(|it| *it = (mark.sequence, position.or(it.1.take())));
         }
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
         self.effects.apply(&mut batch, acknowledge, &self.core);
-        self.store.absorb(batch.commit.changes);
+        self.effects.handle.feed.add(&history);
+        self.store.absorb(batch.commit.changes, history);
         let due = self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
         if SMALL_STEP.contains(&self.store.records_behind()) {
             *due = Instant::now();
