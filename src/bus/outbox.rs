@@ -63,7 +63,8 @@ async fn send(bus: &Bus, subjects: &Subjects, outgoing: Outgoing) -> anyhow::Res
         client.publish(subject, Bytes::new()).await?;
     }
     for mut entry in outgoing.news {
-        let mut body = serde_json::to_vec(&entry)?;
+        let mut body = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut body, &entry)?;
         let subject = match &mut entry {
             Entry::Decision(decision) => subjects.under(format_args!("decision.{}", decision.outcome)),
             Entry::Run(run) if body.len() > limit => {

@@ -31,6 +31,11 @@ impl Core {
         self.scheduler.running
     }
 
+    /// In the batch so far.
+    pub fn steps_to_start(&self) -> usize {
+        self.out.steps.len()
+    }
+
     /// How many runs are queued, and how many more a guard or a pause holds back.
     pub fn waiting(&self) -> [usize; 2] {
         self.scheduler.waiting()

@@ -4,6 +4,7 @@ use async_nats::Subject;
 
 use super::delivery::Chunk;
 use super::effects::{Effects, Recipient};
+use super::pace::Pace;
 use crate::decide::{Batch, Core, Ticket};
 use crate::ingest::{self, Received};
 use crate::record::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, Wakefulness};
@@ -50,14 +51,20 @@ impl Gathering {
     }
 
     /// Returns what is left of the chunk when the core has no room for it.
-    pub fn take_chunk(&mut self, mut chunk: Chunk, core: &mut Core, effects: &mut Effects) -> Option<Chunk> {
+    pub fn take_chunk(
+        &mut self,
+        mut chunk: Chunk,
+        core: &mut Core,
+        effects: &mut Effects,
+        pace: &Pace,
+    ) -> Option<Chunk> {
         let mut unread = &*chunk.messages;
         while let Ok((next, rest)) = postcard::take_from_bytes::<Received<'_>>(unread) {
             unread = rest;
             let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
             let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token.into())));
             self.take_message(next.message, next.mode, ticket, core);
-            if !core.has_room() && !unread.is_empty() {
+            if !pace.has_room(core) && !unread.is_empty() {
                 chunk.messages = chunk.messages.slice_ref(unread);
                 self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
                 return Some(chunk);

@@ -10,6 +10,7 @@ mod live_view;
 mod main_loop;
 mod metrics;
 mod opening;
+mod pace;
 mod replies;
 mod socket;
 mod source;

@@ -142,6 +142,11 @@ impl Store {
         self.pending.history.len()
     }
 
+    /// Records that will change no more gain nothing by waiting, and take memory.
+    pub fn has_much_behind(&self) -> bool {
+        self.pending.closed_rows >= 16_384
+    }
+
     /// What can be made again from the journal, or from a cluster's log, needs no sync. A power cut
     /// then loses whole transactions, and only those after the last synced one.
     fn sync_writes(&mut self, syncs: bool) -> Result<()> {

@@ -24,6 +24,7 @@ pub struct Pending {
     nodes: HashMap<Text, NodeRecord>,
     attributes: HashMap<Text, Table<AttributeRecord>>,
     pub(super) history: BTreeMap<u64, StoredRow>,
+    pub(super) closed_rows: usize,
     event_data: Vec<(u64, Text)>,
     handlings: BTreeMap<u64, Handling>,
     facts: BTreeMap<String, Option<Fact>>,
@@ -65,6 +66,7 @@ impl Pending {
         for record in changes.attributes {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
         }
+        self.closed_rows += history.iter().filter(|row| !row.is_open).count();
         self.history.extend(history.into_iter().map(|row| (row.seq, row)));
         self.event_data.extend(changes.event_data);
         self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));

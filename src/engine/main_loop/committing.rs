@@ -32,9 +32,10 @@ impl MainLoop {
         self.effects.handle.feed.add(&history);
         self.store.absorb(batch.commit.changes, history);
         let due = self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
-        if SMALL_STEP.contains(&self.store.records_behind()) {
+        if SMALL_STEP.contains(&self.store.records_behind()) || self.store.has_much_behind() {
             *due = Instant::now();
         }
+        self.pace.end_batch();
         Ok(())
     }
 

@@ -15,6 +15,7 @@ use super::batch::Gathering;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
 use super::opening::Opened;
+use super::pace::Pace;
 use super::vigil::{PULSE, Vigil};
 use super::{Client, Control, Delivery, Lanes};
 use crate::cluster::Writer;
@@ -43,6 +44,7 @@ pub struct MainLoop {
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
     batch: Gathering,
     catch_up_at: Option<Instant>,
+    pace: Pace,
     vigil: Vigil,
 }
 
@@ -78,6 +80,7 @@ impl MainLoop {
             next_delivery: None,
             batch,
             catch_up_at: None,
+            pace: Pace::default(),
         }
     }
 
@@ -131,7 +134,7 @@ impl MainLoop {
     }
 
     fn takes_events(&self) -> bool {
-        self.phase != Phase::Stopping && self.core.has_room() && !self.batch.is_full()
+        self.phase != Phase::Stopping && self.pace.has_room(&self.core) && !self.batch.is_full()
     }
 
     async fn take_batch(&mut self) -> Result<()> {
@@ -172,7 +175,8 @@ impl MainLoop {
                     Err(cause) => error!("cannot update the store's tables: {cause:#}"),
                 }
             }
-            let (takes_events, catch_up_at) = (self.takes_events(), self.catch_up_at);
+            let look_again = self.pace.next_change().into_iter().chain(self.catch_up_at).min();
+            let takes_events = self.takes_events();
             if takes_events && self.next_delivery.is_some() {
                 return None;
             }
@@ -183,7 +187,7 @@ impl MainLoop {
                 control = self.lanes.control.recv() => return control,
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
-                () = sleep_until(catch_up_at.unwrap_or_else(Instant::now)), if catch_up_at.is_some() => {}
+                () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
                 () = sleep(PULSE), if self.core.minds_sight() => {}
             }
             self.vigil.pulse();
@@ -222,7 +226,7 @@ impl MainLoop {
                     .handle
                     .metrics
                     .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
-                let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects);
+                let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.pace);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
         }
@@ -240,6 +244,7 @@ impl MainLoop {
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
+                self.pace.count_result();
             }
             Control::StreamChanged(reason) => {
                 self.batch.log(&Input::StreamChanged(&reason));
