@@ -101,6 +101,8 @@ impl Effects {
                     handle.control(Control::Result(order.run, dispatcher.run(&order).await));
                 });
             }
+            // Tokio runs the task that was spawned last first, which must not be the batch's last step.
+            tokio::spawn(async {});
         });
     }
 
