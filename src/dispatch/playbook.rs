@@ -8,10 +8,9 @@ use serde_json::{Value as Json, json};
 use tokio::process::Command;
 
 use super::parcel::{OWN, Parcel, base_name};
-use super::process::MAX_OUTPUTS_SIZE;
+use super::process::read_outputs;
 use super::{Dispatcher, launch, ssh};
 use crate::record::{Status, StepOrder, StepResult};
-use crate::source::read_text;
 use crate::value::{Table, Text, Value};
 
 const CALLBACK: &str = include_str!("outputs_callback.py");
@@ -34,8 +33,11 @@ impl Dispatcher {
         parcel
             .add("inventory.json", json!({ "all": { "hosts": { "opera": connection(order) } } }).to_string());
         parcel.add("event", launch::event_file(&order.data));
-        parcel.add("callbacks/cuelight_outputs.py", CALLBACK);
         parcel.unpack_in(folder.path()).await?;
+        // Ansible looks beside the playbook. A path in the environment would hide the user's own callbacks.
+        let callbacks = folder.path().join("callback_plugins");
+        std::fs::create_dir_all(&callbacks)?;
+        std::fs::write(callbacks.join("cuelight_outputs.py"), CALLBACK)?;
 
         let mut command = Command::new("ansible-playbook");
         match order.host.as_ref().and_then(|host| Some((host.login.inventory.as_ref()?, &host.node))) {
@@ -48,15 +50,14 @@ impl Dispatcher {
                         .and_then(ssh::identity_file)
                         .map(|it| ("ANSIBLE_PRIVATE_KEY_FILE", it)),
                 );
-                // As a name it could also be a group's.
-                command.arg("--inventory").arg(inventory).arg(format!("--limit=~^{}$", regex::escape(name)))
+                // As a name it could also be a group's. Without a comma, Ansible splits at colons.
+                command.arg("--inventory").arg(inventory).arg(format!("--limit=~^{}$,", regex::escape(name)))
             }
             None => command.arg("--inventory").arg(own.join("inventory.json")),
         };
-        let options: Vec<String> = self.ssh.options()?.iter().map(|it| ssh::quoted(it)).collect();
-        let plugins = std::env::var_os("ANSIBLE_CALLBACK_PLUGINS")
-            .into_iter()
-            .flat_map(|it| std::env::split_paths(&it).collect::<Vec<_>>());
+        let options: Vec<String> =
+            self.ssh.options(order.host.as_ref())?.iter().map(|it| ssh::quoted(it)).collect();
+
         command
             .arg(format!("--extra-vars=@{OWN}/variables.json"))
             .arg(format!("./{}", base_name(file)))
@@ -64,16 +65,16 @@ impl Dispatcher {
             .envs(launch::identity(order))
             .env("CUELIGHT_EVENT_FILE", own.join("event"))
             .env("CUELIGHT_OUTPUTS", own.join("outputs"))
-            .env("ANSIBLE_CALLBACK_PLUGINS", std::env::join_paths(plugins.chain([own.join("callbacks")]))?)
             .env("ANSIBLE_SSH_ARGS", options.join(" "))
+            // A retry after a lost connection would run the task again.
+            .env("ANSIBLE_SSH_RETRIES", "0")
             .env("ANSIBLE_HOST_KEY_CHECKING", "true")
             .env("ANSIBLE_INVENTORY_UNPARSED_FAILED", "true")
             .env("ANSIBLE_RETRY_FILES_ENABLED", "false")
             .env("ANSIBLE_NOCOLOR", "true");
         let result = self.run_command(order, command, MISSING).await?;
-        let account = read_text(&own.join("outputs"), MAX_OUTPUTS_SIZE)
-            .map_err(anyhow::Error::from)
-            .and_then(|it| Ok(serde_json::from_str::<Account>(&it)?));
+        let account =
+            read_outputs(&own.join("outputs")).and_then(|it| Ok(serde_json::from_str::<Account>(&it)?));
         let failed =
             |reason: String, result| StepResult { status: Status::Failed, reason: Some(reason), ..result };
         Ok(match (result.status, account.context("cannot read the playbook's outputs")) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -59,7 +59,7 @@ impl Dispatcher {
         let missing = format!("cannot run {}", command.as_std().get_program().display());
         let mut result = self.run_command(order, command, &missing).await?;
         if result.status == Status::Succeeded {
-            let text = read_text(&outputs_file, MAX_OUTPUTS_SIZE).context("cannot read CUELIGHT_OUTPUTS");
+            let text = read_outputs(&outputs_file).context("cannot read CUELIGHT_OUTPUTS");
             match text.and_then(|text| launch::outputs_in(&text, MAX_OUTPUTS_SIZE)) {
                 Ok(outputs) => result.outputs = outputs,
                 Err(error) => (result.status, result.reason) = (Status::Failed, Some(format!("{error:#}"))),
@@ -125,6 +125,12 @@ impl Dispatcher {
         group.release().await;
         Ok(result)
     }
+}
+
+/// Opening a named pipe would block the thread that all operations share.
+pub fn read_outputs(file: &Path) -> Result<String> {
+    ensure!(file.metadata()?.is_file(), "it is no longer a regular file");
+    Ok(read_text(file, MAX_OUTPUTS_SIZE)?)
 }
 
 struct Output {

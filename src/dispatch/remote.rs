@@ -30,6 +30,11 @@ impl Dispatcher {
         parcel.add("outputs", "");
         parcel.add("run", RUNNER);
         let packed = parcel.packed(self.owner.instance.scratch()).await?;
+        let mut given_up = std::pin::pin!(self.cut_off(order));
+        let mut login = tokio::select! {
+            turn = self.ssh.turn_to_log_in(host) => turn,
+            result = &mut given_up => return Ok(result),
+        };
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
@@ -41,6 +46,7 @@ impl Dispatcher {
         let is_seen_to_end = {
             let follow = async {
                 let keep = |bytes: &[u8]| {
+                    drop(login.take());
                     reported.extend(
                         &bytes[..bytes.len().min((2 * MAX_OUTPUTS_SIZE).saturating_sub(reported.len()))],
                     )
@@ -55,8 +61,7 @@ impl Dispatcher {
                     }
                     std::future::pending().await
                 };
-                cut_off =
-                    Some(tokio::select! { never = feed => never, result = self.cut_off(order) => result });
+                cut_off = Some(tokio::select! { never = feed => never, result = given_up => result });
                 drop(lifeline.take());
                 tokio::time::sleep(FAREWELL).await;
             };
@@ -73,7 +78,7 @@ impl Dispatcher {
 
     fn ssh_to(&self, host: &Host, size: u64, timeout: Duration) -> Result<Command> {
         let mut command = Command::new("ssh");
-        command.args(self.ssh.options()?).arg("-T");
+        command.args(self.ssh.options(Some(host))?).arg("-T");
         command.args(ssh::user(host).iter().flat_map(|user| ["-l", user]));
         command.args(host.login.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
         command.args(ssh::identity_file(host).iter().flat_map(|file| [Path::new("-i"), file]));

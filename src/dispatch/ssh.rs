@@ -2,21 +2,38 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use dashmap::DashMap;
 use tempfile::TempDir;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::record::Host;
+use crate::value::Text;
+
+/// With more than ten logins under way, sshd drops some at random (`MaxStartups`).
+const LOGINS_AT_ONCE: usize = 8;
 
 #[derive(Default)]
 pub struct Ssh {
     /// The sockets of shared connections, whose paths must be short.
     sockets: OnceLock<TempDir>,
+    logins: DashMap<Text, Arc<Semaphore>>,
 }
 
 impl Ssh {
-    /// The options that do not depend on the host. They come before any in the user's configuration.
-    pub fn options(&self) -> io::Result<Vec<String>> {
+    pub async fn turn_to_log_in(&self, host: &Host) -> Option<OwnedSemaphorePermit> {
+        let turns = self
+            .logins
+            .entry(host.address.clone())
+            .or_insert_with(|| Semaphore::new(LOGINS_AT_ONCE).into())
+            .clone();
+        turns.acquire_owned().await.ok()
+    }
+
+    /// They come before any in the user's configuration.
+    pub fn options(&self, host: Option<&Host>) -> io::Result<Vec<String>> {
         if self.sockets.get().is_none() {
             let _ = self.sockets.set(tempfile::Builder::new().prefix("cuelight-").tempdir_in("/tmp")?);
         }
@@ -28,12 +45,16 @@ impl Ssh {
             "ServerAliveInterval=15",
             "ControlMaster=auto",
             "ControlPersist=30",
+            "RemoteCommand=none",
         ];
         let settings = fixed
             .map(str::to_owned)
             .into_iter()
             .chain([format!("StrictHostKeyChecking={}", if accepts_new { "accept-new" } else { "yes" })]);
-        let sockets = self.sockets.get().map(|folder| format!("ControlPath={}/%C", folder.path().display()));
+        // `%C` alone can be the same for two machines with one private address behind different jump hosts.
+        let node = host.map_or(0, |it| xxh3_64(format!("{} {}", it.node, it.address).as_bytes()));
+        let sockets =
+            self.sockets.get().map(|folder| format!("ControlPath={}/{node:x}%C", folder.path().display()));
         let mut options: Vec<String> = settings.chain(sockets).flat_map(|it| ["-o".to_owned(), it]).collect();
         if let Some(file) = setting(&["CUELIGHT_SSH_CONFIG"]) {
             options.extend(["-F".to_owned(), std::path::absolute(file)?.display().to_string()]);

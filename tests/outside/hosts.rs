@@ -190,3 +190,49 @@ fn event_data_reaches_a_host_byte_for_byte_once_its_key_is_known() {
         );
     }
 }
+
+/// Each node runs the script on the host at its address.
+fn deploy_on(fleet: &Fleet, addresses: &[&str], script: &str) -> Ran {
+    let node = |(number, address)| {
+        format!(
+            "    n{number}: {{ type: Compute, attributes: {{ private_address: {address} }} }}
+    p{number}: {{ type: SoftwareComponent, requirements: [ host: n{number} ], interfaces: {{ Standard: {{ create: act.sh }} }} }}\n"
+        )
+    };
+    let nodes: String = addresses.iter().enumerate().map(node).collect();
+    fleet.site.write("many.yaml", format!("{HEAD}topology_template:\n  node_templates:\n{nodes}"));
+    fleet.site.write("act.sh", script);
+    fleet.cuelight("deploy many.yaml --workers 40")
+}
+
+#[test]
+fn forty_operations_at_once_all_get_past_the_limits_of_sshd() {
+    let fleet = Fleet::new();
+    // Each waits for all the others.
+    let script = "mkdir -p /srv/in; touch /srv/in/$CUELIGHT_NODE
+        for _ in $(seq 60); do [ $(ls /srv/in | wc -l) = 40 ] && exit; sleep 1; done; exit 1";
+    deploy_on(&fleet, &[&*fleet.hosts[0].1; 40], script).ok();
+    assert_eq!(fleet.on(0, "ls /srv/in").ok().lines().count(), 40);
+}
+
+#[test]
+fn two_machines_with_one_private_address_share_no_connection() {
+    let fleet = Fleet::new();
+    let entry = |(name, (_, address)): (&str, &(_, String))| {
+        format!(
+            "Host {name}\n HostName 127.0.0.1\n HostKeyAlias {address}\n RemoteCommand tmux
+             ProxyCommand ssh -F ssh_config -i key -W %h:%p root@{address}\n"
+        )
+    };
+    let entries: String = ["east", "west"].into_iter().zip(&fleet.hosts).map(entry).collect();
+    fleet.site.write("entries", entries);
+    fleet.site.run("cat entries >>ssh_config").ok();
+    fleet.site.write("second.sh", "touch /srv/second");
+    let second = "    q: { type: SoftwareComponent, requirements: [ host: n1, dependency: p0 ], interfaces: { Standard: { create: second.sh } } }
+    n1: { type: Compute, attributes: { private_address: west } }\n";
+    deploy_on(&fleet, &["east"], "true").ok();
+    fleet.site.write("more", second);
+    fleet.site.run("cat more >>many.yaml").ok();
+    fleet.cuelight("deploy many.yaml -p again").ok();
+    assert_eq!([0, 1].map(|host| fleet.on(host, "test -e /srv/second").code), [Some(1), Some(0)]);
+}

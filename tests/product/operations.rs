@@ -114,3 +114,11 @@ fn a_nats_operation_is_a_request_whose_reply_holds_the_outputs() {
         assert_eq!(site.attribute("web-1 cpu"), "5");
     }
 }
+
+#[test]
+fn a_named_pipe_in_place_of_the_outputs_fails_the_step() {
+    let site = Site::new(FLEET);
+    site.write("work.sh", r#"rm "$CUELIGHT_OUTPUTS"; mkfifo "$CUELIGHT_OUTPUTS""#);
+    site.cuelight("deploy service.yaml --adopt").ok();
+    assert_has(&site.cuelight("notify -e work --node web-1").refused(), "no longer a regular file");
+}

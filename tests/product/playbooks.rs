@@ -64,3 +64,26 @@ fn an_inventory_becomes_nodes_and_groups_and_keeps_its_variables() {
     );
     assert_eq!(site.query("count(group_members('shop'))"), "3");
 }
+
+#[test]
+fn the_callbacks_of_ansibles_configuration_still_load() {
+    let site = Site::new(&FLEET.replace("work: work.sh", "work: work.yaml"));
+    site.write(
+        "work.yaml",
+        "- { hosts: all, gather_facts: false, tasks: [ set_stats: { data: { cpu: 7 } } ] }",
+    );
+    site.write("ansible.cfg", "[defaults]\ncallback_plugins = plugins\nstdout_callback = terse\n");
+    site.write(
+        "plugins/terse.py",
+        "from ansible.plugins.callback import CallbackBase
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, 'stdout', 'terse'
+    def v2_playbook_on_stats(self, stats):
+        self._display.display('in few words')
+",
+    );
+    site.cuelight("deploy service.yaml --adopt").ok();
+    let notify = "ANSIBLE_CONFIG=$PWD/ansible.cfg cuelight notify -e work --node web-1 >&2; cuelight history --format json";
+    assert_has(&site.run(notify).ok(), "in few words");
+    assert_eq!(site.attribute("web-1 cpu"), "7");
+}
