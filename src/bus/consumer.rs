@@ -12,7 +12,8 @@ use super::subjects::covers;
 use super::{Bus, Fault, Resumption, StreamChoice, Subjects};
 use crate::record::Position;
 
-/// What one pull asks for. About one and a half are on their way at a time, and more gains no speed.
+/// What one pull asks for. About one and a half are on their way at a time, so more is faster but
+/// leaves more memory in use after a flood.
 const PULL_MESSAGES: usize = 1024;
 const PULL_BYTES: usize = 2 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
