@@ -15,7 +15,7 @@ pub const OWN: &str = ".cuelight";
 pub struct Parcel {
     /// By base name. The first is the implementation.
     files: Table<PathBuf>,
-    own: Vec<(&'static str, Vec<u8>)>,
+    own: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Parcel {
@@ -38,8 +38,12 @@ impl Parcel {
         Ok(Self { files, own: Vec::new() })
     }
 
-    pub fn add(&mut self, name: &'static str, content: impl Into<Vec<u8>>) {
-        self.own.push((name, content.into()));
+    pub fn add(&mut self, name: &str, content: impl Into<Vec<u8>>) {
+        self.add_at(Path::new(OWN).join(name), content);
+    }
+
+    pub fn add_at(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
+        self.own.push((path.into(), content.into()));
     }
 
     /// The inputs, with the base name where one is the path of a file in here.
@@ -71,14 +75,14 @@ impl Parcel {
                 };
                 added.with_context(|| format!("cannot read {}", file.display()))?;
             }
-            for (name, content) in &self.own {
+            for (path, content) in &self.own {
                 let mut header = tar::Header::new_gnu();
                 header.set_size(content.len() as u64);
                 header.set_mode(0o600);
                 header.set_uid(0);
                 header.set_gid(0);
                 header.set_mtime(1);
-                tar.append_data(&mut header, Path::new(OWN).join(name), content.as_slice())?;
+                tar.append_data(&mut header, path, content.as_slice())?;
             }
             let mut file = tar.into_inner()?;
             file.flush()?;

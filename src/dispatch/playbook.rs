@@ -33,11 +33,9 @@ impl Dispatcher {
         parcel
             .add("inventory.json", json!({ "all": { "hosts": { "opera": connection(order) } } }).to_string());
         parcel.add("event", launch::event_file(&order.data));
-        parcel.unpack_in(folder.path()).await?;
         // Ansible looks beside the playbook. A path in the environment would hide the user's own callbacks.
-        let callbacks = folder.path().join("callback_plugins");
-        std::fs::create_dir_all(&callbacks)?;
-        std::fs::write(callbacks.join("cuelight_outputs.py"), CALLBACK)?;
+        parcel.add_at("callback_plugins/cuelight_outputs.py", CALLBACK);
+        parcel.unpack_in(folder.path()).await?;
 
         let mut command = Command::new("ansible-playbook");
         match order.host.as_ref().and_then(|host| Some((host.login.inventory.as_ref()?, &host.node))) {

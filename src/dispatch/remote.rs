@@ -46,6 +46,7 @@ impl Dispatcher {
         let is_seen_to_end = {
             let follow = async {
                 let keep = |bytes: &[u8]| {
+                    // The host has answered, so the next may log in.
                     drop(login.take());
                     reported.extend(
                         &bytes[..bytes.len().min((2 * MAX_OUTPUTS_SIZE).saturating_sub(reported.len()))],

@@ -191,8 +191,8 @@ fn event_data_reaches_a_host_byte_for_byte_once_its_key_is_known() {
     }
 }
 
-/// Each node runs the script on the host at its address.
-fn deploy_on(fleet: &Fleet, addresses: &[&str], script: &str) -> Ran {
+/// Each node runs the script on the host at its address. `more` has further nodes.
+fn deploy_on(fleet: &Fleet, addresses: &[&str], script: &str, more: &str, workers: usize) -> Ran {
     let node = |(number, address)| {
         format!(
             "    n{number}: {{ type: Compute, attributes: {{ private_address: {address} }} }}
@@ -200,9 +200,9 @@ fn deploy_on(fleet: &Fleet, addresses: &[&str], script: &str) -> Ran {
         )
     };
     let nodes: String = addresses.iter().enumerate().map(node).collect();
-    fleet.site.write("many.yaml", format!("{HEAD}topology_template:\n  node_templates:\n{nodes}"));
+    fleet.site.write("many.yaml", format!("{HEAD}topology_template:\n  node_templates:\n{nodes}{more}"));
     fleet.site.write("act.sh", script);
-    fleet.cuelight("deploy many.yaml --workers 40")
+    fleet.cuelight(&format!("deploy many.yaml --workers {workers}"))
 }
 
 #[test]
@@ -211,7 +211,7 @@ fn forty_operations_at_once_all_get_past_the_limits_of_sshd() {
     // Each waits for all the others.
     let script = "mkdir -p /srv/in; touch /srv/in/$CUELIGHT_NODE
         for _ in $(seq 60); do [ $(ls /srv/in | wc -l) = 40 ] && exit; sleep 1; done; exit 1";
-    deploy_on(&fleet, &[&*fleet.hosts[0].1; 40], script).ok();
+    deploy_on(&fleet, &[&*fleet.hosts[0].1; 40], script, "", 40).ok();
     assert_eq!(fleet.on(0, "ls /srv/in").ok().lines().count(), 40);
 }
 
@@ -225,14 +225,10 @@ fn two_machines_with_one_private_address_share_no_connection() {
         )
     };
     let entries: String = ["east", "west"].into_iter().zip(&fleet.hosts).map(entry).collect();
-    fleet.site.write("entries", entries);
-    fleet.site.run("cat entries >>ssh_config").ok();
+    fleet.site.write("ssh_config", fleet.site.read("ssh_config") + &entries);
     fleet.site.write("second.sh", "touch /srv/second");
     let second = "    q: { type: SoftwareComponent, requirements: [ host: n1, dependency: p0 ], interfaces: { Standard: { create: second.sh } } }
     n1: { type: Compute, attributes: { private_address: west } }\n";
-    deploy_on(&fleet, &["east"], "true").ok();
-    fleet.site.write("more", second);
-    fleet.site.run("cat more >>many.yaml").ok();
-    fleet.cuelight("deploy many.yaml -p again").ok();
+    deploy_on(&fleet, &["east"], "true", second, 1).ok();
     assert_eq!([0, 1].map(|host| fleet.on(host, "test -e /srv/second").code), [Some(1), Some(0)]);
 }
