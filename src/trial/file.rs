@@ -159,8 +159,7 @@ pub fn list<'a, T>(
     key: &str,
     read: impl FnMut(&'a Node) -> Result<T, Fault>,
 ) -> Result<Vec<T>, Fault> {
-    let node = owner.get(key).filter(|it| !it.is_null());
-    node.map_or(&[][..], |it| it.items().unwrap_or(std::slice::from_ref(it))).iter().map(read).collect()
+    owner.all_at(key).iter().map(read).collect()
 }
 
 /// A number keeps its spelling, as `1.10` may be a version.

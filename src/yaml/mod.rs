@@ -39,6 +39,16 @@ impl Node {
         if let Kind::List(items) = &self.kind { Some(items) } else { None }
     }
 
+    /// One item needs no list around it, and nothing stands for an empty list.
+    pub fn one_or_many(&self) -> &[Node] {
+        if self.is_null() { &[] } else { self.items().unwrap_or(std::slice::from_ref(self)) }
+    }
+
+    /// The same, of what stands under a key.
+    pub fn all_at(&self, name: &str) -> &[Node] {
+        self.get(name).map_or(&[], Self::one_or_many)
+    }
+
     pub fn pairs(&self) -> Option<&[(Node, Node)]> {
         if let Kind::Map(pairs) = &self.kind { Some(pairs) } else { None }
     }

@@ -128,12 +128,7 @@ impl Syntax<'_> {
     }
 
     pub(super) fn call(&mut self, name: &str, name_span: Span, argument: &Node) -> Formula {
-        let span = argument.span;
-        let arguments = match argument.items() {
-            Some(items) => items,
-            None if argument.is_null() => &[],
-            None => std::slice::from_ref(argument),
-        };
+        let (span, arguments) = (argument.span, argument.one_or_many());
         if name == TEXT_FUNCTION {
             return self.text(if let [only] = arguments { only } else { argument });
         }

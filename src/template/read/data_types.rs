@@ -157,7 +157,7 @@ impl Reader<'_> {
         if key.or(entry).or(constraints).is_none() {
             return base;
         }
-        let mut narrowed = DataType { parent: Some(base), ..self.service.types.get(base).clone() };
+        let mut narrowed = self.derived_from(base);
         let [key_type, entry_type] = [key, entry].map(|it| it.map(|it| self.schema(it, depth + 1)));
         narrowed.shape = match (narrowed.shape, key.or(entry)) {
             (Shape::List(old), _) if key.is_none() => Shape::List(entry_type.unwrap_or(old)),
@@ -179,9 +179,13 @@ impl Reader<'_> {
         }
     }
 
+    fn derived_from(&self, base: TypeId) -> DataType {
+        DataType { parent: Some(base), ..self.service.types.get(base).clone() }
+    }
+
     fn validated(&mut self, base: TypeId, clause: &Node) -> TypeId {
         let formula = self.syntax(clause).clause(clause);
-        let mut narrowed = DataType { parent: Some(base), ..self.service.types.get(base).clone() };
+        let mut narrowed = self.derived_from(base);
         let rule = Validation::new(&formula, base, &self.service.types, self.problems);
         let reads_more = rule.is_none();
         narrowed.rules.extend(rule.map(|rule| Arc::new(rule) as _));
@@ -193,7 +197,7 @@ impl Reader<'_> {
     }
 
     fn constrained(&mut self, base: TypeId, constraints: &Node) -> TypeId {
-        let mut narrowed = DataType { parent: Some(base), ..self.service.types.get(base).clone() };
+        let mut narrowed = self.derived_from(base);
         for (operator, operand) in self.syntax(constraints).constraints(constraints) {
             let types = &self.service.types;
             let constraint = match operand.evaluate_alone() {

@@ -35,6 +35,11 @@ pub fn has_definition_keys(node: &Node) -> bool {
     node.pairs().is_some_and(|pairs| !pairs.is_empty() && pairs.iter().all(is_known))
 }
 
+/// The value that a definition fixes, or else its default.
+pub fn value_in(definition: &Node) -> Option<&Node> {
+    definition.get("value").or_else(|| definition.get("default"))
+}
+
 impl Reader<'_> {
     /// Adds a section's definitions, each named with `prefix`, over the inherited ones.
     pub(super) fn refine_fields(
@@ -53,7 +58,7 @@ impl Reader<'_> {
 
     fn field(&mut self, entry: Named<'_>, inherited: Option<&Field>, reads_defaults: bool) -> Field {
         let body = entry.body;
-        let mut default = body.get("value").or_else(|| body.get("default"));
+        let mut default = value_in(body);
         let mut fixes = body.get("value").is_some();
         let mut field = match inherited {
             // A refinement may give just the new value.

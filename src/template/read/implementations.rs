@@ -147,6 +147,7 @@ impl Reader<'_> {
         owner: Owner<'_>,
     ) {
         if let Some(written) = node.get("dependencies") {
+            let items = self.items(Some(written));
             let dependency = |item: &Node| match item.pairs() {
                 // Alien4Cloud gives each a name.
                 Some([(key, file)]) if key.text().is_some_and(|it| &**it != "file") => {
@@ -154,9 +155,7 @@ impl Reader<'_> {
                 }
                 _ => self.file_of(item, owner),
             };
-            operation.dependencies =
-                written.items().unwrap_or_default().iter().filter_map(dependency).collect();
-            self.items(Some(written));
+            operation.dependencies = items.iter().filter_map(dependency).collect();
         }
         if let Some(timeout) = node.get("timeout") {
             operation.timeout = self.duration(timeout, "timeout");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Reader;
 use super::catalog::Kind;
-use super::fields::{DEFINITION_KEYS, has_definition_keys};
+use super::fields::{DEFINITION_KEYS, has_definition_keys, value_in};
 use super::shapes::Named;
 use crate::source::nearest;
 use crate::template::{Class, ClassId, Interface, Operation, OutputMapping, Parameter, Side};
@@ -219,7 +219,7 @@ impl Reader<'_> {
         for Named { name, body, .. } in self.entries(section) {
             let untyped = Parameter { ty: TypeId::ANY, required: false, is_sensitive: false, value: None };
             let mut parameter = parameters.get(name).cloned().unwrap_or(untyped);
-            let mut value = body.get("value").or_else(|| body.get("default"));
+            let mut value = value_in(body);
             let is_definition = if in_type {
                 has_definition_keys(body) || body.get("type").is_some()
             } else {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Reader;
-use super::fields::DEFINITION_KEYS;
+use super::fields::{DEFINITION_KEYS, value_in};
 use crate::source::Severity;
 use crate::template::{Input, Output};
 use crate::value::{Secrets, Value};
@@ -17,7 +17,7 @@ impl Reader<'_> {
         for entry in self.entries(section) {
             self.check_keys(entry.body, &DEFINITION_KEYS);
             let ty = self.declared_type(entry.body, None);
-            let default = entry.body.get("value").or_else(|| entry.body.get("default"));
+            let default = value_in(entry.body);
             let given = file.as_ref().and_then(|it| it.get(entry.name)).filter(|it| !it.is_null());
             let [default_value, given_value] =
                 [default, given].map(|it| it.and_then(|it| self.constant(it, ty)));
@@ -53,9 +53,9 @@ impl Reader<'_> {
             let mut value = Some(entry.body);
             if entry.body.pairs().is_some() && !crate::expr::is_call(entry.body) {
                 self.check_keys(entry.body, &DEFINITION_KEYS);
-                value = entry.body.get("default").or_else(|| self.require(entry, "value"));
+                value = value_in(entry.body).or_else(|| self.require(entry, "value"));
             }
-            let Some(value) = entry.body.get("value").or(value) else { continue };
+            let Some(value) = value else { continue };
             let output = Output {
                 description: entry.body.get("description").and_then(Node::text).cloned().unwrap_or_default(),
                 ty: self.declared_type(entry.body, None),

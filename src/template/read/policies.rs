@@ -23,10 +23,8 @@ impl Reader<'_> {
                 );
             }
             let entity = self.simple_entity(entry, Kind::Group);
-            let members = one_or_many(entry.body.get("members"))
-                .iter()
-                .filter_map(|it| self.member(it, entity))
-                .collect();
+            let members =
+                entry.body.all_at("members").iter().filter_map(|it| self.member(it, entity)).collect();
             self.service.groups.insert(entry.name.clone(), Group { entity, members });
         }
     }
@@ -72,7 +70,7 @@ impl Reader<'_> {
             &["type", "description", "metadata", "properties", "targets", "triggers"],
         );
         let entity = self.simple_entity(entry, Kind::Policy);
-        let written = one_or_many(entry.body.get("targets"));
+        let written = entry.body.all_at("targets");
         let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
         let class = self.service.class_of(entity);
         if written.is_empty() {
@@ -164,9 +162,4 @@ impl Reader<'_> {
             action: parts.action.unwrap_or_default(),
         })
     }
-}
-
-/// A single target, member or selection needs no list around it.
-fn one_or_many(node: Option<&Node>) -> &[Node] {
-    node.filter(|it| !it.is_null()).map_or(&[], |it| it.items().unwrap_or(std::slice::from_ref(it)))
 }

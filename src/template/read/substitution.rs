@@ -31,11 +31,11 @@ impl Reader<'_> {
             ("properties", "property", &class.properties, "input"),
             ("attributes", "attribute", &class.attributes, "output"),
         ] {
-            for (key, target) in self.mapped_pairs(mappings.get(section)) {
+            for (key, target) in self.mapped_pairs(mappings.all_at(section)) {
                 // A list is a path into a capability or a relationship.
-                key.text().into_iter().for_each(|name| {
-                    self.check_among(noun, name, key, fields.keys().chain(class.properties.keys()))
-                });
+                if key.text().is_some() {
+                    self.check_among(noun, key, fields.keys().chain(class.properties.keys()));
+                }
                 self.check_parameter(target, sought);
             }
         }
@@ -45,11 +45,9 @@ impl Reader<'_> {
                 class.capabilities.keys().cloned().collect()
             });
         }
-        for (key, target) in self.mapped_pairs(mappings.get("requirements")) {
+        for (key, target) in self.mapped_pairs(mappings.all_at("requirements")) {
             let name = key.items().and_then(<[_]>::first).unwrap_or(key);
-            self.text(name)
-                .into_iter()
-                .for_each(|text| self.check_among("requirement", text, name, class.requirements.keys()));
+            self.check_among("requirement", name, class.requirements.keys());
             let target = target.get("mapping").unwrap_or(target);
             let several = target.items().filter(|items| items.iter().all(|it| it.items().is_some()));
             for target in several.unwrap_or(std::slice::from_ref(target)) {
@@ -60,23 +58,16 @@ impl Reader<'_> {
     }
 
     /// The pairs of a map, or of a list of maps. A key may be a list.
-    fn mapped_pairs<'n>(&mut self, section: Option<&'n Node>) -> Vec<(&'n Node, &'n Node)> {
-        let maps = section.map_or(&[][..], |it| it.items().unwrap_or(std::slice::from_ref(it)));
+    fn mapped_pairs<'n>(&mut self, maps: &'n [Node]) -> Vec<(&'n Node, &'n Node)> {
         maps.iter()
             .filter(|it| it.pairs().is_none() && !it.is_null())
             .for_each(|it| self.expected("a map", it));
         maps.iter().filter_map(Node::pairs).flatten().map(|(key, value)| (key, value)).collect()
     }
 
-    fn check_among<'k>(
-        &mut self,
-        noun: &str,
-        name: &Text,
-        written: &Node,
-        known: impl Iterator<Item = &'k Text> + Clone,
-    ) {
-        if !known.clone().any(|it| it == name) {
-            self.problems.unknown(written.span, noun, name, known);
+    fn check_among<'k>(&mut self, noun: &str, written: &Node, known: impl Iterator<Item = &'k Text> + Clone) {
+        if let Some(name) = self.text(written) {
+            self.check_declared(noun, Named { name, span: written.span, body: written }, known);
         }
     }
 
@@ -86,7 +77,9 @@ impl Reader<'_> {
         entry: Named<'_>,
         known: impl Iterator<Item = &'k Text> + Clone,
     ) {
-        self.check_among(noun, entry.name, &Node { span: entry.span, ..entry.body.clone() }, known);
+        if !known.clone().any(|it| it == entry.name) {
+            self.problems.unknown(entry.span, noun, entry.name, known);
+        }
     }
 
     /// TOSCA 1.x also maps to a constant or to a node's own value, so only `[ name ]` is sure there.
@@ -102,7 +95,7 @@ impl Reader<'_> {
         } else {
             self.service.outputs.keys().cloned().collect()
         };
-        self.text(name).into_iter().for_each(|text| self.check_among(noun, text, name, known.iter()));
+        self.check_among(noun, name, known.iter());
     }
 
     /// A node, or a node and one of its capabilities or requirements.
@@ -119,7 +112,7 @@ impl Reader<'_> {
         };
         if let Some((id, part)) = nodes.find(|it| !self.service.is_faulty(*it)).zip(part) {
             let known = parts_of(self.service.class_of(id));
-            self.text(part).into_iter().for_each(|text| self.check_among(noun, text, part, known.iter()));
+            self.check_among(noun, part, known.iter());
         }
     }
 
@@ -132,10 +125,7 @@ impl Reader<'_> {
             let Some(interface) = interfaces.get(entry.name).filter(|_| !is_whole) else { continue };
             for operation in self.entries(Some(entry.body)) {
                 self.check_declared("operation", operation, interface.operations.keys());
-                let known = workflows.iter().map(|it| it.name);
-                self.text(operation.body)
-                    .into_iter()
-                    .for_each(|name| self.check_among("workflow", name, operation.body, known.clone()));
+                self.check_among("workflow", operation.body, workflows.iter().map(|it| it.name));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Imperative workflows.
 
 use super::Reader;
-use super::fields::DEFINITION_KEYS;
+use super::fields::{DEFINITION_KEYS, value_in};
 use super::shapes::Named;
 use crate::expr::Query;
 use crate::source::Span;
@@ -30,7 +30,7 @@ impl Reader<'_> {
         for input in self.entries(body.get("inputs")) {
             self.check_keys(input.body, &DEFINITION_KEYS);
             let ty = self.declared_type(input.body, None);
-            let value = input.body.get("value").or(input.body.get("default")).map(|it| self.assigned(it, ty));
+            let value = value_in(input.body).map(|it| self.assigned(it, ty));
             let required = self.is_required(input.body) != Some(false) || value.is_some();
             inputs.insert(
                 input.name.clone(),
@@ -65,14 +65,12 @@ impl Reader<'_> {
             let subjects = Some(self.subjects(Named { name: &"precondition".into(), span: body.span, body }));
             Some(Precondition { subjects, condition: self.syntax(body).clause(body.get("condition")?) })
         };
-        section.items().unwrap_or(std::slice::from_ref(section)).iter().filter_map(precondition).collect()
+        section.one_or_many().iter().filter_map(precondition).collect()
     }
 
     fn step(&mut self, step: Named<'_>, steps: &Table<Named<'_>>, inputs: &Table<Parameter>) -> WorkflowStep {
         self.check_keys(step.body, &STEP_KEYS);
         let [on_success, on_failure] = ["on_success", "on_failure"].map(|key| {
-            let names = step.body.get(key).filter(|it| !it.is_null());
-            let names = names.map_or(&[][..], |it| it.items().unwrap_or(std::slice::from_ref(it)));
             let index = |next: &Node| {
                 let name = self.text(next)?;
                 if !steps.contains_key(name) {
@@ -80,7 +78,7 @@ impl Reader<'_> {
                 }
                 steps.get_index_of(name)
             };
-            names.iter().filter_map(index).collect()
+            step.body.all_at(key).iter().filter_map(index).collect()
         });
         let activities = step
             .body

@@ -9,14 +9,23 @@ use crate::topology::questions::{Question, Step};
 use crate::topology::{Access, Bound};
 use crate::value::{EntityKind, Text, TypeId, Value};
 
-pub const STEPS: [&str; 8] =
+const STEPS: [&str; 8] =
     ["CAPABILITY", "RELATIONSHIP", "SOURCE", "TARGET", "CONTAINER", "INTERFACE", "HOST", "ALL"];
 
 /// Where a path has come to, and how many words that took.
 pub type Taken = (Typed, usize);
 
+fn is_all(word: &Formula) -> bool {
+    word.as_text().is_some_and(|text| &**text == "ALL")
+}
+
 fn is_index(word: &Formula) -> bool {
-    word.as_text().is_none_or(|text| &**text == "ALL" || text.parse::<usize>().is_ok())
+    is_all(word) || word.as_text().is_none_or(|text| text.parse::<usize>().is_ok())
+}
+
+/// As opposed to the name of a part.
+pub fn is_step(word: &Formula) -> bool {
+    is_index(word) || word.as_text().is_some_and(|text| STEPS.contains(&&**text))
 }
 
 impl Binder<'_> {
@@ -43,8 +52,7 @@ impl Binder<'_> {
     }
 
     fn relative(&self, entity: usize, access: Access, span: Span, context: &Context) -> Typed {
-        let known =
-            Typed::known(self.graph, span, EntityKind::Node, Value::Entity(self.graph.reference(entity)));
+        let known = Typed::entity(self.graph, span, entity);
         if context.is_exact {
             known
         } else {
@@ -264,7 +272,7 @@ impl Binder<'_> {
         context: &Context,
     ) -> Option<Bound> {
         match written {
-            Some(word) if word.as_text().is_some_and(|it| &**it == "ALL") => None,
+            Some(word) if is_all(word) => None,
             Some(index) => Some(self.bind(index, context)),
             None => Some(Bound::value(span, Value::Int(0))),
         }
@@ -278,7 +286,7 @@ impl Binder<'_> {
         span: Span,
         context: &Context,
     ) -> Typed {
-        if index.as_text().is_some_and(|it| &**it == "ALL") {
+        if is_all(index) {
             return selection;
         }
         match self.index(selection, std::slice::from_ref(index), span, context).bound.kind {
@@ -341,12 +349,7 @@ impl Binder<'_> {
             matches!(graph.locate(*host, &path, reading == Query::Attribute, &mut false), Found::Field(_))
         };
         let host = graph.hosts(node).find(declares).or_else(|| graph.hosts(node).next());
-        Typed::known(
-            graph,
-            span,
-            EntityKind::Node,
-            host.map_or(Value::Null, |it| Value::Entity(graph.reference(it))),
-        )
+        host.map_or(Typed::unset(span), |it| Typed::entity(graph, span, it))
     }
 
     /// A first step from `SELF` in a node filter, taken as from the relationship.
@@ -359,12 +362,7 @@ impl Binder<'_> {
             "TARGET" => at.clone(),
             "SOURCE" => {
                 relationship.is_source_read = true;
-                Typed::known(
-                    self.graph,
-                    span,
-                    EntityKind::Node,
-                    Value::Entity(self.graph.reference(relationship.source)),
-                )
+                Typed::entity(self.graph, span, relationship.source)
             }
             "CAPABILITY" if !names_capability => {
                 let step = Step::Offered(relationship.capability.clone());

@@ -1,5 +1,6 @@
 //! The functions that need the template or the graph.
 
+use super::paths::is_step;
 use super::samples::Samples;
 use super::{Binder, Context, Typed};
 use crate::expr::{Formula, Kind, Query};
@@ -182,19 +183,12 @@ impl<'a> Binder<'a> {
             let known = service.node_names().chain(service.other_entities.keys()).map(|it| &**it);
             let named = service.other_entities.get(name).map(|it| graph.first_uses.get(it).unwrap_or(it));
             return match named.or_else(|| self.only_policy_of(written)) {
-                Some(other) => {
-                    Typed::known(graph, span, EntityKind::Node, Value::Entity(graph.reference(*other)))
-                }
+                Some(other) => Typed::entity(graph, span, *other),
                 None => self.unknown((span, 0), "node", name, known.chain(["SELF", "HOST"])),
             };
         };
         let index = self.bound_index(index, span, context);
-        let samples = Samples::of(
-            graph,
-            EntityKind::Node,
-            nodes.clone().take(1).map(|it| graph.reference(it)),
-            index.is_none(),
-        );
+        let samples = Samples::of_nodes(graph, nodes.clone().take(1), index.is_none());
         self.ask_for_entities(Question::Instances(nodes), index.into_iter().collect(), samples, span)
     }
 
@@ -270,10 +264,6 @@ impl<'a> Binder<'a> {
 
     fn artifact(&mut self, start: &Formula, words: &[Formula], span: Span, context: &Context) -> Typed {
         // TOSCA 1.x may add a place to copy the file to, and whether to remove it afterwards.
-        let is_step = |word: &Formula| {
-            word.as_text()
-                .is_none_or(|it| super::paths::STEPS.contains(&&**it) || it.parse::<usize>().is_ok())
-        };
         let at = if words.first().is_some_and(is_step) { words.len() - 1 } else { 0 };
         let (node, Some(name)) =
             (self.path(start, &words[..at], Query::Follow, span, context), words[at].as_text())

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::Typed;
 use crate::expr::Kind;
 use crate::source::Span;
-use crate::template::ClassId;
+use crate::template::{ClassId, EntityId, NodeId};
 use crate::topology::questions::Step;
 use crate::topology::{Access, Graph};
 use crate::value::{EntityKind, EntityRef, TypeId, Value};
@@ -35,6 +35,11 @@ impl Samples {
             seen.insert((class(entity.index()), graph.part_name(entity).map(str::to_owned), ends))
         };
         Self { kind, list: entities.into_iter().filter(is_new).collect(), is_many }
+    }
+
+    pub fn of_nodes(graph: &Graph, nodes: impl Iterator<Item = NodeId>, is_many: bool) -> Self {
+        let list = graph.one_of_each_type(nodes).into_iter().map(|it| graph.reference(it)).collect();
+        Self { kind: EntityKind::Node, list, is_many }
     }
 
     /// For any entity of a kind, perhaps of one class.
@@ -129,6 +134,10 @@ impl Samples {
 }
 
 impl Typed {
+    pub(super) fn entity(graph: &Graph, span: Span, entity: EntityId) -> Self {
+        Self::known(graph, span, EntityKind::Node, Value::Entity(graph.reference(entity)))
+    }
+
     /// An entity or a selection that is known already.
     pub(super) fn known(graph: &Graph, span: Span, kind: EntityKind, value: Value) -> Self {
         if value.is_null() {

@@ -66,15 +66,8 @@ impl Binder<'_> {
         source: NodeId,
         capability: Option<WantedCapability>,
     ) -> (Bound, bool) {
-        let graph = self.graph;
-        let samples = Samples::of(
-            graph,
-            EntityKind::Node,
-            graph.one_of_each_type(nodes.iter().copied()).into_iter().map(|it| graph.reference(it)),
-            false,
-        );
         self.candidate = Some(Candidate {
-            samples,
+            samples: Samples::of_nodes(self.graph, nodes.iter().copied(), false),
             relationship: Some(WouldBe { source, capability, is_source_read: false }),
         });
         let bound = self.bind(filter, &Context::default());
@@ -104,9 +97,11 @@ impl Binder<'_> {
         let graph = self.graph;
         let asked = graph.groups_asked(&groups.bound);
         let samples = if asked.iter().all(|group| graph.groups[*group].1.is_empty()) {
-            let nodes =
-                graph.one_of_each_type(asked.iter().flat_map(|group| graph.groups[*group].0.iter().copied()));
-            Samples::of(graph, EntityKind::Node, nodes.into_iter().map(|it| graph.reference(it)), true)
+            Samples::of_nodes(
+                graph,
+                asked.iter().flat_map(|group| graph.groups[*group].0.iter().copied()),
+                true,
+            )
         } else {
             Samples::every(graph, EntityKind::Node, None, true)
         };
