@@ -136,6 +136,10 @@ fn the_standards_rules_are_kept() {
         ("count: { $get_property: [ cupboard, x ] }", "only inputs and indexes"),
         ("count: -1", "a whole number from 0"),
         ("count: 2000000", "over the limit of 1000000 nodes"),
+        (
+            "requirements: [ rack: { node: [ rack, 0 ], count: 5000000 } ]",
+            "over the limit of 4000000 relationships",
+        ),
         ("capabilities: { feature: { occurrences: 1 } }", "TOSCA 2.0 has no key `occurrences` here"),
     ] {
         assert_has(&Site::new(&with(&format!("box: {{ type: Box, {node} }}"))).problems(), message);

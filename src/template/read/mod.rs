@@ -42,6 +42,7 @@ pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut P
         absent: imports::Absent::default(),
         functions: Table::default(),
         function_parts: Vec::new(),
+        indexed_relationships: 0,
         service: Service::default(),
     };
     let root = reader.documents();
@@ -67,6 +68,8 @@ struct Reader<'a> {
     /// For each custom function, how many arguments each of its signatures takes.
     functions: Table<Vec<RangeInclusive<usize>>>,
     function_parts: Vec<functions::Part>,
+    /// Each of these is read on its own, so their limit cannot wait for the graph.
+    indexed_relationships: usize,
     service: Service,
 }
 

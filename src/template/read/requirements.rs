@@ -1,5 +1,6 @@
 //! The requirements that a node template assigns, and those that follow from its type.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Reader;
@@ -124,27 +125,36 @@ impl Reader<'_> {
         }
         match (index, requirement.candidates.clone()) {
             (Some(index), Candidates::Named(nodes)) => {
-                for relationship in
-                    0..asked.min(MAX_RELATIONSHIPS.saturating_sub(self.service.entities.len()))
-                {
-                    let Some(at) = self.early_count(index, Indexes { relationship, ..indexes }) else {
-                        break;
-                    };
-                    let picked = nodes.clone().nth(at).map_or(0..0, |it| it..it + 1);
-                    let own = self.add_entity(self.service.entities[requirement.relationship].clone());
-                    let one = Requirement {
-                        candidates: Candidates::Named(picked),
-                        count: 1,
-                        relationship: own,
-                        ..requirement.clone()
-                    };
-                    self.service.nodes[node].requirements.push(one);
-                }
+                self.one_for_each_index(node, &requirement, nodes, index)
             }
             (Some(index), _) => self.problems.error(index.span, "only a node template takes an index"),
             (None, _) => self.service.nodes[node].requirements.push(requirement),
         }
         asked
+    }
+
+    /// The index may differ for each relationship, so each becomes a requirement for one node.
+    fn one_for_each_index(
+        &mut self,
+        node: NodeId,
+        requirement: &Requirement,
+        targets: Range<NodeId>,
+        index: &Node,
+    ) {
+        self.indexed_relationships = self.indexed_relationships.saturating_add(requirement.count);
+        if self.indexed_relationships > MAX_RELATIONSHIPS {
+            return self
+                .problems
+                .error(requirement.span, format!("over the limit of {MAX_RELATIONSHIPS} relationships"));
+        }
+        for relationship in 0..requirement.count {
+            let indexes = Indexes { node: self.service.nodes[node].index, relationship };
+            let Some(at) = self.early_count(index, indexes) else { return };
+            let candidates = Candidates::Named(targets.clone().nth(at).map_or(0..0, |it| it..it + 1));
+            let relationship = self.add_entity(self.service.entities[requirement.relationship].clone());
+            let one = Requirement { candidates, count: 1, relationship, ..requirement.clone() };
+            self.service.nodes[node].requirements.push(one);
+        }
     }
 
     /// Points the requirement at a node template or a node type. False when there is none.
