@@ -136,6 +136,12 @@ fn an_empty_engine_joins_from_a_snapshot_with_the_artifacts_and_the_log_stays_bo
     site.run("rm -r a").ok();
     site.cuelight("notify -p b -e cpu.high --node web-2").ok();
     assert_eq!(site.lines("acts"), ["web-2"; 3]);
+
+    drop(b);
+    site.run("rm -r b/artifacts/*").ok();
+    let _b = member(&site, &nats.url(), "b", "");
+    site.cuelight("notify -p b -e cpu.high --node web-2").ok();
+    assert_eq!(site.lines("acts"), ["web-2"; 4]);
 }
 
 #[test]

@@ -110,16 +110,17 @@ fn an_owner_with_a_full_disk_gives_the_service_up_and_stands_by_once_there_is_ro
     let [full, other] = ["--cluster"; 2].map(|flags| room.engine_with_a_small_disk(flags));
     let peer = Peer::of(&room.nats.address());
     room.fill_disk(&full);
-    peer.store("ingest", &[], large_event("web-1", 10));
+    peer.store("ingest", &[], large_event("web-1", 99));
     wait_until("it is not ready", || readiness(&full) == 503);
     peer.store("ingest", &[], large_event("web-2", 99));
-    wait_until("the other has run it", || room.history(&other, "run", "status") == ["web-2 succeeded"]);
+    let runs = || room.history(&other, "run", "status");
+    wait_until("the other has run it", || runs() == ["web-1 interrupted", "web-2 succeeded"]);
     assert_eq!(readiness(&full), 503);
 
     room.inside(&full, "rm /instance/filler").ok();
     wait_until("it stands by", || readiness(&full) == 200);
     for engine in [&full, &other] {
-        assert_eq!(room.history(engine, "decision", "outcome"), ["web-1 condition_false", "web-2 fired"]);
+        assert_eq!(room.history(engine, "decision", "outcome"), ["web-1 fired", "web-2 fired"]);
     }
     assert_eq!(room.site.lines("acts"), ["web-2 Care.restart"]);
 }
