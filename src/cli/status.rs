@@ -1,11 +1,12 @@
 //! `cuelight status`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Formatter};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::Succeeded;
@@ -48,8 +49,11 @@ impl Status {
     pub async fn run(self, out: &mut Printer) -> Result<Succeeded> {
         let access = self.nats.access()?.context("give --nats, or set CUELIGHT_NATS")?;
         let cluster = Cluster::new(Bus::connect(&access, Patience::FailFast).await?, None, PATIENCE);
-        let (engines, logs) = tokio::join!(Roster::ask(&cluster.bus, PATIENCE), cluster.services());
+        let (engines, logs) = tokio::join!(Roster::ask(&cluster.bus, PATIENCE, None), cluster.services());
         let engines = engines?;
+        // The positions are read after the ends, or all that arrived between would count as waiting.
+        let ends = ends_of_streams(&engines, &cluster).await;
+        let engines = Roster::ask(&cluster.bus, PATIENCE, Some(engines.len())).await?;
         let logs =
             logs.inspect_err(|cause| remark(format_args!("warning: JetStream does not answer: {cause}")));
         let mut is_well = logs.is_ok();
@@ -59,7 +63,7 @@ impl Status {
             remark("no service is clustered on this NATS");
         }
         for name in names {
-            let service = Service::of(name, &engines, &cluster).await;
+            let service = Service::of(name, &engines, &ends);
             is_well &= service.owner.is_some();
             out.record(&service, || &service)?;
         }
@@ -67,19 +71,23 @@ impl Status {
     }
 }
 
+/// The last message of each stream that the engines read, where JetStream says.
+async fn ends_of_streams(engines: &[Presence], cluster: &Cluster) -> BTreeMap<String, u64> {
+    let positions = engines.iter().flat_map(|it| it.services.values()).flat_map(|it| &it.position);
+    let streams: BTreeSet<&str> = positions.map(|it| &*it.stream).collect();
+    let end_of = async |stream: &str| Some((stream.to_owned(), cluster.end_of(stream).await.ok()?));
+    join_all(streams.into_iter().map(end_of)).await.into_iter().flatten().collect()
+}
+
 impl Service {
-    async fn of(service: String, engines: &[Presence], cluster: &Cluster) -> Self {
+    fn of(service: String, engines: &[Presence], ends: &BTreeMap<String, u64>) -> Self {
         let seats = || engines.iter().filter_map(|engine| Some((engine, engine.services.get(&service)?)));
         let epoch = seats().map(|it| it.1.epoch).max();
         // One that was cut off may not know yet that it has been replaced.
         let owner = seats().find(|(_, it)| it.is_owner && Some(it.epoch) == epoch).map(|it| it.0);
         let newest = seats().map(|it| it.1).max_by_key(|it| it.sequence);
-        let lag = match newest.and_then(|it| it.position.as_ref()) {
-            Some(position) => {
-                cluster.end_of(&position.stream).await.ok().map(|end| end.saturating_sub(position.sequence))
-            }
-            None => None,
-        };
+        let position = newest.and_then(|it| it.position.as_ref());
+        let lag = position.and_then(|it| Some(ends.get(&*it.stream)?.saturating_sub(it.sequence)));
         let others = seats().filter(|(engine, _)| owner.is_none_or(|owner| owner.id != engine.id));
         let standbys = others.map(|(engine, it)| Standby {
             name: engine.name.clone(),

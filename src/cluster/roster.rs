@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
 use super::{Cluster, SUBJECTS};
@@ -38,6 +38,9 @@ pub struct Standing {
     pub sequence: u64,
     pub position: Option<Position>,
     pub trouble: Option<String>,
+    /// An owner's. They are read whenever the engine speaks, so that it is never behind its own replies.
+    #[serde(skip)]
+    pub commits: Option<watch::Receiver<(u64, Option<Position>)>>,
 }
 
 #[derive(Clone)]
@@ -59,6 +62,14 @@ impl Presence {
 
     fn is_fit_for(&self, service: &str) -> bool {
         self.services.get(service).is_some_and(|it| it.is_fit)
+    }
+}
+
+impl Standing {
+    fn note_last_commit(&mut self) {
+        if let Some((sequence, position)) = self.commits.as_ref().map(|it| it.borrow().clone()) {
+            (self.sequence, self.position) = (sequence.max(self.sequence), position.or(self.position.take()));
+        }
     }
 }
 
@@ -89,17 +100,24 @@ impl Roster {
                 () = self.news.notified() => {}
             }
             bus.connected().await;
-            let own = serde_json::to_vec(&self.engines().own)?;
-            bus.client.publish(subject(), own.into()).await?;
+            bus.client.publish(subject(), self.own_presence()?.into()).await?;
         }
     }
 
-    /// The engines that answer in this time.
-    pub async fn ask(bus: &Bus, time: Duration) -> Result<Vec<Presence>> {
+    fn own_presence(&self) -> serde_json::Result<Vec<u8>> {
+        let own = &mut self.engines().own;
+        own.services.values_mut().for_each(Standing::note_last_commit);
+        serde_json::to_vec(own)
+    }
+
+    /// The engines that answer in this time, or until so many have.
+    pub async fn ask(bus: &Bus, time: Duration, expected: Option<usize>) -> Result<Vec<Presence>> {
         let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
         bus.client.publish(subject(), "".into()).await?;
         let end = Instant::now() + time;
-        while let Ok(Some(message)) = timeout_at(end, messages.next()).await {
+        while expected != Some(engines.len())
+            && let Ok(Some(message)) = timeout_at(end, messages.next()).await
+        {
             engines.extend(
                 serde_json::from_slice::<Presence>(&message.payload).map(|it| ((it.name.clone(), it.id), it)),
             );
@@ -111,6 +129,7 @@ impl Roster {
         let mut engines = self.engines();
         let standing = engines.own.services.entry(service.to_owned()).or_default();
         let before = (standing.is_owner, standing.is_fit, standing.epoch);
+        standing.note_last_commit();
         change(standing);
         if before != (standing.is_owner, standing.is_fit, standing.epoch) {
             self.news.notify_one();

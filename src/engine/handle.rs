@@ -191,8 +191,8 @@ impl Handle {
     }
 
     /// In a cluster, the log's entry of the last commit, and the position in the stream of inputs.
-    pub fn committed(&self) -> (u64, Option<Position>) {
-        self.committed.borrow().clone()
+    pub fn commits(&self) -> watch::Receiver<(u64, Option<Position>)> {
+        self.committed.subscribe()
     }
 
     /// False during the deployment that precedes serving.

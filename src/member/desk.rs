@@ -151,9 +151,8 @@ async fn answer(mut line: Line, engine: Handle, pulse: Duration) -> Option<()> {
         loop {
             let reply = replies.recv().await?;
             let is_last = !matches!(reply, Reply::Progress(_));
-            line.send(&serde_json::to_vec(&Answer { reply, sequence: engine.committed().0 }).ok()?)
-                .await
-                .ok()?;
+            let sequence = engine.commits().borrow().0;
+            line.send(&serde_json::to_vec(&Answer { reply, sequence }).ok()?).await.ok()?;
             if is_last {
                 return Some(());
             }

@@ -36,7 +36,7 @@ impl Seat {
             Ok(engine) => self.run_engine(engine, &log, &writer, deploys).await,
             Err(cause) => Err(Fault::Lasting(format!("{cause:#}")).into()),
         };
-        member.roster.update(&service, |it| it.is_owner = false);
+        member.roster.update(&service, |it| (it.is_owner, it.commits) = (false, None));
         writer.release().await;
         self.front.metrics.stand_by();
         ended
@@ -88,6 +88,7 @@ impl Seat {
         let (member, service, handle) =
             (self.member.clone(), self.service().to_owned(), engine.handle.clone());
         let (shared, instance) = (self.shared.clone(), self.owner.instance.clone());
+        member.roster.update(&service, |it| it.commits = Some(handle.commits()));
         shared.engine.send_replace(Some((handle.clone(), writer.lease.clone())));
         tokio::spawn(answer_calls(
             member.cluster.clone(),
@@ -121,7 +122,7 @@ impl Seat {
         ended.and(fault.map_or(Ok(()), Err))
     }
 
-    /// Keeps the others told, and frees what is kept for the processes of those that stand by.
+    /// Keeps the readiness true, and frees what is kept for the processes of those that stand by.
     async fn keep_watch(&mut self, engine: &Handle, writer: &Writer) -> Infallible {
         let (mut idle, began) = (BTreeSet::new(), Instant::now());
         loop {
@@ -131,11 +132,7 @@ impl Seat {
                 (false, true) if began.elapsed() < self.member.cluster.lease => {}
                 _ => self.front.set_ready(false),
             }
-            let (roster, (sequence, position)) = (&self.member.roster, engine.committed());
-            roster.update(self.service(), |it| {
-                (it.sequence, it.position) = (sequence, position.or(it.position.take()))
-            });
-            for other in roster.others(self.service()) {
+            for other in self.member.roster.others(self.service()) {
                 // One that has read this epoch's claim ended its operations before it began to read.
                 if !other.is_owner
                     && other.epoch == writer.head.epoch

@@ -44,6 +44,21 @@ fn ownership_spreads_and_evens_out_when_an_engine_joins_or_leaves() {
 }
 
 #[test]
+fn the_lag_of_a_busy_service_leaves_out_what_it_has_decided() {
+    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let (url, _engine) = (nats.url(), member(&site, &nats.url(), "a", "service.yaml"));
+    std::thread::scope(|scope| {
+        let asking = scope.spawn(|| [(); 3].map(|()| status(&site, &url)[0]["lag"].as_u64().unwrap()));
+        // Each is decided before the next is sent, so no two ever wait.
+        while !asking.is_finished() {
+            site.run(&format!("notify --nats {url} -e cpu.high --set web-1.cpu=5 --wait")).ok();
+        }
+        let lags = asking.join().unwrap();
+        assert!(lags.iter().all(|it| *it <= 1), "{lags:?}");
+    });
+}
+
+#[test]
 fn a_flood_and_stuck_operations_in_one_service_hold_no_other_back() {
     let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
     site.write("work.sh", "sleep 300");
