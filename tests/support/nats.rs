@@ -1,12 +1,13 @@
 //! A real nats-server, as a process on loopback.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 /// The names under which `scripts/install-tools` keeps the two versions.
 pub const SERVERS: [&str; 2] = [OLDEST, NEWEST];
@@ -32,7 +33,13 @@ pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let base = 10_000 + (std::process::id() % 100) as u16 * 200;
     let mut ports = std::iter::repeat_with(|| base + NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    // The probe must not listen: another test's child holds it until its exec, and would pass for the server.
+    let is_free = |port: &u16| {
+        let probe = TcpSocket::new_v4().unwrap();
+        probe.set_reuseaddr(true).unwrap();
+        probe.bind(([127, 0, 0, 1], *port).into()).is_ok()
+    };
+    ports.find(is_free).expect("a free port")
 }
 
 impl Nats {
