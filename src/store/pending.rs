@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
@@ -150,13 +150,7 @@ impl Pending {
         for StoredRow { seq, is_open, time, data, needs_data, record } in self.history.values() {
             if *needs_data { &mut needed } else { &mut released }.extend(*data);
             let data = data.filter(|_| *needs_data).map(|key| key as i64);
-            history.execute(params![
-                *seq as i64,
-                is_open,
-                data,
-                time,
-                ToSqlOutput::Borrowed(ValueRef::Text(record))
-            ])?;
+            history.execute(params![*seq as i64, is_open, data, time, ValueRef::Text(record)])?;
         }
         let mut event_data = database.prepare_cached("INSERT OR REPLACE INTO event_data VALUES (?, ?)")?;
         // All the runs of an event come in one commit, so what none of these needs is never written.
