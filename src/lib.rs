@@ -56,13 +56,13 @@ mod simulate;
 
 mod store;
 
-mod migrate;
-
 mod bus;
 
 mod cluster;
 
 mod dispatch;
+
+mod migrate;
 
 mod ingest;
 

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::tokens::{Holder, Role, Tokens};
-use super::{Refusal, Shared};
+use super::{Refusal, Route, Shared};
 use crate::console;
 use crate::value::Text;
 
@@ -25,13 +25,16 @@ impl Caller {
 
 pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Result<Response, Refusal> {
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
+    let route = Route::of(&request);
     let role = match request.uri().path() {
         "/healthz" | "/readyz" | "/openapi.json" if is_reading => return Ok(next.run(request).await),
         // The console's own files hold no data, and have the form that asks for a token.
         path if is_reading && console::is_page(path) => return Ok(next.run(request).await),
-        "/v1/events" | "/v1/alertmanager" | "/v1/grafana" => Role::Ingest,
-        _ if is_reading => Role::Read,
-        _ => Role::Admin,
+        // A slip in the address must not look like a reason to hand out `admin`.
+        _ if route == Route::Unknown => None,
+        _ if route.takes_events() => Some(Role::Ingest),
+        _ if is_reading => Some(Role::Read),
+        _ => Some(Role::Admin),
     };
     let headers = request.headers();
     let (origin, host) = (text_of(headers, header::ORIGIN.as_str()), text_of(headers, header::HOST.as_str()));
@@ -60,14 +63,14 @@ pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn holder_with(role: Role, tokens: &Tokens, headers: &HeaderMap) -> Result<Holder, Refusal> {
+fn holder_with(role: Option<Role>, tokens: &Tokens, headers: &HeaderMap) -> Result<Holder, Refusal> {
     let given = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
     let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, "send a token as `Authorization: Bearer TOKEN`"));
     };
-    match tokens.holder(token.trim()) {
-        Some(holder) if holder.has(role) => Ok(holder.clone()),
-        Some(holder) => Err(Refusal(
+    match tokens.holder(token.trim()).map(|holder| (holder, role.filter(|it| !holder.has(*it)))) {
+        Some((holder, None)) => Ok(holder.clone()),
+        Some((holder, Some(role))) => Err(Refusal(
             StatusCode::FORBIDDEN,
             format!("the token `{}` lacks the role {}", holder.name, role.name()),
         )),

@@ -1,5 +1,7 @@
 //! The routes that take events.
 
+use std::time::Duration;
+
 use axum::body::Bytes;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -7,11 +9,14 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 
+use tokio::time::{Instant, sleep};
+
 use super::access::Caller;
-use super::{Api, Refusal, Shared, report_among, signature};
-use crate::engine::Posting;
+use super::body::Deadline;
+use super::{Api, Refusal, Shared, report_in, signature};
+use crate::engine::{OFFER_PATIENCE, Posting};
 use crate::ingest::attributes_among;
-use crate::record::{Cause, Mode, Report, Source};
+use crate::record::{Cause, Mode, Reply, Report, Source};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,28 +44,42 @@ pub async fn envelopes(
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
-    let pairs = headers
+    // A subject that cannot be read must still be one, or the event would reach every target.
+    let texts: Vec<_> = headers
         .iter()
-        .filter_map(|(name, value)| Some((name.as_str(), str::from_utf8(value.as_bytes()).ok()?)));
-    let cloud_headers = attributes_among(pairs);
-    take(&api, Posting { by: caller.name(), cloud_headers, ..Posting::new(Source::Http, body) }, &wishes?.0)
-        .await
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+        .collect();
+    let cloud_headers = attributes_among(texts.iter().map(|(name, value)| (*name, &**value)));
+    take(
+        &api,
+        Posting { by: caller.name(), cloud_headers, ..Posting::new(Source::Http, body) },
+        &wishes?.0,
+        Deadline(None),
+    )
+    .await
 }
 
 pub async fn alertmanager(
     State(api): Shared,
     Extension(caller): Extension<Caller>,
+    Extension(deadline): Extension<Deadline>,
     wishes: Wished,
     body: Bytes,
 ) -> Answer {
     let node_label = Some(api.rules.node_label.clone());
-    take(&api, Posting { by: caller.name(), node_label, ..Posting::new(Source::Http, body) }, &wishes?.0)
-        .await
+    take(
+        &api,
+        Posting { by: caller.name(), node_label, ..Posting::new(Source::Http, body) },
+        &wishes?.0,
+        deadline,
+    )
+    .await
 }
 
 pub async fn grafana(
     api: Shared,
     caller: Extension<Caller>,
+    deadline: Extension<Deadline>,
     headers: HeaderMap,
     wishes: Wished,
     body: Bytes,
@@ -69,19 +88,31 @@ pub async fn grafana(
         signature::check(secret, &headers, &body)
             .map_err(|cause| Refusal(StatusCode::UNAUTHORIZED, cause))?;
     }
-    alertmanager(api, caller, wishes, body).await
+    alertmanager(api, caller, deadline, wishes, body).await
 }
 
-async fn take(api: &Api, posting: Posting, wishes: &Wishes) -> Answer {
+async fn take(api: &Api, posting: Posting, wishes: &Wishes, Deadline(deadline): Deadline) -> Answer {
     let mode = match wishes {
         Wishes { dry_run: true, .. } => Mode::DryRun,
         Wishes { wait: true, .. } => Mode::Wait,
         _ => Mode::Store,
     };
-    if !api.engine.is_open_for_events() {
-        return Err(Refusal::unavailable("the engine is deploying; nothing was stored"));
-    }
-    let report = report_among(api.engine.offer(posting, mode).await).await?;
+    let report = loop {
+        let patience = deadline.map_or(OFFER_PATIENCE, |it| it.saturating_duration_since(Instant::now()));
+        let reply = match api.engine.is_open_for_events() {
+            true => api.engine.offer(posting.clone(), mode, patience).await.conclusion().await,
+            false => Some(Reply::Busy),
+        };
+        match reply {
+            Some(Reply::Busy) if deadline.is_some_and(|it| Instant::now() < it) => {
+                sleep(Duration::from_millis(100)).await
+            }
+            Some(Reply::Busy) if !api.engine.is_open_for_events() => {
+                return Err(Refusal::unavailable("the engine is deploying; nothing was stored"));
+            }
+            last => break report_in(last)?,
+        }
+    };
     // With any envelope taken the answer is a success, or a client's retry would repeat that one.
     let fault = report.notices.first().filter(|_| report.accepted == 0);
     let status = match fault {

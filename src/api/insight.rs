@@ -93,6 +93,7 @@ pub async fn feed(State(api): Shared, cursor: Asked<Cursor>) -> Result<Json<Valu
 }
 
 pub async fn metrics(State(api): Shared) -> Result<impl IntoResponse, Refusal> {
+    api.engine.metrics.ready.set(api.engine.obstacle().is_none().into());
     let text =
         api.engine.metrics.text().map_err(|cause| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))

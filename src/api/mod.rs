@@ -1,10 +1,13 @@
 //! The HTTP API. `openapi.yaml` describes it.
 
 mod access;
+mod body;
 mod connections;
 mod events;
 mod insight;
 mod records;
+mod refusals;
+mod route;
 mod services;
 mod signature;
 mod steering;
@@ -17,15 +20,17 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use serde_json::json;
 
 pub use connections::serve;
 pub use services::Services;
 pub use tokens::Tokens;
 
+use route::Route;
+
 use crate::console;
-use crate::engine::{Handle, Replies};
+use crate::engine::Handle;
 use crate::matcher::Program;
 use crate::record::{Reply, Report};
 use crate::value::Text;
@@ -42,6 +47,7 @@ pub struct Rules {
 struct Api {
     engine: Handle,
     rules: Arc<Rules>,
+    refusals: refusals::Refusals,
 }
 
 type Shared = State<Arc<Api>>;
@@ -79,25 +85,14 @@ fn router(api: Api) -> Router {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
         })
         .layer(DefaultBodyLimit::disable())
-        .layer(middleware::from_fn(connections::receive))
+        .layer(middleware::from_fn(body::receive))
         .layer(middleware::from_fn_with_state(api.clone(), access::check))
-        .layer(middleware::map_response_with_state(api.clone(), count_refusal))
+        .layer(middleware::from_fn_with_state(api.clone(), refusals::count))
         .with_state(api)
 }
 
-async fn count_refusal(State(api): Shared, response: Response) -> Response {
-    if response.status().as_u16() >= 400 {
-        api.engine.metrics.refused_requests.with_label_values(&[response.status().as_str()]).inc();
-    }
-    response
-}
-
 async fn readiness(State(api): Shared) -> Result<&'static str, Refusal> {
-    if api.engine.is_ready() {
-        Ok("ready\n")
-    } else {
-        Err(Refusal::unavailable("not connected to every source, or cannot store"))
-    }
+    api.engine.obstacle().map_or(Ok("ready\n"), |obstacle| Err(Refusal::unavailable(obstacle)))
 }
 
 async fn description() -> Result<Json<serde_json::Value>, Refusal> {
@@ -105,20 +100,17 @@ async fn description() -> Result<Json<serde_json::Value>, Refusal> {
     parsed.map(Json).map_err(|cause| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
 }
 
-async fn report_among(mut replies: Replies) -> Result<Report, Refusal> {
-    loop {
-        return match replies.recv().await {
-            Some(Reply::Progress(_)) => continue,
-            Some(Reply::Done(report)) => Ok(report),
-            Some(Reply::Refused(reason)) => Err(Refusal(StatusCode::CONFLICT, reason)),
-            Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
-            Some(Reply::Busy) => Err(Refusal::unavailable(
-                "the engine is full, or the service has no owner; nothing was stored",
-            )),
-            None => Err(Refusal::unavailable(
-                "the engine stopped before it answered, so this may have been stored",
-            )),
-        };
+fn report_in(last: Option<Reply>) -> Result<Report, Refusal> {
+    match last {
+        Some(Reply::Done(report)) => Ok(report),
+        Some(Reply::Refused(reason)) => Err(Refusal(StatusCode::CONFLICT, reason)),
+        Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
+        Some(Reply::Busy) => {
+            Err(Refusal::unavailable("the engine is full, or the service has no owner; nothing was stored"))
+        }
+        None | Some(Reply::Progress(_)) => {
+            Err(Refusal::unavailable("the engine stopped before it answered, so this may have been stored"))
+        }
     }
 }
 
@@ -152,6 +144,7 @@ impl IntoResponse for Refusal {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             _ => None,
         };
-        (self.0, advice, Json(json!({ "error": self.1 }))).into_response()
+        (self.0, advice, Extension(refusals::Reason(self.1.clone())), Json(json!({ "error": self.1 })))
+            .into_response()
     }
 }

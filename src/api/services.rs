@@ -30,7 +30,8 @@ impl Services {
     }
 
     pub fn add(&self, name: &str, engine: Handle) {
-        let router = router(Api { engine: engine.clone(), rules: self.rules.clone() });
+        let router =
+            router(Api { engine: engine.clone(), rules: self.rules.clone(), refusals: Default::default() });
         self.all.send_modify(|all| drop(all.insert(name.to_owned(), (router, engine))));
     }
 
@@ -75,7 +76,7 @@ impl Services {
     fn at_the_top(&self, path: &str) -> Option<Router> {
         let all = self.all.borrow();
         let found = match path {
-            "/readyz" | "/healthz" => all.values().min_by_key(|(_, engine)| engine.is_ready()),
+            "/readyz" | "/healthz" => all.values().min_by_key(|(_, engine)| engine.obstacle().is_none()),
             _ => all.get(self.first.as_deref()?),
         };
         found.map(|it| it.0.clone())

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::access::Caller;
-use super::{Api, Refusal, Shared, records, report_among};
+use super::{Api, Refusal, Shared, records, report_in};
 use crate::record::{Command, Report, Request, Run, Scope, Signature};
+use crate::source::text_of;
 use crate::value::Text;
 
 #[derive(Default, Deserialize)]
@@ -77,12 +78,13 @@ fn sign(caller: Caller, reason: Option<Text>) -> Signature {
 }
 
 fn parse<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    if body.trim_ascii().is_empty() {
+    let text = text_of(body).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))?;
+    if text.trim().is_empty() {
         return Ok(T::default());
     }
-    serde_json::from_slice(body).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))
+    serde_json::from_str(&text).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))
 }
 
 async fn order(api: &Api, command: Command) -> Result<Report, Refusal> {
-    report_among(api.engine.request(Request::Command { command, template: None }).await).await
+    report_in(api.engine.request(Request::Command { command, template: None }).await.conclusion().await)
 }

@@ -55,6 +55,12 @@ impl Tokens {
         let [name, roles, token] = entry.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] else {
             bail!("write it as NAME:ROLE:TOKEN");
         };
+        let is_quoted = |text: &&str| text.starts_with(['"', '\'']) || text.ends_with(['"', '\'']);
+        ensure!(![name, token].iter().any(is_quoted), "write the entry and its token without quotes");
+        ensure!(!name.starts_with('#'), "a comment needs a line of its own");
+        let has_second_entry =
+            [":ingest", ":read", ":admin"].iter().any(|it| token.to_lowercase().contains(it));
+        ensure!(!has_second_entry, "put a comma or a new line between two entries");
         let role = |word: &str| {
             [Role::Ingest, Role::Read, Role::Admin]
                 .into_iter()

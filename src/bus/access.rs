@@ -18,6 +18,10 @@ pub struct Access {
     pub authority: Option<PathBuf>,
     /// A client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// The JetStream domain, when that is not the server's own.
+    pub domain: Option<String>,
+    /// Replies come under this subject in place of `_INBOX`.
+    pub inbox_prefix: Option<String>,
 }
 
 impl Access {
@@ -41,6 +45,9 @@ impl Access {
             (Some((Some(token), None)), _) => options.token(decoded(token)),
             _ => options,
         };
+        if let Some(prefix) = &self.inbox_prefix {
+            options = options.custom_inbox_prefix(prefix);
+        }
         if let Some(file) = &self.credentials {
             let text = read_text(file, MAX_CREDENTIALS_SIZE).map(|it| it.replace('\r', "") + "\n");
             options = text

@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
+use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
-use async_nats::jetstream::stream::Stream;
-use futures_util::{FutureExt, StreamExt};
+use async_nats::jetstream::stream::{ConsumerError, ConsumerErrorKind, Stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
 use super::subjects::covers;
@@ -63,17 +64,26 @@ impl Consumer {
         if choice.replicas.is_none() && stream.cached_info().config.num_replicas == 1 {
             // If this fails for any reason but absence, the next request fails too, or finds a gap.
             let _ = stream.delete_consumer(&name).await;
-            config.durable_name = Some(name);
+            config.durable_name = Some(name.clone());
+        } else {
+            config.name = Some(format!("{name}-{:016x}", fastrand::u64(..)));
         }
         resumption.next.take_if(|_| is_shared);
-        Ok((Self::open(bus, &stream, config).await?, resumption))
+        match Self::open(bus, &stream, config.clone()).await {
+            // The stream may have no place for a second consumer, and a former owner's stays for a minute.
+            Err(Fault::Lasting(_)) if remove_former(&stream, &name).await? => {
+                Self::open(bus, &stream, config).await
+            }
+            opened => opened,
+        }
+        .map(|consumer| (consumer, resumption))
     }
 
     /// One with no durable name is this engine's alone, so a former owner cannot disturb it.
     pub async fn open<T>(bus: &Bus, stream: &Stream<T>, mut config: pull::Config) -> Result<Self, Fault> {
         let mut heartbeat = Duration::from_secs(5);
         if config.durable_name.is_none() {
-            config.name = Some(format!("cuelight-{:016x}", fastrand::u64(..)));
+            config.name.get_or_insert_with(|| format!("cuelight-{:016x}", fastrand::u64(..)));
             (config.num_replicas, config.memory_storage, config.inactive_threshold) = (1, true, ABANDONED);
             // It lives on one server, whose loss only its silence shows.
             heartbeat = Duration::from_secs(1);
@@ -82,7 +92,17 @@ impl Consumer {
             DeliverPolicy::ByStartSequence { start_sequence } => start_sequence.saturating_sub(1),
             _ => 0,
         };
-        let consumer = stream.create_consumer(config).await.map_err(Fault::passing)?;
+        let mut created = stream.create_consumer(config.clone()).await;
+        if code_of(&created) == Some(ErrorCode::CONSUMER_INACTIVE_THRESHOLD_EXCESS) {
+            // With none given, the stream's own limit holds.
+            created =
+                stream.create_consumer(pull::Config { inactive_threshold: Duration::ZERO, ..config }).await;
+        }
+        let is_at_limit = code_of(&created) == Some(ErrorCode::MAXIMUM_CONSUMERS_LIMIT);
+        let consumer = created.map_err(|error| match is_at_limit {
+            true => Fault::Lasting(format!("the stream or the account allows no more consumers: {error}")),
+            false => Fault::passing(error),
+        })?;
         // A server's `max_request_batch` shows here, and it refuses a larger pull.
         let allowed = usize::try_from(consumer.cached_info().config.max_batch).ok().filter(|it| *it > 0);
         let pulls = consumer
@@ -127,6 +147,29 @@ impl Consumer {
     pub fn next_if_ready(&mut self) -> Option<Result<Delivered, Fault>> {
         self.next().now_or_never()
     }
+}
+
+fn code_of<T>(created: &Result<T, ConsumerError>) -> Option<ErrorCode> {
+    match created.as_ref().err()?.kind() {
+        ConsumerErrorKind::JetStream(cause) => Some(cause.error_code()),
+        _ => None,
+    }
+}
+
+/// Removes the consumers through which this service was read before. False when there are none.
+async fn remove_former(stream: &Stream, name: &str) -> Result<bool, Fault> {
+    let is_random = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_former = |other: &&String| {
+        other
+            .strip_prefix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_random))
+    };
+    let all: Vec<String> = stream.consumer_names().try_collect().await.map_err(Fault::passing)?;
+    for former in all.iter().filter(is_former) {
+        // It may have gone by itself meanwhile.
+        let _ = stream.delete_consumer(former).await;
+    }
+    Ok(all.iter().any(|it| is_former(&it)))
 }
 
 /// The stream's sequence, the consumer's, the time and the number pending, from the subject for the

@@ -5,9 +5,11 @@ mod claim;
 mod consumer;
 mod outbox;
 mod request;
+mod storage;
 mod stream;
 mod subjects;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ pub use claim::{Claim, Claimant};
 pub use consumer::{Consumer, Delivered};
 pub use outbox::{Outbox, Outgoing};
 pub use request::Answer;
+pub use storage::{Storage, required_max_bytes};
 pub use stream::{Fault, Resumption, StreamChoice};
 pub use subjects::{Channel, Subjects, covers, headers};
 
@@ -29,6 +32,9 @@ pub struct Bus {
     pub client: Client,
     link: watch::Receiver<Link>,
     inbox: Arc<request::Inbox>,
+    domain: Option<String>,
+    /// Counts the writes that JetStream refused for lack of room.
+    shortages: Arc<AtomicU64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,14 +88,28 @@ impl Bus {
             .connect(servers)
             .await
             .map_err(|error| anyhow::anyhow!("cannot reach NATS at {shown}: {error}"))?;
-        Ok(Self { inbox: request::Inbox::open(&client).await?, client, link: watched })
+        Ok(Self {
+            inbox: request::Inbox::open(&client).await?,
+            client,
+            link: watched,
+            domain: access.domain.clone(),
+            shortages: Arc::default(),
+        })
     }
 
     /// A request that meets an election is never answered, so a cluster's engine soon asks again.
     pub fn jetstream(&self, is_clustered: bool) -> jetstream::Context {
-        let mut context = jetstream::new(self.client.clone());
+        let mut context = match &self.domain {
+            Some(domain) => jetstream::with_domain(self.client.clone(), domain),
+            None => jetstream::new(self.client.clone()),
+        };
         context.set_timeout(Duration::from_secs(if is_clustered { 2 } else { 5 }));
         context
+    }
+
+    /// Has every [`Storage`] on this connection say once that room is short.
+    pub fn note_shortage(&self) {
+        self.shortages.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Waits until connected. The number changes whenever the connection is lost.

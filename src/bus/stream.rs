@@ -5,18 +5,25 @@ use std::ops::Range;
 use std::time::Duration;
 
 use async_nats::datetime::{DateTime, from_nanos};
-use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::DeliverPolicy;
-use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind};
-use async_nats::jetstream::stream::{Config, RawMessageErrorKind, RetentionPolicy, Stream};
+use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamErrorKind};
+use async_nats::jetstream::response::Response;
+use async_nats::jetstream::stream::{Config, DiscardPolicy, RawMessageErrorKind, RetentionPolicy, Stream};
+use async_nats::jetstream::{self, Context, ErrorCode};
 use jiff::Timestamp;
+use serde_json::{Value as Json, json};
 
 use super::subjects::covers;
-use super::{Bus, Subjects};
+use super::{Bus, Storage, Subjects, required_max_bytes};
 use crate::record::Position;
 
 /// How long the engine's own stream keeps a message, and so how long the engine may be down.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
+
+/// The least that a server takes. The engine remembers ids itself, and knows, as the stream does
+/// not, that a dry run or a refused event uses none up.
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
+const SERVERS_DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct StreamChoice {
@@ -48,6 +55,19 @@ pub struct Resumption {
 }
 
 impl Fault {
+    /// A limit of the account or the server stays until a person changes it.
+    pub fn of_creation(what: &str, cause: &jetstream::Error) -> Self {
+        const LIMITS: [ErrorCode; 5] = [
+            ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
+            ErrorCode::STREAM_MAX_BYTES_REQUIRED,
+            ErrorCode::STREAM_MAX_STREAM_BYTES_EXCEEDED,
+            ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+            ErrorCode::MAXIMUM_STREAMS_LIMIT,
+        ];
+        let text = format!("{what}: {cause}");
+        if LIMITS.contains(&cause.error_code()) { Self::Lasting(text) } else { Self::Passing(text) }
+    }
+
     pub fn passing(error: impl Display) -> Self {
         Self::Passing(error.to_string())
     }
@@ -78,12 +98,20 @@ impl StreamChoice {
                         "the stream `{name}` has fewer than {num_replicas} replicas, so the loss of a server can lose events"
                     );
                 }
-                if self.is_users || (wanted == config.subjects && num_replicas == config.num_replicas) {
+                let mut changes = json!({ "subjects": wanted, "num_replicas": num_replicas });
+                if config.duplicate_window == SERVERS_DUPLICATE_WINDOW {
+                    changes["duplicate_window"] = json!(DUPLICATE_WINDOW.as_nanos() as u64);
+                }
+                let is_as_wanted = wanted == config.subjects && num_replicas == config.num_replicas;
+                if self.is_users || (is_as_wanted && config.duplicate_window != SERVERS_DUPLICATE_WINDOW) {
                     return Ok((stream, false));
                 }
-                let updated =
-                    context.update_stream(Config { subjects: wanted, num_replicas, ..config.clone() }).await;
-                updated.map_err(|error| self.fault(&error, subjects))?;
+                match self.update(&context, changes, subjects).await {
+                    Err(cause) if is_as_wanted => {
+                        tracing::warn!("{cause}; a dry run will use up its id for 2 minutes")
+                    }
+                    updated => updated?,
+                }
                 return context.get_stream(name).await.map(|it| (it, false)).map_err(Fault::passing);
             }
             Err(error) => error,
@@ -95,7 +123,7 @@ impl StreamChoice {
             }
             _ => {
                 return Err(Fault::Passing(format!(
-                    "JetStream does not answer ({error}); is it enabled, as with `nats-server -js`?"
+                    "JetStream does not answer ({error}); is it enabled, as with `nats-server -js`, or does it need --nats-domain or --nats-inbox-prefix?"
                 )));
             }
         }
@@ -104,36 +132,70 @@ impl StreamChoice {
                 "there is no stream `{name}`; create it, or leave out --stream"
             )));
         }
+        let num_replicas = self.replicas.unwrap_or_default();
+        let max_bytes = required_max_bytes(&context, num_replicas).await;
         let config = Config {
             name: name.clone(),
             subjects: [&subjects.inputs()[..], &subjects.subscribed].concat(),
             max_age: MAX_AGE,
-            num_replicas: self.replicas.unwrap_or_default(),
+            duplicate_window: DUPLICATE_WINDOW,
+            num_replicas,
+            max_bytes,
+            // A full stream must refuse an event, not drop one that it has confirmed.
+            discard: if max_bytes > 0 { DiscardPolicy::New } else { DiscardPolicy::Old },
             ..Config::default()
         };
-        context
-            .create_stream(config)
-            .await
-            .map(|stream| (stream, true))
-            .map_err(|error| self.fault(&error, subjects))
+        context.create_stream(config).await.map(|stream| (stream, true)).map_err(|error| match error.kind() {
+            CreateStreamErrorKind::JetStream(cause) => self.fault(&cause, subjects),
+            _ => Fault::Passing(format!("cannot set up the stream `{name}`: {error}")),
+        })
     }
 
-    fn fault(&self, error: &CreateStreamError, subjects: &Subjects) -> Fault {
+    /// As JSON, since the client's own type would reset every setting that it does not know.
+    async fn update(&self, context: &Context, changes: Json, subjects: &Subjects) -> Result<(), Fault> {
+        let ask = async |verb: &str, body: &Json| match context
+            .request(format!("STREAM.{verb}.{}", self.name), body)
+            .await
+        {
+            Ok(Response::<Json>::Ok(answer)) => Ok(answer),
+            Ok(Response::Err { error }) => Err(self.fault(&error, subjects)),
+            Err(error) => Err(Fault::Passing(format!("cannot change the stream `{}`: {error}", self.name))),
+        };
+        let Some(Json::Object(mut config)) = ask("INFO", &json!({})).await?.get_mut("config").map(Json::take)
+        else {
+            return Err(Fault::passing("the server did not send the stream's settings"));
+        };
+        config.extend(changes.as_object().cloned().unwrap_or_default());
+        ask("UPDATE", &config.into()).await.map(drop)
+    }
+
+    fn fault(&self, cause: &jetstream::Error, subjects: &Subjects) -> Fault {
         let (name, wanted) =
             (&self.name, [&[subjects.under(">")][..], &subjects.subscribed].concat().join(", "));
-        match error.kind() {
-            CreateStreamErrorKind::JetStream(cause)
-                if cause.error_code() == ErrorCode::STREAM_SUBJECT_OVERLAP =>
-            {
+        match cause.error_code() {
+            ErrorCode::STREAM_SUBJECT_OVERLAP => {
                 Fault::Lasting(format!("another stream captures some of {wanted}; name it with --stream"))
             }
-            CreateStreamErrorKind::JetStream(cause)
-                if cause.error_code() == ErrorCode::STREAM_INVALID_CONFIG =>
-            {
+            ErrorCode::STREAM_INVALID_CONFIG => {
                 Fault::Lasting(format!("the stream `{name}` cannot capture {wanted}: {cause}"))
             }
-            _ => Fault::Passing(format!("cannot set up the stream `{name}`: {error}")),
+            _ => Fault::of_creation(&format!("cannot set up the stream `{name}`"), cause),
         }
+    }
+
+    /// When room is short, removes the messages before the last one that is decided and stored.
+    pub async fn make_room(&self, bus: &Bus, storage: &mut Storage, decided: &Position) -> Result<(), Fault> {
+        let stream =
+            bus.jetstream(self.replicas.is_some()).get_stream(&self.name).await.map_err(Fault::passing)?;
+        let info = stream.cached_info();
+        // In a stream that was made again, that number may be of a message that is not decided.
+        if info.state.first_sequence.max(1) < decided.sequence
+            && storage.is_short(info).await
+            && time_of(&stream, decided.sequence).await? == Some(decided.time)
+        {
+            stream.purge().sequence(decided.sequence).await.map_err(Fault::passing)?;
+        }
+        Ok(())
     }
 
     fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), Fault> {

@@ -8,6 +8,9 @@ pub mod headers {
     /// Asks for a report on `cuelight.<service>.reply.<this value>`.
     pub const REPLY: &str = "Cuelight-Reply";
     pub const DRY_RUN: &str = "Cuelight-Dry-Run";
+    pub const PREFIX: &str = "Cuelight-";
+    /// These mark what is left where messages were removed, and the order for a later message.
+    pub const OF_THE_SERVER: [&str; 3] = ["Nats-Marker-Reason", "KV-Operation", "Nats-Schedule"];
 }
 
 #[derive(Clone)]

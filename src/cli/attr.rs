@@ -65,7 +65,7 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
         );
     }
     let value = view.attribute_named(node, name);
-    out.value(&value, || &value)
+    out.bare_value(&value)
 }
 
 pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Printer) -> Result<Succeeded> {

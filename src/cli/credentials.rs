@@ -30,6 +30,12 @@ pub struct NatsFlags {
     /// The key of that certificate
     #[arg(long, env = "CUELIGHT_NATS_KEY", requires = "nats_cert", value_name = "FILE")]
     nats_key: Option<PathBuf>,
+    /// The JetStream domain, as behind a leaf node
+    #[arg(long, env = "CUELIGHT_NATS_DOMAIN", value_parser = subject_prefix, value_name = "NAME")]
+    nats_domain: Option<String>,
+    /// Take replies under this subject, in place of _INBOX
+    #[arg(long, env = "CUELIGHT_NATS_INBOX_PREFIX", value_parser = subject_prefix, value_name = "SUBJECT")]
+    nats_inbox_prefix: Option<String>,
 }
 
 impl NatsFlags {
@@ -42,7 +48,22 @@ impl NatsFlags {
             token: secret(self.nats_token_file.as_deref(), "CUELIGHT_NATS_TOKEN")?,
             authority: self.nats_ca.clone(),
             identity: self.nats_cert.clone().zip(self.nats_key.clone()),
+            domain: self.nats_domain.clone().filter(|it| !it.is_empty()),
+            inbox_prefix: self.nats_inbox_prefix.clone().filter(|it| !it.is_empty()),
         }))
+    }
+}
+
+/// Also takes it as a permission writes it, with `.>` at its end.
+fn subject_prefix(text: &str) -> Result<String, &'static str> {
+    let prefix = text.trim().trim_end_matches(".>").trim_end_matches('.');
+    let is_faulty = |part: &str| {
+        part.is_empty() || part.contains(|it: char| it.is_whitespace() || matches!(it, '*' | '>'))
+    };
+    if !prefix.is_empty() && prefix.split('.').any(is_faulty) {
+        Err("write it with no spaces and no wildcards")
+    } else {
+        Ok(prefix.to_owned())
     }
 }
 

@@ -12,15 +12,21 @@ use crate::migrate::template_from_inventory;
 
 #[derive(Args)]
 pub struct Inventory {
-    /// An Ansible inventory: a file, a folder or a script
-    inventory: PathBuf,
+    /// An Ansible inventory: a file, a folder or a script; several are read together
+    #[arg(required_unless_present = "more", value_name = "INVENTORY")]
+    inventories: Vec<PathBuf>,
+    /// The same, as Ansible writes it; may be repeated
+    #[arg(short = 'i', long = "inventory", value_name = "INVENTORY")]
+    more: Vec<PathBuf>,
     #[command(flatten)]
     destination: Destination,
 }
 
 impl Inventory {
     pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
-        let (inventory, output) = (std::path::absolute(&self.inventory)?, self.destination.output.as_deref());
+        let inventories: Vec<PathBuf> =
+            self.inventories.iter().chain(&self.more).map(std::path::absolute).collect::<Result<_, _>>()?;
+        let output = self.destination.output.as_deref();
         if let Some(file) = output {
             ensure!(
                 !file.exists(),
@@ -30,9 +36,12 @@ impl Inventory {
         }
         // Where it can, the template names the inventory from its own folder, so the two move together.
         let template = output.map(std::path::absolute).transpose()?;
-        let nearby =
-            template.as_deref().and_then(Path::parent).and_then(|folder| inventory.strip_prefix(folder).ok());
-        out.document(&template_from_inventory(&self.inventory, nearby.unwrap_or(&inventory))?, output)
-            .map(|()| true)
+        let folder = template.as_deref().and_then(Path::parent);
+        let references: Vec<&Path> = inventories
+            .iter()
+            .map(|it| folder.and_then(|folder| it.strip_prefix(folder).ok()).unwrap_or(it))
+            .collect();
+        let folder = folder.map_or_else(std::env::current_dir, |it| Ok(it.to_owned()))?;
+        out.document(&template_from_inventory(folder, &inventories, &references)?, output).map(|()| true)
     }
 }

@@ -32,7 +32,6 @@ mod validate;
 mod why;
 mod workflow;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -193,7 +192,7 @@ fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succee
     let level =
         std::env::var("CUELIGHT_LOG").ok().and_then(|it| it.parse().ok()).unwrap_or(LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+        .with_writer(|| output::Log)
         .with_target(false)
         .log_internal_errors(false);
     let lines = if common.log_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
@@ -217,7 +216,7 @@ fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succee
         Err(error) => {
             // A reader such as `head` has seen enough.
             if !error.is::<output::Closed>() {
-                let _ = writeln!(io::stderr(), "error: {error:#}");
+                output::remark(format_args!("error: {error:#}"));
             }
             ExitCode::from(u8::from(!error.is::<output::Closed>()))
         }

@@ -1,6 +1,5 @@
 //! `cuelight notify`, and the flags that the sidecar shares with it.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,7 +14,7 @@ use super::output::{
 };
 use super::shared::{Common, Running};
 use crate::record::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
-use crate::source::{decoded, read_text};
+use crate::source::{read_text, text_from};
 use crate::topology::TextExpression;
 use crate::value::Table;
 
@@ -135,7 +134,7 @@ impl Notify {
 
 pub fn data_in(file: &Path) -> Result<Box<RawValue>> {
     let text = if file == Path::new("-") {
-        std::io::read_to_string(decoded(std::io::stdin()).take(MAX_EVENT_SIZE as u64 + 1))
+        text_from(std::io::stdin(), MAX_EVENT_SIZE)
     } else {
         read_text(file, MAX_EVENT_SIZE)
     };

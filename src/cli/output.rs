@@ -1,7 +1,7 @@
 //! Results on standard output, in the chosen format, and remarks on standard error.
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::record::{Decision, Notice, Run, Status};
+use crate::value::{ExactJson, Value, printable};
 
 /// How much of a failed operation's output is shown. The history has the rest.
 const LAST_LINES: usize = 20;
@@ -63,7 +64,16 @@ impl Printer {
     }
 
     pub fn line(&mut self, line: impl Display) -> Result<()> {
-        writeln!(self.out, "{line}").map_err(failure)
+        writeln!(self.out, "{}", printable(&line.to_string())).map_err(failure)
+    }
+
+    /// A value that a script may read as it is. Only a terminal is kept from obeying it.
+    pub fn bare_value(&mut self, value: &Value) -> Result<()> {
+        match self.format {
+            Format::Text if !io::stdout().is_terminal() => writeln!(self.out, "{value}").map_err(failure),
+            Format::Json => self.value(&ExactJson(value), || value),
+            _ => self.value(value, || value),
+        }
     }
 
     pub fn finish(&mut self) -> Result<()> {
@@ -127,8 +137,21 @@ pub fn course(run: &Run) -> String {
     }
 }
 
+/// Standard error, for the log, which writes each line whole.
+pub struct Log;
+
+impl Write for Log {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(printable(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}
+
 pub fn remark(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
 pub fn remark_on_notice(notice: &Notice, is_error: bool) {

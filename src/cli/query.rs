@@ -67,7 +67,7 @@ impl Query {
             return Ok(false);
         };
         answer.warnings.iter().for_each(|it| show("warning", it));
-        out.value(&answer.value, || &answer.value)?;
+        out.bare_value(&answer.value)?;
         out.finish()?;
         match (answer.reason, answer.value) {
             (Some(reason), _) => remark(format_args!("note: {reason}")),

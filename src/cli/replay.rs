@@ -13,10 +13,12 @@ use super::backtest::Recorded;
 use super::output::{Printer, remark, timed_heading};
 use super::reading::TemplateChoice;
 use super::shared::Common;
-use crate::ingest::{begins_envelope, for_each_envelope};
+use crate::ingest::{Splitter, for_each_envelope};
 use crate::record::MAX_EVENT_SIZE;
 use crate::simulate::Simulation;
 use crate::source::decoded;
+
+const MAX_ARRAY_SIZE: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct Replay {
@@ -64,17 +66,17 @@ impl Replay {
             });
             printed
         };
-        // One envelope is in memory at a time, however long the file is.
+        // One envelope, or one array of them, is in memory at a time, however long the file is.
+        let mut splitter = Splitter::default();
         let mut reader = BufReader::new(decoded(file));
         let (mut part, mut line, mut first_line) = (Vec::new(), Vec::new(), 1);
         for number in 1.. {
-            let limit = 2 * MAX_EVENT_SIZE;
             let length = reader
                 .by_ref()
-                .take(limit as u64)
+                .take(MAX_ARRAY_SIZE as u64)
                 .read_until(b'\n', &mut line)
                 .with_context(|| format!("cannot read {name}"))?;
-            if length == 0 || begins_envelope(&line) {
+            if length == 0 || splitter.begins_part(&line) {
                 feed(&part, first_line)?;
                 part.clear();
                 first_line = number;
@@ -83,11 +85,19 @@ impl Replay {
                 break;
             }
             part.append(&mut line);
-            ensure!(
-                part.len() < limit,
-                "{name}: line {first_line}: over the limit of {} MiB for an event",
-                MAX_EVENT_SIZE >> 20
-            );
+            if splitter.is_in_array() {
+                ensure!(
+                    part.len() < MAX_ARRAY_SIZE,
+                    "{name}: line {first_line}: over the limit of {} MiB for an array; write one envelope to a line",
+                    MAX_ARRAY_SIZE >> 20
+                );
+            } else {
+                ensure!(
+                    part.len() < 2 * MAX_EVENT_SIZE,
+                    "{name}: line {first_line}: over the limit of {} MiB for an event",
+                    MAX_EVENT_SIZE >> 20
+                );
+            }
         }
         Ok(is_sound)
     }

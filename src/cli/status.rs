@@ -53,7 +53,7 @@ impl Status {
         let engines = engines?;
         // The positions are read after the ends, or all that arrived between would count as waiting.
         let ends = ends_of_streams(&engines, &cluster).await;
-        let engines = Roster::ask(&cluster.bus, PATIENCE, Some(engines.len())).await?;
+        let engines = Roster::ask(&cluster.bus, PATIENCE, Some(&engines)).await?;
         let logs =
             logs.inspect_err(|cause| remark(format_args!("warning: JetStream does not answer: {cause}")));
         let mut is_well = logs.is_ok();

@@ -1,18 +1,16 @@
 //! `cuelight validate`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
 use super::Succeeded;
-use super::output::{Format, Printer};
+use super::output::{Format, Printer, remark};
 use super::reading::Reading;
 use super::shared::counted;
-use crate::dispatch::check_playbook;
+use crate::dispatch::check_operations;
 use crate::matcher::{Program, Purpose};
-use crate::record::Executor;
 
 #[derive(Args)]
 pub struct Validate {
@@ -24,7 +22,7 @@ pub struct Validate {
     /// Make warnings errors
     #[arg(long)]
     strict: bool,
-    /// Also have Ansible check the syntax of each playbook
+    /// Also check that each script and playbook could run, with its files and its inventory
     #[arg(short, long)]
     executors: bool,
 }
@@ -37,10 +35,9 @@ impl Validate {
         for finding in &findings.list {
             out.record(finding, || format!("{}\n", findings.render(finding).trim_end()))?;
         }
-        if let Some(program) = program.as_ref().filter(|_| self.executors) {
-            out.finish()?;
-            check_playbooks(program)?;
-        }
+        out.finish()?;
+        let obstacles = program.as_ref().filter(|_| self.executors).map(check_operations).unwrap_or_default();
+        obstacles.iter().for_each(|it| remark(format_args!("error: {it}")));
         if out.format == Format::Text {
             let warnings = findings.list.len() - findings.errors();
             let warnings = if warnings == 0 {
@@ -48,24 +45,11 @@ impl Validate {
             } else {
                 format!(", with {}", counted(warnings, "warning"))
             };
-            match findings.errors() {
+            match findings.errors() + obstacles.len() {
                 0 => out.line(format_args!("{name} is valid{warnings}"))?,
                 errors => out.line(format_args!("{name} has {}{warnings}", counted(errors, "error")))?,
             }
         }
-        Ok(program.is_some())
+        Ok(program.is_some() && obstacles.is_empty())
     }
-}
-
-fn check_playbooks(program: &Program) -> Result<()> {
-    let interfaces = program.graph.service.entities.iter().flat_map(|it| it.interfaces.values());
-    let mut checked = BTreeSet::new();
-    for operation in interfaces.flat_map(|it| it.operations.values()) {
-        if let Some(Executor::Playbook { file }) = &operation.implementation
-            && checked.insert(file)
-        {
-            check_playbook(file)?;
-        }
-    }
-    Ok(())
 }

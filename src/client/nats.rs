@@ -1,8 +1,8 @@
 //! Sends envelopes through JetStream, where they are safe even while the engine is down.
 
 use anyhow::{Context, Result, anyhow};
-use async_nats::jetstream::{self, context::PublishErrorKind};
-use async_nats::{Client, HeaderMap};
+use async_nats::HeaderMap;
+use async_nats::jetstream::context::PublishErrorKind;
 use futures_util::StreamExt;
 
 use super::conclusion;
@@ -17,43 +17,43 @@ pub struct NatsRoute {
     access: Access,
     subjects: Subjects,
     /// Kept only while it works, so that nothing old is sent when it comes back.
-    client: Option<Client>,
+    bus: Option<Bus>,
 }
 
 impl NatsRoute {
     pub fn new(access: Access, subjects: Subjects) -> Self {
-        Self { access, subjects, client: None }
+        Self { access, subjects, bus: None }
     }
 
     pub(super) async fn send(&mut self, envelopes: String, mode: Mode) -> Result<Report, Failure> {
-        let client = match self.client.take() {
-            Some(client) => client,
-            None => Bus::connect(&self.access, Patience::FailFast).await.map_err(Failure::Passing)?.client,
+        let bus = match self.bus.take() {
+            Some(bus) => bus,
+            None => Bus::connect(&self.access, Patience::FailFast).await.map_err(Failure::Passing)?,
         };
-        let (size, limit) = (envelopes.len(), client.max_payload());
+        let (size, limit) = (envelopes.len(), bus.client.max_payload());
         if size + HEADROOM > limit {
             return Err(Failure::TooLarge(anyhow!(
                 "{size} bytes is over the server's max_payload of {limit}"
             )));
         }
-        let report = self.publish(&client, envelopes, mode).await.map_err(Failure::Passing)?;
-        self.client = Some(client);
+        let report = self.publish(&bus, envelopes, mode).await.map_err(Failure::Passing)?;
+        self.bus = Some(bus);
         Ok(report)
     }
 
-    async fn publish(&self, client: &Client, envelopes: String, mode: Mode) -> Result<Report> {
+    async fn publish(&self, bus: &Bus, envelopes: String, mode: Mode) -> Result<Report> {
         let subjects = &self.subjects;
         let (mut header_map, mut parts) = (HeaderMap::new(), None);
         if mode != Mode::Store {
             let token = format!("{:032x}", fastrand::u128(..));
-            parts = Some(client.subscribe(subjects.reply(&token)).await?);
+            parts = Some(bus.client.subscribe(subjects.reply(&token)).await?);
             header_map.insert(headers::REPLY, token);
         }
         if mode == Mode::DryRun {
             header_map.insert(headers::DRY_RUN, "true");
         }
         let subject = subjects.under("ingest");
-        let context = jetstream::new(client.clone());
+        let context = bus.jetstream(false);
         // The first await sends it. Only the second says that it is stored.
         let stored = async {
             context.publish_with_headers(subject.clone(), header_map, envelopes.into()).await?.await

@@ -6,12 +6,14 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::record::Progress;
+use crate::value::printable;
 
 #[derive(Default)]
 pub struct Display(Option<ProgressBar>);
 
 impl Display {
     pub fn show(&mut self, Progress { line, ended, runs }: Progress) {
+        let line = printable(&line).into_owned();
         let write = || drop(writeln!(stderr(), "{line}"));
         if !stderr().is_terminal() {
             return write();

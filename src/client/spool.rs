@@ -1,14 +1,16 @@
 //! Envelopes on disk, in order, until the engine has them. Several sidecars may share one spool:
 //! each sends the oldest first, and ids make a second sending harmless.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, TransactionBehavior};
+
+use crate::store::create_durably;
 
 const FORMAT: i64 = 1;
 /// Pages have 4 KiB, so this is 1 GiB.
@@ -29,7 +31,7 @@ pub struct Oldest {
 impl Spool {
     pub fn open(folder: &Path) -> Result<Self> {
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            create_durably(folder)?;
             let file = folder.join("spool.db");
             // Closing any handle of an open database would drop this process's locks on it.
             if !file.exists() {
@@ -37,6 +39,8 @@ impl Spool {
             }
             let mut database = Connection::open(file)?;
             database.busy_timeout(Duration::from_secs(30))?;
+            // A commit is the removal of its journal, and only this level syncs that too.
+            database.pragma_update(None, "synchronous", "EXTRA")?;
             database.pragma_update(None, "max_page_count", MAX_PAGES)?;
             let setup = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let format: i64 = setup.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -94,6 +98,7 @@ impl Spool {
         let path = self.folder.join("refused.jsonl");
         let mut file = private(&path)?;
         file.write_all(refused.envelopes.as_bytes()).and_then(|()| file.sync_all())?;
+        File::open(&self.folder)?.sync_all()?;
         self.remove(refused).map(|()| path)
     }
 

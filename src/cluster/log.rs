@@ -5,12 +5,12 @@ use std::time::Duration;
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamErrorKind};
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::stream::{Config, DiscardPolicy, RawMessageErrorKind, State, Stream};
+use async_nats::jetstream::stream::{Config, DiscardPolicy, Info, RawMessageErrorKind, State, Stream};
 use bytes::Bytes;
 
 use super::entry::{self, Head};
 use super::{Cluster, SUBJECTS};
-use crate::bus::Fault;
+use crate::bus::{Fault, Storage, required_max_bytes};
 use crate::record::Mark;
 
 pub(super) const STREAMS: &str = "cuelight_log_";
@@ -63,18 +63,15 @@ impl Log {
             subjects: vec![format!("{SUBJECTS}.log.{service}")],
             num_replicas: cluster.replicas(),
             discard: DiscardPolicy::New,
+            max_bytes: required_max_bytes(&cluster.jetstream, cluster.replicas()).await,
             deny_delete: true,
             ..Config::default()
         };
         let stream = cluster.jetstream.create_stream(config).await.map_err(|error| {
-            let text = format!("cannot create the log with --replicas {}: {error}", cluster.replicas());
+            let what = format!("cannot create the log with --replicas {}", cluster.replicas());
             match error.kind() {
-                CreateStreamErrorKind::JetStream(it)
-                    if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED =>
-                {
-                    Fault::Lasting(text)
-                }
-                _ => Fault::Passing(text),
+                CreateStreamErrorKind::JetStream(cause) => Fault::of_creation(&what, &cause),
+                _ => Fault::Passing(format!("{what}: {error}")),
             }
         })?;
         Ok(Self { cluster: cluster.clone(), service: service.to_owned(), stream })
@@ -100,8 +97,12 @@ impl Log {
         }
     }
 
-    pub async fn bytes(&self) -> Result<u64, Fault> {
-        Ok(self.state().await?.bytes)
+    pub fn storage(&self) -> Storage {
+        Storage::new(&self.cluster.bus, &self.stream.cached_info().config.name)
+    }
+
+    pub async fn info(&self) -> Result<Info, Fault> {
+        self.stream.get_info().await.map_err(Fault::passing)
     }
 
     /// The fence: JetStream takes it only as the entry after `last`. It has no message id, because
@@ -112,7 +113,14 @@ impl Log {
             message = message.expected_last_sequence(last);
         }
         let sent = self.cluster.jetstream.send_publish(self.subject(), message).await;
-        sent.map_err(Fault::passing)?.await.map(drop).map_err(Fault::passing)
+        let stored = sent.map_err(Fault::passing)?.await.map(drop).map_err(Fault::passing);
+        if stored
+            .as_ref()
+            .is_err_and(|cause| ["resource", "maximum bytes"].iter().any(|it| cause.to_string().contains(it)))
+        {
+            self.cluster.bus.note_shortage();
+        }
+        stored
     }
 
     /// After a timeout or a refusal, which may answer a repeat of an append that was stored.
@@ -136,7 +144,7 @@ impl Log {
     }
 
     async fn state(&self) -> Result<State, Fault> {
-        Ok(self.stream.get_info().await.map_err(Fault::passing)?.state)
+        Ok(self.info().await?.state)
     }
 
     fn subject(&self) -> String {

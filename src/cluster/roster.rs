@@ -110,12 +110,13 @@ impl Roster {
         serde_json::to_vec(own)
     }
 
-    /// The engines that answer in this time, or until so many have.
-    pub async fn ask(bus: &Bus, time: Duration, expected: Option<usize>) -> Result<Vec<Presence>> {
+    /// The engines that answer in this time, or until all that are `expected` have.
+    pub async fn ask(bus: &Bus, time: Duration, expected: Option<&[Presence]>) -> Result<Vec<Presence>> {
         let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
         bus.client.publish(subject(), "".into()).await?;
         let end = Instant::now() + time;
-        while expected != Some(engines.len())
+        while !expected
+            .is_some_and(|all| all.iter().all(|it| engines.contains_key(&(it.name.clone(), it.id))))
             && let Ok(Some(message)) = timeout_at(end, messages.next()).await
         {
             engines.extend(

@@ -12,6 +12,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::{Log, Writer};
+use crate::bus::required_max_bytes;
 use crate::record::Mark;
 use crate::store::Instance;
 
@@ -83,7 +84,10 @@ impl Log {
             return Ok(found);
         }
         let num_replicas = self.stream.cached_info().config.num_replicas;
-        Ok(jetstream.create_object_store(Config { bucket, num_replicas, ..Config::default() }).await?)
+        let max_bytes = required_max_bytes(jetstream, num_replicas).await;
+        Ok(jetstream
+            .create_object_store(Config { bucket, num_replicas, max_bytes, ..Config::default() })
+            .await?)
     }
 
     fn bucket_name(&self) -> String {

@@ -1,5 +1,6 @@
 //! What differs between two templates, in the shape that xOpera prints, and what must be redeployed.
 
+mod policies;
 mod portrait;
 
 use std::collections::BTreeSet;
@@ -61,9 +62,11 @@ pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) 
         .keys()
         .filter(|name| graph.node_named(name).is_none())
         .map(|it| it.to_string());
+    let nodes = listing(added.collect(), deleted, changed).map(|it| ("nodes", it));
+    let others = policies::sections(old, &mut before).into_iter().zip(policies::sections(new, &mut after));
+    let others = others.filter_map(|((name, was), (_, is))| Some((name, difference(&was, &is)?)));
     Comparison {
-        differences: listing(added.collect(), deleted, changed)
-            .map_or(json!({}), |nodes| json!({ "nodes": nodes })),
+        differences: nodes.into_iter().chain(others).collect(),
         outdated: outdated.into_iter().map(|node| graph.service.name_of(node).clone()).collect(),
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Portrayer<'a> {
         Portrait { whole, deployed }
     }
 
-    fn entity(&mut self, entity: EntityId) -> Json {
+    pub fn entity(&mut self, entity: EntityId) -> Json {
         let (graph, class) = (&self.program.graph, self.program.graph.service.class_of(entity));
         let mut portrait = json!({ "properties": {}, "capabilities": {} });
         portrait["types"] = class.lineage.iter().map(|it| json!(graph.service.classes[*it].name)).collect();
@@ -91,15 +91,17 @@ impl<'a> Portrayer<'a> {
         json!({ "operations": operations.collect::<Json>() })
     }
 
-    fn operation(&mut self, entity: EntityId, interface: &Interface, operation: &Operation) -> Option<Json> {
-        let primary = match operation.implementation.as_ref()? {
-            Executor::Process { file, .. } | Executor::Playbook { file } => {
-                self.file(&file.to_string_lossy())
-            }
+    pub fn executor(&mut self, executor: &Executor) -> Json {
+        match executor {
+            Executor::Process { file } | Executor::Playbook { file } => self.file(&file.to_string_lossy()),
             Executor::Nats { subject } => json!(format!("nats:{subject}")),
             Executor::Webhook { url } => json!(url),
             Executor::Unsupported { .. } => Json::Null,
-        };
+        }
+    }
+
+    fn operation(&mut self, entity: EntityId, interface: &Interface, operation: &Operation) -> Option<Json> {
+        let primary = self.executor(operation.implementation.as_ref()?);
         let inputs = interface.inputs.iter().chain(&operation.inputs);
         let inputs: Json = inputs
             .filter_map(|(name, it)| Some((name.to_string(), self.value(entity, it.value.as_ref()?))))

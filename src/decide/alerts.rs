@@ -16,6 +16,10 @@ const MEMORY_MS: i64 = 30 * 86_400_000;
 /// Past this many, the one that was seen longest ago is forgotten early.
 const MOST_REMEMBERED: usize = 200_000;
 
+/// A firing this soon after its resolve is a late copy from another Alertmanager, whose peers
+/// wait 15 s for each other. After that, the alert has begun again with the same `startsAt`.
+const LATE_COPY_MS: i64 = 60_000;
+
 pub type Firings = BTreeSet<(TriggerId, NodeId)>;
 
 #[derive(Clone, Default)]
@@ -66,7 +70,13 @@ impl Alerts {
 impl Core {
     pub(super) fn decide_alert(&mut self, alert: &Alert, event: Event<'_>, arrival: &Arrival) {
         let firing = Text::from(alert.identity.as_str());
-        let identity = if alert.is_resolved { format!("{firing} resolved").into() } else { firing.clone() };
+        let resolved = Text::from(format!("{firing} resolved"));
+        let has_been_over = |(seen, _): &(i64, Firings)| self.header.now.engine - seen > LATE_COPY_MS;
+        if !alert.is_resolved && self.alerts.known.get(&resolved).is_some_and(has_been_over) {
+            self.alerts.take(firing.clone());
+            self.alerts.take(resolved.clone());
+        }
+        let identity = if alert.is_resolved { resolved } else { firing.clone() };
         if alert.is_resolved {
             let runs = self.gate.of_alerts.range((firing.clone(), 0)..=(firing, u64::MAX));
             self.cancel_queued(&runs.map(|it| it.1).collect::<Vec<_>>(), "the alert was resolved");

@@ -6,11 +6,11 @@ use super::chains::Chain;
 use super::seen::SeenIds;
 use super::triggering::Event;
 use super::{Core, Ticket};
-use crate::matcher::ENGINE_EVENTS;
+use crate::matcher::ATTRIBUTE_EVENTS;
 use crate::record::{Cause, Envelope, Source};
 use crate::source::did_you_mean;
 use crate::template::{NodeId, OutputMapping};
-use crate::topology::{Addresses, Fault, Given, Refusal, TextExpression, View, Write};
+use crate::topology::{Addresses, Fault, Given, Refusal, TextExpression, View, Write, Written};
 use crate::value::{EventData, Text, Value, brief};
 
 /// How and when an input came.
@@ -96,7 +96,8 @@ impl Core {
             depth: self.senders.depth_after(envelope.caused_by.as_deref()),
             ticket: self.reports.following(arrival.ticket),
         };
-        self.write_all(&writes, time, chain, arrival);
+        let written = Written { time, source, is_dated: envelope.time.is_some(), now: self.header.now.wall };
+        self.write_all(&writes, written, chain, arrival);
         // A selection sees the envelope's attributes, and then says whom a notification is about.
         if let Some(selection) = selection {
             nodes = Some(
@@ -106,7 +107,7 @@ impl Core {
             );
             writes.clear();
             self.check_notification(envelope, nodes.as_deref(), &data, source, &mut writes)?;
-            self.write_all(&writes, time, chain, arrival);
+            self.write_all(&writes, written, chain, arrival);
         }
         if let Some(name) = envelope.event.as_deref() {
             let (id, or_trigger) = (envelope.id.as_deref(), envelope.or_trigger);
@@ -121,24 +122,22 @@ impl Core {
         expression.check(&self.program.graph, &mut self.live).map(|()| expression)
     }
 
-    fn write_all(&mut self, writes: &[Write], time: Timestamp, chain: Chain, arrival: &Arrival) {
+    fn write_all(&mut self, writes: &[Write], written: Written, chain: Chain, arrival: &Arrival) {
         for write in writes {
-            if let Err(newer) = self.write(write, time, arrival.source.unwrap_or(Source::Notify), Some(chain))
-            {
+            if !self.write(write, written, Some(chain)) {
                 let node = self.program.graph.service.name_of(write.node);
-                let reason = format!(
-                    "{node}.{} keeps a newer value from another source, written at {newer}",
-                    write.name
-                );
+                let reason =
+                    format!("{node}.{} keeps a newer value than the one that came", brief(&write.name));
                 self.notice(Cause::Stale, reason, arrival);
             }
         }
-        self.test_holds(time);
+        self.test_holds(written.time);
     }
 
     pub(super) fn test_holds(&mut self, time: Timestamp) {
         if self.has_begun {
             self.live.test_holds(&self.program.graph, time.as_millisecond());
+            self.schedule_spans();
         }
     }
 
@@ -260,29 +259,26 @@ impl Core {
 
     /// Applies writes of the engine's own, which are never too old.
     pub(super) fn write_now(&mut self, writes: &[Write], source: Source, chain: Option<Chain>) {
+        let now = self.header.now.wall;
         for write in writes {
-            let _ = self.write(write, self.header.now.wall, source, chain);
+            self.write(write, Written { time: now, source, is_dated: false, now }, chain);
         }
-        self.test_holds(self.header.now.wall);
+        self.test_holds(now);
         // Only these writes can change an address.
         self.addresses.take_if(|_| writes.iter().any(|it| &*it.name != "state"));
     }
 
-    /// Applies one write. With a `chain`, a changed value raises its event.
-    fn write(
-        &mut self,
-        write: &Write,
-        time: Timestamp,
-        source: Source,
-        chain: Option<Chain>,
-    ) -> Result<(), Timestamp> {
-        let matcher = &self.program.matcher;
+    /// Applies one write, unless it is too old. With a `chain`, a changed value raises its event.
+    fn write(&mut self, write: &Write, written: Written, chain: Option<Chain>) -> bool {
+        let (matcher, time) = (&self.program.matcher, written.time);
         let event = chain
             .filter(|_| matcher.hears_engine && self.program.graph.nodes().contains(&write.node))
-            .map(|chain| (chain, format!("{ENGINE_EVENTS}attribute.{}", write.name)));
+            .map(|chain| (chain, format!("{ATTRIBUTE_EVENTS}{}", write.name)));
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
-        self.live.apply(&self.program.graph, write, time, source)?;
+        if !self.live.apply(&self.program.graph, write, written) {
+            return false;
+        }
         self.observe_write(write, time);
         if let (Some((chain, name)), Some(previous)) = (event, previous.filter(|it| *it != write.value)) {
             let data = [
@@ -298,7 +294,7 @@ impl Core {
                 chain,
             );
         }
-        Ok(())
+        true
     }
 }
 

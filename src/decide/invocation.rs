@@ -64,9 +64,7 @@ impl<'a> Invocation<'a> {
 
 /// Where the job's step in hand runs.
 pub fn placement(graph: &Graph, job: &Job, operation: Option<&Operation>) -> Result<Placement, String> {
-    if let Some(Executor::Nats { .. } | Executor::Webhook { .. }) =
-        operation.and_then(|it| it.implementation.as_ref())
-    {
+    if operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request) {
         return Ok(Placement { host: None, why: "a request is sent by the orchestrator".to_owned() });
     }
     let choice = job.frame.host.or(operation.and_then(|it| it.host));
@@ -117,6 +115,7 @@ impl Core {
                 .map(|(_, node)| node.artifacts.clone())
                 .unwrap_or_default(),
             host,
+            location: graph.service.location.clone(),
             timeout: operation.timeout.unwrap_or(DEFAULT_TIMEOUT),
         }))
     }
@@ -129,17 +128,23 @@ impl Core {
     ) -> Result<Table<Value>, String> {
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
         let evaluate = |(name, parameter): (&Text, &Parameter)| {
-            let value = parameter
-                .value
-                .as_ref()
-                .map(|it| self.live.work_out(&self.program.graph, it, parameter.ty, &context, &data));
-            match value.unwrap_or(Ok(Value::Null)) {
-                Ok(Value::Null) if parameter.required => {
-                    Err(format!("the required input `{name}` has no value"))
-                }
-                Ok(value) => Ok((name.clone(), value)),
-                Err(why) => Err(format!("the input `{name}`: {why}")),
+            let (graph, ty) = (&self.program.graph, parameter.ty);
+            let value = match &parameter.value {
+                Some(formula) => self
+                    .live
+                    .work_out(graph, formula, ty, &context, &data)
+                    .map_err(|why| format!("the input `{name}`: {why}"))?,
+                None => Value::Null,
+            };
+            // `rm -r $folder/*` must not start with no folder, or with half of its path.
+            if let Some(formula) = parameter.value.as_ref().filter(|_| value.holds_null())
+                && let Some(part) = self.live.missing_part(graph, formula, &context, &data)
+            {
+                return Err(format!("the input `{name}` needs `{part}`, which has no value"));
+            } else if value.is_null() && parameter.required {
+                return Err(format!("the required input `{name}` has no value"));
             }
+            Ok((name.clone(), value))
         };
         parameters.iter().map(evaluate).collect()
     }

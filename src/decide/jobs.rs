@@ -34,6 +34,8 @@ pub struct Job {
     pub has_places: bool,
     /// The core's turn in which its condition was last seen to hold.
     pub turn: u64,
+    /// How many milliseconds the receiver of its last step asked to be left alone.
+    pub retry_after: i64,
 }
 
 pub enum Work {
@@ -97,6 +99,7 @@ impl Job {
             waits: None,
             has_places: false,
             turn: 0,
+            retry_after: 0,
         })
     }
 

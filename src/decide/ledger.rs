@@ -6,7 +6,7 @@ use super::triggering::Occasion;
 use super::{Arrival, Core};
 use crate::expr::{Finding, explain};
 use crate::matcher::{Program, TriggerId};
-use crate::record::{Cause, Decision, Entry, Notice, Outcome, Row, Tally};
+use crate::record::{Cause, Decision, Entry, Notice, Outcome, Row, Source, Tally};
 use crate::template::NodeId;
 use crate::topology::Access;
 use crate::value::Text;
@@ -177,6 +177,14 @@ impl Core {
         }
         self.ledger.has_changed_notices = true;
         self.ledger.notices.insert(notice.reason.clone(), (notice, true));
+    }
+
+    pub(super) fn note_refusals(&mut self, reason: &str, count: u64) {
+        let arrival = Arrival { source: Some(Source::Http), ..Arrival::internal(self.header.now.wall, None) };
+        self.notice(Cause::Refused, reason.to_owned(), &arrival);
+        let repeats = count.saturating_sub(1);
+        self.out.causes[Cause::Refused as usize] += repeats;
+        self.ledger.notices.get_mut(reason).into_iter().for_each(|(notice, _)| notice.tally.count += repeats);
     }
 
     pub(super) fn flush_ledger(&mut self) {

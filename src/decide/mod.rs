@@ -25,6 +25,7 @@ mod runs;
 mod scheduler;
 mod seen;
 mod silences;
+mod spans;
 mod standings;
 mod steps;
 mod succession;
@@ -78,6 +79,7 @@ pub struct Core {
     /// When each timer is due.
     ticks: Vec<Option<i64>>,
     silences: silences::Silences,
+    spans: spans::Spans,
     /// Counts inputs, to tell a run that starts at once from one that has waited.
     turn: u64,
     /// It has been told the time.
@@ -117,6 +119,7 @@ impl Core {
             addresses: None,
             ticks: vec![None; program.matcher.timers.len()],
             silences: silences::Silences::new(&program),
+            spans: spans::Spans::default(),
             turn: 1,
             has_begun: false,
             inquiry: None,
@@ -188,13 +191,18 @@ impl Core {
         if self.is_on_watch() {
             self.tick(ticket);
             self.judge_silences(ticket);
+            self.judge_spans(ticket);
         }
         self.settle();
     }
 
     /// The engine time at which [`Self::advance_to`] has work even with no input.
     pub fn deadline(&self) -> Option<i64> {
-        let watch = if self.is_on_watch() { [self.next_tick(), self.next_silence()] } else { [None; 2] };
+        let watch = if self.is_on_watch() {
+            [self.next_tick(), self.next_silence(), self.next_span()]
+        } else {
+            [None; 3]
+        };
         [self.scheduler.next_release(), self.gate.deadline(), self.pauses.deadline()]
             .into_iter()
             .chain(watch)
@@ -224,6 +232,10 @@ impl Core {
             }
             Command::Pause { scope, until, signature } => self.pause(scope, *until, signature, ticket),
             Command::Resume { scope, signature } => self.resume(scope, signature, ticket),
+            Command::NoteRefusals { counts } => {
+                counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
+                Ok(())
+            }
             Command::ProcessesEnded { engine } => {
                 self.forget_processes(*engine);
                 Ok(())

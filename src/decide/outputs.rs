@@ -4,7 +4,7 @@ use super::Core;
 use super::chains::Chain;
 use super::invocation::Invocation;
 use super::jobs::{Job, Task, Work};
-use crate::record::{Lifecycle, Run, Source};
+use crate::record::{Executor, Lifecycle, Run, Source};
 use crate::template::{EntityId, NodeId};
 use crate::topology::{Act, Given, LinkOperation, Write};
 use crate::value::{Table, Value};
@@ -14,11 +14,14 @@ impl Core {
         let (program, subject, mut writes) = (self.program.clone(), job.task().subject, Vec::new());
         let (graph, label) = (&program.graph, &job.run.steps[job.step].operation);
         let operation = Invocation::of(graph, job.task())?.map(|it| it.operation);
+        let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request);
         for (name, value) in outputs {
             let place = match operation.and_then(|it| it.outputs.get(name)) {
                 Some(mapping) => {
                     graph.end_of(subject, mapping.end).map(|holder| (holder, &mapping.attribute))
                 }
+                // In another service's reply, `state` is that of a ticket or a job.
+                None if is_reply && &**name == "state" => None,
                 None => Some((subject, name)),
             };
             for (holder, attribute) in

@@ -125,6 +125,9 @@ impl Core {
                 }
                 Fact::Timer { timer, rule, due } => self.restore_timer(timer, rule, *due),
                 Fact::Silence { policy, trigger, node } => self.restore_silence(policy, trigger, node),
+                Fact::SpanReached { policy, trigger, node, time } => {
+                    self.restore_span(policy, trigger, node, *time)
+                }
                 Fact::Alert { identity, seen, fired } => {
                     self.restore_alert(identity, *seen, fired);
                     continue;

@@ -30,7 +30,9 @@ impl Silences {
 impl Core {
     /// Whether [`Self::handle_sight`] makes any difference.
     pub fn minds_sight(&self) -> bool {
-        self.live.past.hearing.is_needed() || !self.ticks.is_empty()
+        self.live.past.hearing.is_needed()
+            || !self.ticks.is_empty()
+            || !self.program.matcher.span_triggers.is_empty()
     }
 
     pub fn sight(&self) -> Sight {

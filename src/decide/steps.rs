@@ -25,6 +25,7 @@ impl Core {
         }
         let step = &mut job.run.steps[job.step];
         (step.exit_code, step.output) = (result.exit_code, result.output.into());
+        job.retry_after = result.retry_after.unwrap_or_default();
         let outcome = match result.status {
             Status::Succeeded => {
                 self.write_outputs(&job, &result.outputs).map_err(|why| (Status::Failed, why))

@@ -100,7 +100,7 @@ fn an_id_is_a_duplicate_until_a_window_after_its_last_sighting() {
 }
 
 #[test]
-fn a_late_write_from_another_source_does_not_replace_a_newer_one() {
+fn a_late_write_from_any_source_does_not_replace_a_newer_one() {
     let mut core = core(4);
     core.advance_to(at(60_000));
     let late = |cpu| format!(r#"{{"attributes":{{"a":{{"cpu":{cpu}}}}},"time":"1970-01-01T00:00:01Z"}}"#);
@@ -108,7 +108,7 @@ fn a_late_write_from_another_source_does_not_replace_a_newer_one() {
     send(&mut core, Source::Nats, &late(2));
     assert_eq!(core.view().attribute_named(0, "cpu").to_string(), "1");
     send(&mut core, Source::Http, &late(3));
-    assert_eq!(core.view().attribute_named(0, "cpu").to_string(), "3");
+    assert_eq!(core.view().attribute_named(0, "cpu").to_string(), "1");
 }
 
 #[test]

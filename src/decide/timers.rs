@@ -6,8 +6,8 @@ use crate::matcher::Rhythm;
 use crate::record::{Fact, Sight};
 use crate::value::{Text, Value};
 
-/// A cron timer looks at the wall clock this often, in case that was stepped.
-const GLANCE_MS: i64 = 60_000;
+/// What waits for the wall clock looks at it this often, in case it was stepped.
+pub const GLANCE_MS: i64 = 60_000;
 
 impl Core {
     /// Timers tick only in a serving engine that is free to decide, and has read its backlog.

@@ -26,6 +26,8 @@ pub struct Event<'a> {
     pub alert: Option<&'a Sighted>,
     /// It is for this one trigger, whatever that listens for.
     pub only: Option<TriggerId>,
+    /// False for a second look at an event, which `event_count` must not count again.
+    pub is_counted: bool,
 }
 
 impl<'a> Event<'a> {
@@ -36,7 +38,18 @@ impl<'a> Event<'a> {
         time: Timestamp,
         chain: Chain,
     ) -> Self {
-        Self { name, id: None, nodes, data, time, chain, or_trigger: false, alert: None, only: None }
+        Self {
+            name,
+            id: None,
+            nodes,
+            data,
+            time,
+            chain,
+            or_trigger: false,
+            alert: None,
+            only: None,
+            is_counted: true,
+        }
     }
 
     /// The nodes on which the trigger fired when this alert came before.
@@ -106,7 +119,7 @@ impl Core {
         let matcher = &program.matcher;
         self.live.begin_event(event.time, self.header.now.engine);
         let is_minded = self.live.past.minds(event.name);
-        if is_minded {
+        if is_minded && event.is_counted {
             self.hear(event);
         }
         let first_explanation = self.out.observed.explanations.len();

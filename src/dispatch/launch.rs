@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::record::StepOrder;
 use crate::value::{Table, Value};
@@ -13,14 +13,23 @@ use crate::value::{Table, Value};
 /// Linux refuses a longer environment variable.
 const MAX_VARIABLE_SIZE: usize = 128 << 10;
 
+/// So much of a script is checked before it runs.
+const CHECKED_BYTES: u64 = 1 << 20;
+
 /// The words that stand before the file's name. So a script needs no permission to execute, which
 /// archives and some checkouts lose.
 pub fn interpreter_of(file: &Path) -> Result<Vec<String>> {
     let mut start = Vec::new();
     File::open(file)
-        .and_then(|it| it.take(256).read_to_end(&mut start))
+        .and_then(|it| it.take(CHECKED_BYTES).read_to_end(&mut start))
         .with_context(|| format!("cannot read {}", file.display()))?;
-    let start = String::from_utf8_lossy(&start);
+    ensure!(
+        !matches!(start[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]),
+        "{} is saved as UTF-16; save it as UTF-8",
+        file.display()
+    );
+    // What follows a NUL is a program, or an archive at the end of a script.
+    let start = String::from_utf8_lossy(start.split(|byte| *byte == 0).next().unwrap_or_default());
     let first_line = start.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
     let by_ending = match file.extension().and_then(|it| it.to_str()).map(str::to_lowercase).as_deref() {
         Some("sh" | "bash") => Some("bash"),
@@ -31,13 +40,30 @@ pub fn interpreter_of(file: &Path) -> Result<Vec<String>> {
         return Ok(Vec::new());
     };
     let (program, argument) = interpreter.split_once([' ', '\t']).unwrap_or((interpreter, ""));
-    let has_carriage_returns = start.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"));
-    ensure!(
-        !(has_carriage_returns && interpreter.split_whitespace().take(2).any(|word| word.ends_with("sh"))),
-        "{} has Windows line endings, which a shell misreads; save it with LF",
-        file.display()
-    );
+    if interpreter.split_whitespace().take(3).any(|word| word.ends_with("sh")) {
+        check_for_shell(&start, file)?;
+    }
     Ok([program, argument.trim()].into_iter().filter(|it| !it.is_empty()).map(str::to_owned).collect())
+}
+
+/// A shell takes these for parts of words, and goes on past the lines that they spoil.
+fn check_for_shell(script: &str, file: &Path) -> Result<()> {
+    let file = file.display();
+    ensure!(
+        !script.starts_with('\u{feff}'),
+        "{file} begins with a byte order mark, which a shell misreads; save it as UTF-8 without one"
+    );
+    if let Some(index) = script.split_inclusive('\n').position(|line| line.ends_with("\r\n")) {
+        bail!(
+            "{file} has Windows line endings from line {}, which a shell misreads; save it with LF",
+            index + 1
+        );
+    }
+    ensure!(
+        !script.contains('\r') || script.trim_end().contains('\n'),
+        "{file} ends its lines with CR, which a shell misreads; save it with LF"
+    );
+    Ok(())
 }
 
 /// The environment of a script. An input with no value has `None`, and must not be inherited.
@@ -75,18 +101,6 @@ pub fn identity(order: &StepOrder) -> [(&'static str, String); 6] {
         ("CUELIGHT_ATTEMPT", order.attempt.to_string()),
         ("CUELIGHT_EPOCH", order.epoch.to_string()),
     ]
-}
-
-/// Reads what a script wrote to CUELIGHT_OUTPUTS.
-pub fn outputs_in(text: &str, limit: usize) -> Result<Table<Value>> {
-    ensure!(text.len() <= limit, "CUELIGHT_OUTPUTS is over the limit of {} MiB", limit >> 20);
-    let output = |(index, line): (usize, &str)| {
-        let (name, value) = line
-            .split_once('=')
-            .with_context(|| format!("line {} of CUELIGHT_OUTPUTS is not name=value", index + 1))?;
-        Ok((name.trim().into(), Value::Plain(value.into())))
-    };
-    text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(output).collect()
 }
 
 /// What the file of event data holds: text as it is, and anything else as the JSON that came.

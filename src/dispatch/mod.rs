@@ -1,10 +1,13 @@
 //! Runs one step, and reports how it went. It schedules nothing and changes no state.
 
+mod ansible;
 mod capture;
+mod check;
+mod environment;
 mod group;
 mod launch;
+mod outputs;
 mod parcel;
-mod playbook;
 mod process;
 mod remote;
 mod request;
@@ -15,16 +18,23 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 
+use std::time::Duration;
+
 use anyhow::Context;
 use foldhash::HashSet;
+use rustix::io::Errno;
 use tokio::sync::{OnceCell, watch};
 
-pub use playbook::check_playbook;
+pub use ansible::{Connection, Workspace};
+pub use check::check_operations;
 
 use crate::bus::Bus;
 use crate::cluster::Lease;
 use crate::record::{CUT_OFF, Executor, Status, StepOrder, StepResult};
 use crate::store::Ownership;
+
+/// A step has not begun, because this machine lacks room on its disk, file descriptors or processes.
+pub struct Shortage(pub String);
 
 pub struct Dispatcher {
     owner: Ownership,
@@ -64,23 +74,41 @@ impl Dispatcher {
             .send_if_modified(|runs| if is_cancelled { runs.insert(run) } else { runs.remove(&run) });
     }
 
-    pub async fn run(&self, order: &StepOrder) -> StepResult {
+    pub async fn run(&self, order: &StepOrder) -> Result<StepResult, Shortage> {
         let outcome = match (&order.executor, &self.bus) {
             _ if *self.abort.borrow() => Ok(StepResult::ended(Status::Interrupted, CUT_OFF)),
-            (Executor::Process { file, folder }, _) => match order.remote() {
-                Some(host) => Box::pin(self.run_remote(order, file, host)).await,
-                None => Box::pin(self.run_process(order, file, folder)).await,
-            },
+            (Executor::Process { file }, _) => Box::pin(self.run_script(order, file)).await,
             (Executor::Playbook { file }, _) => Box::pin(self.run_playbook(order, file)).await,
             (Executor::Webhook { url }, _) => Box::pin(self.run_webhook(order, url)).await,
             (Executor::Nats { subject }, Some(bus)) => self.run_request(order, subject, bus).await,
             (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
             (Executor::Unsupported { reason }, _) => Err(anyhow::anyhow!("{reason}")),
         };
-        let mut result =
-            outcome.unwrap_or_else(|error| StepResult::ended(Status::Failed, format!("{error:#}")));
-        result.reason.iter_mut().chain([&mut result.output]).for_each(|text| order.secrets.mask_in(text));
-        result
+        let mut result = match outcome {
+            Ok(result) => result,
+            Err(error) if is_shortage(&error) => return Err(Shortage(format!("{error:#}"))),
+            Err(error) => StepResult::ended(Status::Failed, format!("{error:#}")),
+        };
+        for text in result.reason.iter_mut().chain([&mut result.output]) {
+            order.secrets.mask_in(text);
+            environment::INHERITED_SECRETS.mask_in(text);
+        }
+        Ok(result)
+    }
+
+    /// Waits a moment after a [`Shortage`]. It fails with the step's result when that is given up.
+    pub async fn wait_for_room(&self, order: &StepOrder) -> Result<(), StepResult> {
+        tokio::time::timeout(Duration::from_millis(500), self.given_up(order)).await.map_or(Ok(()), Err)
+    }
+
+    async fn run_script(&self, order: &StepOrder, file: &std::path::Path) -> anyhow::Result<StepResult> {
+        match (&order.host, order.remote()) {
+            (Some(host), _) if !host.login.inventories.is_empty() => {
+                self.run_on_inventory_host(order, file, host).await
+            }
+            (_, Some(host)) => self.run_remote(order, file, host, &ssh::Route::to(host)).await,
+            (_, None) => self.run_process(order, file).await,
+        }
     }
 
     fn folder_for_step(&self) -> anyhow::Result<tempfile::TempDir> {
@@ -100,13 +128,27 @@ impl Dispatcher {
 
     /// Waits until the step must be given up, and says why.
     async fn cut_off(&self, order: &StepOrder) -> StepResult {
+        let timed_out = |_| {
+            StepResult::ended(Status::TimedOut, format!("timed out after {} s", order.timeout.as_secs_f64()))
+        };
+        tokio::time::timeout(order.timeout, self.given_up(order)).await.unwrap_or_else(timed_out)
+    }
+
+    /// The same with no timeout.
+    async fn given_up(&self, order: &StepOrder) -> StepResult {
         let (mut abort, mut cancelled) = (self.abort.clone(), self.cancelled.subscribe());
         tokio::select! {
-            () = tokio::time::sleep(order.timeout) => {
-                StepResult::ended(Status::TimedOut, format!("timed out after {} s", order.timeout.as_secs_f64()))
-            }
             _ = abort.wait_for(|is_aborted| *is_aborted) => StepResult::ended(Status::Interrupted, CUT_OFF),
             _ = cancelled.wait_for(|runs| runs.contains(&order.run)) => StepResult::ended(Status::Interrupted, "cancelled"),
         }
     }
+}
+
+/// An executor returns an error only while its step has not begun.
+fn is_shortage(error: &anyhow::Error) -> bool {
+    use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull, WouldBlock};
+    error.chain().filter_map(|it| it.downcast_ref::<io::Error>()).any(|it| {
+        matches!(it.kind(), StorageFull | QuotaExceeded | OutOfMemory | WouldBlock)
+            || matches!(Errno::from_io_error(it), Some(Errno::MFILE | Errno::NFILE))
+    })
 }

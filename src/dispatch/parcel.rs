@@ -20,8 +20,12 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn of(order: &StepOrder, primary: &Path) -> Result<Self> {
+        Self::new(primary, &order.dependencies, &order.artifacts)
+    }
+
+    pub fn new(primary: &Path, dependencies: &[Text], artifacts: &Table<Text>) -> Result<Self> {
         let mut files: Table<PathBuf> = Table::default();
-        for file in [primary].into_iter().chain(order.dependencies.iter().map(|it| Path::new(&**it))) {
+        for file in [primary].into_iter().chain(dependencies.iter().map(|it| Path::new(&**it))) {
             ensure!(file.exists(), "there is no file {}", file.display());
             let known = files.entry(base_name(file)).or_insert_with(|| file.to_owned());
             ensure!(
@@ -32,18 +36,19 @@ impl Parcel {
             );
         }
         // An artifact may also be the name of an image, or an address.
-        for file in order.artifacts.values().map(|it| Path::new(&**it)).filter(|it| it.exists()) {
+        for file in artifacts.values().map(|it| Path::new(&**it)).filter(|it| it.exists()) {
             files.entry(base_name(file)).or_insert_with(|| file.to_owned());
         }
         Ok(Self { files, own: Vec::new() })
     }
 
     pub fn add(&mut self, name: &str, content: impl Into<Vec<u8>>) {
-        self.add_at(Path::new(OWN).join(name), content);
+        self.own.push((Path::new(OWN).join(name), content.into()));
     }
 
-    pub fn add_at(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
-        self.own.push((path.into(), content.into()));
+    /// Whether it holds more than the implementation.
+    pub fn has_others(&self) -> bool {
+        self.files.len() > 1
     }
 
     /// The inputs, with the base name where one is the path of a file in here.
@@ -63,38 +68,34 @@ impl Parcel {
     }
 
     /// A tar archive, in a file with no name under `scratch`.
-    pub async fn packed(self, scratch: PathBuf) -> Result<File> {
-        let pack = move || {
-            let mut tar = tar::Builder::new(tempfile::tempfile_in(scratch)?);
-            tar.sparse(false);
-            for (name, file) in &self.files {
-                let added = if file.is_dir() {
-                    tar.append_dir_all(&**name, file)
-                } else {
-                    tar.append_path_with_name(file, &**name)
-                };
-                added.with_context(|| format!("cannot read {}", file.display()))?;
-            }
-            for (path, content) in &self.own {
-                let mut header = tar::Header::new_gnu();
-                header.set_size(content.len() as u64);
-                header.set_mode(0o600);
-                header.set_uid(0);
-                header.set_gid(0);
-                header.set_mtime(1);
-                tar.append_data(&mut header, path, content.as_slice())?;
-            }
-            let mut file = tar.into_inner()?;
-            file.flush()?;
-            file.rewind()?;
-            Ok(file)
-        };
-        tokio::task::spawn_blocking(pack).await?
+    pub fn packed(&self, scratch: &Path) -> Result<File> {
+        let mut tar = tar::Builder::new(tempfile::tempfile_in(scratch)?);
+        tar.sparse(false);
+        for (name, file) in &self.files {
+            let added = if file.is_dir() {
+                tar.append_dir_all(&**name, file)
+            } else {
+                tar.append_path_with_name(file, &**name)
+            };
+            added.with_context(|| format!("cannot read {}", file.display()))?;
+        }
+        for (path, content) in &self.own {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(content.len() as u64);
+            header.set_mode(0o600);
+            header.set_uid(0);
+            header.set_gid(0);
+            header.set_mtime(1);
+            tar.append_data(&mut header, path, content.as_slice())?;
+        }
+        let mut file = tar.into_inner()?;
+        file.flush()?;
+        file.rewind()?;
+        Ok(file)
     }
 
-    pub async fn unpack_in(self, folder: &Path) -> Result<()> {
-        let (packed, folder) = (self.packed(folder.to_owned()).await?, folder.to_owned());
-        Ok(tokio::task::spawn_blocking(move || tar::Archive::new(packed).unpack(folder)).await??)
+    pub fn unpack_in(&self, folder: &Path) -> Result<()> {
+        Ok(tar::Archive::new(self.packed(folder)?).unpack(folder)?)
     }
 }
 

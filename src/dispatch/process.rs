@@ -5,46 +5,43 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::task::spawn_blocking;
 
 use super::capture::Capture;
 use super::group::Group;
+use super::outputs::{outputs_in, read_outputs};
 use super::parcel::{Parcel, base_name};
-use super::{Dispatcher, launch};
+use super::{Dispatcher, environment, launch};
 use crate::record::{Status, StepOrder, StepResult};
-use crate::source::read_text;
 
 /// How long a process has to clean up between SIGTERM and SIGKILL.
 const TERMINATION_GRACE: Duration = Duration::from_secs(1);
-pub const MAX_OUTPUTS_SIZE: usize = 1 << 20;
 
 impl Dispatcher {
-    pub(super) async fn run_process(
-        &self,
-        order: &StepOrder,
-        file: &Path,
-        folder: &Path,
-    ) -> Result<StepResult> {
+    pub(super) async fn run_process(&self, order: &StepOrder, file: &Path) -> Result<StepResult> {
         let files = self.folder_for_step()?;
         let (event_file, outputs_file) = (files.path().join("event"), files.path().join("outputs"));
         std::fs::write(&event_file, launch::event_file(&order.data))?;
         std::fs::write(&outputs_file, "")?;
         // Another engine of a cluster has the script, but perhaps not the template's folder.
+        let folder = &order.location.folder;
         let folder = file.parent().filter(|_| !folder.is_dir()).unwrap_or(folder);
         // With dependencies it finds them beside itself, as it would on another host.
         let (mut file, mut folder) = (file.to_owned(), folder.to_owned());
         if !order.dependencies.is_empty() {
             folder = files.path().join("files");
             std::fs::create_dir(&folder)?;
-            Parcel::of(order, &file)?.unpack_in(&folder).await?;
+            let (parcel, place) = (Parcel::of(order, &file)?, folder.clone());
+            spawn_blocking(move || parcel.unpack_in(&place)).await??;
             file = folder.join(&*base_name(&file));
         }
         let mut words = launch::interpreter_of(&file)?.into_iter().map(PathBuf::from).chain([file]);
-        let mut command = Command::new(words.next().unwrap_or_default());
+        let mut command = Command::from(environment::command(words.next().unwrap_or_default()));
         for (name, value) in launch::variables(order, &order.inputs)? {
             match value {
                 Some(value) => command.env(name, value),
@@ -60,7 +57,7 @@ impl Dispatcher {
         let mut result = self.run_command(order, command, &missing).await?;
         if result.status == Status::Succeeded {
             let text = read_outputs(&outputs_file).context("cannot read CUELIGHT_OUTPUTS");
-            match text.and_then(|text| launch::outputs_in(&text, MAX_OUTPUTS_SIZE)) {
+            match text.and_then(|text| outputs_in(&text)) {
                 Ok(outputs) => result.outputs = outputs,
                 Err(error) => (result.status, result.reason) = (Status::Failed, Some(format!("{error:#}"))),
             }
@@ -79,9 +76,6 @@ impl Dispatcher {
         let (reader, writer) = std::io::pipe()?;
         command
             .env("CUELIGHT_INSTANCE_PATH", self.owner.instance.folder())
-            // These are the engine's own secrets, which no operation needs.
-            .env_remove("CUELIGHT_TOKENS")
-            .env_remove("CUELIGHT_GRAFANA_SECRET")
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)
@@ -89,14 +83,16 @@ impl Dispatcher {
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
+        let mut output =
+            Output { pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture: Capture::default() };
         let mut child = command.spawn().with_context(|| missing.to_owned())?;
         // It holds the pipe's writing end.
         drop(command);
 
-        let mut output =
-            Output { pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture: Capture::default() };
+        let lost =
+            |error| StepResult::ended(Status::Interrupted, format!("cannot follow the process: {error}"));
         let result = tokio::select! {
-            result = self.supervise(order, &mut child, group) => result?,
+            result = self.supervise(order, &mut child, group) => result.unwrap_or_else(lost),
             never = output.follow() => match never {},
         };
         Ok(StepResult { output: output.finish(), ..result })
@@ -127,12 +123,6 @@ impl Dispatcher {
     }
 }
 
-/// Opening a named pipe would block the thread that all operations share.
-pub fn read_outputs(file: &Path) -> Result<String> {
-    ensure!(file.metadata()?.is_file(), "it is no longer a regular file");
-    Ok(read_text(file, MAX_OUTPUTS_SIZE)?)
-}
-
 struct Output {
     pipe: pipe::Receiver,
     capture: Capture,
@@ -158,7 +148,7 @@ impl Output {
             if !read.is_ok_and(|length| (length as u64) < LARGEST_PIPE)
                 && rustix::io::ioctl_fionbio(&pipe, false).is_ok()
             {
-                let _ = Command::new("cat")
+                let _ = Command::from(environment::command("cat"))
                     .stdin(pipe)
                     .stdout(Stdio::null())
                     .stderr(Stdio::null())

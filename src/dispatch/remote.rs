@@ -6,30 +6,40 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
 
 use super::capture::Capture;
+use super::outputs::{MAX_OUTPUTS_SIZE, outputs_in};
 use super::parcel::{OWN, Parcel, base_name};
-use super::process::MAX_OUTPUTS_SIZE;
-use super::ssh::{self, quoted};
-use super::{Dispatcher, launch};
+use super::ssh::{Route, quoted};
+use super::{Dispatcher, environment, launch};
 use crate::record::{Host, Status, StepOrder, StepResult};
+use crate::source::text_of;
 
 const RUNNER: &str = include_str!("remote.sh");
-const BEGAN: &str = "cuelight: began\n";
+const READY: &str = "cuelight: ready\n";
 const ENDED: &str = "cuelight: ended ";
 /// How long the host gets to confirm that it has ended the script.
 const FAREWELL: Duration = Duration::from_secs(5);
 
 impl Dispatcher {
-    pub(super) async fn run_remote(&self, order: &StepOrder, file: &Path, host: &Host) -> Result<StepResult> {
+    pub(super) async fn run_remote(
+        &self,
+        order: &StepOrder,
+        file: &Path,
+        host: &Host,
+        route: &Route,
+    ) -> Result<StepResult> {
         let mut parcel = Parcel::of(order, file)?;
         parcel.add("command", command_for(order, file, &parcel)?);
         parcel.add("event", launch::event_file(&order.data));
         parcel.add("outputs", "");
         parcel.add("run", RUNNER);
-        let packed = parcel.packed(self.owner.instance.scratch()).await?;
+        let scratch = self.owner.instance.scratch();
+        let packed = spawn_blocking(move || parcel.packed(&scratch)).await??;
         let mut given_up = std::pin::pin!(self.cut_off(order));
         let mut login = tokio::select! {
             turn = self.ssh.turn_to_log_in(host) => turn,
@@ -38,11 +48,12 @@ impl Dispatcher {
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
-        let mut child = self.ssh_to(host, packed.metadata()?.len(), order.timeout)?.spawn().context(
+        let mut child = self.ssh_to(host, route, packed.metadata()?.len(), order.timeout)?.spawn().context(
             "cannot run ssh; install the OpenSSH client, as with `apt-get install openssh-client`",
         )?;
         let (mut lifeline, report, output) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut reported, mut capture, mut cut_off) = (Vec::new(), Capture::default(), None);
+        let (host_is_ready, mut may_have_begun) = (Notify::new(), false);
         let is_seen_to_end = {
             let follow = async {
                 let keep = |bytes: &[u8]| {
@@ -50,7 +61,10 @@ impl Dispatcher {
                     drop(login.take());
                     reported.extend(
                         &bytes[..bytes.len().min((2 * MAX_OUTPUTS_SIZE).saturating_sub(reported.len()))],
-                    )
+                    );
+                    if after(&reported, READY).is_some() {
+                        host_is_ready.notify_one();
+                    }
                 };
                 tokio::join!(drain(report, keep), drain(output, |bytes| capture.push(bytes)));
             };
@@ -59,6 +73,9 @@ impl Dispatcher {
                     if let Some(lifeline) = &mut lifeline {
                         // When ssh gives up early, its own words say why.
                         let _ = tokio::io::copy(&mut tokio::fs::File::from_std(packed), lifeline).await;
+                        host_is_ready.notified().await;
+                        may_have_begun = true;
+                        let _ = lifeline.write_all(b"\n").await;
                     }
                     std::future::pending().await
                 };
@@ -73,22 +90,26 @@ impl Dispatcher {
         }
         let _ = tokio::time::timeout(FAREWELL, child.wait()).await;
         let output = capture.into_text();
-        let result = conclude(&String::from_utf8_lossy(&reported), cut_off, &output, host);
+        let report = after(&reported, READY).filter(|_| may_have_begun);
+        let result = conclude(report, cut_off, &output, &format!("`{}` at {}", host.node, route.address));
         Ok(StepResult { output, ..result })
     }
 
-    fn ssh_to(&self, host: &Host, size: u64, timeout: Duration) -> Result<Command> {
-        let mut command = Command::new("ssh");
-        command.args(self.ssh.options(Some(host))?).arg("-T");
-        command.args(ssh::user(host).iter().flat_map(|user| ["-l", user]));
-        command.args(host.login.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
-        command.args(ssh::identity_file(host).iter().flat_map(|file| [Path::new("-i"), file]));
+    fn ssh_to(&self, host: &Host, route: &Route, size: u64, timeout: Duration) -> Result<Command> {
+        let mut command = Command::from(environment::command(&route.program));
+        command
+            .args(["-T", "-o", "BatchMode=yes"])
+            .args(self.ssh.options(Some(host))?)
+            .args(&route.arguments);
+        if let Some(folder) = &route.folder {
+            command.current_dir(folder);
+        }
         // The host's own timer is for when this machine falls silent, so it runs a little later.
         let seconds = timeout.as_secs() + 1;
         let script = format!(
             "folder=$(mktemp -d) && cd \"$folder\" && head -c {size} | tar -xmof - && exec sh {OWN}/run {seconds}"
         );
-        command.args(["--", &host.address, &format!("sh -c '{script}'")]);
+        command.args(["--", &route.address, &format!("sh -c '{script}'")]);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -127,14 +148,22 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut keep: impl FnMut(&[u8])
     }
 }
 
-fn conclude(report: &str, cut_off: Option<StepResult>, output: &str, host: &Host) -> StepResult {
-    let begun = report.split_once(BEGAN).map(|(_, rest)| rest);
-    let ended = begun.and_then(|rest| rest.strip_prefix(ENDED)?.split_once('\n'));
+fn after<'a>(bytes: &'a [u8], mark: &str) -> Option<&'a [u8]> {
+    bytes.windows(mark.len()).position(|it| it == mark.as_bytes()).map(|at| &bytes[at + mark.len()..])
+}
+
+/// `begun` is what the host has reported since it was told to begin.
+fn conclude(begun: Option<&[u8]>, cut_off: Option<StepResult>, output: &str, place: &str) -> StepResult {
+    let ended = begun.and_then(|rest| {
+        let rest = rest.strip_prefix(ENDED.as_bytes())?;
+        Some((String::from_utf8_lossy(rest.split(|byte| *byte == b'\n').next()?), after(rest, "\n")?))
+    });
+    let read = |outputs: &[u8]| outputs_in(&text_of(outputs).context("cannot read CUELIGHT_OUTPUTS")?);
     let last_words =
         output.lines().map(str::trim).rfind(|it| !it.is_empty()).unwrap_or("ssh ended without a word");
-    let place = format!("`{}` at {}", host.node, host.address);
+
     match (ended.map(|(status, outputs)| (status.parse::<i32>(), outputs)), cut_off) {
-        (Some((Ok(0), outputs)), _) => match launch::outputs_in(outputs, MAX_OUTPUTS_SIZE) {
+        (Some((Ok(0), outputs)), _) => match read(outputs) {
             Ok(outputs) => StepResult { outputs, exit_code: Some(0), ..StepResult::succeeded() },
             Err(error) => StepResult::ended(Status::Failed, format!("{error:#}")),
         },

@@ -8,6 +8,13 @@ trap 'is_cut_off=yes' USR1
 trap : PIPE HUP
 exec 3<&0
 
+# It starts only when the engine knows that it may have, so a lost connection never hides a start.
+echo 'cuelight: ready'
+read -r _ || {
+    cd / && rm -rf "$folder"
+    exit 1
+}
+
 (
     while read -r _; do :; done
     kill -s USR1 $$
@@ -23,7 +30,6 @@ lifeline=$!
 ) </dev/null >/dev/null 2>&1 3<&- &
 timer=$!
 
-echo 'cuelight: began'
 status=143
 if [ -z "$is_cut_off" ]; then
     # Into a file, so that a service which it leaves running does not hold the connection.

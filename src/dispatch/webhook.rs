@@ -1,10 +1,12 @@
 //! An operation as an HTTP POST.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response, header, redirect};
 
 use super::Dispatcher;
-use super::process::MAX_OUTPUTS_SIZE;
+use super::outputs::MAX_OUTPUTS_SIZE;
 use super::request::{Body, result_of};
 use crate::record::{Status, StepOrder, StepResult};
 
@@ -22,7 +24,7 @@ impl Dispatcher {
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
-        let exchange = async { answer(request.send().await?).await };
+        let exchange = async { answer(request.send().await?, order).await };
         Ok(tokio::select! {
             answer = exchange => answer.unwrap_or_else(|error| {
                 // The address may hold a secret.
@@ -34,7 +36,7 @@ impl Dispatcher {
     }
 }
 
-async fn answer(mut response: Response) -> reqwest::Result<StepResult> {
+async fn answer(mut response: Response, order: &StepOrder) -> reqwest::Result<StepResult> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);
@@ -42,5 +44,14 @@ async fn answer(mut response: Response) -> reqwest::Result<StepResult> {
             return Ok(StepResult::ended(Status::Failed, "the answer is over the limit of 1 MiB"));
         }
     }
-    Ok(result_of(&body, Some(response.status()).filter(|it| !it.is_success()).map(|it| format!("HTTP {it}"))))
+    let refusal = Some(response.status()).filter(|it| !it.is_success()).map(|it| format!("HTTP {it}"));
+    let retry_after =
+        response.headers().get(header::RETRY_AFTER).and_then(|it| milliseconds_until(it.to_str().ok()?));
+    Ok(StepResult { retry_after, ..result_of(&body, refusal, &order.secrets) })
+}
+
+/// `Retry-After` is a number of seconds, or a date.
+fn milliseconds_until(text: &str) -> Option<i64> {
+    let by_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.trim().parse().ok().map(Duration::from_secs).or_else(by_date)?.as_millis().try_into().ok()
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use async_nats::Subject;
 use foldhash::HashMap;
+use tokio::sync::mpsc::UnboundedSender;
 use tracing::{info, warn};
 
-use super::{Client, Control, Handle};
+use super::{Client, Handle, starter};
 use crate::bus::{Outbox, Outgoing};
 use crate::decide::{Batch, Core, Ticket};
 use crate::dispatch::Dispatcher;
@@ -25,7 +26,7 @@ pub enum Recipient {
 pub struct Effects {
     pub handle: Handle,
     dispatcher: Arc<Dispatcher>,
-    operations: tokio::runtime::Handle,
+    starter: UnboundedSender<Vec<StepOrder>>,
     outbox: Option<Outbox>,
     recipients: HashMap<Ticket, Recipient>,
     last_ticket: Ticket,
@@ -42,9 +43,9 @@ impl Effects {
         is_serving: bool,
     ) -> Self {
         Self {
+            starter: starter::spawn(dispatcher.clone(), handle.clone(), &operations),
             handle,
             dispatcher,
-            operations,
             outbox,
             recipients: HashMap::default(),
             last_ticket: 0,
@@ -61,6 +62,7 @@ impl Effects {
 
     pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, core: &Core) {
         if self.is_serving {
+            self.handle.health.set_undeployed(!core.header().is_active);
             self.update_view(batch, core);
 
             self.log(batch);
@@ -86,24 +88,8 @@ impl Effects {
         batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
         batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
         if !batch.steps.is_empty() {
-            self.start(std::mem::take(&mut batch.steps));
+            let _ = self.starter.send(std::mem::take(&mut batch.steps));
         }
-    }
-
-    /// One task starts them all, so that the thread of operations is woken once.
-    fn start(&self, orders: Vec<StepOrder>) {
-        let shared = Arc::new((self.dispatcher.clone(), self.handle.clone()));
-        self.operations.spawn(async move {
-            for order in orders {
-                let shared = shared.clone();
-                tokio::spawn(async move {
-                    let (dispatcher, handle) = &*shared;
-                    handle.control(Control::Result(order.run, dispatcher.run(&order).await));
-                });
-            }
-            // Tokio runs the task that was spawned last first, which must not be the batch's last step.
-            tokio::spawn(async {});
-        });
     }
 
     fn update_view(&mut self, batch: &Batch, core: &Core) {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::delivery::{Claim, Delivery, Posting};
 use super::feed::Feed;
+use super::health::Health;
 use super::live_view::LiveView;
 use super::metrics::Metrics;
 use super::replies::{Client, Replies};
@@ -21,9 +22,6 @@ use crate::store::Instance;
 
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
-
-/// How long an offer waits for room in a full engine.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Handle {
@@ -40,6 +38,7 @@ pub struct Handle {
     pub view: Arc<LiveView>,
     pub feed: Arc<Feed>,
     pub metrics: Arc<Metrics>,
+    pub health: Arc<Health>,
 }
 
 pub struct Lanes {
@@ -73,7 +72,7 @@ impl Handle {
     pub(super) fn inner(&self) -> (Self, Lanes) {
         let (handle, lanes) =
             Self::with(self.instance.clone(), self.view.clone(), self.feed.clone(), self.metrics.clone());
-        (Self { is_inner: true, ..handle }, lanes)
+        (Self { is_inner: true, health: self.health.clone(), ..handle }, lanes)
     }
 
     fn with(
@@ -97,6 +96,7 @@ impl Handle {
             instance,
             view,
             feed,
+            health: Arc::default(),
             metrics,
         };
         (handle, Lanes { control: control_lane, events: event_lane })
@@ -160,9 +160,9 @@ impl Handle {
         self.control.send(control(client)).map_or_else(|_| Replies::of(Reply::Stopping), |()| replies)
     }
 
-    /// The same as a request, but the reply is `Busy` unless the engine takes it within seconds.
-    pub async fn offer(&self, posting: Posting, mode: Mode) -> Replies {
-        let (claim, deadline) = (Claim::default(), Instant::now() + PATIENCE);
+    /// The same as a request, but the reply is `Busy` unless the engine takes it in this time.
+    pub async fn offer(&self, posting: Posting, mode: Mode, patience: Duration) -> Replies {
+        let (claim, deadline) = (Claim::default(), Instant::now() + patience);
         match timeout_at(deadline, self.submit(Posting { claim: claim.clone(), ..posting }, mode)).await {
             Ok(replies) => replies.until(claim, deadline),
             Err(_) => Replies::of(Reply::Busy),
@@ -190,7 +190,7 @@ impl Handle {
         self.control.closed().await;
     }
 
-    /// In a cluster, the log's entry of the last commit, and the position in the stream of inputs.
+    /// The last commit's entry in a cluster's log, and the position in the stream of inputs.
     pub fn commits(&self) -> watch::Receiver<(u64, Option<Position>)> {
         self.committed.subscribe()
     }
@@ -207,6 +207,17 @@ impl Handle {
     /// The engine takes events, can store them, and is connected to every source.
     pub fn is_ready(&self) -> bool {
         self.is_ready.load(Ordering::Relaxed) && !self.is_stuck.load(Ordering::Relaxed)
+    }
+
+    /// Why an event that came now would not be acted on, if that is so.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        if !self.is_ready() {
+            Some("not connected to every source, or cannot store")
+        } else if self.instance.is_disk_full() {
+            Some("the instance's disk is full")
+        } else {
+            self.health.obstacle()
+        }
     }
 
     /// The template and a stream's first position are stored before "ready", or a restart would
@@ -229,11 +240,7 @@ impl Handle {
             return;
         }
         self.control(Control::ReadinessChanged);
-        if self.is_inner {
-            return;
-        }
-        self.metrics.ready.set(self.is_ready().into());
-        if self.is_ready() {
+        if !self.is_inner && self.is_ready() {
             tracing::info!("ready");
         }
     }

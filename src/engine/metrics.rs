@@ -64,7 +64,7 @@ impl Metrics {
                 &registry,
                 Gauge::new("lag_seconds", "How long the last message taken had waited in the stream."),
             )?,
-            ready: gauge("ready", "1 while the engine takes events and is connected to every source.")?,
+            ready: gauge("ready", "1 while /readyz is 200.")?,
             owner: gauge("owner", "1 while this engine decides, and 0 while it stands by.")?,
             store_bytes: gauge("store_bytes", "The pages of the store that are in use.")?,
             template: gauge("template_version", "The version of the template in force.")?,

@@ -6,6 +6,7 @@ mod delivery;
 mod effects;
 mod feed;
 mod handle;
+mod health;
 mod live_view;
 mod main_loop;
 mod metrics;
@@ -14,6 +15,7 @@ mod pace;
 mod replies;
 mod socket;
 mod source;
+mod starter;
 mod vigil;
 
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use tokio::task::JoinHandle;
 pub use clock::Clock;
 pub use delivery::{Delivery, Posting};
 pub use handle::{Control, Handle, Lanes};
+pub use health::OFFER_PATIENCE;
 pub use live_view::NodeView;
 pub use opening::{Intent, no_instance};
 pub use replies::{Client, Replies};
@@ -121,9 +124,13 @@ impl Engine {
         let (report_end, ended) = oneshot::channel();
         let (runtime, cut_off, span) =
             (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());
+        let health = handle.health.clone();
         // The store blocks while it syncs, so the loop has a thread of its own.
         std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
             let ended = span.in_scope(|| runtime.block_on(main_loop.run()));
+            // In a cluster it goes on as a standby.
+            health.set_blocked(false);
+            health.set_undeployed(false);
             // After a failure some may still run. Each listens for this until it has ended.
             cut_off.send_replace(true);
             runtime.block_on(cut_off.closed());

@@ -28,6 +28,16 @@ impl Replies {
         self.replies.recv().await
     }
 
+    /// Progress is passed over.
+    pub async fn conclusion(mut self) -> Option<Reply> {
+        loop {
+            match self.recv().await {
+                Some(Reply::Progress(_)) => {}
+                last => return last,
+            }
+        }
+    }
+
     /// Progress goes to the log.
     pub async fn last(mut self) -> Option<Reply> {
         loop {

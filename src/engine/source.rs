@@ -3,15 +3,20 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tracing::warn;
 
 use super::delivery::{BACKLOG, Chunk, Delivery};
 use super::handle::{Control, Handle};
-use crate::bus::{Bus, Claim, Claimant, Consumer, Fault, StreamChoice, Subjects};
+use crate::bus::{Bus, Claim, Claimant, Consumer, Fault, Storage, StreamChoice, Subjects};
 use crate::ingest::receive;
 use crate::record::Position;
 
 const CHUNK_BYTES: usize = 60 << 10;
+
+/// The storage is looked at after so much has been read, and otherwise this often.
+const BYTES_BETWEEN_LOOKS: usize = 128 << 10;
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 
 /// Returns only when the first attempt to attach shows that none can succeed.
 pub async fn consume(
@@ -21,7 +26,45 @@ pub async fn consume(
     position: Option<Position>,
     handle: &Handle,
 ) -> anyhow::Error {
+    let has_grown = Notify::new();
+    tokio::select! {
+        never = keep_room(bus, stream, position.clone(), handle, &has_grown), if !stream.is_users => match never {},
+        error = follow(bus, subjects, stream, position, handle, &has_grown) => error,
+    }
+}
+
+/// Decided events must not take the room of new ones, or of a cluster's log.
+async fn keep_room(
+    bus: &Bus,
+    stream: &StreamChoice,
+    stored: Option<Position>,
+    handle: &Handle,
+    has_grown: &Notify,
+) -> Infallible {
+    let (mut storage, mut last_fault) = (Storage::new(bus, &stream.name), None);
+    loop {
+        let _ = tokio::time::timeout(TIME_BETWEEN_LOOKS, has_grown.notified()).await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let decided = handle.committed.borrow().1.clone().or_else(|| stored.clone());
+        let Some(decided) = decided.filter(|_| handle.is_ready()) else { continue };
+        let fault = stream.make_room(bus, &mut storage, &decided).await.err().map(|it| it.to_string());
+        if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
+            warn!("cannot make room in the stream `{}`: {fault}", stream.name);
+        }
+        last_fault = fault;
+    }
+}
+
+async fn follow(
+    bus: &Bus,
+    subjects: &Subjects,
+    stream: &StreamChoice,
+    position: Option<Position>,
+    handle: &Handle,
+    has_grown: &Notify,
+) -> anyhow::Error {
     let mut source = Source {
+        has_grown,
         bus,
         subjects,
         stream,
@@ -58,6 +101,7 @@ struct Source<'a> {
     subjects: &'a Subjects,
     stream: &'a StreamChoice,
     handle: &'a Handle,
+    has_grown: &'a Notify,
     /// The last message handed to the engine, which either commits it or dies.
     position: Option<Position>,
     /// Set unless the consumer leaves out messages that are not this service's.
@@ -80,8 +124,14 @@ impl Source<'_> {
         resumption.surprise.into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
         self.handle.announce_readiness(first_position).await;
         self.has_attached = true;
+        let mut bytes = 0;
         loop {
             let chunk = self.next_chunk(&mut consumer).await?;
+            bytes += chunk.messages.len();
+            if bytes >= BYTES_BETWEEN_LOOKS {
+                bytes = 0;
+                self.has_grown.notify_one();
+            }
             let end = chunk.end.clone();
             if !self.handle.deliver(Delivery::Stream(chunk)).await {
                 return std::future::pending().await;

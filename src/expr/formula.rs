@@ -25,6 +25,8 @@ pub enum Query {
     This,
     /// `SELF`, which differs from `$self` inside a capability: it is the node there.
     Holder,
+    /// The node that is being decided, also inside a selection.
+    TriggerTarget,
     FromNode,
     FromGroup,
     /// This and the next four take a start, and then the words of a path from it.
@@ -204,12 +206,19 @@ impl Formula {
         matches!(entity.as_query(), Some((Query::This, _))).then_some(name)
     }
 
+    pub fn reads_trigger_target(&self) -> bool {
+        self.holds(&|kind| matches!(kind, Kind::Read(Reference::Query(Query::TriggerTarget), _)))
+    }
+
     /// Whether it may depend on `$self`. The condition of `$nodes` has a `$self` of its own.
     pub fn may_read_self(&self) -> bool {
         use Query::*;
         match self.as_query() {
-            Some((Nodes | Groups, _)) => false,
-            Some((This | Holder | Outgoing | Incoming | NodeIndex | RelationshipIndex, _)) => true,
+            Some((Nodes | Groups, _)) => self.reads_trigger_target(),
+            Some((
+                This | Holder | TriggerTarget | Outgoing | Incoming | NodeIndex | RelationshipIndex,
+                _,
+            )) => true,
             _ => self.parts().any(Self::may_read_self),
         }
     }

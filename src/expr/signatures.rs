@@ -67,6 +67,7 @@ const SIGNATURES: &[Signature] = {
         row("get_input", Q(Query::Input), &[Word], (1, LONGEST_PATH), "the name of an input"),
         row("value", Q(Query::Subject), &[Word], (0, LONGEST_PATH), "keys"),
         row("self", Q(Query::This), &[Word], (0, LONGEST_PATH), "the steps of a path"),
+        row("trigger_target", Q(Query::TriggerTarget), &[Word], (0, LONGEST_PATH), "the steps of a path"),
         row("from_node", Q(Query::FromNode), &[Word], (1, LONGEST_PATH), "the name of a node"),
         row("from_group", Q(Query::FromGroup), &[Word], (1, LONGEST_PATH), "the name of a group"),
         row("get_property", Q(Query::Property), &[Word], PATH, FIELD),
@@ -183,7 +184,9 @@ impl Signature {
             Callee::Event => {
                 Formula { span, kind: Kind::Event(Vec::new()) }.continued(span, Query::Follow, arguments)
             }
-            Callee::Query(query @ (Query::This | Query::FromNode | Query::FromGroup)) => {
+            Callee::Query(
+                query @ (Query::This | Query::TriggerTarget | Query::FromNode | Query::FromGroup),
+            ) => {
                 let steps = arguments.split_off(self.least);
                 Formula::query(span, query, arguments).continued(span, Query::Follow, steps)
             }

@@ -148,6 +148,7 @@ impl<R> Test<R> {
             );
         }
         let (label, is_statement) = (self.label.clone(), self.is_statement);
+        let operator = operator.on(types.shape(ty));
         Kind::Test(Arc::new(Test { label, is_statement, subject, operator, operand, prepared }))
     }
 }

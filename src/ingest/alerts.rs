@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::envelope::cause_of;
-use super::{Visit, checked, text_of};
+use super::{Visit, check_size, checked};
 use crate::record::{Alert, Envelope};
+use crate::source::text_of;
 use crate::value::{brief, parse_timestamp};
 
 #[derive(Deserialize)]
@@ -28,15 +29,19 @@ struct Written {
 }
 
 /// Returns how many alerts the sender says that it left out.
-pub fn for_each_alert<'a>(body: &'a [u8], node_label: &str, visit: Visit<'_, 'a>) -> u64 {
-    let group =
-        match serde_json::from_slice::<Group<'_>>(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)) {
-            Ok(group) => group,
-            Err(error) => {
-                visit(Err(format!("no group of alerts: {} of line {}", cause_of(&error), error.line())));
-                return 0;
-            }
-        };
+pub fn for_each_alert(body: &[u8], node_label: &str, visit: Visit<'_>) -> u64 {
+    let text = text_of(body);
+    let group = text.as_deref().map_err(ToString::to_string).and_then(|text| {
+        serde_json::from_str::<Group<'_>>(text)
+            .map_err(|error| format!("{} of line {}", cause_of(&error), error.line()))
+    });
+    let group = match group {
+        Ok(group) => group,
+        Err(cause) => {
+            visit(Err(format!("no group of alerts: {cause}")));
+            return 0;
+        }
+    };
     for (index, written) in group.alerts.into_iter().enumerate() {
         visit(
             alert(written.get(), node_label)
@@ -47,8 +52,9 @@ pub fn for_each_alert<'a>(body: &'a [u8], node_label: &str, visit: Visit<'_, 'a>
 }
 
 fn alert<'a>(json: &'a str, node_label: &str) -> Result<Envelope<'a>, String> {
+    check_size(json.as_bytes())?;
     let Written { status, labels, starts_at, fingerprint } =
-        serde_json::from_str(text_of(json.as_bytes())?).map_err(|error| cause_of(&error))?;
+        serde_json::from_str(json).map_err(|error| cause_of(&error))?;
     let label = |name: &str| labels.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
     let name = label("alertname").ok_or("it has no label `alertname`")?;
     let is_resolved = match status.to_ascii_lowercase().as_str() {

@@ -1,6 +1,7 @@
 //! CloudEvents 1.0 in JSON: `type` is the event, `subject` the node, and `source` with `id` the identity.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
@@ -11,6 +12,7 @@ use serde_json::value::RawValue;
 use super::checked;
 use super::envelope::{cause_of, time_in};
 use crate::record::{Envelope, Word};
+use crate::source::text_of;
 use crate::value::brief;
 
 /// Extension attributes pass.
@@ -31,21 +33,14 @@ struct Written<'a> {
 
 #[derive(Deserialize)]
 struct Versioned {
-    #[expect(dead_code, reason = "only its presence matters")]
-    specversion: IgnoredAny,
+    specversion: Option<IgnoredAny>,
 }
 
+/// One that is cut off counts too. As an event's text it would lose its subject, and reach every target.
 pub fn is_cloud_event(json: &str) -> bool {
     json.contains("\"specversion\"")
         && json.trim_start().starts_with('{')
-        && serde_json::from_str::<Versioned>(json).is_ok()
-}
-
-/// The members of a batch, if that is what the body is.
-pub fn batch_in(body: &[u8]) -> Option<Vec<&RawValue>> {
-    let members: Vec<&RawValue> =
-        body.trim_ascii_start().starts_with(b"[").then(|| serde_json::from_slice(body).ok())??;
-    (members.is_empty() || members.iter().any(|it| is_cloud_event(it.get()))).then_some(members)
+        && serde_json::from_str::<Versioned>(json).map_or(true, |it| it.specversion.is_some())
 }
 
 /// The attributes among a message's headers as a JSON object, if it is a CloudEvent in binary mode.
@@ -56,7 +51,7 @@ pub fn attributes_among<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -
         is_structured |= name.eq_ignore_ascii_case("content-type")
             && value.to_lowercase().starts_with("application/cloudevents")
     });
-    let attribute = |(name, value): (&str, &str)| {
+    let attribute = |(name, value): (&str, &str)| -> Option<(String, String)> {
         let name =
             name.get(3..).filter(|_| name.get(..3).is_some_and(|it| it.eq_ignore_ascii_case("ce-")))?;
         Some((
@@ -64,8 +59,12 @@ pub fn attributes_among<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -
             percent_decode_str(value.trim().trim_matches('"')).decode_utf8_lossy().into(),
         ))
     };
-    let attributes: serde_json::Map<_, _> = headers.filter_map(attribute).collect();
-    (!attributes.is_empty() && !is_structured).then(|| serde_json::Value::from(attributes).to_string())
+    let mut attributes = BTreeMap::<String, String>::new();
+    for (name, value) in headers.filter_map(attribute) {
+        // As in HTTP, a header that comes twice is one list. Two subjects then name no node.
+        attributes.entry(name).and_modify(|all| *all = format!("{all}, {value}")).or_insert(value);
+    }
+    (!attributes.is_empty() && !is_structured).then(|| serde_json::json!(attributes).to_string())
 }
 
 pub fn binary<'a>(attributes: &'a str, data: &'a str) -> Result<Envelope<'a>, String> {
@@ -85,7 +84,7 @@ pub fn structured(json: &str) -> Result<Envelope<'_>, String> {
             let bytes =
                 BASE64_STANDARD.decode(&*encoded).map_err(|cause| format!("`data_base64`: {cause}"))?;
             // Data is text, so other bytes stay encoded.
-            String::from_utf8(bytes).map_or(encoded, Cow::from)
+            text_of(&bytes).map_or(encoded, |text| Cow::from(text.into_owned()))
         }
         (data, _) => data.map_or("", RawValue::get).into(),
     };

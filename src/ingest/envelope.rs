@@ -1,4 +1,4 @@
-//! The JSON form of envelopes: one object, or several as JSON Lines.
+//! The JSON form of an envelope.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,11 +6,11 @@ use std::marker::PhantomData;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::cloud_events::{is_cloud_event, structured};
-use super::{checked, text_of};
+use super::{check_size, checked};
 use crate::record::{Envelope, Update, Word};
 use crate::value::{brief, parse_timestamp};
 
@@ -34,75 +34,15 @@ struct Written<'a> {
 /// An object's entries, in order.
 struct Entries<'a, V>(Vec<(Cow<'a, str>, V)>);
 
-/// Passes each envelope with its line to `visit`, and returns how many there were. A malformed
-/// one does not hide those behind it.
-pub fn for_each_envelope<'a>(
-    body: &'a [u8],
-    first_line: usize,
-    visit: &mut dyn FnMut(usize, Result<Envelope<'a>, String>),
-) -> usize {
-    // An envelope begins wherever a line does not go on with the one before.
-    let is_whole = || serde_json::from_slice::<IgnoredAny>(body).is_ok();
-    if !body.trim_ascii().contains(&b'\n') || is_whole() {
-        return visit_part(body, first_line, visit);
-    }
-    let (mut count, mut start, mut start_line, mut offset) = (0, 0, first_line, 0);
-    for (index, line) in body.split_inclusive(|byte| *byte == b'\n').enumerate() {
-        if begins_envelope(line) {
-            count += visit_part(&body[start..offset], start_line, visit);
-            (start, start_line) = (offset, first_line + index);
-        }
-        offset += line.len();
-    }
-    count + visit_part(&body[start..], start_line, visit)
-}
-
-/// A line of JSON Lines begins at the margin. The inner lines of a spread-out object do not.
-pub fn begins_envelope(line: &[u8]) -> bool {
-    line.first().is_some_and(|first| !first.is_ascii_whitespace() && !b"}]\"".contains(first))
-}
-
-fn visit_part<'a>(
-    part: &'a [u8],
-    line: usize,
-    visit: &mut dyn FnMut(usize, Result<Envelope<'a>, String>),
-) -> usize {
-    let mut report = |offset: usize, decoded: Result<Envelope<'a>, String>| {
-        visit(line + offset, decoded.map_err(|cause| format!("line {}: {cause}", line + offset)));
-    };
-    let text = match text_of(part) {
-        Ok(text) => text,
-        Err(cause) => {
-            report(0, Err(cause));
-            return 1;
-        }
-    };
-    // Nearly every part is one sound envelope, which is then read in one pass.
-    if let Some(Ok(written)) = text.starts_with('{').then(|| serde_json::from_str(text)) {
-        report(0, from_written(written));
-        return 1;
-    }
-    let mut count = 0;
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        count += 1;
-        match value {
-            Ok(value) => report(0, envelope(value.get())),
-            Err(error) => report(
-                if error.is_eof() { 0 } else { error.line().saturating_sub(1) },
-                Err(format!("invalid JSON: {}", cause_of(&error))),
-            ),
-        }
-    }
-    count
-}
-
-fn envelope(json: &str) -> Result<Envelope<'_>, String> {
+/// An envelope, or a structured CloudEvent.
+pub fn envelope(json: &str) -> Result<Envelope<'_>, String> {
+    check_size(json.as_bytes())?;
     if !json.starts_with('{') {
-        return Err("an envelope is a JSON object; write several one to a line".to_owned());
+        return Err("an envelope is a JSON object".to_owned());
     }
     match serde_json::from_str(json) {
         Ok(written) => from_written(written),
-        Err(_) if is_cloud_event(json) => structured(json),
+        Err(error) if error.is_data() && is_cloud_event(json) => structured(json),
         Err(error) => Err(cause_of(&error)),
     }
 }

@@ -3,22 +3,24 @@
 mod alerts;
 mod cloud_events;
 mod envelope;
+mod lines;
 mod nats;
 
 use std::borrow::Cow;
 
 pub use cloud_events::attributes_among;
-pub use envelope::{begins_envelope, for_each_envelope};
+pub use lines::{Splitter, for_each_envelope};
 pub use nats::{Received, receive};
 
 use crate::decide::{Arrival, Core, Ticket};
 use crate::record::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
-use crate::value::brief;
+use crate::source::text_of;
+use crate::value::{Value, brief};
 
 const MAX_NAME_LENGTH: usize = 1024;
 
 /// Takes an envelope, or the reason why one is malformed.
-type Visit<'v, 'a> = &'v mut dyn FnMut(Result<Envelope<'a>, String>);
+type Visit<'v> = &'v mut dyn FnMut(Result<Envelope<'_>, String>);
 
 /// Hands a message to the core. `before` is told of each envelope, and of its place in the message.
 pub fn feed(
@@ -44,39 +46,51 @@ pub fn feed(
 }
 
 /// Passes each envelope of the message to `visit`. Returns how many its sender says that it left out.
-pub fn decode<'a>(message: &'a Message<'_>, visit: Visit<'_, 'a>) -> u64 {
+pub fn decode(message: &Message<'_>, visit: Visit<'_>) -> u64 {
+    let data = || {
+        check_size(message.body)
+            .and_then(|()| text_of(message.body).map_err(|_| "it is not UTF-8 text".to_owned()))
+    };
+    let text;
     match (message.topic, &message.cloud_headers) {
         (Topic::Alerts(label), _) => return alerts::for_each_alert(message.body, label, visit),
-        (_, Some(Word(attributes))) => visit(
-            text_of(message.body)
-                .and_then(|data| cloud_events::binary(attributes, data))
-                .map(|it| addressed(it, message)),
-        ),
+        (Topic::FaultyHeader(name), _) => {
+            visit(Err(format!("the header `{}` is not known, or its value cannot be read", brief(name))))
+        }
+        (_, Some(Word(attributes))) => {
+            text = data();
+            visit(
+                borrowed(&text)
+                    .and_then(|data| cloud_events::binary(attributes, data))
+                    .map(|it| addressed(it, message)),
+            );
+        }
         (Topic::Event(name), _) => {
-            visit(event(name, message).map_err(|cause| format!("event `{}`: {cause}", brief(name))))
+            text = data();
+            visit(
+                borrowed(&text)
+                    .and_then(|data| event(name, data, message))
+                    .map_err(|cause| format!("event `{}`: {cause}", brief(name))),
+            );
         }
         (Topic::Attributes(node), _) => {
-            visit(update(node, message).map_err(|cause| format!("attributes of `{}`: {cause}", brief(node))))
+            text = data();
+            visit(
+                borrowed(&text)
+                    .and_then(|json| update(node, json, message))
+                    .map_err(|cause| format!("attributes of `{}`: {cause}", brief(node))),
+            );
         }
-        (Topic::Envelopes, _) => match cloud_events::batch_in(message.body) {
-            Some(batch) => {
-                for (index, member) in batch.into_iter().enumerate() {
-                    let decoded = text_of(member.get().as_bytes()).and_then(cloud_events::structured);
-                    visit(
-                        decoded
-                            .map(|it| addressed(it, message))
-                            .map_err(|cause| format!("event {} of the batch: {cause}", index + 1)),
-                    );
-                }
-            }
-            None => decode_envelopes(message, visit),
-        },
+        (Topic::Envelopes, _) => decode_envelopes(message, visit),
     }
     0
 }
 
-fn event<'a>(name: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
-    let data = text_of(message.body)?;
+fn borrowed<'a>(text: &'a Result<Cow<'_, str>, String>) -> Result<&'a str, String> {
+    text.as_deref().map_err(String::clone)
+}
+
+fn event<'a>(name: &'a str, data: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
     if cloud_events::is_cloud_event(data) {
         return cloud_events::structured(data).map(|it| addressed(it, message));
     }
@@ -84,8 +98,8 @@ fn event<'a>(name: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, St
     checked(Envelope { event, id, nodes: nodes_of(message), data: data.into(), ..Envelope::default() })
 }
 
-fn update<'a>(node: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
-    let attributes = vec![Update { node: node.into(), values: envelope::values(text_of(message.body)?)? }];
+fn update<'a>(node: &'a str, json: &'a str, message: &'a Message<'_>) -> Result<Envelope<'a>, String> {
+    let attributes = vec![Update { node: node.into(), values: envelope::values(json)? }];
     checked(Envelope { attributes, id: message.id.map(Cow::from), ..Envelope::default() })
 }
 
@@ -94,14 +108,14 @@ fn addressed<'a>(envelope: Envelope<'a>, message: &'a Message<'_>) -> Envelope<'
 }
 
 /// Headers speak for an envelope that does not say otherwise. An id can stand for only one.
-fn decode_envelopes<'a>(message: &'a Message<'_>, visit: Visit<'_, 'a>) {
+fn decode_envelopes(message: &Message<'_>, visit: Visit<'_>) {
     let mut index = 0;
-    let count = for_each_envelope(message.body, 1, &mut |_, decoded| {
+    let has_any = for_each_envelope(message.body, 1, &mut |_, decoded| {
         let id = message.id.map(|id| if index == 0 { id.into() } else { format!("{id}#{index}").into() });
         visit(decoded.map(|it| addressed(Envelope { id: it.id.or(id), ..it }, message)));
         index += 1;
     });
-    if count == 0 {
+    if !has_any {
         visit(Err("the message is empty; expected an envelope".to_owned()));
     }
 }
@@ -110,7 +124,7 @@ fn nodes_of<'a>(message: &'a Message<'_>) -> Option<Vec<Cow<'a, str>>> {
     message.nodes.as_ref().map(|names| names.0.split(',').map(|name| name.trim().into()).collect())
 }
 
-fn text_of(bytes: &[u8]) -> Result<&str, String> {
+fn check_size(bytes: &[u8]) -> Result<(), String> {
     if bytes.len() > MAX_EVENT_SIZE {
         return Err(format!(
             "{} bytes is over the limit of {} MiB for an event",
@@ -118,9 +132,7 @@ fn text_of(bytes: &[u8]) -> Result<&str, String> {
             MAX_EVENT_SIZE >> 20
         ));
     }
-    let text = str::from_utf8(bytes)
-        .map_err(|error| format!("it is not UTF-8 text, from byte {}", error.valid_up_to()))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+    Ok(())
 }
 
 fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
@@ -139,8 +151,7 @@ fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
 
 /// Skipping JSON has no limit of depth, and building it has.
 fn is_too_deep(data: &str) -> bool {
-    serde_json::from_str::<serde::de::IgnoredAny>(data).is_ok()
-        && serde_json::from_str::<crate::value::Value>(data).is_err()
+    serde_json::from_str::<serde::de::IgnoredAny>(data).is_ok() && Value::from_json(data).is_err()
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ use super::attributes_among;
 use crate::bus::{Channel, Delivered, Subjects, headers};
 use crate::record::{Message, Mode, Source, Topic, Word};
 
+use crate::value::parse_boolean;
+
 #[derive(Serialize, Deserialize)]
 pub struct Received<'a> {
     pub message: Message<'a>,
@@ -28,9 +30,12 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
     let mut has_others = false;
     // Names match in any case: a missed `cuelight-node` would send the event to every target.
     for (name, values) in all.iter() {
-        let is = |known: &str| known.eq_ignore_ascii_case(name.as_ref());
+        let name: &str = name.as_ref();
+        let is = |known: &str| known.eq_ignore_ascii_case(name);
         let mut values = values.iter().map(|value| value.as_str());
-        if is(headers::NODE) {
+        if headers::OF_THE_SERVER.into_iter().any(is) {
+            return None;
+        } else if is(headers::NODE) {
             for names in values {
                 match &mut received.message.nodes {
                     Some(Word(earlier)) => earlier.to_mut().extend([",", names]),
@@ -42,13 +47,26 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
         } else if is(headers::REPLY) {
             received.reply_token = values.find(|token| Subjects::is_token(token));
         } else if is(headers::DRY_RUN) {
-            received.mode = Mode::DryRun;
+            match values.next().map(str::trim).unwrap_or_default() {
+                "" | "1" => received.mode = Mode::DryRun,
+                "0" => {}
+                word => match parse_boolean(word) {
+                    Some(true) => received.mode = Mode::DryRun,
+                    Some(false) => {}
+                    None => received.message.topic = Topic::FaultyHeader(name),
+                },
+            }
+        } else if name.get(..headers::PREFIX.len()).is_some_and(|it| it.eq_ignore_ascii_case(headers::PREFIX))
+        {
+            // With `Cuelight-Nodes` passed over, the event would reach every target.
+            received.message.topic = Topic::FaultyHeader(name);
         } else {
             has_others = true;
         }
     }
     if has_others {
-        let pairs = all.iter().filter_map(|(name, values)| Some((name.as_ref(), values.first()?.as_str())));
+        let pairs =
+            all.iter().flat_map(|(name, values)| values.iter().map(|it| (name.as_ref(), it.as_str())));
         received.message.cloud_headers = attributes_among(pairs).map(|it| Word(it.into()));
     }
     if received.reply_token.is_some() && received.mode == Mode::Store {

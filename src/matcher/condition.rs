@@ -1,7 +1,10 @@
 //! A trigger's condition, bound once for each type of node that it reads.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
+use super::never_fires::is_never_true;
 use super::reach::{NodeSet, Reach};
 use crate::expr::{Finding, Formula, Kind, Truth};
 use crate::record::Clause;
@@ -18,6 +21,15 @@ pub struct Condition {
     /// Variants go by node instead of by type, because the condition follows links.
     is_per_node: bool,
     variants: HashMap<(usize, usize), Bound>,
+}
+
+pub struct Hold<'a> {
+    pub name: &'a Text,
+    test: &'a Arc<Bound>,
+    /// The node whose values are read.
+    pub reader: NodeId,
+    /// In milliseconds.
+    pub span: i64,
 }
 
 impl Condition {
@@ -164,17 +176,30 @@ impl Condition {
             return;
         }
         let derived = graph.derived_names();
-        let any_target = reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some());
-        for watched in &reach.watched().nodes {
-            for reader in reach.readers(graph, *watched) {
-                let variant = self.variants.get(&self.key(graph, *any_target.unwrap_or(watched), reader));
-                for (recall, _) in variant.into_iter().flat_map(recalls_in) {
-                    if let Recall::Held { name, test } = recall {
-                        past.holds.keep(name, reader, test, &derived);
-                    }
+        for hold in reach.watched().nodes.iter().flat_map(|watched| self.holds_on(reach, graph, *watched)) {
+            past.holds.keep(hold.name, hold.reader, hold.test, &derived);
+        }
+    }
+
+    /// Each `held_for` that it asks for a watched node.
+    pub fn holds_on(&self, reach: &Reach, graph: &Graph, watched: NodeId) -> Vec<Hold<'_>> {
+        let target = *reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some()).unwrap_or(&watched);
+        let mut holds = Vec::new();
+        for reader in reach.readers(graph, watched) {
+            for (recall, span) in
+                self.variants.get(&self.key(graph, target, reader)).into_iter().flat_map(recalls_in)
+            {
+                if let Recall::Held { name, test } = recall {
+                    holds.push(Hold { name, test, reader, span });
                 }
             }
         }
+        holds
+    }
+
+    /// Whether it is false or unknown whatever the values and the event are.
+    pub(super) fn is_never_true(&self) -> bool {
+        !self.variants.is_empty() && self.variants.values().all(is_never_true)
     }
 
     /// Its questions about the past, each with how far back it looks.

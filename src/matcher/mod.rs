@@ -4,6 +4,7 @@ mod actions;
 mod condition;
 mod guards;
 mod index;
+mod never_fires;
 mod program;
 mod reach;
 mod routes;
@@ -21,7 +22,7 @@ pub use timers::{Rhythm, Timer};
 
 use crate::expr::Formula;
 use crate::source::Problems;
-use crate::template::{self, Activity, EntityId, NodeId, Operation, Schedule};
+use crate::template::{Activity, EntityId, NodeId, Operation, Schedule};
 use crate::topology::{Binder, Graph, Names, Past, Recall};
 use crate::value::{EventData, Table, Text};
 use condition::Condition;
@@ -38,6 +39,9 @@ pub const ENGINE_EVENTS: &str = "cuelight.";
 /// Followed by an event's name, this is raised when the last run that it started ends.
 pub const HANDLED_EVENTS: &str = "cuelight.handled.";
 
+/// Followed by an attribute's name, this is raised when its value changes.
+pub const ATTRIBUTE_EVENTS: &str = "cuelight.attribute.";
+
 pub struct Matcher {
     pub triggers: Vec<Trigger>,
     routes: Routes,
@@ -46,6 +50,8 @@ pub struct Matcher {
     pub notifications: Table<Vec<(NodeId, Arc<Operation>)>>,
     /// When false, the engine need not raise its own events at all.
     pub hears_engine: bool,
+    /// The triggers on an attribute's change whose condition has a `held_for`.
+    pub span_triggers: Vec<TriggerId>,
     pub guards: Vec<Guard>,
     pub timers: Vec<Timer>,
     /// Empty, and ready to keep what the conditions look back on.
@@ -86,6 +92,7 @@ impl Matcher {
         let mut gaps = actions::Gaps::default();
         let (mut triggers, mut guards, mut timers) = (Vec::new(), Vec::new(), Vec::new());
         let (mut past, mut counts_engine_events) = (Past::default(), false);
+        let mut span_triggers = Vec::new();
         for policy in &graph.service.policies {
             let targets = reaches.targets(graph, policy);
             if is_of_type(graph, policy, guards::GUARD_TYPE) {
@@ -109,13 +116,26 @@ impl Matcher {
                     );
                     binder.problems.error(condition.span, message);
                 }
-                check_timer(written, graph, binder.problems);
+
                 let condition = written
                     .condition
                     .as_ref()
                     .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder));
                 condition.iter().for_each(|it| it.prepare(&mut past, &reach, graph, binder.names()));
+                if let Some(formula) =
+                    written.condition.as_ref().filter(|_| condition.iter().all(Condition::is_never_true))
+                {
+                    binder.problems.warning(
+                        formula.span,
+                        format!("this is never true, so `{}` never fires", written.name),
+                    );
+                }
                 let recalls = || condition.iter().flat_map(Condition::recalls);
+                if written.event.starts_with(ATTRIBUTE_EVENTS)
+                    && recalls().any(|it| matches!(it.0, Recall::Held { .. }))
+                {
+                    span_triggers.push(triggers.len());
+                }
                 counts_engine_events |= recalls().any(|(it, _)| matches!(it, Recall::Count { event } | Recall::Silence { event } if event.starts_with(ENGINE_EVENTS)));
                 let is_own_silence =
                     |it: &Recall| matches!(it, Recall::Silence { event } if *event == written.event);
@@ -145,10 +165,29 @@ impl Matcher {
         let hears_engine =
             counts_engine_events || triggers.iter().any(|trigger| trigger.event.starts_with(ENGINE_EVENTS));
         let (routes, notifications) = (Routes::new(&triggers), notifications(graph));
-        let mut matcher =
-            Self { triggers, routes, by_name, notifications, hears_engine, guards: Vec::new(), timers, past };
+        let mut matcher = Self {
+            triggers,
+            routes,
+            by_name,
+            notifications,
+            hears_engine,
+            span_triggers,
+            guards: Vec::new(),
+            timers,
+            past,
+        };
         for (policy, targets, own) in guards {
             matcher.add_guard(Settings { policy, graph, binder: &mut binder }, targets, own);
+        }
+        matcher.past.holds.mind_staleness(matcher.guards.iter().filter_map(|it| it.stale_after));
+        // A trigger's own name, and a silence, can start runs too.
+        let has_effect = |name: &str| {
+            matcher.hears(name) || !matcher.called(name).is_empty() || name.starts_with("cuelight.silence.")
+        };
+        for (written, trigger) in
+            graph.service.policies.iter().flat_map(|it| &it.triggers).zip(&matcher.triggers)
+        {
+            never_fires::check_event(written, &trigger.reach, graph, has_effect, binder.problems);
         }
         matcher
     }
@@ -216,30 +255,27 @@ impl Trigger {
     }
 }
 
-/// A misspelt timer would never tick, and nobody would notice.
-fn check_timer(trigger: &template::Trigger, graph: &Graph, problems: &mut Problems) {
-    let Some(name) = trigger.event.strip_prefix(timers::TIMER_EVENTS).filter(|it| !it.contains(['*', '>']))
-    else {
-        return;
-    };
-    let timers = graph.service.policies.iter().filter(|it| is_of_type(graph, it, timers::TIMER_TYPE));
-    let names = timers.map(|it| graph.service.name_of(it.entity));
-    if !names.clone().any(|it| **it == *name) {
-        problems.unknown(trigger.span, "timer", name, names);
-    }
-}
-
+/// A notification goes by the name of its interface, of that interface's type, or of an ancestor of the type.
 fn notifications(graph: &Graph) -> Table<Vec<(NodeId, Arc<Operation>)>> {
-    let mut by_event: Table<Vec<_>> = Table::default();
+    let (mut by_event, classes) = (Table::default(), &graph.service.classes);
     for node in graph.nodes() {
         for (interface_name, interface) in graph.service.entities[node].interfaces.iter() {
             for (name, notification) in
                 interface.notifications.iter().filter(|(_, it)| !it.outputs.is_empty())
             {
-                by_event
-                    .entry(format!("{interface_name}.{name}").into())
-                    .or_default()
-                    .push((node, notification.clone()));
+                let types =
+                    interface.class.iter().flat_map(|it| &classes[*it].lineage).map(|it| &classes[*it].name);
+                for prefix in std::iter::once(interface_name).chain(types) {
+                    let notified: &mut Vec<(NodeId, _)> =
+                        by_event.entry(format!("{prefix}.{name}").into()).or_default();
+                    // Of two interfaces of one type, the one with that very name is meant.
+                    if prefix == interface_name {
+                        notified.pop_if(|it| it.0 == node);
+                    }
+                    if notified.last().is_none_or(|it| it.0 != node) {
+                        notified.push((node, notification.clone()));
+                    }
+                }
             }
         }
     }

@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::{Matcher, TriggerId};
 use crate::record::{Bundle, Decision, Run};
 use crate::source::{Problems, Severity};
-use crate::template::{self, Files, Findings, NodeId, Origin, artifacts};
+use crate::template::{self, Files, Finding, Findings, NodeId, Origin, ansible, artifacts};
 use crate::topology::{Graph, Names};
 
 pub struct Program {
@@ -34,15 +34,16 @@ impl Program {
     pub fn compile(origin: Origin, purpose: Purpose) -> io::Result<(Option<Self>, Findings)> {
         let has_inputs = matches!(origin, Origin::Disk { inputs: Some(_), .. });
         let (fails_from, missing_input) = match purpose {
-            Purpose::Validate => (Severity::Error, has_inputs.then_some(Severity::Error)),
+            Purpose::Validate => (Severity::Ambiguous, has_inputs.then_some(Severity::Error)),
             Purpose::ValidateStrictly => (Severity::Warning, has_inputs.then_some(Severity::Error)),
             Purpose::Run => (Severity::Unsupported, Some(Severity::Error)),
         };
         let mut files = Files::open(origin)?;
         let (mut problems, mut names) = (Problems::default(), Names::default());
         let service = template::read(&mut files, missing_input, &mut problems);
-        let graph = Graph::build(service, &mut names, &mut problems);
+        let mut graph = Graph::build(service, &mut names, &mut problems);
         let matcher = Matcher::compile(&graph, &mut names, &mut problems);
+        graph.service.types.skips_constraints = false;
         let findings = Findings::new(&files, &graph.service, &problems, fails_from);
         let (bundle, artifacts) = files.into_parts();
         let program = (findings.errors() == 0).then_some(Self { graph, matcher, names, bundle, artifacts });
@@ -51,29 +52,39 @@ impl Program {
 
     /// Compiles a template that was accepted before.
     pub fn from_bundle(bundle: Bundle) -> io::Result<Self> {
-        Self::from_stored(bundle, None)
+        Self::from_stored(bundle, None).map(|(program, _)| program)
     }
 
     /// The same for an engine, which needs the artifacts that the bundle carries as files.
     pub fn for_running(bundle: Bundle, shelves: &Path) -> anyhow::Result<Self> {
         let shelf = artifacts::shelve(&bundle, shelves).context("cannot write the template's artifacts")?;
-        Ok(Self::from_stored(bundle, shelf)?)
+        let (program, findings) = Self::from_stored(bundle, shelf)?;
+        for Finding { file, line, message, .. } in findings.list.iter().filter(|it| it.is_ambiguous) {
+            tracing::warn!("mend the stored template, and reload it: {file}:{line}: {message}");
+        }
+        Ok(program)
     }
 
     /// The bundle with its artifacts, so that an engine on another machine can run it.
     pub fn portable_bundle(&self) -> anyhow::Result<Bundle> {
         let mut bundle = self.bundle.clone();
         if bundle.artifacts.is_none() {
-            bundle.artifacts = Some(artifacts::gather(&self.artifacts)?);
+            let mut paths = self.artifacts.clone();
+            paths.extend(ansible::travelling_with(&self.graph.service, &self.artifacts)?);
+            bundle.artifacts = Some(artifacts::gather(&paths)?);
         }
         Ok(bundle)
     }
 
-    fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<Self> {
+    fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<(Self, Findings)> {
         let (program, findings) = Self::compile(Origin::Stored(bundle, shelf), Purpose::Run)?;
-        program.ok_or_else(|| {
-            io::Error::other(format!("the stored template has errors:\n{}", findings.render_errors()))
-        })
+        match program {
+            Some(program) => Ok((program, findings)),
+            None => Err(io::Error::other(format!(
+                "the stored template has errors:\n{}",
+                findings.render_errors()
+            ))),
+        }
     }
 
     /// The trigger and node of a stored run, if the trigger would take the same steps there.

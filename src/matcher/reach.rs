@@ -96,6 +96,16 @@ impl Reach {
         self.elsewhere.as_ref().unwrap_or(&self.targets)
     }
 
+    /// The watched nodes for which this node's attributes may be read.
+    pub fn watchers_of<'a>(&'a self, graph: &'a Graph, reader: NodeId) -> impl Iterator<Item = NodeId> + 'a {
+        let links = self
+            .requirement
+            .iter()
+            .flat_map(move |name| graph.incoming(reader).filter(move |it| it.requirement == *name));
+        let nodes = links.map(|link| link.source).chain(self.requirement.is_none().then_some(reader));
+        nodes.filter(|node| self.watched().contains(*node))
+    }
+
     /// The nodes whose attributes are read for a watched node.
     pub(super) fn readers<'a>(
         &'a self,

@@ -165,9 +165,11 @@ fn template(triggers: &[Trigger]) -> String {
             if trigger.is_text { json!(trigger.condition.text()) } else { trigger.condition.yaml() };
         let triggers =
             json!({ "t": { "event": PATTERNS[trigger.pattern], "condition": condition, "action": [] } });
-        json!({ index.to_string(): {
-            "type": "tosca.policies.Root", "targets": names(&trigger.targets), "triggers": triggers,
-        }})
+        let mut policy = json!({ "type": "tosca.policies.Root", "triggers": triggers });
+        if !trigger.targets.is_empty() {
+            policy["targets"] = json!(names(&trigger.targets));
+        }
+        json!({ index.to_string(): policy })
     };
     let (integer, kinds) = (json!({ "type": "integer" }), ["Even", "Odd"]);
     let nodes = (0..NODES).map(|node| (format!("n{node}"), json!({ "type": kinds[node % 2] })));

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::seat::Shared;
 use crate::cluster::{Calls, Cluster, Lease, Line};
-use crate::engine::{Client, Control, Delivery, Handle, Lanes, Posting, Replies};
+use crate::engine::{Client, Control, Delivery, Handle, Lanes, OFFER_PATIENCE, Posting, Replies};
 use crate::matcher::Program;
 use crate::record::{Bundle, Command, Mode, Reply, Request};
 
@@ -170,7 +170,7 @@ async fn answer(mut line: Line, engine: Handle, pulse: Duration) -> Option<()> {
 async fn attend(engine: &Handle, errand: Errand) -> Replies {
     match errand {
         Errand::Posting(..) if !engine.is_open_for_events() => Replies::of(Reply::Stopping),
-        Errand::Posting(posting, mode) => engine.offer(posting, mode).await,
+        Errand::Posting(posting, mode) => engine.offer(posting, mode, OFFER_PATIENCE).await,
         Errand::Request(json) => match serde_json::from_str(&json) {
             Ok(request) => engine.request(request).await,
             Err(cause) => {

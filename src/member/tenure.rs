@@ -22,6 +22,8 @@ use crate::record::{Command, Request};
 use crate::store::Instance;
 
 const PULSE: Duration = Duration::from_millis(100);
+/// Cutting a shorter log makes no room worth a snapshot.
+const LEAST_LOG_BYTES: u64 = 256 << 10;
 /// How long runs may be held back for a handover, and how long after a failed one the next is tried.
 const HANDOVER: Duration = Duration::from_secs(2);
 const NEXT_HANDOVER: Duration = Duration::from_secs(10);
@@ -165,12 +167,16 @@ async fn even_out(member: &Member, service: &str, engine: &Handle) -> Infallible
 
 /// A snapshot costs what the store holds, so a larger store waits for a longer log.
 async fn bound_log(member: &Member, log: &Log, writer: &Writer, instance: &Instance) -> Infallible {
-    let mut most = member.log_bytes;
+    let (mut storage, mut snapshot_bytes) = (log.storage(), 0);
     loop {
-        sleep(Duration::from_secs(2)).await;
-        if log.bytes().await.is_ok_and(|bytes| bytes > most) {
+        sleep(Duration::from_secs(1)).await;
+        let Ok(info) = log.info().await else { continue };
+        let bytes = info.state.bytes;
+        if bytes > snapshot_bytes
+            && (bytes > member.log_bytes || (bytes > LEAST_LOG_BYTES && storage.is_short(&info).await))
+        {
             match log.compact(instance, writer).await {
-                Ok(size) => most = size.max(member.log_bytes),
+                Ok(size) => snapshot_bytes = size,
                 Err(cause) => {
                     warn!("cannot make a snapshot, so the log goes on growing: {cause:#}");
                     sleep(Duration::from_secs(10)).await;

@@ -65,6 +65,16 @@ pub enum Fact {
         condition: Text,
         node: Text,
         since: i64,
+        /// For each `stale_after`, when a value that was stale by that limit was last replaced.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        refreshed: Vec<(i64, i64)>,
+    },
+    /// The trigger has been evaluated for the spans of its `held_for` that end up to this event time.
+    SpanReached {
+        policy: Text,
+        trigger: Text,
+        node: Text,
+        time: i64,
     },
 }
 
@@ -130,6 +140,7 @@ impl Fact {
             Self::Window { window, .. } => json!(["window", window]),
             Self::Bucket { window, node, bucket } => json!(["bucket", window, node, bucket.index]),
             Self::Held { condition, node, .. } => json!(["held", condition, node]),
+            Self::SpanReached { policy, trigger, node, .. } => json!(["span_reached", policy, trigger, node]),
         };
         (key.to_string(), holds.then_some(self))
     }

@@ -114,6 +114,8 @@ words! {
         /// A guard has met its `max_failures`.
         Halted = "halted",
         Reloaded = "reloaded",
+        /// The HTTP API turned a post of events away.
+        Refused = "refused",
     }
 }
 

@@ -51,6 +51,8 @@ pub enum Topic<'a> {
     Envelopes,
     /// A group of alerts, whose node is named by this label.
     Alerts(&'a str),
+    /// Nothing that may be decided, because this header cannot be read.
+    FaultyHeader(&'a str),
 }
 
 /// A string that is borrowed where it can be.

@@ -60,6 +60,10 @@ pub enum Command {
         scope: Scope,
         signature: Signature,
     },
+    /// So many posts of events were turned away for each reason.
+    NoteRefusals {
+        counts: Vec<(String, u64)>,
+    },
     /// This engine of the cluster is known to have no operation running.
     ProcessesEnded {
         engine: u64,

@@ -30,15 +30,26 @@ pub struct StepOrder {
     pub artifacts: Arc<Table<Text>>,
     /// With `None` it runs on the orchestrator.
     pub host: Option<Host>,
+    pub location: Arc<Location>,
     pub timeout: Duration,
     /// What to mask in its output.
     pub secrets: Arc<Secrets>,
+}
+
+/// Where a template's files are on this machine.
+#[derive(Debug, Default)]
+pub struct Location {
+    /// The main file's folder, which another engine of a cluster may lack.
+    pub folder: PathBuf,
+    /// In a cluster, the folder under which the files that travel lie by their whole paths.
+    pub shelf: Option<PathBuf>,
 }
 
 #[derive(Debug)]
 pub struct Host {
     pub node: Text,
     pub address: Text,
+    pub port: Option<u16>,
     pub login: Arc<Login>,
 }
 
@@ -48,14 +59,27 @@ pub struct Login {
     pub user: Option<Text>,
     pub port: Option<u16>,
     pub identity_file: Option<PathBuf>,
-    /// The Ansible inventory that has the node under its own name.
-    pub inventory: Option<PathBuf>,
+    /// The Ansible inventories that together have the node under its own name.
+    pub inventories: Vec<PathBuf>,
 }
 
 impl StepOrder {
     /// The host, unless it is this machine.
     pub fn remote(&self) -> Option<&Host> {
-        self.host.as_ref().filter(|host| &*host.address != "localhost")
+        self.host.as_ref().filter(|host| !host.is_this_machine())
+    }
+}
+
+impl Host {
+    /// With a port, `localhost` is a tunnel or a virtual machine.
+    pub fn is_this_machine(&self) -> bool {
+        self.port.is_none() && self.address.trim_end_matches('.').eq_ignore_ascii_case("localhost")
+    }
+}
+
+impl Executor {
+    pub fn is_request(&self) -> bool {
+        matches!(self, Self::Webhook { .. } | Self::Nats { .. })
     }
 }
 
@@ -63,7 +87,6 @@ impl StepOrder {
 pub enum Executor {
     Process {
         file: PathBuf,
-        folder: PathBuf,
     },
     Playbook {
         file: PathBuf,
@@ -87,12 +110,22 @@ pub struct StepResult {
     pub exit_code: Option<i32>,
     pub output: String,
     pub outputs: Table<Value>,
+    /// How many milliseconds the receiver asked to be left alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<i64>,
 }
 
 impl StepResult {
     pub fn succeeded() -> Self {
         let outputs = Table::default();
-        Self { status: Status::Succeeded, reason: None, exit_code: None, output: String::new(), outputs }
+        Self {
+            status: Status::Succeeded,
+            reason: None,
+            exit_code: None,
+            output: String::new(),
+            outputs,
+            retry_after: None,
+        }
     }
 
     pub fn ended(status: Status, reason: impl Into<String>) -> Self {

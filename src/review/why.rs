@@ -62,9 +62,13 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<An
     let decisions = latest_decisions(reader, question)?;
     // An event after the last decision was a duplicate or reached no target, which is then the answer.
     let decided = decisions.iter().map(|it| it.tally.time).max().filter(|_| question.event.is_none());
+    let is_stranger = question.event.as_ref().is_some_and(|it| program.graph.node_named(it).is_none());
     let is_meant = |envelope: &Envelope<'_>, name: &str| match &question.event {
-        Some(wanted) => [Some(name), envelope.id.as_deref(), envelope.alert.as_ref().map(|it| &*it.identity)]
-            .contains(&Some(wanted)),
+        Some(wanted) => {
+            [Some(name), envelope.id.as_deref(), envelope.alert.as_ref().map(|it| &*it.identity)]
+                .contains(&Some(wanted))
+                || (is_stranger && names_stranger(envelope, wanted))
+        }
         None => {
             triggers.iter().any(|it| crate::bus::covers(&it.event, name))
                 && (decided.is_none() || names(envelope, question))
@@ -108,6 +112,13 @@ fn triggers_of<'a>(program: &'a Program, question: &Question) -> Result<Vec<&'a 
         did_you_mean(name, known)
     );
     Ok(matcher.called(name).iter().map(|id| &matcher.triggers[*id]).collect())
+}
+
+/// A name that is neither a trigger nor a node may be one that an event gave for its node.
+fn names_stranger(envelope: &Envelope<'_>, name: &str) -> bool {
+    let place = envelope.alert.as_ref().and_then(|it| it.place.as_deref());
+    place.is_some_and(|it| it == name || it.rsplit_once(':').is_some_and(|(host, _)| host == name))
+        || envelope.nodes.iter().flatten().any(|it| it == name)
 }
 
 /// Whether the envelope is for the node of the question, as far as names tell.
@@ -309,7 +320,17 @@ fn silence(
     let (graph, start) = (&program.graph, checkpoint_before(reader, None)?.time);
     if let Some(event) = &question.event {
         let absent = format!("no event with the name or id `{}` has arrived since {start:.0}", brief(event));
-        return Ok([absent].into_iter().chain(unheard(program, event)).collect());
+        let stranger = format!(
+            "no node or trigger is named `{}`{}",
+            brief(event),
+            did_you_mean(event, graph.service.nodes.keys())
+        );
+        let is_stranger = unheard(program, event).is_some() && graph.node_named(event).is_none();
+        return Ok([absent]
+            .into_iter()
+            .chain(is_stranger.then_some(stranger))
+            .chain(unheard(program, event))
+            .collect());
     }
     let node = question.node.as_ref().and_then(|it| graph.node_named(it));
     let remark = |trigger: &&Trigger| {

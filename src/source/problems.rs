@@ -7,6 +7,8 @@ use super::{Span, did_you_mean};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Error,
+    /// It may not mean what it seems to. That is an error, except in a template that is already stored.
+    Ambiguous,
     /// Valid TOSCA that the engine cannot honour. It validates, but is not run without it.
     Unsupported,
     Warning,
@@ -38,6 +40,10 @@ impl Problems {
         self.report(Severity::Error, span, message);
     }
 
+    pub fn ambiguous(&mut self, span: Span, message: impl Into<String>) {
+        self.report(Severity::Ambiguous, span, message);
+    }
+
     pub fn unsupported(&mut self, span: Span, message: impl Into<String>) {
         self.report(Severity::Unsupported, span, message);
     }
@@ -65,9 +71,13 @@ impl Problems {
 
     /// Takes over problems that make a template unfit to run, but not invalid.
     pub fn take_as_unsupported(&mut self, found: &Self) {
-        found
-            .iter()
-            .for_each(|it| self.report(it.severity.max(Severity::Unsupported), it.span, &*it.message));
+        for Problem { span, severity, message } in found.iter() {
+            self.report(
+                if *severity == Severity::Error { Severity::Unsupported } else { *severity },
+                *span,
+                message,
+            );
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Problem> {

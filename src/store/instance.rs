@@ -110,7 +110,7 @@ impl Instance {
     /// `None` while another process owns the instance.
     pub fn try_own(&self) -> Result<Option<Ownership>> {
         let attempt = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            create_durably(&self.folder)?;
             let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;
             match lock.try_lock() {
                 Ok(()) => Ok(Some(Ownership { instance: self.clone(), lock })),
@@ -121,7 +121,21 @@ impl Instance {
         attempt().with_context(|| format!("cannot use the instance path {}", self.folder.display()))
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        let is_root = rustix::process::geteuid().is_root();
+        rustix::fs::statvfs(&self.folder)
+            .is_ok_and(|it| it.f_blocks > 0 && (if is_root { it.f_bfree } else { it.f_bavail }) == 0)
+    }
+
     pub(super) fn is_owned(&self) -> bool {
         File::open(self.folder.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
+}
+
+/// Makes a private folder that a power cut does not take away with what is synced in it.
+pub fn create_durably(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|it| !it.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }

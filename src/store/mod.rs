@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 
 pub use checkpoints::{Checkpoint, Urgency};
-pub use instance::{Instance, Ownership};
+pub use instance::{Instance, Ownership, create_durably};
 pub use read::Reader;
 pub use retention::Retention;
 

@@ -64,7 +64,7 @@ pub fn shelve(bundle: &Bundle, shelves: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(shelf))
 }
 
-pub(super) fn on_shelf(shelf: &Path, path: &Path) -> PathBuf {
+pub fn on_shelf(shelf: &Path, path: &Path) -> PathBuf {
     shelf.join(path.components().filter(|it| matches!(it, Component::Normal(_))).collect::<PathBuf>())
 }
 

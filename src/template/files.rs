@@ -9,7 +9,7 @@ use url::Url;
 use super::artifacts::{holds, on_shelf};
 use super::remote::{Sources, fetch, profile_in};
 use crate::archive;
-use crate::record::Bundle;
+use crate::record::{Bundle, Location};
 use crate::source::read_text;
 use crate::value::Text;
 
@@ -97,6 +97,14 @@ impl Files {
     /// The bundle, and the artifacts that would go with it to another machine.
     pub fn into_parts(self) -> (Bundle, BTreeSet<PathBuf>) {
         (self.bundle, self.artifacts)
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.sources.is_none()
+    }
+
+    pub(super) fn location(&self) -> Location {
+        Location { folder: self.folder(self.root).to_owned(), shelf: self.shelf.clone() }
     }
 
     pub(super) fn text(&self, file: u32) -> &Text {
@@ -246,7 +254,7 @@ fn key_of(path: &Path) -> io::Result<String> {
 }
 
 /// Resolves `..` without following links, so that a stored template resolves as it did on disk.
-fn tidy(path: &Path) -> PathBuf {
+pub(super) fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, component| {
         match component {
             Component::ParentDir => drop(tidy.pop()),

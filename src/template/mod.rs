@@ -1,5 +1,6 @@
 //! TOSCA files as one typed model. No TOSCA version shows past this module.
 
+pub mod ansible;
 pub mod artifacts;
 mod files;
 mod model;
@@ -15,6 +16,6 @@ pub use model::*;
 pub use order::{Phase, Precedence, Side};
 pub use read::read;
 pub use remote::Sources;
-pub use report::Findings;
+pub use report::{Finding, Findings};
 pub use type_names::{Kind as TypeKind, TypeNames};
 pub use workflow::*;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::{Activity, Call, Precedence, Side, TypeNames, Workflow};
+use super::{Activity, ActivityKind, Call, Precedence, Side, TypeNames, Workflow};
 use crate::expr::{Formula, Method};
-use crate::record::{Executor, Login};
+use crate::record::{Executor, Location, Login};
 use crate::source::Span;
 use crate::value::{EntityKind, Secrets, Table, Text, TypeId, Types, Value};
 
@@ -25,6 +25,7 @@ pub const MAX_RELATIONSHIPS: usize = 4_000_000;
 
 #[derive(Default)]
 pub struct Service {
+    pub location: Arc<Location>,
     pub types: Types,
     pub classes: Vec<Class>,
     pub type_names: TypeNames,
@@ -130,6 +131,8 @@ pub struct RequirementRule {
     pub capability: Option<ClassId>,
     pub node: Option<ClassId>,
     pub relationship: Option<ClassId>,
+    /// What the definition gives its relationship beyond the type.
+    pub relationship_details: Option<Arc<Entity>>,
     pub filter: Option<Arc<Formula>>,
     pub at_least: usize,
     pub at_most: Option<usize>,
@@ -229,7 +232,7 @@ pub struct Selection {
 pub struct Policy {
     pub entity: EntityId,
     pub span: Span,
-    /// Empty means every node.
+    /// Empty means every node. What is written as `targets: []` is one selector of no nodes.
     pub targets: Vec<Selector>,
     pub triggers: Vec<Trigger>,
 }
@@ -364,6 +367,19 @@ impl Service {
             let found = offered.operations.get(operation).filter(|it| it.implementation.is_some())?;
             self.is_interface(name, offered, interface).then_some((offered, &**found))
         })
+    }
+
+    /// The operations of all entities, and those that triggers and workflows define in place.
+    pub fn operations(&self) -> impl Iterator<Item = &Arc<Operation>> {
+        let declared =
+            self.entities.iter().flat_map(|it| it.interfaces.values()).flat_map(|it| it.operations.values());
+        let actions = self.policies.iter().flat_map(|it| &it.triggers).map(|it| &it.action);
+        let steps = self.workflows.values().flat_map(|it| it.steps.values()).map(|it| &it.activities);
+        let inline = actions.chain(steps).flat_map(|it| it.iter()).filter_map(|it| match &it.kind {
+            ActivityKind::Perform(operation) => Some(operation),
+            _ => None,
+        });
+        declared.chain(inline)
     }
 
     /// The entity's interface that has this call's operation, by its name or else by its type.

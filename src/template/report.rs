@@ -33,6 +33,8 @@ pub struct Finding {
     pub path: String,
     pub message: String,
     #[serde(skip)]
+    pub is_ambiguous: bool,
+    #[serde(skip)]
     span: Span,
 }
 
@@ -58,8 +60,11 @@ impl Findings {
             let line = sources.line_index(file, span.start as usize).unwrap_or(0);
             let start = sources.line_range(file, line).map_or(0, |range| range.start);
             let before = files.text(span.file).get(start..span.start as usize);
+            let is_ambiguous = problem.severity == Severity::Ambiguous;
+            let is_error = problem.severity <= fails_from && !(is_ambiguous && files.is_stored());
             Finding {
-                severity: if problem.severity <= fails_from { "error" } else { "warning" },
+                is_ambiguous,
+                severity: if is_error { "error" } else { "warning" },
                 file: sources.name(file).unwrap_or_default(),
                 line: line + 1,
                 column: before.map_or(0, |before| before.chars().count()) + 1,

@@ -23,6 +23,8 @@ pub struct TypeNames {
     names: [Table<ClassId>; 8],
     /// From the short names of built-in types to their full ones.
     short_names: [Table<Text>; 8],
+    /// For the bare name of a type that is imported with a prefix, its whole name. `None` if two share it.
+    prefixed: [Table<Option<Text>>; 8],
     pub(super) prefixes: HashMap<u32, String>,
     /// Files that see the short names only where the Simple Profile is imported.
     pub(super) bare_files: HashSet<u32>,
@@ -85,8 +87,19 @@ impl Kind {
 }
 
 impl TypeNames {
-    /// Looks in the namespace of `file`, then in those around it, then among the short names.
     pub fn find(&self, kind: Kind, name: &str, file: u32) -> Option<ClassId> {
+        self.in_scope(kind, name, file)
+            .or_else(|| self.names[kind as usize].get(self.lacks_prefix(kind, name, file)?).copied())
+    }
+
+    /// The whole name of a type that is named without its import's prefix, as Winery does.
+    pub(super) fn lacks_prefix(&self, kind: Kind, name: &str, file: u32) -> Option<&Text> {
+        let whole = self.prefixed[kind as usize].get(name)?.as_ref()?;
+        (!self.bare_files.contains(&file) && self.in_scope(kind, name, file).is_none()).then_some(whole)
+    }
+
+    /// Looks in the namespace of `file`, then in those around it, then among the short names.
+    fn in_scope(&self, kind: Kind, name: &str, file: u32) -> Option<ClassId> {
         let names = &self.names[kind as usize];
         let short = |name: &str| {
             names.get(self.short_names[kind as usize].get(name.strip_prefix("tosca:").unwrap_or(name))?)
@@ -129,13 +142,24 @@ impl TypeNames {
 
     /// Returns the type that had the name before.
     pub(super) fn declare(&mut self, kind: Kind, name: Text, id: ClassId) -> Option<ClassId> {
-        self.names[kind as usize].insert(name, id)
+        let names = &mut self.names[kind as usize];
+        if let Some((_, bare)) = name.rsplit_once(':') {
+            let whole = self.prefixed[kind as usize].entry(bare.into()).or_insert_with(|| Some(name.clone()));
+            whole.take_if(|it| names.get(it).is_some_and(|other| *other != id));
+        }
+        names.insert(name, id)
     }
 
     pub(super) fn add_short_names(&mut self, kind: Kind, full: &Text) {
         let Some(short) = full.strip_prefix(kind.namespace()) else { return };
         let names = &mut self.short_names[kind as usize];
         names.insert(short.into(), full.clone());
+        // The names that the profile for TOSCA 2.0 gives them.
+        match short {
+            "node.lifecycle.Standard" => _ = names.insert("Lifecycle.Standard".into(), full.clone()),
+            "relationship.Configure" => _ = names.insert("Relationship.Configure".into(), full.clone()),
+            _ => {}
+        }
         for group in ["network.", "node.lifecycle.", "relationship.", "Storage."] {
             if let Some(shorter) = short.strip_prefix(group) {
                 names.insert(shorter.into(), full.clone());

@@ -116,7 +116,17 @@ impl Bound {
             | Kind::Read(Access::Field(Place { owner: Owner::This | Owner::Watched, .. }), _) => false,
             Kind::Read(Access::Filter | Access::Each, parts) => {
                 parts[0].is_closed()
-                    && !parts[1].holds(&|kind| matches!(kind, Kind::Read(Access::Subject, _)))
+                    && !parts[1].holds(&|kind| {
+                        matches!(
+                            kind,
+                            Kind::Read(
+                                Access::Subject
+                                    | Access::This
+                                    | Access::Field(Place { owner: Owner::This, .. }),
+                                _
+                            )
+                        )
+                    })
             }
             _ => self.parts().all(Self::is_closed),
         }

@@ -45,6 +45,17 @@ pub struct Write {
     pub value: Value,
 }
 
+/// When a value was written, and by whom.
+#[derive(Clone, Copy)]
+pub struct Written {
+    pub time: Timestamp,
+    pub source: Source,
+    /// The sender gave the time. Otherwise it is that of the arrival.
+    pub is_dated: bool,
+    /// The present, by the system's clock.
+    pub now: Timestamp,
+}
+
 #[derive(Debug)]
 pub struct Refusal {
     pub cause: Cause,
@@ -70,6 +81,16 @@ impl Live {
     pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
         let slot = self.slots.get(node)?.iter().find(|slot| slot.name == name)?;
         (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
+    }
+
+    /// The time of the latest write among those that `is_meant`, in milliseconds.
+    pub(super) fn last_write(&self, node: NodeId, is_meant: impl Fn(NameId) -> bool) -> Option<i64> {
+        self.slots
+            .get(node)?
+            .iter()
+            .filter(|slot| is_meant(slot.name))
+            .map(|slot| slot.time.as_millisecond())
+            .max()
     }
 
     pub fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
@@ -135,27 +156,30 @@ impl Live {
         Ok(())
     }
 
-    /// Fails, with the time of the value in force, when that is newer and from another source.
-    pub fn apply(
-        &mut self,
-        graph: &Graph,
-        write: &Write,
-        time: Timestamp,
-        source: Source,
-    ) -> Result<(), Timestamp> {
+    /// False when a newer value is in force, and stays so.
+    pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
+        let (node, Written { time, source, .. }) = (write.node, written);
         let name = self
             .names
             .get_index_of(&write.name)
             .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
-        let previous =
-            self.past.windows.has_attribute(name).then(|| View::new(graph, self).attribute(write.node, name));
         self.memory.forget_all();
+        if self.slots[node].iter().any(|slot| slot.name == name && slot.is_newer_than(written)) {
+            self.past.windows.add_late_value(node, name, &write.value, time.as_millisecond());
+            return false;
+        }
+        if self.past.windows.has_attribute(name) {
+            let previous = View::new(graph, self).attribute(node, name);
+            self.past.windows.add_value(node, name, &previous, &write.value, time.as_millisecond());
+        }
+        if let Some(reported) =
+            self.past.holds.minds_staleness().then(|| self.reported_at(node, name)).flatten()
+        {
+            self.past.holds.note_age(node, name, time.as_millisecond() - reported.as_millisecond());
+        }
         let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
-        // The engine's own writes happen now, whatever the system's clock has done.
-        let may_be_late = !matches!(source, Source::Operator | Source::Operation);
-        let slots = &mut self.slots[write.node];
+        let slots = &mut self.slots[node];
         let was_changed = match slots.iter_mut().find(|slot| slot.name == name) {
-            Some(slot) if may_be_late && slot.time > time && slot.source != source => return Err(slot.time),
             Some(slot) => std::mem::replace(slot, fresh).is_changed,
             None => {
                 slots.push(fresh);
@@ -163,13 +187,10 @@ impl Live {
             }
         };
         if !was_changed {
-            self.changed.push((write.node, name));
+            self.changed.push((node, name));
         }
-        if let Some(previous) = previous {
-            self.past.windows.add_value(write.node, name, &previous, &write.value, time.as_millisecond());
-        }
-        self.past.holds.note_write(write.node, name);
-        Ok(())
+        self.past.holds.note_write(node, name);
+        true
     }
 
     /// Takes a stored value back. It fails when the attribute's type has changed since.
@@ -221,13 +242,27 @@ impl Live {
     }
 }
 
+impl Slot {
+    fn is_newer_than(&self, other: Written) -> bool {
+        // The engine's own writes happen now, and undated ones from one source come in their order.
+        let may_be_late = !matches!(other.source, Source::Operator | Source::Operation)
+            && (other.is_dated || other.source != self.source);
+        // A value from the future shows that the clock was set back, and must not hold all others off.
+        may_be_late && other.time < self.time && self.time <= other.now
+    }
+}
+
 /// Ansible turns text that looks like JSON into a list or a map. As in xOpera, a `string` keeps that.
 fn fit_written(graph: &Graph, value: &Value, ty: TypeId, source: Source) -> Result<Value, String> {
     match value {
         Value::List(_) | Value::Map(_) if ty == TypeId::STRING && source == Source::Operation => {
             Ok(value.clone())
         }
-        _ => graph.fitter().fit_or_say(value, ty),
+        _ => graph.fitter().fit_or_say(value, ty).map(|fitted| match fitted {
+            // As text it is the same after a restart.
+            Value::Plain(text) => Value::Text(text),
+            other => other,
+        }),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which host an operation runs on.
 
+use super::addresses::split_port;
 use super::{Graph, LinkOperation, View};
 use crate::record::Host;
 use crate::template::{EntityId, HostChoice, NodeId, Side};
@@ -75,12 +76,16 @@ impl View<'_> {
         let address = address.ok_or_else(|| {
             format!("its host `{name}` has no address; set public_address or private_address, to `localhost` for this machine")
         })?;
+        let (address, port) = split_port(address);
+        let port = port.map(str::parse).transpose();
         // It goes onto the command line of ssh, and into an inventory.
-        if address.starts_with('-') || !address.chars().all(|it| it.is_alphanumeric() || ".-_:".contains(it))
-        {
+        let is_sound = !address.is_empty()
+            && !address.starts_with('-')
+            && address.chars().all(|it| it.is_alphanumeric() || ".-_:".contains(it));
+        let (true, Ok(port)) = (is_sound, port) else {
             return Err(format!("the address of its host `{name}` is no host name or IP address"));
-        }
+        };
         let login = self.graph.service.nodes[node].login.clone().unwrap_or_default();
-        Ok(Host { node: name.clone(), address: address.into(), login })
+        Ok(Host { node: name.clone(), address: address.into(), port: port.or(login.port), login })
     }
 }

@@ -77,6 +77,24 @@ impl Graph {
         }
     }
 
+    /// Whether the policy has a value for a property that is not one of a guard's or a timer's.
+    pub(super) fn has_own_setting(&self, policy: EntityId, name: &str) -> bool {
+        let (class, classes) = (self.service.class_of(policy), &self.service.classes);
+        let mut built_in =
+            class.lineage.iter().map(|it| &classes[*it]).filter(|it| it.name.starts_with("cuelight."));
+        self.service.entities[policy].property(class, name).is_some()
+            && !built_in.any(|it| it.properties.contains_key(name))
+    }
+
+    /// What the template gives as the attribute, or else as the property.
+    pub(super) fn formula_of(&self, entity: EntityId, name: &str) -> Option<&Arc<Formula>> {
+        let (own, class) = (&self.service.entities[entity], self.service.class_of(entity));
+        let assigned = own.attributes.iter().find(|it| &*it.0 == name).map(|it| &it.1);
+        assigned
+            .or_else(|| class.attributes.get(name)?.default.as_ref())
+            .or_else(|| own.property(class, name))
+    }
+
     /// Whether nothing that came from outside can reach the value.
     pub fn is_from_template(&self, formula: &Formula, is_in_workflow: bool) -> bool {
         !formula.holds(&|kind| match kind {

@@ -26,6 +26,8 @@ pub struct View<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Staleness {
     pub before: Timestamp,
+    /// The guard's `stale_after`, in milliseconds.
+    pub limit: i64,
     pub guard: EntityId,
 }
 
@@ -66,7 +68,7 @@ impl<'a> View<'a> {
     }
 
     fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Result<Value, Gap> {
-        if let Some(Staleness { before, guard }) = self.staleness.filter(|_| place.is_attribute)
+        if let Some(Staleness { before, guard, .. }) = self.staleness.filter(|_| place.is_attribute)
             && let Some(time) = self.live.reported_at(entity, name).filter(|time| *time <= before)
         {
             let guard = self.graph.service.name_of(guard);

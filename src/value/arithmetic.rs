@@ -34,6 +34,8 @@ impl Arithmetic {
         let scaled = |like: &super::Scalar, base: f64| like.with_base(base).map(|it| Scalar(Arc::new(it)));
         let result = match (left, right, left.as_number(), right.as_number()) {
             (Int(a), Int(b), ..) if self != Self::Divide => self.on_integers(*a, *b).map(Int),
+            // As floats they would lose their last digits.
+            (Int(_) | BigInt(_), Int(_) | BigInt(_), ..) if self != Self::Divide => None,
             (.., Some(a), Some(b)) => Some(self.on_floats(a, b)).filter(|it| it.is_finite()).map(Float),
             (Scalar(a), Scalar(b), ..) if self != Self::Multiply => {
                 let base = self.on_floats(a.base, b.base_in(&a.dimension).ok_or_else(mismatch)?);
@@ -94,7 +96,7 @@ impl Value {
     /// The integer that `round` picks for this number.
     pub fn rounded(&self, round: fn(f64) -> f64) -> Result<Value, String> {
         match self.by_spelling() {
-            Self::Int(whole) => Ok(Self::Int(whole)),
+            whole @ (Self::Int(_) | Self::BigInt(_)) => Ok(whole),
             Self::Float(number) => {
                 number::whole(round(number)).map(Self::Int).ok_or_else(|| format!("{number} is too large"))
             }

@@ -52,15 +52,24 @@ impl Value {
     pub fn order(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
-            (Self::Int(_) | Self::Float(_), Self::Int(_) | Self::Float(_)) => {
-                self.as_number()?.partial_cmp(&other.as_number()?)
-            }
-            (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
+            (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
+            (
+                Self::Int(_) | Self::BigInt(_) | Self::Float(_),
+                Self::Int(_) | Self::BigInt(_) | Self::Float(_),
+            ) => number::order(self, other),
+            (Self::Text(a), Self::Text(b)) => match (self.by_spelling(), other.by_spelling()) {
+                (Self::Text(_), Self::Text(_)) => Some(a.cmp(b)),
+                (Self::Text(_), _) | (_, Self::Text(_)) => None,
+                // Alone, `1.10` is a number. Beside `1.9.3` it is a version.
+                (version @ Self::Version(_), _) => version.order(other),
+                (_, version @ Self::Version(_)) => self.order(&version),
+                (a, b) => a.order(&b),
+            },
             (Self::Plain(_), Self::Plain(_) | Self::Text(_)) => self.settled().order(other),
             (Self::Text(_), Self::Plain(_)) => self.order(&other.settled()),
             (Self::Text(text) | Self::Plain(text), _) => other.read_alike(text)?.order(other),
             (_, Self::Text(text) | Self::Plain(text)) => self.order(&self.read_alike(text)?),
-            (Self::Bool(a), Self::Bool(b)) => (a == b).then_some(Ordering::Equal),
+
             (Self::Version(a), Self::Version(b)) => a.partial_cmp(b),
             (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
             (Self::Scalar(a), Self::Scalar(b)) => match b.base_in(&a.dimension) {
@@ -74,27 +83,41 @@ impl Value {
     }
 
     pub fn equals(&self, other: &Value) -> bool {
+        self.equality(other) == Some(true)
+    }
+
+    /// `None` when the two are of kinds that cannot be compared.
+    pub fn equality(&self, other: &Value) -> Option<bool> {
         match (self, other) {
-            (Self::List(a), Self::List(b)) => {
-                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.equals(b))
+            (Self::Text(a), Self::Text(b)) => Some(a == b),
+            (Self::Plain(_), Self::Plain(_) | Self::Text(_)) => self.settled().equality(other),
+            (Self::Text(_), Self::Plain(_)) => self.equality(&other.settled()),
+            (Self::List(a), Self::List(b)) if a.len() == b.len() => {
+                all_of(a.iter().zip(b.iter()).map(|(a, b)| a.equality(b)))
             }
-            (Self::Map(a), Self::Map(b)) => {
-                a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| a.equals(b)))
+            (Self::Map(a), Self::Map(b)) if a.len() == b.len() => {
+                all_of(a.iter().map(|(key, a)| b.get(key).map_or(Some(false), |b| a.equality(b))))
             }
+            (Self::List(_), Self::List(_)) | (Self::Map(_), Self::Map(_)) => Some(false),
             (Self::Range(..), Self::Range(..))
             | (Self::Null, Self::Null)
-            | (Self::Entity(_), Self::Entity(_)) => self == other,
+            | (Self::Bool(_), Self::Bool(_))
+            | (Self::Version(_), Self::Version(_))
+            | (Self::Entity(_), Self::Entity(_)) => Some(self == other),
             (Self::Entity(entity), name) | (name, Self::Entity(entity)) => {
-                name.as_text() == Some(&entity.name)
+                Some(name.as_text()? == &*entity.name)
             }
-            _ => self.order(other) == Some(Ordering::Equal),
+            (Self::Text(text) | Self::Plain(text), typed) | (typed, Self::Text(text) | Self::Plain(text)) => {
+                typed.read_alike(text)?.equality(typed)
+            }
+            _ => self.order(other).map(Ordering::is_eq),
         }
     }
 
     pub fn equality_key(&self) -> Option<EqualityKey> {
         match self {
             Self::Bool(flag) => Some(EqualityKey::Bool(*flag)),
-            Self::Text(text) => match number::parse(text.trim()) {
+            Self::Text(text) => match number::parse_reported(text.trim()) {
                 Some(number) => number.equality_key(),
                 None => Some(
                     number::parse_boolean(text.trim())
@@ -118,7 +141,7 @@ impl Value {
     pub fn by_spelling(&self) -> Value {
         let Some(text) = self.as_text() else { return self.clone() };
         let scalar = || Dimension::BUILT_IN.iter().find_map(|dimension| Scalar::parse(text, dimension));
-        number::parse(text.trim_end_matches('%').trim())
+        number::parse_reported(text.trim_end_matches('%').trim())
             .or_else(|| scalar().map(|scalar| Self::Scalar(Arc::new(scalar))))
             .or_else(|| parse_timestamp(text).map(Self::Timestamp))
             .or_else(|| Version::parse(text).map(|version| Self::Version(Arc::new(version))))
@@ -137,6 +160,7 @@ impl Value {
     pub(super) fn as_number(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
+            Self::BigInt(digits) => digits.parse().ok(),
             Self::Float(number) => Some(*number),
             _ => None,
         }
@@ -147,13 +171,26 @@ impl Value {
         let text = text.trim();
         match self {
             Self::Bool(_) => number::parse_boolean(text).map(Self::Bool),
-            Self::Int(_) | Self::Float(_) => number::parse(text),
+            Self::Int(_) | Self::BigInt(_) | Self::Float(_) => number::parse_reported(text),
             Self::Scalar(like) => Scalar::parse(text, &like.dimension)
                 .map(|scalar| Self::Scalar(Arc::new(scalar)))
-                .or_else(|| number::parse(text)),
+                .or_else(|| number::parse_reported(text)),
             Self::Version(_) => Version::parse(text).map(|version| Self::Version(Arc::new(version))),
             Self::Timestamp(_) => parse_timestamp(text).map(Self::Timestamp),
             _ => None,
         }
     }
+}
+
+/// False if any is, or else unknown if any is.
+pub(super) fn all_of(verdicts: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    let mut all = Some(true);
+    for verdict in verdicts {
+        match verdict {
+            Some(false) => return Some(false),
+            None => all = None,
+            Some(true) => {}
+        }
+    }
+    all
 }

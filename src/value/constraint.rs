@@ -4,12 +4,10 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
-
+use super::compare::all_of;
+use super::containment::{self, is_among};
+use super::pattern::Pattern;
 use super::{Shape, TypeId, Types, UNBOUNDED, Value, number};
-
-/// Matching takes time in proportion to the text times this.
-const MAX_PATTERN_SIZE: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -35,6 +33,8 @@ pub enum Operator {
     HasKey,
     HasAllKeys,
     HasAnyKey,
+    /// What `valid_values` means on a declared list: each of its entries is among them.
+    ValidEntries,
 }
 
 /// An operator with its operand, typed and compiled.
@@ -46,13 +46,13 @@ pub struct Constraint {
 }
 
 enum Compiled {
-    Pattern(Regex),
+    Pattern(Pattern),
     Schema(boon::Schemas, boon::SchemaIndex),
 }
 
 impl Operator {
     /// Each operator, with its TOSCA name and the way that a reason shows it.
-    const SPELLINGS: [(Self, &str, &str); 22] = [
+    const SPELLINGS: [(Self, &str, &str); 23] = [
         (Self::Equal, "equal", "="),
         (Self::GreaterThan, "greater_than", ">"),
         (Self::GreaterOrEqual, "greater_or_equal", ">="),
@@ -75,6 +75,7 @@ impl Operator {
         (Self::HasKey, "has_key", "key"),
         (Self::HasAllKeys, "has_all_keys", "keys"),
         (Self::HasAnyKey, "has_any_key", "a key of"),
+        (Self::ValidEntries, "valid_values", "one of"),
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -98,7 +99,7 @@ impl Operator {
         use Operator::*;
         use Shape::{Any, List, Map, Range, Record, String, Version};
         match self {
-            Equal | ValidValues | Schema => true,
+            Equal | ValidValues | ValidEntries | Schema => true,
             GreaterThan | GreaterOrEqual | LessThan | LessOrEqual => shape.is_ordered(),
             InRange => shape.is_ordered() || shape == Range,
             Length | MinLength | MaxLength => matches!(shape, Any | String | List(_) | Map(..)),
@@ -107,6 +108,11 @@ impl Operator {
             HasEntry | HasAllEntries | HasAnyEntry => matches!(shape, Any | List(_) | Map(..)),
             HasKey | HasAllKeys | HasAnyKey => matches!(shape, Any | Map(..) | Record(_)),
         }
+    }
+
+    /// The operator that this one means on a value of that shape.
+    pub fn on(self, shape: Shape) -> Self {
+        if self == Self::ValidValues && matches!(shape, Shape::List(_)) { Self::ValidEntries } else { self }
     }
 
     /// Whether its two sides are values of one type.
@@ -185,14 +191,14 @@ impl Constraint {
         {
             return Err(format!("it is never in {}: the lower bound comes first", operand.brief()));
         }
-        Self::new(operator, operand)
+        Self::new(operator.on(shape), operand)
     }
 
     /// `None` when the value is of a kind that the operator cannot judge.
     pub fn holds(&self, value: &Value) -> Option<bool> {
         let operand = &self.operand;
         match self.operator {
-            Operator::Equal => Some(value.equals(operand)),
+            Operator::Equal => value.equality(operand),
             Operator::GreaterThan => value.order(operand).map(Ordering::is_gt),
             Operator::GreaterOrEqual => value.order(operand).map(Ordering::is_ge),
             Operator::LessThan => value.order(operand).map(Ordering::is_lt),
@@ -202,13 +208,14 @@ impl Constraint {
                 Value::Range(low, high) => is_between(value, &Value::Int(*low), &Value::Int(*high)),
                 _ => None,
             },
-            Operator::ValidValues => {
+            Operator::ValidValues | Operator::ValidEntries => {
                 let Value::List(allowed) = operand else { return None };
-                let is_allowed = |value: &Value| allowed.iter().any(|item| value.equals(item));
-                Some(match value {
-                    Value::List(items) if !holds_lists(allowed) => items.iter().all(is_allowed),
-                    _ => is_allowed(value),
-                })
+                match (self.operator, value) {
+                    (Operator::ValidEntries, Value::List(items)) if !holds_lists(allowed) => {
+                        all_of(items.iter().map(|it| is_among(it, allowed.iter())))
+                    }
+                    _ => is_among(value, allowed.iter()),
+                }
             }
             Operator::Length => length(value)?.order(operand).map(Ordering::is_eq),
             Operator::MinLength => length(value)?.order(operand).map(Ordering::is_ge),
@@ -216,7 +223,7 @@ impl Constraint {
             Operator::Pattern | Operator::Matches | Operator::Schema => {
                 self.compiled.as_ref()?.accepts(value)
             }
-            _ => super::containment::holds(self.operator, value, operand),
+            _ => containment::holds(self.operator, value, operand),
         }
     }
 }
@@ -236,9 +243,8 @@ impl fmt::Display for Constraint {
 impl Compiled {
     fn accepts(&self, value: &Value) -> Option<bool> {
         match (self, value) {
-            (Self::Pattern(_), Value::List(_) | Value::Map(_)) => None,
-            (Self::Pattern(pattern), Value::Text(text)) => Some(pattern.is_match(text)),
-            (Self::Pattern(pattern), _) => Some(pattern.is_match(&value.to_string())),
+            (Self::Pattern(pattern), Value::Version(version)) => pattern.is_match(&version.written),
+            (Self::Pattern(pattern), _) => pattern.is_match(containment::words(value)?),
             (Self::Schema(schemas, index), _) => Some(schemas.validate(&as_document(value)?, *index).is_ok()),
         }
     }
@@ -283,7 +289,8 @@ fn is_between(value: &Value, low: &Value, high: &Value) -> Option<bool> {
     };
     let is_open = |end: &Value| end.as_text() == Some(UNBOUNDED);
     let is_above = is_open(low) || least.order(low)?.is_ge();
-    Some(is_above && (is_open(high) || greatest.order(high)?.is_le()))
+    let is_below = is_open(high) || greatest.order(high)?.is_le();
+    Some(is_above && is_below)
 }
 
 pub fn length(value: &Value) -> Option<Value> {
@@ -300,15 +307,9 @@ fn compile_pattern(operand: &Value, operator: Operator) -> Result<Compiled, Stri
     let source = operand
         .as_text()
         .ok_or_else(|| format!("`{}` needs a regular expression as text", operator.name()))?;
-    let compile = |source: &str| RegexBuilder::new(source).size_limit(MAX_PATTERN_SIZE).build();
-    // Compiled alone first, so that a stray bracket cannot escape the anchors.
-    let anchored =
-        |alone| if operator == Operator::Pattern { compile(&format!("^(?:{source})$")) } else { Ok(alone) };
-    compile(source).and_then(anchored).map(Compiled::Pattern).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("its pattern must be a regular expression: {cause}")
-    })
+    Pattern::new(source, operator == Operator::Pattern)
+        .map(Compiled::Pattern)
+        .map_err(|cause| format!("its pattern must be a regular expression: {cause}"))
 }
 
 fn compile_schema(operand: &Value) -> Result<Compiled, String> {

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+use serde_json::value::RawValue;
+
 use super::{Text, Value};
 
 /// A scan for one member costs a fraction of a parse, so the first few reads only scan.
@@ -49,7 +51,8 @@ impl<'de> Visitor<'de> for Member<'_> {
         let mut found = Value::Null;
         while let Some(is_wanted) = object.next_key_seed(KeyIs(self.0))? {
             if is_wanted {
-                found = object.next_value()?;
+                found =
+                    Value::from_json(object.next_value::<&RawValue>()?.get()).map_err(de::Error::custom)?;
             } else {
                 object.next_value::<IgnoredAny>()?;
             }

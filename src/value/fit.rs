@@ -36,7 +36,7 @@ impl Types {
 impl Fitter<'_> {
     /// The value as one of type `ty`, with defaults filled in and constraints checked.
     pub fn fit(self, value: &Value, ty: TypeId) -> Result<Value, Vec<Mismatch>> {
-        let mut fitting = Fitting::new(self, true);
+        let mut fitting = Fitting::new(self, !self.types.skips_constraints);
         let fitted = fitting.fit(value, ty);
         if fitting.mismatches.is_empty() { Ok(fitted) } else { Err(fitting.mismatches) }
     }
@@ -59,10 +59,10 @@ impl Fitter<'_> {
     pub fn fit_json(self, json: &str, ty: TypeId) -> Result<Value, String> {
         let value = match self.types.shape(ty) {
             Shape::Version if json.starts_with(|first: char| first.is_ascii_digit()) => Value::text(json),
-            _ => serde_json::from_str(json).map_err(|error| error.to_string())?,
+            _ => Value::from_json(json).map_err(|error| error.to_string())?,
         };
         match (self.types.shape(ty), &value) {
-            (Shape::String, Value::Bool(_) | Value::Int(_) | Value::Float(_)) => {
+            (Shape::String, Value::Bool(_) | Value::Int(_) | Value::BigInt(_) | Value::Float(_)) => {
                 Err(format!("{} is not a string; put it in quotes", value.described()))
             }
             _ => self.fit_or_say(&value, ty),
@@ -134,7 +134,7 @@ impl<'a> Fitting<'a> {
 
     fn reshape(&mut self, value: &Value, shape: Shape) -> Option<Value> {
         Some(match (shape, value) {
-            (Shape::Any, _) => value.settled(),
+            (Shape::Any, _) => value.settled_as_spelled(),
             (Shape::String, Value::Text(text) | Value::Plain(text)) => Value::Text(text.clone()),
             (Shape::Entity(kind, class), Value::Text(_) | Value::Plain(_) | Value::Entity(_)) => {
                 match self.fitter.directory.map(|directory| directory.entity(value, kind, class)) {
@@ -165,10 +165,10 @@ impl<'a> Fitting<'a> {
             (Shape::String, Value::Null | Value::List(_) | Value::Map(_)) => return None,
             (Shape::String, _) => Value::text(&value.to_string()),
             (Shape::Integer, Value::Float(number)) => Value::Int(number::whole(*number)?),
-            (Shape::Float, Value::Int(number)) => Value::Float(*number as f64),
+            (Shape::Float, Value::Int(_) | Value::BigInt(_)) => Value::Float(value.as_number()?),
             (Shape::Null, Value::Null)
             | (Shape::Boolean, Value::Bool(_))
-            | (Shape::Integer, Value::Int(_))
+            | (Shape::Integer, Value::Int(_) | Value::BigInt(_))
             | (Shape::Float, Value::Float(_))
             | (Shape::Version, Value::Version(_))
             | (Shape::Timestamp, Value::Timestamp(_))
@@ -254,11 +254,11 @@ fn read_text(text: &str, shape: Shape) -> Option<Value> {
     match shape {
         Shape::Any | Shape::Null | Shape::String | Shape::Scalar(_) | Shape::Entity(..) => None,
         Shape::Boolean => number::parse_boolean(text).map(Value::Bool),
-        Shape::Integer | Shape::Float => number::parse(text),
+        Shape::Integer | Shape::Float => number::parse_reported(text),
         Shape::Version => Version::parse(text).map(|it| Value::Version(Arc::new(it))),
         Shape::Timestamp => parse_timestamp(text).map(Value::Timestamp),
         Shape::Range | Shape::List(_) | Shape::Map(..) | Shape::Record(_) => {
-            serde_json::from_str(text).ok().filter(|it| matches!(it, Value::List(_) | Value::Map(_)))
+            Value::from_json(text).ok().filter(|it| matches!(it, Value::List(_) | Value::Map(_)))
         }
     }
 }
@@ -273,7 +273,9 @@ fn strict_spelling(value: &Value, shape: Shape) -> Option<&'static str> {
         (Shape::Boolean, _) if !is_plain || !matches!(text, "true" | "false") => Some("`true` or `false`"),
         (Shape::Integer, Value::Float(_) | Value::Text(_)) => Some("with no quotes and no fraction"),
         (Shape::Float, _) if !is_plain => Some("with no quotes"),
-        (Shape::String, Value::Int(_) | Value::Float(_) | Value::Bool(_)) => Some("in quotes"),
+        (Shape::String, Value::Int(_) | Value::BigInt(_) | Value::Float(_) | Value::Bool(_)) => {
+            Some("in quotes")
+        }
         (Shape::Timestamp, _) if !RFC_3339.as_ref()?.is_match(text) => Some("as 2030-01-31T12:00:00Z"),
         (Shape::List(_) | Shape::Map(..) | Shape::Record(_), _) => Some("as YAML, not as text"),
         _ => None,

@@ -6,7 +6,18 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
-use super::{Table, UNBOUNDED, Value};
+use serde_bytes::ByteBuf;
+use serde_json::value::RawValue;
+
+use super::{Table, UNBOUNDED, Value, number};
+
+const MAX_DEPTH: usize = 127;
+/// A number with fewer digits than this is an `Int` or a `Float`.
+const MANY_DIGITS: usize = 19;
+
+/// A value for JSON text that leaves the engine, in which a whole number of any size is a number.
+/// A [`Value`] itself writes one of over 64 bits as text, which every format and reader keeps whole.
+pub struct ExactJson<'a>(pub &'a Value);
 
 impl Value {
     /// An event's data: empty, JSON or else text.
@@ -14,7 +25,57 @@ impl Value {
         if data.is_empty() {
             return Value::Null;
         }
-        serde_json::from_str(data).unwrap_or_else(|_| Value::text(data))
+        Self::from_json(data).unwrap_or_else(|_| Value::text(data))
+    }
+
+    /// Reads JSON from outside, and keeps every digit of a whole number.
+    pub fn from_json(json: &str) -> serde_json::Result<Value> {
+        let has_many_digits =
+            json.as_bytes().split(|it| !it.is_ascii_digit()).any(|it| it.len() >= MANY_DIGITS);
+        match (!has_many_digits).then(|| serde_json::from_str(json)) {
+            Some(Ok(value)) => Ok(value),
+            _ => part_by_part(serde_json::from_str(json)?, MAX_DEPTH),
+        }
+    }
+}
+
+/// Slower, but it takes all that the grammar allows: any number, and half of an emoji.
+fn part_by_part(json: &RawValue, depth: usize) -> serde_json::Result<Value> {
+    let text = json.get();
+    let inner = |part: &RawValue| part_by_part(part, depth - 1);
+    let lossy = |bytes: &ByteBuf| String::from_utf8_lossy(bytes).into();
+    match text.as_bytes().first() {
+        Some(b'[' | b'{') if depth == 0 => Err(de::Error::custom("it is nested too deeply")),
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(text)?;
+            items.into_iter().map(inner).collect::<Result<_, _>>().map(Value::List)
+        }
+        Some(b'{') => {
+            let entries: indexmap::IndexMap<ByteBuf, &RawValue> = serde_json::from_str(text)?;
+            entries.iter().map(|(key, value)| Ok((lossy(key), inner(value)?))).collect()
+        }
+        Some(b'"') => Ok(Value::Text(lossy(&serde_json::from_str(text)?))),
+        Some(b'-' | b'0'..=b'9') => {
+            number::parse(text).map_or_else(|| text.parse().map(Value::Float).map_err(de::Error::custom), Ok)
+        }
+        _ => serde_json::from_str(text),
+    }
+}
+
+impl Serialize for ExactJson<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::BigInt(digits) => {
+                RawValue::from_string(digits.to_string()).map_err(serde::ser::Error::custom)?.serialize(out)
+            }
+            Value::Plain(_) => match self.0.settled_as_spelled() {
+                big @ Value::BigInt(_) => ExactJson(&big).serialize(out),
+                _ => self.0.serialize(out),
+            },
+            Value::List(items) => out.collect_seq(items.iter().map(ExactJson)),
+            Value::Map(entries) => out.collect_map(entries.iter().map(|(key, it)| (key, ExactJson(it)))),
+            other => other.serialize(out),
+        }
     }
 }
 
@@ -24,11 +85,22 @@ impl Serialize for Value {
             Self::Null => out.serialize_unit(),
             Self::Bool(flag) => out.serialize_bool(*flag),
             Self::Int(number) => out.serialize_i64(*number),
+            Self::BigInt(digits) => match digits.parse() {
+                Ok(number) => out.serialize_u64(number),
+                Err(_) => out.serialize_str(digits),
+            },
             Self::Float(number) if number.is_finite() => out.serialize_f64(*number),
             Self::Float(number) if number.is_nan() => out.serialize_str(".nan"),
             Self::Float(number) => out.serialize_str(if *number > 0.0 { ".inf" } else { "-.inf" }),
             Self::Text(text) => out.serialize_str(text),
-            Self::Plain(_) => self.settled().serialize(out),
+            // A number that JSON would respell, such as `1.10` or `0644`, stays text.
+            Self::Plain(text) => match self.settled() {
+                Self::Float(number) if format!("{number:?}") != **text => out.serialize_str(text),
+                whole @ (Self::Int(_) | Self::BigInt(_)) if whole.to_string() != **text => {
+                    out.serialize_str(text)
+                }
+                settled => settled.serialize(out),
+            },
             Self::Scalar(_) | Self::Version(_) | Self::Timestamp(_) | Self::Entity(_) => {
                 out.collect_str(self)
             }
@@ -68,7 +140,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Value, E> {
-        Ok(i64::try_from(number).map_or(Value::Float(number as f64), Value::Int))
+        Ok(i64::try_from(number).map_or_else(|_| Value::BigInt(number.to_string().into()), Value::Int))
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Value, E> {

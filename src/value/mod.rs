@@ -9,12 +9,15 @@ mod event_data;
 mod fit;
 mod json;
 mod number;
+mod pattern;
 mod scalar;
 mod secrets;
+mod spellings;
 mod timestamp;
 mod types;
 mod version;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,6 +29,8 @@ pub use constraint::{Constraint, Operator, length};
 pub use entity::{Directory, EntityKind, EntityRef};
 pub use event_data::EventData;
 pub use fit::{Fitter, Mismatch};
+pub use json::ExactJson;
+pub use number::parse_boolean;
 pub use scalar::{Dimension, Scalar, Units, parse_duration, spoken_time};
 pub use secrets::{MASK, Secrets};
 pub use timestamp::parse_timestamp;
@@ -47,6 +52,8 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
+    /// A whole number that is too large for `Int`, as its digits.
+    BigInt(Text),
     Float(f64),
     Text(Text),
     /// Unquoted text whose type is not known yet: `1.10` may be a float or a version.
@@ -101,6 +108,20 @@ impl Value {
         }
     }
 
+    /// The same, except where that would respell the text, as it would `1.10` and `007`.
+    pub fn settled_as_spelled(&self) -> Value {
+        match self {
+            Self::Plain(text) => {
+                Some(self.settled()).filter(|it| it.to_string() == **text).unwrap_or_else(|| self.clone())
+            }
+            Self::List(items) => Self::List(items.iter().map(Self::settled_as_spelled).collect()),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.clone(), value.settled_as_spelled())).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
     pub fn holds_null(&self) -> bool {
         match self {
             Self::List(items) => items.iter().any(Self::holds_null),
@@ -144,7 +165,7 @@ impl Value {
             Self::Null => return "null".to_owned(),
             Self::Text(text) | Self::Plain(text) => return format!("the text \"{}\"", brief(text)),
             Self::Bool(_) => "boolean",
-            Self::Int(_) | Self::Float(_) => "number",
+            Self::Int(_) | Self::BigInt(_) | Self::Float(_) => "number",
             Self::Scalar(scalar) => scalar.dimension.noun(),
             Self::Version(_) => "version",
             Self::Timestamp(_) => "timestamp",
@@ -165,13 +186,28 @@ pub fn brief(text: &str) -> String {
         if count == WIDTH {
             line.push('…');
             break;
-        } else if character.is_control() {
+        } else if character.is_control() || drives_terminal(character) {
             line.extend(character.escape_default());
         } else {
             line.push(character);
         }
     }
     line
+}
+
+/// The text with nothing in it that a terminal would obey. In JSON it stays the same value.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(drives_terminal) {
+        return text.into();
+    }
+    let shown = |it: char| if drives_terminal(it) { format!("\\u{:04x}", it as u32) } else { it.to_string() };
+    text.replace("\r\n", "\n").chars().map(shown).collect()
+}
+
+/// Besides control characters, those that change the direction of the writing.
+fn drives_terminal(character: char) -> bool {
+    (character.is_control() && !matches!(character, '\n' | '\t'))
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 impl FromIterator<(Text, Value)> for Value {
@@ -188,13 +224,13 @@ impl fmt::Display for Value {
             Self::Bool(flag) => flag.fmt(out),
             Self::Int(number) => number.fmt(out),
             Self::Float(number) => number.fmt(out),
-            Self::Text(text) | Self::Plain(text) => out.write_str(text),
+            Self::Text(text) | Self::Plain(text) | Self::BigInt(text) => out.write_str(text),
             Self::Scalar(scalar) => out.write_str(&scalar.written),
             Self::Version(version) => out.write_str(&version.written),
             Self::Timestamp(instant) => instant.fmt(out),
             Self::Entity(entity) => out.write_str(&entity.name),
             Self::Range(..) | Self::List(_) | Self::Map(_) => {
-                out.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+                out.write_str(&serde_json::to_string(&ExactJson(self)).map_err(|_| fmt::Error)?)
             }
         }
     }

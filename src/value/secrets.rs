@@ -1,8 +1,12 @@
 //! The values of sensitive inputs, and how they are kept out of text.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::spellings::Spellings;
 
 use super::{Text, Value};
 
@@ -11,9 +15,22 @@ pub const MASK: &str = "***";
 const SHORTEST_PART: usize = 4;
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Each spelling of each secret, longest first.
+/// Each secret, and each of its lines, longest first.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(Vec<Secret>);
+
+#[derive(Clone, Debug)]
+struct Secret {
+    text: String,
+    /// How it may be escaped, quoted or wrapped.
+    spellings: Option<Arc<Spellings>>,
+}
+
+impl Secret {
+    fn rank(&self) -> (Reverse<usize>, &str, bool) {
+        (Reverse(self.text.len()), &self.text, self.spellings.is_none())
+    }
+}
 
 impl Secrets {
     pub fn is_empty(&self) -> bool {
@@ -33,17 +50,27 @@ impl Secrets {
         let json = serde_json::Value::from(text).to_string();
         let in_url = utf8_percent_encode(text, ESCAPED_IN_URLS).to_string();
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART);
-        let spellings = [text, &json[1..json.len() - 1], &in_url].into_iter().chain(lines);
-        self.0.extend(spellings.filter(|it| !it.trim().is_empty()).map(str::to_owned));
-        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        self.0.dedup();
+        let lines = lines.chain([text.trim()].into_iter().filter(|it| !it.contains('\n')));
+        let escaped = lines
+            .map(|line| Secret { text: line.to_owned(), spellings: Spellings::escaped(line).map(Arc::new) });
+        let encoded = Spellings::in_base64(text)
+            .into_iter()
+            .map(|(text, it)| Secret { text, spellings: Some(Arc::new(it)) });
+        let whole = [text, &json[1..json.len() - 1], &in_url]
+            .map(|it| Secret { text: it.to_owned(), spellings: None });
+        self.0.extend(escaped.chain(encoded).chain(whole).filter(|it| !it.text.trim().is_empty()));
+        self.0.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        self.0.dedup_by(|later, earlier| later.text == earlier.text);
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
-        for secret in &self.0 {
+        for Secret { text: secret, spellings } in &self.0 {
             if text.contains(secret) {
                 text = text.replace(secret, MASK).into();
+            }
+            if let Some(masked) = spellings.as_ref().and_then(|it| it.replace(&text, MASK)) {
+                text = masked.into();
             }
         }
         if self.is_empty() || !text.contains('…') {
@@ -57,7 +84,7 @@ impl Secrets {
         let (start, rest) = piece.split_at(if piece.starts_with("]\n") { 2 } else { 0 });
         let (inner, end) = rest.strip_suffix("\n[").map_or((rest, ""), |inner| (inner, "\n["));
         let mut inner = inner.to_owned();
-        for secret in &self.0 {
+        for Secret { text: secret, .. } in &self.0 {
             let halves = || secret.char_indices().map(|(at, _)| secret.split_at(at));
             let is_telling = |part: &&str| part.len() >= SHORTEST_PART;
             if let Some(head) = halves().map(|it| it.0).filter(is_telling).rfind(|it| inner.ends_with(it)) {

@@ -37,7 +37,20 @@ fn values_compare_by_their_declared_type() {
         ("range", "[2, 5]", "in_range", "[1, 10]", true),
         ("range", "[2, UNBOUNDED]", "in_range", "[1, 10]", false),
         ("boolean", "Yes", "equal", "TRUE", true),
-        ("string", "10", "less_than", "9", true),
+        ("string", "10", "less_than", "9", false),
+        ("string", "pear", "less_than", "apple", false),
+        ("string", "900 MB", "less_than", "1 GB", true),
+        ("string", "1.10", "greater_than", "1.9.3", true),
+        ("string", "2030-01-01T02:00:00+02:00", "less_than", "2030-01-01T01:00:00Z", true),
+        ("string", "007", "equal", "7", false),
+        ("string", "1.0", "valid_values", "[1, 2]", false),
+        ("integer", "9223372036854775809", "less_than", "9223372036854775810", true),
+        ("integer", "-10000000000000000000001", "less_than", "-10000000000000000000000", true),
+        ("integer", "9007199254740993", "greater_than", "9007199254740992.0", true),
+        ("float", "+Inf", "greater_than", "90", true),
+        ("string", "žluť-1", "pattern", r"[\w.-]{1,255}", true),
+        ("string", "žluť!", "pattern", r"[\w.-]{1,255}", false),
+        ("string", "a.b", "pattern", r"[\w-.]{1,1000}\Z", true),
         ("string", "žluť", "length", "4", true),
         ("string", "web-1", "pattern", "web|db", false),
         ("string", "web-1", "pattern", r"web-\d+", true),
@@ -105,4 +118,22 @@ fn scanning_event_data_reads_what_parsing_it_does() {
         let data = super::EventData::new(text);
         (0..6).for_each(|_| assert_eq!(data.at(&path), expected, "{text}"));
     }
+}
+
+#[test]
+fn json_from_outside_keeps_its_digits_and_survives_half_an_emoji() {
+    let big = r#"{"a":[10000000000000000000001,-9223372036854775809,9223372036854775809,0.5]}"#;
+    assert_eq!(Value::from_event_data(big).to_string(), big);
+    let cut = Value::from_event_data(r#"{"text":"full \ud83d","\ud83d":1e999,"level":"page"}"#);
+    assert_eq!(cut.at(&["level".into()]), Some(&Value::text("page")));
+    assert!(cut.at(&["text".into()]).unwrap().to_string().starts_with("full \u{fffd}"));
+}
+
+#[test]
+fn json_respells_no_unquoted_value() {
+    let written = plain("[1.10, 007, 0x1F, 12e3, 1.0, 0.5, 12, True, 12345678901234567890123]");
+    assert_eq!(
+        written.to_string(),
+        r#"["1.10","007","0x1F","12e3",1.0,0.5,12,true,12345678901234567890123]"#
+    );
 }

@@ -55,6 +55,9 @@ pub struct Types {
     types: Vec<DataType>,
     pub records: Vec<Table<Member>>,
     pub dimensions: Vec<Dimension>,
+    /// Set while a template is read that was accepted before. Its values then need not meet their
+    /// constraints again, so it opens even if an operator has since come to judge them otherwise.
+    pub skips_constraints: bool,
 }
 
 /// In the order of the constants of [`TypeId`].
@@ -119,7 +122,7 @@ impl TypeId {
             Value::Text(text) if text.contains(|it: char| it.is_ascii_digit()) => Self::ANY,
             Value::Text(_) => Self::STRING,
             Value::Bool(_) => Self::BOOLEAN,
-            Value::Int(_) => Self::INTEGER,
+            Value::Int(_) | Value::BigInt(_) => Self::INTEGER,
             Value::Float(_) => Self::FLOAT,
             Value::List(_) => Self::LIST,
             Value::Map(_) => Self::MAP,
@@ -149,7 +152,7 @@ impl DataType {
 impl Default for Types {
     fn default() -> Self {
         let types = PRIMITIVES.iter().map(|(name, shape)| DataType::new((*name).into(), *shape)).collect();
-        Self { types, records: Vec::new(), dimensions: Dimension::BUILT_IN.into() }
+        Self { types, records: Vec::new(), skips_constraints: false, dimensions: Dimension::BUILT_IN.into() }
     }
 }
 

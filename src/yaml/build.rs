@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 
 use foldhash::{HashMap, HashSet};
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, Tag};
+
+use super::lookalikes::misplaced_space;
 
 use super::{Kind, Node};
 use crate::source::{Problems, Severity, Span};
@@ -12,6 +14,10 @@ use crate::value::Text;
 const MAX_DEPTH: usize = 64;
 /// What all aliases of a file may add up to, counted as nodes and as 32-byte runs of text.
 const MAX_ALIASED: usize = 2_000_000;
+
+/// YAML's own tags that change nothing here, where the place of a value decides its type.
+const HARMLESS_TAGS: [&str; 10] =
+    ["str", "int", "float", "bool", "null", "timestamp", "seq", "map", "omap", "merge"];
 
 /// `None` when the text is not one YAML document; the cause is then among the problems.
 pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
@@ -23,6 +29,7 @@ pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
         anchors: HashMap::default(),
         words: HashSet::default(),
         aliased: 0,
+        last_end: 0,
         root: None,
     };
     let offset = |marker: &granit_parser::Marker| marker.byte_offset().unwrap_or(0) as u32;
@@ -34,9 +41,13 @@ pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
             }
             Err(error) => {
                 let start = offset(error.marker());
-                let message = match error.kind() {
-                    ErrorKind::RecursionLimitExceeded => too_deep(),
-                    _ => format!("invalid YAML: {}", error.info()),
+                // The parser stumbles only a line after such a character.
+                let lookalike = misplaced_space(near(text, builder.last_end, start))
+                    .map(|(at, cause)| (builder.last_end + at as u32, cause));
+                let (start, message) = match (error.kind(), lookalike) {
+                    (ErrorKind::RecursionLimitExceeded, _) => (start, too_deep()),
+                    (_, Some(lookalike)) => lookalike,
+                    _ => (start, format!("invalid YAML: {}", error.info())),
                 };
                 Err((Span { file, start, end: start }, message))
             }
@@ -47,6 +58,15 @@ pub fn parse(text: &str, file: u32, problems: &mut Problems) -> Option<Node> {
         }
     }
     Some(builder.root.unwrap_or(Node { span: Span { file, start: 0, end: 0 }, kind: Kind::Null }))
+}
+
+/// From the last thing that was read to the end of the line that `place` is in.
+fn near(text: &str, last_end: u32, place: u32) -> &str {
+    let end = text
+        .get(place as usize..)
+        .and_then(|rest| rest.find('\n'))
+        .map_or(text.len(), |it| place as usize + it);
+    text.get(last_end as usize..end).unwrap_or_default()
 }
 
 fn too_deep() -> String {
@@ -77,6 +97,8 @@ struct Builder<'a> {
     /// A large template repeats a few keys and type names, which are then stored once.
     words: HashSet<Text>,
     aliased: usize,
+    /// Where the last scalar ends.
+    last_end: u32,
     root: Option<Node>,
 }
 
@@ -84,11 +106,22 @@ impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), String> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_string = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                let is_string = tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let is_negation = is_plain && tag.as_ref().is_some_and(|tag| tag.to_string() == "!");
+                self.check_tag(tag.as_deref(), span);
+                self.last_end = span.end;
+                if let Some((_, cause)) =
+                    (is_plain && !value.is_ascii()).then(|| misplaced_space(&value)).flatten()
+                {
+                    self.problems.ambiguous(span, cause);
+                }
                 let kind = match &*value {
-                    text if !matches!(style, ScalarStyle::Plain { .. }) || is_string => {
-                        Kind::Quoted(self.word(text))
+                    // A stored template is not refused, and must not go on meaning the opposite.
+                    text if is_negation && text.parse::<f64>().is_err() => {
+                        Kind::Plain(self.word(&format!("! {text}")))
                     }
+                    text if !is_plain || is_string => Kind::Quoted(self.word(text)),
                     "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
                     text => Kind::Plain(self.word(text)),
                 };
@@ -103,11 +136,35 @@ impl Builder<'_> {
                 }
                 self.attach(Node { span, ..node }, extent, 0)
             }
-            Event::SequenceStart { anchor_id, .. } => self.begin(span, anchor_id, false),
-            Event::MappingStart { anchor_id, .. } => self.begin(span, anchor_id, true),
+            Event::SequenceStart { anchor_id, tag, .. } => {
+                self.check_tag(tag.as_deref(), span);
+                self.begin(span, anchor_id, false)
+            }
+            Event::MappingStart { anchor_id, tag, .. } => {
+                self.check_tag(tag.as_deref(), span);
+                self.begin(span, anchor_id, true)
+            }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(span),
             _ => Ok(()),
         }
+    }
+
+    /// The message does not repeat the tag, which may be a password.
+    fn check_tag(&mut self, tag: Option<&Tag>, span: Span) {
+        let is_harmless = |tag: &Tag| {
+            HARMLESS_TAGS.iter().any(|it| {
+                tag.to_string() == format!("tag:yaml.org,2002:{it}") || tag.is_yaml_core_schema_tag(it)
+            })
+        };
+        if tag.is_none_or(is_harmless) {
+            return;
+        }
+        let before = self.text.get(self.last_end as usize..span.start as usize);
+        let start = before.and_then(|it| it.find('!')).map_or(span.start, |at| self.last_end + at as u32);
+        self.problems.ambiguous(
+            Span { start, end: span.end.max(start), ..span },
+            "YAML takes a `!` here for a tag, and no tag is followed; put the whole value in quotes",
+        );
     }
 
     fn word(&mut self, text: &str) -> Text {

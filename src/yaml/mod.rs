@@ -1,6 +1,7 @@
 //! YAML text as a tree that keeps each node's place and each scalar's spelling.
 
 mod build;
+mod lookalikes;
 mod paths;
 
 use std::rc::Rc;

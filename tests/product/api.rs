@@ -90,7 +90,7 @@ fn without_tokens_it_is_closed_to_other_hosts_and_to_web_pages() {
             assert_eq!(engine.post_with(path, headers, WORK).0, 403);
         }
     }
-    assert!(site.records("history").is_empty());
+    assert!(site.records("history").iter().all(|it| it["kind"] == "notice" && it["cause"] == "refused"));
     assert_eq!(engine.post_with("/v1/events", &[("origin", &engine.url())], WORK).0, 202);
     let serve = "cuelight serve service.yaml -p other --listen 0.0.0.0:0";
     assert_has(&site.run(serve).refused(), "needs a token");

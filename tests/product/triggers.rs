@@ -114,7 +114,10 @@ fn only_the_nodes_that_meet_the_condition_are_acted_on() {
 fn targets_are_nodes_groups_or_types_and_events_narrow_them() {
     let reached =
         |targets, envelope| columns(&shop(targets, "event: e, action: []").replay(envelope), &["node"]);
-    assert_eq!(reached("", r#"{"event":"e"}"#), ["db", "web-1", "web-2"]);
+    let untargeted = "    - p: { type: tosca.policies.Root, triggers: { t: { event: e, action: [] } } }";
+    let decisions = Site::new(&format!("{SHOP}{untargeted}")).replay(r#"{"event":"e"}"#);
+    assert_eq!(columns(&decisions, &["node"]), ["db", "web-1", "web-2"]);
+    assert!(reached("", r#"{"event":"e"} {"event":"e","nodes":["db"]}"#).is_empty());
     assert_eq!(reached("canary, db", r#"{"event":"e"}"#), ["db", "web-2"]);
     assert_eq!(reached("Web", r#"{"event":"e","nodes":["db","web-2","nobody"]}"#), ["web-2"]);
     assert!(reached("Web", r#"{"event":"e","nodes":[]} {"event":"e","nodes":["nobody"]}"#).is_empty());

@@ -77,8 +77,9 @@ topology_template: { node_templates: { n: { type: 'lib:A', properties: { size: 2
     site.write("types/b.yaml", format!("{HEAD}{}", base.replace("3 GB", "900 MB")));
     assert_has(&site.cuelight("validate service.yaml").refused(), "900 MB");
     site.write("types/b.yaml", format!("{HEAD}imports: [ a.yaml ]\n{base}"));
-    let problems = problems(&site);
-    assert_eq!(columns(&problems, &["file", "line"]), ["types/b.yaml 2"]);
+    let problems = site.records("validate service.yaml");
+    assert_eq!(columns(&problems, &["severity", "file", "line"]), ["warning types/b.yaml 2"]);
+    site.cuelight("validate service.yaml --strict").refused();
     assert_has(&problems[0].to_string(), "cycle");
 }
 

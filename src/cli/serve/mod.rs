@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use futures_util::FutureExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -90,6 +91,15 @@ struct Listening {
 impl Serve {
     pub async fn run(self, common: &Common) -> Result<Succeeded> {
         let instance = common.instance()?;
+        // A stream would store the replies that the engine gets, and the engine decide them.
+        if let Some(prefix) = self.running.nats.access()?.and_then(|it| it.inbox_prefix) {
+            let first = |subject: &str| subject.split('.').next().map(str::to_owned);
+            ensure!(
+                !self.subscribe.iter().any(|it| first(it) == first(&prefix)),
+                "--subscribe must not begin as --nats-inbox-prefix does"
+            );
+        }
+        raise_limit_of_open_files();
         if self.cluster.is_on { self.run_in_cluster(instance).await } else { self.run_alone(instance).await }
             .map(|()| true)
     }
@@ -152,6 +162,16 @@ impl Listening {
 fn grace_period(grace: Duration, signals: &mut Signals) -> impl Future<Output = ()> {
     info!("stopping; running operations have {} s to finish", grace.as_secs_f64());
     tokio::time::timeout(grace, signals.next()).map(drop)
+}
+
+/// Each client and each operation takes some, and the usual 1,024 is only a default.
+fn raise_limit_of_open_files() {
+    const ENOUGH: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |it| it.min(ENOUGH));
+    if current.is_some_and(|it| it < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 fn size(text: &str) -> Result<i64, &'static str> {

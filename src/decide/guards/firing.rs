@@ -169,6 +169,7 @@ impl Core {
         let (age, guard) = limits.min()?;
         Some(Staleness {
             before: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() - age).ok()?,
+            limit: age,
             guard,
         })
     }

@@ -98,6 +98,7 @@ impl Core {
         }
         let first = guards().filter_map(|it| it.retry_backoff).max().unwrap_or(DEFAULT_BACKOFF_MS);
         let backoff = (first << made.min(20)).min(LONGEST_BACKOFF_MS.max(first));
+        let backoff = backoff.max(std::mem::take(&mut job.retry_after).min(LONGEST_BACKOFF_MS));
         self.judge_attempt(&job.guards, job.node, status);
         (job.run.status, job.run.reason) = (status, Some(reason.to_owned()));
         reopen(&mut job.run, self.header.now.wall);

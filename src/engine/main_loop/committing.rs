@@ -23,10 +23,9 @@ impl MainLoop {
         let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
         let started = Instant::now();
         let (sealed, history) = batch.commit.seal()?;
-        if let Some(mark) = self.keep(&sealed).await? {
-            let position = batch.commit.changes.position.clone();
-            self.effects.handle.committed.send_modify(|it| *it = (mark.sequence, position.or(it.1.take())));
-        }
+        let sequence = self.keep(&sealed).await?.map_or(0, |mark| mark.sequence);
+        let position = batch.commit.changes.position.clone();
+        self.effects.handle.committed.send_modify(|it| *it = (sequence, position.or(it.1.take())));
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
         self.effects.apply(&mut batch, acknowledge, &self.core);
         self.effects.handle.feed.add(&history);

@@ -138,7 +138,9 @@ impl MainLoop {
     }
 
     async fn take_batch(&mut self) -> Result<()> {
+        self.effects.handle.health.set_blocked(!self.core.has_room());
         let first = self.wait_for_input().await;
+        self.effects.handle.health.set_blocked(true);
         self.read_clock();
         if let Some(control) = first {
             self.take_control(control).await?;

@@ -10,6 +10,8 @@ use crate::value::{Text, TypeId};
 use crate::yaml::Node;
 
 const MAX_ANCESTORS: usize = 64;
+/// What the standard derives its root types from.
+const NO_PARENT: &str = "tosca.entity.Root";
 
 #[derive(Clone)]
 pub struct Declaration {
@@ -30,7 +32,6 @@ pub struct Catalog {
 
 impl Reader<'_> {
     pub(super) fn declare_types(&mut self, document: &Node, file: u32, prefix: &str, imported: &[u32]) {
-        self.service.type_names.prefixes.entry(file).or_insert_with(|| prefix.to_owned());
         for kind in Kind::ALL {
             for entry in self.entries(document.get(kind.section())) {
                 let catalog = &mut self.catalog;
@@ -66,6 +67,12 @@ impl Reader<'_> {
     pub(super) fn class_named(&mut self, node: &Node, kind: Kind) -> Option<ClassId> {
         let name = self.text(node)?;
         let found = self.service.type_names.find(kind, name, node.span.file);
+        if let Some(full) = self.service.type_names.lacks_prefix(kind, name, node.span.file) {
+            self.problems.warning(
+                node.span,
+                format!("`{name}` is imported with a prefix, so its name here is `{full}`"),
+            );
+        }
         if found.is_none() && !self.blame_absent_import(name, node.span) {
             let primitives = TypeId::primitive_names().filter(|_| kind == Kind::Data);
             let known = self
@@ -94,6 +101,11 @@ impl Reader<'_> {
                 && (self.primitive_named(&parent).is_some() || self.is_abstract_scalar(&parent))
             {
                 return lineage;
+            }
+            let is_declared =
+                |name: &Text| self.service.type_names.find(kind, name, parent.span.file).is_some();
+            if parent.text().is_some_and(|name| &**name == NO_PARENT && !is_declared(name)) {
+                break;
             }
             let Some(parent) = self.class_named(&parent, kind) else { break };
             if lineage.contains(&parent) || lineage.len() > MAX_ANCESTORS {

@@ -6,8 +6,9 @@ use super::Reader;
 use super::catalog::Kind;
 use super::interfaces::Owner;
 use super::shapes::Named;
+use crate::source::Severity;
 use crate::template::{Class, ClassId, Field, Files, Partners, RequirementRule};
-use crate::value::{Table, TypeId, Value};
+use crate::value::{Table, Text, TypeId, Value};
 use crate::yaml::Node;
 
 const COMMON_KEYS: [&str; 4] = ["derived_from", "version", "metadata", "description"];
@@ -70,7 +71,8 @@ impl Reader<'_> {
             self.capability_definition(&mut class, capability);
         }
         for requirement in self.sequence_entries(body.get("requirements")) {
-            let rule = self.requirement_rule(requirement, class.requirements.get(requirement.name));
+            let mut rule = self.requirement_rule(requirement, class.requirements.get(requirement.name));
+            self.relationship_details(&mut rule, requirement, &class.artifacts);
             class.requirements.insert(requirement.name.clone(), rule);
         }
         self.artifacts(&mut class.artifacts, body.get("artifacts"));
@@ -182,7 +184,7 @@ impl Reader<'_> {
                 long_form,
                 &["type", "interfaces", "/description", "/metadata", "/properties", "/attributes"],
             );
-            self.warn_of_unrun_interfaces(long_form.get("interfaces"));
+
             relationship = long_form.get("type");
         }
         let node = self.class_at(body, "node", Kind::Node).or(old.node);
@@ -198,11 +200,45 @@ impl Reader<'_> {
             relationship: relationship
                 .and_then(|it| self.class_named(it, Kind::Relationship))
                 .or(old.relationship),
+            relationship_details: old.relationship_details,
             filter: body.get("node_filter").map(|filter| Arc::new(self.node_filter(filter))).or(old.filter),
             // Before TOSCA 2.0 a template may leave a requirement out, whatever its type says.
             at_least: at_least.filter(|_| self.is_modern(body.span)).unwrap_or(old.at_least),
             at_most: at_most.or(old.at_most),
         }
+    }
+
+    /// A requirement's definition may give its relationship operations, and inputs for them.
+    fn relationship_details(
+        &mut self,
+        rule: &mut RequirementRule,
+        entry: Named<'_>,
+        artifacts: &Arc<Table<Text>>,
+    ) {
+        let class = rule.relationship.unwrap_or_else(|| self.service.type_names.root(Kind::Relationship));
+        rule.relationship_details.take_if(|inherited| inherited.class != class);
+        let Some(section) = entry.body.get("relationship").and_then(|it| it.get("interfaces")) else {
+            return;
+        };
+        let mut details = rule
+            .relationship_details
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| self.blank_entity(entry.name, class));
+        // A stored template may have slips here, from when these were not read.
+        let earlier = std::mem::take(self.problems);
+        details.interfaces = self.interfaces(
+            &details.interfaces,
+            Some(section),
+            Owner { is_type: true, runs: true, artifacts },
+        );
+        let found = std::mem::replace(self.problems, earlier);
+        for problem in found.iter() {
+            let severity =
+                if problem.severity == Severity::Warning { Severity::Warning } else { Severity::Ambiguous };
+            self.problems.report(severity, problem.span, &*problem.message);
+        }
+        rule.relationship_details = Some(Arc::new(details));
     }
 
     pub(super) fn count_range(&mut self, definition: &Node) -> Option<(usize, usize)> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Reader;
 use super::catalog::Kind;
 use crate::expr::Validation;
+use crate::source::Severity;
 use crate::template::{ClassId, Field};
 use crate::value::{Constraint, DataType, EntityKind, Member, Operator, Shape, Table, TypeId};
 use crate::yaml::Node;
@@ -165,8 +166,14 @@ impl Reader<'_> {
                 Shape::Map(key_type.unwrap_or(old_key), entry_type.unwrap_or(old))
             }
             (shape, Some(schema)) if shape != Shape::Any => {
-                self.problems
-                    .error(schema.span, format!("{} has no such schema", self.service.types.noun(base)));
+                // The value is checked by its own type all the same.
+                let is_stray = !self.is_modern(schema.span) && !matches!(shape, Shape::Record(_));
+                let severity = if is_stray { Severity::Warning } else { Severity::Error };
+                self.problems.report(
+                    severity,
+                    schema.span,
+                    format!("{} has no such schema", self.service.types.noun(base)),
+                );
                 shape
             }
             (shape, _) => shape,

@@ -128,7 +128,13 @@ impl Reader<'_> {
                 .get("imports")
                 .and_then(Node::items)
                 .is_some_and(|it| it.iter().any(|it| it.get("profile").is_some()));
-        if name == VERSIONS[0] && is_draft {
+        self.is_draft |= name == VERSIONS[0] && is_draft && file == self.files.root;
+        if name == VERSIONS[0] && !is_draft && self.is_draft && !has_final_grammar(tree) {
+            self.problems.warning(
+                node.span,
+                "the main file is in a draft of TOSCA 2.0, so this file is read as 1.3 too",
+            );
+        } else if name == VERSIONS[0] && is_draft {
             self.problems.warning(
                 node.span,
                 "`topology_template` is from a draft of TOSCA 2.0, so this file is read as 1.3",
@@ -143,4 +149,26 @@ impl Reader<'_> {
         self.problems.error(node.span, message);
         name.to_lowercase().contains("simple_yaml").then_some(())
     }
+}
+
+/// Whether it has something that only the final TOSCA 2.0 has.
+fn has_final_grammar(node: &Node) -> bool {
+    const KEYS: [&str; 9] = [
+        "service_template",
+        "functions",
+        "validation",
+        "count_range",
+        "units",
+        "valid_capability_types",
+        "valid_source_node_types",
+        "valid_target_node_types",
+        "valid_relationship_types",
+    ];
+    let is_final_import = |import: &Node| import.get("url").or(import.get("namespace")).is_some();
+    let is_final = |(key, value): &(Node, Node)| {
+        key.text().is_some_and(|it| KEYS.contains(&&**it) || it.starts_with('$')) || has_final_grammar(value)
+    };
+    node.all_at("imports").iter().any(is_final_import)
+        || node.pairs().unwrap_or_default().iter().any(is_final)
+        || node.items().unwrap_or_default().iter().any(has_final_grammar)
 }

@@ -8,7 +8,7 @@ use super::shapes::Named;
 use crate::expr::Formula;
 use crate::source::{Severity, Span, nearest};
 use crate::template::{ClassId, Entity, EntityId};
-use crate::value::{Shape, Text};
+use crate::value::{EntityKind, Shape, Text};
 use crate::yaml::Node;
 
 impl Reader<'_> {
@@ -82,7 +82,10 @@ impl Reader<'_> {
             };
             if field.required && is_missing {
                 // Tools for TOSCA 1.x let a capability's properties go unset, so many templates do.
-                let severity = if name.contains('.') && !is_modern { Severity::Warning } else { severity };
+                // Tacker's groups leave out the `description` that ETSI requires, and that nothing reads.
+                let is_habit =
+                    name.contains('.') || (&**name == "description" && class.kind == Some(EntityKind::Group));
+                let severity = if is_habit && !is_modern { Severity::Warning } else { severity };
                 self.problems.report(
                     severity,
                     span,

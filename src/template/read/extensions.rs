@@ -39,15 +39,25 @@ impl Reader<'_> {
             }
             port
         });
-        let [identity_file, inventory] = [identity_file, inventory].map(|written| {
-            let (file, name) = (written?.span.file, self.text(written?)?);
-            Some(if name.starts_with('~') { name.to_string().into() } else { self.files.find(file, name) })
-        });
+        let mut path = |written: &Node| {
+            let name = self.text(written)?;
+            Some(if name.starts_with('~') {
+                name.to_string().into()
+            } else {
+                self.files.find(written.span.file, name)
+            })
+        };
+        let identity_file = identity_file.and_then(&mut path);
+        let inventories: Vec<_> =
+            inventory.into_iter().flat_map(Node::one_or_many).filter_map(path).collect();
+        if let Some(written) = inventory.filter(|it| it.one_or_many().is_empty()) {
+            self.expected("the path of an inventory, or a list of them", written);
+        }
         Some(Arc::new(Login {
             user: user.and_then(|it| self.text(it)).cloned(),
             port,
             identity_file,
-            inventory,
+            inventories,
         }))
     }
 

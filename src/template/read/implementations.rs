@@ -96,7 +96,7 @@ impl Reader<'_> {
             Executor::Unsupported { reason: cause } if owner.runs => {
                 self.problems.warning(primary.span, format!("this operation would fail: {cause}"))
             }
-            Executor::Process { file, .. } | Executor::Playbook { file } if owner.runs && !file.is_file() => {
+            Executor::Process { file } | Executor::Playbook { file } if owner.runs && !file.is_file() => {
                 self.problems.warning(primary.span, format!("there is no file {}", file.display()));
             }
             _ => {}
@@ -125,7 +125,7 @@ impl Reader<'_> {
         if [".yaml", ".yml"].iter().any(|ending| file.to_lowercase().ends_with(ending)) {
             return Executor::Playbook { file: file.into() };
         }
-        Executor::Process { file: file.into(), folder: self.files.folder(self.files.root).to_owned() }
+        Executor::Process { file: file.into() }
     }
 
     pub(super) fn duration(&mut self, node: &Node, noun: &str) -> Option<Duration> {
@@ -157,7 +157,11 @@ impl Reader<'_> {
             };
             operation.dependencies = items.iter().filter_map(dependency).collect();
         }
-        if let Some(timeout) = node.get("timeout") {
+        let is_zero = |it: &&Node| it.text().and_then(|it| parse_duration(it)).is_some_and(|it| it.is_zero());
+        if let Some(zero) = node.get("timeout").filter(is_zero) {
+            // Winery writes that wherever none was given.
+            self.problems.warning(zero.span, "a timeout of 0 counts as none given, so the usual one holds");
+        } else if let Some(timeout) = node.get("timeout") {
             operation.timeout = self.duration(timeout, "timeout");
         }
         operation.host = self.operation_host(node).or(operation.host);

@@ -92,6 +92,7 @@ impl Reader<'_> {
             walk.is_incomplete = true;
             return;
         };
+        self.service.type_names.prefixes.entry(file).or_insert_with(|| prefix.clone());
         self.repositories(&tree, &prefix, walk);
         walk.chain.push(file);
         let first_imported = walk.finished.len();
@@ -109,7 +110,18 @@ impl Reader<'_> {
                 Imported::File(imported) if walk.chain.contains(&imported) => {
                     let cycle = walk.chain.iter().skip_while(|it| **it != imported).chain([&imported]);
                     let cycle: Vec<String> = cycle.map(|it| self.files.shown(*it)).collect();
-                    self.problems.error(import.span, format!("import cycle: {}", cycle.join(" → ")));
+                    self.problems.warning(
+                        import.span,
+                        format!("import cycle: {}; each file is read once", cycle.join(" → ")),
+                    );
+                    // Its types are still known under this import's prefix.
+                    if let Some(Some(tree)) = walk
+                        .trees
+                        .get(&imported)
+                        .filter(|_| !walk.visited.contains(&(imported, inner.clone())))
+                    {
+                        self.declare_types(tree, imported, &inner, &[]);
+                    }
                 }
                 Imported::File(imported) => self.visit(imported, inner, walk),
                 Imported::Nothing if body.get("profile").is_some() => {

@@ -107,7 +107,7 @@ impl Reader<'_> {
         interfaces
     }
 
-    pub(super) fn warn_of_unrun_interfaces(&mut self, section: Option<&Node>) {
+    fn warn_of_unrun_interfaces(&mut self, section: Option<&Node>) {
         fn implements(node: &Node) -> bool {
             node.pairs().unwrap_or_default().iter().any(|(key, value)| match key.text().map(|it| &**it) {
                 Some("operations") => implements(value),
@@ -163,6 +163,10 @@ impl Reader<'_> {
     ) -> Arc<Operation> {
         if body.text().is_some() {
             self.implement(&mut operation, body, owner);
+            return Arc::new(operation);
+        }
+        if body.items().is_some_and(<[_]>::is_empty) && !self.is_modern(body.span) {
+            self.problems.warning(body.span, "an operation with nothing to do is written `{}`");
             return Arc::new(operation);
         }
         self.check_keys(body, &OPERATION_KEYS);
@@ -244,6 +248,27 @@ impl Reader<'_> {
             parameters.insert(name.clone(), parameter);
         }
     }
+}
+
+/// `own` with what `details` changes of `base`, where `own` has not changed that itself.
+pub(super) fn refined(
+    own: &Table<Interface>,
+    details: &Table<Interface>,
+    base: &Table<Interface>,
+) -> Arc<Table<Interface>> {
+    let mut all = own.clone();
+    for (name, given) in details {
+        let interface = all.entry(name.clone()).or_insert_with(|| given.clone());
+        for (operation, detailed) in &given.operations {
+            let inherited = base.get(name).and_then(|it| it.operations.get(operation));
+            let present = interface.operations.entry(operation.clone()).or_insert_with(|| detailed.clone());
+            if inherited.is_some_and(|it| Arc::ptr_eq(it, present)) {
+                *present = detailed.clone();
+            }
+        }
+        adopt_type(interface, Some(&Interface { class: interface.class, ..given.clone() }));
+    }
+    Arc::new(all)
 }
 
 /// Gives the interface a type's inputs and operations, and keeps those that it has.

@@ -35,6 +35,8 @@ use catalog::Catalog;
 /// Reads as much as can be read. The service is sound only when no error was reported.
 /// A required input without a value is a problem of severity `missing_input`, if any is given.
 pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut Problems) -> Service {
+    let mut service = Service { location: files.location().into(), ..Service::default() };
+    service.types.skips_constraints = files.is_stored();
     let mut reader = Reader {
         files,
         problems,
@@ -43,7 +45,8 @@ pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut P
         functions: Table::default(),
         function_parts: Vec::new(),
         indexed_relationships: 0,
-        service: Service::default(),
+        is_draft: false,
+        service,
     };
     let root = reader.documents();
     let in_documents = reader.problems.clone();
@@ -70,6 +73,8 @@ struct Reader<'a> {
     function_parts: Vec<functions::Part>,
     /// Each of these is read on its own, so their limit cannot wait for the graph.
     indexed_relationships: usize,
+    /// The main file is in xOpera's draft of TOSCA 2.0.
+    is_draft: bool,
     service: Service,
 }
 

@@ -73,7 +73,9 @@ impl Reader<'_> {
         let written = entry.body.all_at("targets");
         let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
         let class = self.service.class_of(entity);
-        if written.is_empty() {
+        if written.is_empty() && entry.body.get("targets").is_some() {
+            targets.push(Selector::Nodes(0..0));
+        } else if written.is_empty() {
             targets = class.admits.iter().copied().map(Selector::Class).collect();
         }
         let mut parts = class.triggers.clone();

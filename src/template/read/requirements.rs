@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Reader;
 use super::catalog::Kind;
 use super::early::Indexes;
-use super::interfaces::Owner;
+use super::interfaces::{Owner, refined};
 use super::shapes::Named;
 use crate::expr::{self, Formula, Query};
 use crate::source::{Severity, Span};
@@ -220,6 +220,15 @@ impl Reader<'_> {
             )
         };
         self.check_narrows(Some(entity.class), rule.relationship, requirement);
+        if let Some(details) =
+            rule.relationship_details.as_ref().filter(|it| self.service.derives(entity.class, it.class))
+        {
+            entity.interfaces = refined(
+                &entity.interfaces,
+                &details.interfaces,
+                &self.service.classes[details.class].interfaces,
+            );
+        }
         if let Some(long_form) = long_form {
             self.check_keys(long_form, &["type", "properties", "attributes", "interfaces"]);
             self.assign(&mut entity, long_form, "");

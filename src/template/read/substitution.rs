@@ -3,6 +3,7 @@
 use super::Reader;
 use super::catalog::Kind;
 use super::shapes::Named;
+use crate::source::Severity;
 use crate::template::{Class, ClassId};
 use crate::value::Text;
 use crate::yaml::Node;
@@ -18,7 +19,16 @@ const KEYS: [&str; 7] = [
 ];
 
 impl Reader<'_> {
+    /// Nothing that runs depends on them, and published TOSCA 1.x files have many slips there.
     pub(super) fn substitution_mappings(&mut self, mappings: &Node, workflows: &[Named<'_>]) {
+        let earlier = std::mem::take(self.problems);
+        self.check_mappings(mappings, workflows);
+        let found = std::mem::replace(self.problems, earlier);
+        let least = if self.is_modern(mappings.span) { Severity::Error } else { Severity::Warning };
+        found.iter().for_each(|it| self.problems.report(it.severity.max(least), it.span, &*it.message));
+    }
+
+    fn check_mappings(&mut self, mappings: &Node, workflows: &[Named<'_>]) {
         self.check_keys(mappings, &KEYS);
         let owner = Named { name: &"substitution_mappings".into(), span: mappings.span, body: mappings };
         let Some(id) = self.require(owner, "node_type").and_then(|it| self.class_named(it, Kind::Node))

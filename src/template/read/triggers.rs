@@ -48,7 +48,7 @@ impl Reader<'_> {
                     "schedule" => parts.schedule = Some(self.schedule(key.body)),
                     "target_filter" => parts.filter = self.target_filter(key),
                     "condition" => {
-                        parts.condition = Some(Arc::new(self.condition(key.body, &mut parts.window)))
+                        parts.condition = self.condition(key.body, &mut parts.window).map(Arc::new)
                     }
                     "action" => parts.action = Some(self.action(key.body)),
                     name if WINDOW_KEYS.contains(&name) => self.window_key(key, &mut parts.window),
@@ -70,7 +70,7 @@ impl Reader<'_> {
     }
 
     /// A condition, alone or under `constraint` beside the keys of a window.
-    fn condition(&mut self, node: &Node, window: &mut WindowParts) -> Formula {
+    fn condition(&mut self, node: &Node, window: &mut WindowParts) -> Option<Formula> {
         let has = |keys: &[&str]| keys.iter().filter(|key| node.get(key).is_some()).count();
         let wrapper = ["constraint", "constraints"].into_iter().find(|key| node.get(key).is_some());
         // One of these keys alone may well be the name of an attribute.
@@ -78,7 +78,15 @@ impl Reader<'_> {
             && has(&WINDOW_KEYS) < 2
             && has(&["comparison_operator", "aggregation_method"]) == 0
         {
-            return self.syntax(node).clause(node);
+            return Some(self.syntax(node).clause(node));
+        } else if wrapper.is_none() && node.pairs().is_some_and(|it| it.len() == has(&WINDOW_KEYS)) {
+            // The monitor that sends the event does the test.
+            self.problems.warning(
+                node.span,
+                "with no `constraint` nothing is tested here, so each event fires the trigger",
+            );
+            self.entries(Some(node)).into_iter().for_each(|key| self.window_key(key, window));
+            return None;
         } else if wrapper.is_none() {
             self.problems.error(
                 node.span,
@@ -93,7 +101,7 @@ impl Reader<'_> {
                 _ => self.foreign_key(entry, &WINDOW_KEYS),
             }
         }
-        condition
+        Some(condition)
     }
 
     fn window_key(&mut self, key: Named<'_>, window: &mut WindowParts) {

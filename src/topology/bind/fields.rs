@@ -94,6 +94,8 @@ impl Binder<'_> {
         let on_policy =
             wanted.policy.and_then(|policy| graph.field(policy, &wanted.keys[0], &wanted.keys[1..], false));
         let fallback = on_policy.as_ref().map(|field| field.entity);
+        let hidden =
+            fallback.filter(|policy| *policy != entity && graph.has_own_setting(*policy, &wanted.keys[0]));
         let found = match (
             graph.locate(entity, wanted.keys, wanted.is_attribute, &mut self.follows_links),
             on_policy,
@@ -105,6 +107,13 @@ impl Binder<'_> {
             _ => return (Typed::unset(span), 0),
         };
         self.resolved(wanted.site);
+        if let Some(policy) = hidden.filter(|policy| *policy != found.entity) {
+            let (name, policy) = (&wanted.keys[0], service.name_of(policy));
+            self.problems.warning(
+                span,
+                format!("the node's `{name}` hides the policy's; to say which is meant, rename one or write `get_property: [ {policy}, {name} ]`"),
+            );
+        }
         let (ty, path, left) = self.descend(found.ty, found.rest, span);
         let owner = if found.entity == entity { owner } else { Owner::Entity(found.entity) };
         let is_property =

@@ -6,6 +6,7 @@ mod paths;
 mod queries;
 mod samples;
 mod selections;
+mod self_comparison;
 mod time;
 
 use std::collections::BTreeMap;
@@ -52,6 +53,8 @@ pub struct Binder<'a> {
     pub follows_links: bool,
     /// Something asked for the current node where there is none.
     lacks_current: bool,
+    /// The selection that is being bound compares a value with itself.
+    has_self_comparison: bool,
     /// Per word of a path, its problem, or `None` once it has resolved somewhere.
     verdicts: BTreeMap<Site, Option<(Severity, String)>>,
     /// What `$self` means inside a selection.
@@ -103,6 +106,7 @@ impl<'a> Binder<'a> {
             problems,
             follows_links: false,
             lacks_current: false,
+            has_self_comparison: false,
             verdicts,
             candidate: None,
             lookback: None,
@@ -171,6 +175,7 @@ impl<'a> Binder<'a> {
             }
             Kind::Any(parts) => condition(Kind::Any(self.each(parts, context))),
             Kind::Not(inner) => condition(Kind::Not(Box::new(self.bind(inner, context)))),
+            Kind::Test(test) if self.compares_with_itself(test, context) => condition(Kind::Unset),
             Kind::Test(test) => condition(self.test(test, context)),
             Kind::Read(Reference::Named(path), _) => self.named(path, false, span, context),
             Kind::Read(Reference::Query(query), arguments) => self.query(*query, arguments, span, context),

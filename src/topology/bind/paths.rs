@@ -42,6 +42,15 @@ impl Binder<'_> {
         }
     }
 
+    pub(super) fn trigger_target(&mut self, span: Span, context: &Context) -> Typed {
+        match context.this.filter(|it| self.graph.nodes().contains(it)) {
+            Some(node) => self.relative(node, Access::This, span, context),
+            None => {
+                self.refuse(span, "`trigger_target()` means nothing here, where no node is being decided")
+            }
+        }
+    }
+
     pub(super) fn current_node(&mut self, span: Span, context: &Context) -> Typed {
         let current = self.current(false, span, context);
         match current.samples.as_ref().map(|it| it.kind) {

@@ -36,6 +36,7 @@ impl<'a> Binder<'a> {
             },
             (Query::This, _) => self.current(true, span, context),
             (Query::Holder, _) => self.current(false, span, context),
+            (Query::TriggerTarget, _) => self.trigger_target(span, context),
             (Query::FromNode, [name]) => self.node(name, None, context),
             (Query::FromGroup, [name]) => self.entities(name, EntityKind::Group, context),
             (Query::Follow | Query::Property | Query::Attribute, [start, words @ ..]) => {

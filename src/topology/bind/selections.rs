@@ -71,6 +71,7 @@ impl Binder<'_> {
             relationship: Some(WouldBe { source, capability, is_source_read: false }),
         });
         let bound = self.bind(filter, &Context::default());
+        self.has_self_comparison = false;
         (bound, self.candidate.take().and_then(|it| it.relationship).is_some_and(|it| it.is_source_read))
     }
 
@@ -117,13 +118,24 @@ impl Binder<'_> {
         let (Some(condition), Some(samples)) = (condition, &source.samples) else { return source };
         let (span, narrowed) = (source.bound.span, self.narrow(samples, condition));
         let test = self.for_candidate(samples, |binder| binder.bind(condition, context));
+        // A stored template is not refused, and an empty selection would be a wrong answer too.
+        if std::mem::take(&mut self.has_self_comparison) {
+            return narrowed.typed(span, Kind::Unset);
+        }
         narrowed.typed(span, Kind::Read(Access::Filter, vec![source.bound, test]))
     }
 
     /// The result has the type of one value, not of the list.
     pub(super) fn on_each(&mut self, selection: Typed, value: &Formula, context: &Context) -> Typed {
         let Some(samples) = &selection.samples else { return selection };
-        let read = self.for_candidate(samples, |binder| binder.typed(value, context));
+        let read = self.for_candidate(samples, |binder| {
+            if binder.mixes_up_self(&[value]) {
+                Typed::unset(value.span)
+            } else {
+                binder.typed(value, context)
+            }
+        });
+        self.has_self_comparison = false;
         let ty = if read.samples.is_some() { TypeId::of_entity(samples.kind) } else { read.ty };
         Typed::new(value.span, Kind::Read(Access::Each, vec![selection.bound, read.bound]), ty)
     }
@@ -160,11 +172,12 @@ pub fn is_repeatable(formula: &Formula) -> bool {
         Some((Query::GroupMembers, [group])) => group.is_constant(),
         _ => false,
     };
-    match &formula.kind {
+    let is_over_selection = match &formula.kind {
         Kind::Call(function, parts) if parts.first().is_some_and(is_selection) => {
             (function.aggregates() && parts.len() == 2)
                 || parts.iter().all(|it| is_selection(it) || it.is_constant())
         }
         _ => is_selection(formula),
-    }
+    };
+    is_over_selection && !formula.reads_trigger_target()
 }

@@ -48,8 +48,8 @@ impl Past {
     /// `None` when the template has no place for the fact any more.
     pub fn restore(&mut self, graph: &Graph, fact: &Fact) -> Option<()> {
         match fact {
-            Fact::Held { condition, node, since } => {
-                self.holds.restore(condition, graph.keyed(node)?, *since)
+            Fact::Held { condition, node, since, refreshed } => {
+                self.holds.restore(condition, graph.keyed(node)?, *since, refreshed)
             }
             _ => self.windows.restore(graph, fact),
         }
@@ -68,7 +68,8 @@ impl View<'_> {
             Recall::Count { event } => Ok(Value::Int(past.windows.count(event, node, span, past.event_time))),
             Recall::Silence { event } => past.hearing.is_silent(event, node, span, past.engine_time),
             Recall::Held { name, test } => {
-                let held = past.holds.since(name, node).map_or(0, |since| (past.event_time - since).max(0));
+                let since = past.holds.since(name, node, self.staleness.map(|it| it.limit));
+                let held = since.map_or(0, |since| (past.event_time - since).max(0));
                 match test.evaluate(self)? {
                     Value::Bool(true) if held < span => {
                         Err(Gap::Pending(format!("it has held for {}", spoken_time(held)).into()))

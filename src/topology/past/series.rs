@@ -117,7 +117,7 @@ impl Series {
             }
             Value::Int(_) if amount.fract() == 0.0 && amount.abs() < 1e15 => Value::Int(amount as i64),
             // Twelve digits drop the noise of the sum.
-            Value::Int(_) | Value::Float(_) => {
+            Value::Int(_) | Value::BigInt(_) | Value::Float(_) => {
                 Value::Float(format!("{amount:.11e}").parse().unwrap_or(amount))
             }
             _ => last,

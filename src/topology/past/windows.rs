@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::series::{BUCKETS_PER_PERIOD, Series, index_at};
-use crate::expr::Gap;
+use crate::expr::{Gap, Method};
 use crate::record::{Bucket, Fact, FactChange};
 use crate::template::EntityId;
 use crate::topology::access::Lookback;
@@ -83,6 +83,24 @@ impl Windows {
             }
             let value = value.at(keys).unwrap_or(&Value::Null);
             kept.add(Some(entity), value, time);
+        }
+    }
+
+    /// A value that came after a newer one counts in its own period, and replaces nothing.
+    pub fn add_late_value(&mut self, entity: EntityId, name: NameId, value: &Value, time: i64) {
+        for index in self.by_attribute.get(&name).into_iter().flatten() {
+            let kept = &mut self.kept[*index];
+            let bucket = index_at(time, kept.period);
+            // Before the first bucket it would pass for the value in force through all of the gap.
+            let Some(series) =
+                kept.series.get_mut(&Some(entity)).filter(|it| it.first_index() <= Some(bucket))
+            else {
+                continue;
+            };
+            let in_force = series.value(bucket, Method::Last);
+            series.add(bucket, value.at(&kept.path[1..]).unwrap_or(&Value::Null));
+            series.bucket(bucket).last = in_force;
+            kept.changed.extend(series.note_change(bucket).then_some(Some(entity)));
         }
     }
 

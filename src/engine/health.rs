@@ -1,0 +1,55 @@
+//! Whether the engine can act on what it is sent, beyond being connected.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// For so long a post waits for room, so a shorter hold-up turns nobody away.
+pub const OFFER_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Health {
+    /// Since when the loop has not been able to take an event.
+    blocked_since: Mutex<Option<Instant>>,
+    is_undeployed: AtomicBool,
+    stalled_steps: AtomicUsize,
+}
+
+/// Counts a step that cannot start, until it is dropped.
+pub struct Stall<'a>(&'a Health);
+
+impl Health {
+    /// Why it cannot, if that is so.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let blocked_since = *self.blocked_since.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.stalled_steps.load(Ordering::Relaxed) > 0 {
+            Some("operations cannot start, for lack of disk space, file descriptors or processes")
+        } else if self.is_undeployed.load(Ordering::Relaxed) {
+            Some("the service is not deployed")
+        } else {
+            blocked_since
+                .filter(|it| it.elapsed() > OFFER_PATIENCE)
+                .map(|_| "no event is being decided, as too many runs wait or a commit does not end")
+        }
+    }
+
+    pub(super) fn set_blocked(&self, is_blocked: bool) {
+        let mut since = self.blocked_since.lock().unwrap_or_else(PoisonError::into_inner);
+        *since = is_blocked.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    pub(super) fn set_undeployed(&self, is_undeployed: bool) {
+        self.is_undeployed.store(is_undeployed, Ordering::Relaxed);
+    }
+
+    pub(super) fn stall(&self) -> Stall<'_> {
+        self.stalled_steps.fetch_add(1, Ordering::Relaxed);
+        Stall(self)
+    }
+}
+
+impl Drop for Stall<'_> {
+    fn drop(&mut self) {
+        self.0.stalled_steps.fetch_sub(1, Ordering::Relaxed);
+    }
+}
