@@ -217,9 +217,9 @@ impl Constraint {
                     _ => is_among(value, allowed.iter()),
                 }
             }
-            Operator::Length => length(value)?.order(operand).map(Ordering::is_eq),
-            Operator::MinLength => length(value)?.order(operand).map(Ordering::is_ge),
-            Operator::MaxLength => length(value)?.order(operand).map(Ordering::is_le),
+            Operator::Length => order_of_length(value, operand).map(Ordering::is_eq),
+            Operator::MinLength => order_of_length(value, operand).map(Ordering::is_ge),
+            Operator::MaxLength => order_of_length(value, operand).map(Ordering::is_le),
             Operator::Pattern | Operator::Matches | Operator::Schema => {
                 self.compiled.as_ref()?.accepts(value)
             }
@@ -330,4 +330,9 @@ fn compile_schema(operand: &Value) -> Result<Compiled, String> {
 fn as_document(value: &Value) -> Option<serde_json::Value> {
     let inner = value.as_text().and_then(|text| serde_json::from_str(text).ok());
     inner.or_else(|| serde_json::to_value(value).ok())
+}
+
+/// A size beside a number is its bytes, which are no count of entries.
+fn order_of_length(value: &Value, count: &Value) -> Option<Ordering> {
+    length(value)?.order(count).filter(|_| !matches!(count, Value::Scalar(_)))
 }

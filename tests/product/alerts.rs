@@ -123,3 +123,26 @@ fn grafanas_signature_is_checked() {
     assert_eq!([post(&body, None), post(&format!("{now}:{body}"), Some(&now))], [202; 2]);
     assert_eq!(site.history("run").len(), 1);
 }
+
+#[test]
+fn an_alert_that_begins_again_acts_again_and_a_late_copy_does_not() {
+    let site = Site::new(FLEET);
+    let step = |after, status, expected| {
+        let alert = format!(
+            "{{ name: work, labels: {{ node: web-1 }}, startsAt: '2030-01-01T00:00:00Z', status: {status} }}"
+        );
+        format!("{{ after: {after}, alert: {alert}, expect: [ {expected} ] }}")
+    };
+    let steps = [
+        step("1s", "firing", "node: web-1"),
+        step("1m", "resolved", ""),
+        step("2s", "firing", "notice: duplicate"),
+        step("30m", "firing", "node: web-1"),
+        step("1m", "firing", "notice: duplicate"),
+    ];
+    site.write(
+        "a.test.yaml",
+        format!("tests: [ {{ name: again, strict: true, steps: [ {} ] }} ]", steps.join(", ")),
+    );
+    site.cuelight("test").ok();
+}

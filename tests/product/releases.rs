@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::cluster::member;
+use crate::support::engine::Engine;
 use crate::support::nats::{NEWEST, Nats};
 use crate::support::site::{Site, json_lines};
 use crate::support::{ROOT, assert_has, columns};
@@ -61,4 +62,21 @@ fn an_empty_engine_joins_a_stored_log_and_snapshot() {
         let asked = site.records("notify -p joined -e replace --node web-1");
         site.cuelight(&format!("runs approve -p joined {}", asked[0]["run"]["id"])).ok();
     }
+}
+
+/// The first release deployed the archive's `service.yaml`, and then sent each trigger its event.
+#[test]
+fn a_stored_template_that_would_now_be_refused_opens_and_gives_no_wrong_answer() {
+    let site = unpacked("format-1-ambiguous");
+    let refusal = site.cuelight("validate service.yaml -i inputs.yaml").refused();
+    ["for a tag", "with itself", "inputs.yaml:1", "10 is not allowed"]
+        .iter()
+        .for_each(|it| assert_has(&refusal, it));
+    assert_kept(&site.read("stored.jsonl"), &site.records("history -p stored"), false);
+    let decided =
+        |event| columns(&site.records(&format!("notify -p stored -e {event}")), &["node", "outcome"]);
+    assert_eq!(decided("negated"), ["held condition_false", "free fired"]);
+    assert_eq!(decided("own_site"), ["held condition_unknown", "free condition_unknown"]);
+    assert_eq!(decided("empty"), [""; 0]);
+    assert_has(&Engine::serve(&site, "-p stored").when_ready().log(), "mend the stored template");
 }

@@ -271,3 +271,14 @@ fn an_outage_of_the_engine_or_of_nats_is_no_silence() {
     wait_until("`a` is silent too", || site.history("run").len() > 1);
     assert_eq!(columns(&site.history("run"), &["node"]), ["b", "a"]);
 }
+
+#[test]
+fn each_fixed_time_of_a_list_ticks_once_when_the_clocks_change() {
+    for (day, next, ticks) in [("03-30", "03-31", ["01:00", "12:30"]), ("10-26", "10-27", ["00:30", "13:30"])]
+    {
+        let site = with_timer("cron: '30 2,14 * * *', time_zone: Europe/Paris");
+        let at = |time| format!(r#"{{"event":"other","time":"2030-{time}:00:00Z"}}"#);
+        let decisions = site.replay(&[at(format!("{day}T20")), at(format!("{next}T20"))].join("\n"));
+        assert_eq!(columns(&decisions, &["time"]), ticks.map(|it| format!("2030-{next}T{it}:00Z")));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::process::Child;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -21,12 +21,19 @@ impl Engine {
 
     /// With no template, unless the flags have one.
     pub fn serve(site: &Site, flags: &str) -> Self {
-        let (log, listen) = (
-            NamedTempFile::new().unwrap(),
-            if flags.contains("--listen") { "" } else { "--listen 127.0.0.1:0" },
-        );
-        let mut command = site.command(&format!("exec cuelight serve {listen} {flags}"));
-        Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
+        let listen = if flags.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
+        Self::run(site, &format!("exec cuelight serve {listen} {flags}"))
+    }
+
+    /// From a shell's line that ends in `exec cuelight serve`.
+    pub fn run(site: &Site, line: &str) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        Self { process: site.command(line).stderr(log.reopen().unwrap()).spawn().unwrap(), log }
+    }
+
+    pub fn limit_open_files(&self, count: u64) {
+        let limit = Rlimit { current: Some(count), ..getrlimit(Resource::Nofile) };
+        prlimit(Some(Pid::from_child(&self.process)), Resource::Nofile, limit).unwrap();
     }
 
     #[track_caller]
