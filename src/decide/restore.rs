@@ -12,8 +12,8 @@ use super::runs::end_run;
 use super::{Core, Sighting};
 use crate::matcher::Program;
 use crate::record::{
-    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Opening, Outcome, Row, Run,
-    RunSummary, Standing, Status, Wakefulness,
+    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Opening, Outcome, RULES,
+    Row, Run, RunSummary, Standing, Status, Wakefulness,
 };
 use crate::template::NodeId;
 use crate::topology::LinkOperation;
@@ -42,6 +42,7 @@ impl Core {
         let header = &mut stored.state.header;
         (header.instance, header.engine) = (opening.instance, opening.epoch.map(|(_, engine)| engine));
         header.epoch = opening.epoch.map_or(header.epoch, |(epoch, _)| epoch);
+        header.rules = RULES;
         let asleep = Wakefulness { settings: opening.settings, ..Wakefulness::default() };
         let mut core = Self::rebuild(program, stored, opening.now, opening.adopts, &asleep, false);
         if opening.adopts && !core.header.is_active {

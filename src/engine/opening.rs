@@ -9,7 +9,7 @@ use super::clock::Clock;
 use crate::cluster::Writer;
 use crate::decide::{Core, Settings, Stored};
 use crate::matcher::Program;
-use crate::record::{Input, Opening, Wakefulness};
+use crate::record::{Input, Opening, RULES, Wakefulness};
 use crate::store::{Instance, Store, Urgency};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub fn open(
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
     );
     let mut batch = Gathering::default();
-    if store.needs_checkpoint(clock.now().engine) != Urgency::None {
+    if header.rules != RULES || store.needs_checkpoint(clock.now().engine) != Urgency::None {
         let (wakefulness, now) = batch.checkpoint.insert((Wakefulness::default(), clock.now()));
         store.make_checkpoint(wakefulness, *now)?;
     }

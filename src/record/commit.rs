@@ -96,7 +96,13 @@ pub struct Header {
     pub epoch: u64,
     /// The engine that owns it in a cluster.
     pub engine: Option<u64>,
+    /// The [`RULES`] of the release that opened it last.
+    pub rules: u32,
 }
+
+/// Grows with each release that decides some input otherwise. A replay must not run across that
+/// change, so the engine makes a checkpoint there.
+pub const RULES: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Now {

@@ -19,6 +19,7 @@ use crate::store::{Checkpoint, Reader};
 use crate::value::{Text, brief};
 
 const MOST_EXPLAINED: usize = 20;
+const NOT_REPEATED: &str = "where a condition is not shown, the inputs that it saw are no longer kept, or an earlier release judged them otherwise";
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,7 +79,17 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<An
     let arrived = if searches { last_arrival(reader, question, decided, is_meant)? } else { None };
     let mut answer = match arrived {
         Some(arrived) => {
-            explain_arrival(reader, program, &arrived, Inquiry { wants_unreached: true, ..inquiry })?
+            let whole = Inquiry { wants_unreached: true, ..inquiry.clone() };
+            let replayed = explain_arrival(reader, program, &arrived, whole)?;
+            // The history says what happened, so a replay that cannot repeat it does not count.
+            let recent: Vec<Decision> =
+                decisions.into_iter().filter(|it| it.tally.time >= arrived.time).collect();
+            let is_repeated = |record| replayed.explanations.iter().any(|it| agrees(record, &it.decision));
+            let recorded = match recent.iter().all(is_repeated) {
+                true => None,
+                false => Some(explain_decisions(reader, recent, question.at, &inquiry)?),
+            };
+            recorded.filter(|it| it.remarks.iter().any(|it| it == NOT_REPEATED)).unwrap_or(replayed)
         }
         None => explain_decisions(reader, decisions, question.at, &inquiry)?,
     };
@@ -96,6 +107,12 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<An
             answer.runs.iter().find(|run| run.id == summary.id).map_or(summary.status, |run| run.status);
     }
     Ok(answer)
+}
+
+/// The record knows of an approval that came later.
+fn agrees(record: &Decision, replayed: &Decision) -> bool {
+    (&record.policy, &record.trigger, &record.node) == (&replayed.policy, &replayed.trigger, &replayed.node)
+        && (record.outcome == replayed.outcome || replayed.outcome == Outcome::AwaitingApproval)
 }
 
 fn triggers_of<'a>(program: &'a Program, question: &Question) -> Result<Vec<&'a Trigger>> {
@@ -270,13 +287,12 @@ fn explain_decisions(
                 let own = wanted.iter_mut().find(|(_, end, it)| {
                     time <= *end
                         && it.decision.tally.seq == seen.decision.tally.seq
-                        && it.decision.node == seen.decision.node
+                        && agrees(&it.decision, &seen.decision)
                 });
                 if let Some((.., explanation)) =
                     own.filter(|_| seen.condition.is_some() || found.insert(seen.decision.tally.seq))
                 {
                     found.insert(seen.decision.tally.seq);
-                    // The record knows of an approval that came later.
                     let outcome = explanation.decision.outcome;
                     **explanation = Explanation { decision: Decision { outcome, ..seen.decision }, ..seen };
                 }
@@ -285,9 +301,7 @@ fn explain_decisions(
         })?;
     }
     if found.len() < count {
-        answer
-            .remarks
-            .push("where a condition is not shown, the inputs that it saw are no longer kept".to_owned());
+        answer.remarks.push(NOT_REPEATED.to_owned());
     }
     if count == MOST_EXPLAINED {
         answer.remarks.push(format!(

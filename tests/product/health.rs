@@ -61,7 +61,7 @@ fn a_step_that_lacks_room_waits_and_the_engine_is_not_ready() {
     site.write("work.sh", "echo ran >>acts");
     let engine = Engine::ready(&site, "");
     let mut posting = connect(&engine);
-    // From here on the engine can open no file.
+
     let mut answered = |head: &str, body: &str| {
         write!(posting, "{head} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len())
             .unwrap();
@@ -70,6 +70,8 @@ fn a_step_that_lacks_room_waits_and_the_engine_is_not_ready() {
         String::from_utf8_lossy(&answer[..length]).into_owned()
     };
     assert_has(&answered("GET /readyz", ""), "200");
+    // By this answer it has looked for further connections, which it cannot do with no file to spare.
+    assert_has(&answered("GET /healthz", ""), "200");
     engine.limit_open_files(3);
     assert_has(&answered("POST /v1/events", WORK), "202");
     wait_until("it says so", || answered("GET /readyz", "").contains("operations cannot start"));

@@ -73,9 +73,15 @@ fn a_stored_template_that_would_now_be_refused_opens_and_gives_no_wrong_answer()
         .iter()
         .for_each(|it| assert_has(&refusal, it));
     assert_kept(&site.read("stored.jsonl"), &site.records("history -p stored"), false);
+    for question in ["negated held", "--event negated --node held", "empty held", "own_site"] {
+        let answer = site.cuelight(&format!("why -p stored {question}")).ok();
+        assert!(answer.contains("fired") && answer.contains("an earlier release"), "{question}: {answer}");
+        assert!(!answer.contains("needs") && !answer.contains("not set"), "{question}: {answer}");
+    }
     let decided =
         |event| columns(&site.records(&format!("notify -p stored -e {event}")), &["node", "outcome"]);
     assert_eq!(decided("negated"), ["held condition_false", "free fired"]);
+    assert_has(&site.cuelight("why -p stored negated free").ok(), "└─ false: on_hold");
     assert_eq!(decided("own_site"), ["held condition_unknown", "free condition_unknown"]);
     assert_eq!(decided("empty"), [""; 0]);
     assert_has(&Engine::serve(&site, "-p stored").when_ready().log(), "mend the stored template");
