@@ -214,7 +214,7 @@ paths:
   /readyz:
     get:
       operationId: readiness
-      summary: It takes events, and is connected to every source
+      summary: It is connected to every source, and can store, decide and act
       tags: [ open ]
       security: []
       responses: { "200": { description: It is }, "503": *unavailable }
@@ -228,7 +228,7 @@ components:
     Refused:
       description: >-
         400 malformed, 401 no valid token or signature, 403 another role or origin, 404 no such
-        run, 408 too slow, 409 not possible now, 413 over 8 MiB
+        route or run, 408 too slow, 409 not possible now, 413 too large, 415 an unknown compression
       content: &error { application/json: { schema: { type: object, required: [ error ], properties: { error: *text } } } }
     Unavailable:
       description: The engine is full, deploying or stopping. Send it again.

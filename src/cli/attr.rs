@@ -23,7 +23,7 @@ pub enum Attr {
         #[arg(allow_hyphen_values = true)]
         value: String,
         #[command(flatten)]
-        running: Running,
+        running: Box<Running>,
     },
 }
 

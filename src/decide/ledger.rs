@@ -184,7 +184,9 @@ impl Core {
         self.notice(Cause::Refused, reason.to_owned(), &arrival);
         let repeats = count.saturating_sub(1);
         self.out.causes[Cause::Refused as usize] += repeats;
-        self.ledger.notices.get_mut(reason).into_iter().for_each(|(notice, _)| notice.tally.count += repeats);
+        if let Some((notice, _)) = self.ledger.notices.get_mut(reason) {
+            notice.tally.count += repeats;
+        }
     }
 
     pub(super) fn flush_ledger(&mut self) {

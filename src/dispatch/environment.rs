@@ -7,10 +7,9 @@ use std::sync::LazyLock;
 use crate::value::{Secrets, Value};
 
 /// The engine's own credentials, and the names of the files that hold them.
-const CREDENTIALS: [&str; 10] = [
+const CREDENTIALS: [&str; 9] = [
     "CUELIGHT_TOKENS",
     "CUELIGHT_GRAFANA_SECRET",
-    "CUELIGHT_CLUSTER_KEY",
     "CUELIGHT_NATS",
     "CUELIGHT_NATS_TOKEN",
     "CUELIGHT_NATS_CREDS",
@@ -23,7 +22,9 @@ const CREDENTIALS: [&str; 10] = [
 /// The engine has no use for the sidecar's token, so one that is set is meant for its scripts.
 pub static INHERITED_SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
     let mut secrets = Secrets::default();
-    std::env::var("CUELIGHT_TOKEN").iter().for_each(|token| secrets.add(&Value::text(token)));
+    if let Ok(token) = std::env::var("CUELIGHT_TOKEN") {
+        secrets.add(&Value::text(&token));
+    }
     secrets
 });
 

@@ -5,6 +5,8 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
 use crate::support::awkward::{KEEPERS, assert_kept, send_awkward_event};
+use crate::support::engine::Engine;
+use crate::support::inventory::from_inventory;
 use crate::support::nats::free_port;
 use crate::support::site::{HEAD, Ran, Site};
 use crate::support::{RUNTIME, assert_has, columns, wait_until};
@@ -231,4 +233,86 @@ fn two_machines_with_one_private_address_share_no_connection() {
     n1: { type: Compute, attributes: { private_address: west } }\n";
     deploy_on(&fleet, &["east"], "true", second, 1).ok();
     assert_eq!([0, 1].map(|host| fleet.on(host, "test -e /srv/second").code), [Some(1), Some(0)]);
+}
+
+/// The node `box` is the first host, which the inventory reaches through that host's own sshd.
+fn behind_a_jump_host() -> Fleet {
+    let fleet = Fleet::new();
+    let address = &fleet.hosts[0].1;
+    fleet.site.write(
+        "hosts.yaml",
+        format!(
+            "all:
+  vars: {{ inner: localhost }}
+  hosts:
+    box:
+      ansible_host: '{{{{ inner }}}}'
+      ansible_user: root
+      ansible_private_key_file: key
+      ansible_ssh_common_args: -o HostKeyAlias={address} -o ProxyCommand=\"ssh -F ssh_config -i key -W %h:%p root@{address}\""
+        ),
+    );
+    from_inventory(&fleet.site, "hosts.yaml");
+    fleet
+}
+
+#[test]
+fn a_script_takes_the_same_way_to_an_inventorys_host_as_a_playbook() {
+    let fleet = behind_a_jump_host();
+    fleet.site.write("work.sh", "echo script >>/srv/marks");
+    fleet.site.write(
+        "books/play.yaml",
+        "- { hosts: all, gather_facts: false, tasks: [ shell: 'echo play >>/srv/marks' ] }",
+    );
+    fleet.cuelight("deploy service.yaml --adopt").ok();
+    for event in ["play", "script"] {
+        fleet.site.run(&format!("CUELIGHT_SSH_CONFIG=$PWD/ssh_config cuelight notify -e {event}")).ok();
+    }
+    assert_eq!(fleet.on(0, "cat /srv/marks").ok(), "play\nscript\n");
+}
+
+#[test]
+fn what_had_begun_when_the_connection_broke_is_not_run_again() {
+    let fleet = behind_a_jump_host();
+    let begin = "echo begun >>/srv/marks; pkill -9 -f '^sshd[a-z-]*: root'; sleep 5";
+    fleet.site.write("work.sh", begin);
+    fleet.site.write(
+        "books/play.yaml",
+        format!("- {{ hosts: all, gather_facts: false, tasks: [ shell: \"{begin}\" ] }}"),
+    );
+    fleet.site.write("ansible.cfg", "[ssh_connection]\nretries = 2\n");
+    let template = fleet.site.read("service.yaml");
+    fleet.site.write(
+        "service.yaml",
+        template.replace("tosca.policies.Root,", "cuelight.policies.Guard, properties: { retries: 1 },"),
+    );
+    for event in ["play", "script"] {
+        fleet.cuelight("deploy service.yaml --adopt").ok();
+        fleet.cuelight(&format!("notify -e {event}")).refused();
+        assert_eq!(columns(&fleet.site.history("run"), &["status"]), ["interrupted"], "{event}");
+        fleet.site.run("rm -r .cuelight").ok();
+    }
+    assert_eq!(fleet.on(0, "cat /srv/marks").ok(), "begun\nbegun\n");
+}
+
+#[test]
+fn ssh_works_after_a_cleaner_has_removed_the_folder_of_sockets() {
+    let fleet = Fleet::new();
+    fleet.site.write(
+        "bin/ssh",
+        "#!/bin/sh\nprintf '%s\\n' \"$@\" | grep ^ControlPath= >\"$NOTES\"; exec /usr/bin/ssh \"$@\"",
+    );
+    let serve = "chmod +x bin/ssh; export PATH=$PWD/bin:$PATH NOTES=$PWD/sockets";
+    let _engine = Engine::run(
+        &fleet.site,
+        &format!("{serve}; {LOGIN} exec cuelight serve service.yaml --listen 127.0.0.1:0"),
+    )
+    .when_ready();
+    let restart = "notify -e checked --node db --set db.alive=false";
+    fleet.cuelight(restart).ok();
+    let socket = fleet.site.read("sockets").replace("ControlPath=", "");
+    let folder = std::path::Path::new(&socket).parent().unwrap();
+    assert!(folder.to_str().unwrap().starts_with("/tmp/cuelight-"));
+    std::fs::remove_dir_all(folder).unwrap();
+    fleet.cuelight(restart).ok();
 }

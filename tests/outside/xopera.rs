@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::support::ROOT;
-use crate::support::site::{Ran, Site};
+use crate::support::site::{FLEET, Ran, Site};
+use crate::support::{ROOT, assert_has};
 
 /// A scratch copy of a folder of xOpera's source, as `here`.
 fn copy_of(folder: &str) -> Site {
@@ -93,4 +93,22 @@ topology_template:
     assert_eq!(site.lines("acts"), ["none", "none+", "none++"], "{said}");
     assert!(said.contains("status: undeployed") && !site.path("here/.cuelight").exists(), "{said}");
     assert_eq!(its_files(), before);
+}
+
+/// xOpera brings Ansible 2.15, which evaluates the keys of a map.
+#[test]
+fn a_key_from_an_event_is_no_template_to_an_older_ansible() {
+    let operation = "work: { implementation: work.yaml, inputs: { counts: { $event: [] } } }";
+    let site = Site::adopted(&FLEET.replace("work: work.sh", operation));
+    site.write("work.yaml", "- { hosts: all, gather_facts: false, tasks: [ set_stats: { data: { note: \"{{ counts | join(',') }}\" } } ] }");
+    let send = |path: &str, key: &str| {
+        site.write("data.json", format!(r#"{{"{key}":3}}"#));
+        site.run(&format!("PATH={path}$PATH cuelight notify -e work --node web-1 -n data.json"))
+    };
+    let older = format!("{ROOT}/.tools/xopera/bin:");
+    send(&older, "/cart").ok();
+    assert_eq!(site.attribute("web-1 note"), "/cart");
+    assert_has(&send(&older, "{{ 6 * 7 }}").refused(), "looks like a template");
+    send("", "{{ 6 * 7 }}").ok();
+    assert_eq!(site.attribute("web-1 note"), "{{ 6 * 7 }}");
 }

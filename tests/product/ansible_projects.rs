@@ -1,26 +1,10 @@
 //! An Ansible project runs as `ansible-playbook` runs it from its own folder.
 
-use crate::cluster::member;
-use crate::support::assert_has;
+use crate::cluster::{member, status};
+use crate::support::inventory::from_inventory;
 use crate::support::nats::{NEWEST, Nats};
 use crate::support::site::Site;
-
-/// Makes `service.yaml` from the inventories. The event `play` runs `books/play.yaml`, and `script` runs `work.sh`.
-pub fn from_inventory(site: &Site, inventories: &str) {
-    site.run(&format!("rm service.yaml; cuelight inventory {inventories} -o service.yaml")).ok();
-    let derived = "derived_from: tosca.nodes.Compute";
-    let operations = "interfaces: { Care: { play: books/play.yaml, script: work.sh } }";
-    let triggers = ["play", "script"]
-        .map(|it| format!("{it}: {{ event: {it}, action: [ call_operation: Care.{it} ] }}"));
-    site.write(
-        "service.yaml",
-        site.read("service.yaml").replace(derived, &format!("{derived}\n    {operations}"))
-            + &format!(
-                "  policies: [ care: {{ type: tosca.policies.Root, triggers: {{ {} }} }} ]\n",
-                triggers.join(", ")
-            ),
-    );
-}
+use crate::support::{assert_has, wait_until};
 
 /// Its role and its collection give the output `said` from a vault, a file of variables and the host's name.
 fn project() -> Site {
@@ -73,8 +57,8 @@ fn in_a_cluster_the_roles_and_the_configuration_travel_and_the_password_does_not
     let _second = member(&site, &nats.url(), "b", "");
     site.run("rm -r ansible.cfg shared vendor books").ok();
     drop(first);
-    crate::support::wait_until("the standby owns it", || {
-        crate::cluster::status(&site, &nats.url()).first().is_some_and(|it| it["owner"] == "b")
+    wait_until("the standby owns it", || {
+        status(&site, &nats.url()).first().is_some_and(|it| it["owner"] == "b")
     });
     site.cuelight("notify -p b -e play").ok();
     assert_eq!(site.attribute("-p b web said"), "hello hush web");

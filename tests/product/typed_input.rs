@@ -1,6 +1,6 @@
 //! What people save and type is read as they meant it, or refused with the cause and the line.
 
-use crate::support::engine::Engine;
+use crate::support::engine::{Engine, answer, client};
 use crate::support::site::{FLEET, Site};
 use crate::support::{assert_has, columns};
 
@@ -58,8 +58,8 @@ fn no_line_of_a_post_is_dropped_in_silence() {
         ([one.as_bytes(), b"\n{\"event\":\"w\xe9\"}\n", two.as_bytes()].concat(), 1),
         (utf_16(format!("{one}\n{two}")), 0),
     ] {
-        let request = crate::support::engine::client().post(engine.url() + "/v1/events?wait=true");
-        let (_, report) = crate::support::engine::answer(request.body(body.clone()));
+        let request = client().post(engine.url() + "/v1/events?wait=true");
+        let (_, report) = answer(request.body(body.clone()));
         assert_eq!(
             columns(report["decisions"].as_array().unwrap(), &["node"]),
             ["web-1", "web-2"],

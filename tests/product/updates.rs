@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::assert_has;
-use crate::support::site::{HEAD, Site};
+use crate::support::site::{HEAD, Site, guarded};
 
 const TIERS: &str = "
 node_types:
@@ -73,7 +73,6 @@ fn a_clean_state_deploys_again_and_info_follows() {
 
 #[test]
 fn diff_shows_changed_triggers_and_guards_and_update_redeploys_nothing_for_them() {
-    use crate::support::site::guarded;
     let site = Site::adopted(&guarded("cooldown: 1 m"));
     site.write("new.yaml", site.read("service.yaml").replace("1 m", "5 m").replace("90", "80"));
     let differences = &site.records("diff new.yaml")[0];
@@ -81,6 +80,6 @@ fn diff_shows_changed_triggers_and_guards_and_update_redeploys_nothing_for_them(
     assert_has(&differences["policies"]["heal"]["triggers"]["restart"]["condition"].to_string(), "80");
     assert_has(&differences["policies"]["care"].to_string(), "5 m");
     site.cuelight("update new.yaml").ok();
-    assert_eq!(site.records("diff new.yaml"), [serde_json::json!({})]);
+    assert_eq!(site.records("diff new.yaml"), [json!({})]);
     assert!(site.history("run").is_empty());
 }

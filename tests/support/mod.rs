@@ -3,6 +3,7 @@
 pub mod alerts;
 pub mod awkward;
 pub mod engine;
+pub mod inventory;
 pub mod nats;
 pub mod peer;
 pub mod site;

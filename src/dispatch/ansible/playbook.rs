@@ -103,7 +103,10 @@ impl Dispatcher {
             (Status::Failed, _) if result.exit_code.is_none() => {
                 StepResult { status: Status::Interrupted, ..result }
             }
-            (Status::Failed, _) => ended(Status::Failed, &complaint(&result.output).to_owned(), result),
+            (Status::Failed, _) => {
+                let reason = complaint(&result.output).to_owned();
+                ended(Status::Failed, &reason, result)
+            }
             _ => result,
         })
     }

@@ -56,7 +56,9 @@ impl Workspace {
         let view = workspace.own("project");
         let in_view = |path: &Path| view.join(path.strip_prefix(top).unwrap_or(Path::new("")));
         fs::create_dir_all(in_view(project)).and_then(|()| fs::create_dir_all(in_view(beside)))?;
-        playbook.into_iter().try_for_each(|(_, parcel)| parcel.unpack_in(&in_view(beside)))?;
+        if let Some((_, parcel)) = playbook {
+            parcel.unpack_in(&in_view(beside))?;
+        }
         let layers: Vec<PathBuf> =
             location.shelf.iter().map(|it| on_shelf(it, top)).chain([top.to_owned()]).collect();
         link_into(&view, &layers, &[&in_view(project), &in_view(beside)])
