@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::Succeeded;
@@ -10,8 +10,9 @@ use super::lifecycle::conclude;
 use super::output::Printer;
 use super::shared::{Common, Running, counted};
 use crate::record::{Command, MAX_EVENT_SIZE};
-use crate::source::read_text;
+use crate::source::{Problems, read_text};
 use crate::value::{Table, Value};
+use crate::yaml;
 
 #[derive(Args)]
 pub struct Workflow {
@@ -40,5 +41,18 @@ impl Workflow {
 }
 
 fn inputs_in(file: &Path) -> Result<Table<Value>> {
-    Ok(serde_yaml::from_str::<Option<_>>(&read_text(file, MAX_EVENT_SIZE)?)?.unwrap_or_default())
+    let (text, mut problems) = (read_text(file, MAX_EVENT_SIZE)?, Problems::default());
+    let root = yaml::parse(&text, 0, &mut problems);
+    if let Some(root) = &root {
+        yaml::check_inputs(&text, root, &mut problems);
+    }
+    if let Some(problem) = problems.first_error() {
+        let line = text.get(..problem.span.start as usize).unwrap_or_default().split('\n').count();
+        bail!("line {line}: {}", problem.message);
+    }
+    match root.map_or(Value::Null, |it| it.to_value()) {
+        Value::Map(inputs) => Ok(Table::clone(&inputs)),
+        Value::Null => Ok(Table::default()),
+        _ => bail!("it must be a map of the inputs' names and values"),
+    }
 }

@@ -13,7 +13,6 @@ pub use records::{Decision, Notice, Records};
 
 use crate::ingest::for_each_envelope;
 use crate::matcher::{Program, Purpose};
-use crate::record::Bundle;
 use crate::simulate::Simulation;
 use crate::template::{Origin, Sources};
 
@@ -41,7 +40,7 @@ impl Template {
 
     /// Compiles a template that imports no file, from its text.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::compile(Origin::Stored(Bundle::of_text(text.trim_start_matches('\u{feff}')), None))
+        Self::compile(Origin::Text(text.to_owned()))
     }
 
     fn compile(origin: Origin) -> Result<Self, Error> {

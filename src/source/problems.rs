@@ -44,6 +44,11 @@ impl Problems {
         self.report(Severity::Ambiguous, span, message);
     }
 
+    /// The first problem that refuses a file which is not stored.
+    pub fn first_error(&self) -> Option<&Problem> {
+        self.found.iter().find(|it| it.severity <= Severity::Ambiguous)
+    }
+
     pub fn unsupported(&mut self, span: Span, message: impl Into<String>) {
         self.report(Severity::Unsupported, span, message);
     }

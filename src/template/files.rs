@@ -32,12 +32,16 @@ pub enum Origin {
     },
     /// With the folder that has the artifacts which it carries.
     Stored(Bundle, Option<PathBuf>),
+    /// A new template that imports no file.
+    Text(String),
 }
 
 /// Every file that was read. A span's `file` is an index into these.
 pub struct Files {
     pub(super) list: Vec<(PathBuf, Text)>,
     pub(super) root: u32,
+    /// An earlier run has accepted these files.
+    pub(super) is_stored: bool,
     pub(super) inputs: Option<u32>,
     bundle: Bundle,
     /// `None` for a stored template, which needs neither disk nor network.
@@ -59,9 +63,12 @@ impl Files {
                 (Some(sources.clone()), None)
             }
             Origin::Stored(_, shelf) => (None, shelf.clone()),
+            Origin::Text(_) => (None, None),
         };
+        let is_stored = matches!(origin, Origin::Stored(..));
         let bundle = match origin {
             Origin::Stored(bundle, _) => bundle,
+            Origin::Text(text) => Bundle::of_text(text.trim_start_matches('\u{feff}')),
             Origin::DiskWithInputs { template, inputs, .. } => {
                 Bundle { root: key_of(&template)?, inputs, ..Bundle::default() }
             }
@@ -81,8 +88,17 @@ impl Files {
             ("<built-in types>".into(), BUILT_IN.into()),
             ("<Cuelight's types>".into(), EXTENSIONS.into()),
         ];
-        let mut files =
-            Self { list, root: 0, inputs: None, bundle, sources, size: 0, shelf, artifacts: BTreeSet::new() };
+        let mut files = Self {
+            list,
+            root: 0,
+            is_stored,
+            inputs: None,
+            bundle,
+            sources,
+            size: 0,
+            shelf,
+            artifacts: BTreeSet::new(),
+        };
         if let Some((path, text)) = files.bundle.inputs.clone() {
             files.inputs = Some(files.add(path.into(), text));
         }
@@ -97,10 +113,6 @@ impl Files {
     /// The bundle, and the artifacts that would go with it to another machine.
     pub fn into_parts(self) -> (Bundle, BTreeSet<PathBuf>) {
         (self.bundle, self.artifacts)
-    }
-
-    pub(super) fn is_stored(&self) -> bool {
-        self.sources.is_none()
     }
 
     pub(super) fn location(&self) -> Location {

@@ -61,7 +61,7 @@ impl Findings {
             let start = sources.line_range(file, line).map_or(0, |range| range.start);
             let before = files.text(span.file).get(start..span.start as usize);
             let is_ambiguous = problem.severity == Severity::Ambiguous;
-            let is_error = problem.severity <= fails_from && !(is_ambiguous && files.is_stored());
+            let is_error = problem.severity <= fails_from && !(is_ambiguous && files.is_stored);
             Finding {
                 is_ambiguous,
                 severity: if is_error { "error" } else { "warning" },

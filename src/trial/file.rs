@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::pattern::Pattern;
 use super::step::{Answer, Step};
 use crate::matcher::Program;
-use crate::source::{Problems, Severity, Span, did_you_mean, read_text};
+use crate::source::{Problems, Span, did_you_mean, read_text};
 use crate::value::{Text, Value, parse_duration, parse_timestamp};
 use crate::yaml::{self, Kind, Node};
 
@@ -46,9 +46,11 @@ impl TestFile {
         let mut problems = Problems::default();
         let root =
             yaml::parse(&text, 0, &mut problems).unwrap_or(Node { span: Span::default(), kind: Kind::Null });
+        if let Some(inputs) = root.get("inputs") {
+            yaml::check_inputs(&text, inputs, &mut problems);
+        }
         let file = Self { path: path.to_owned(), text, root };
-        let first =
-            problems.iter().find(|it| it.severity == Severity::Error).map(|it| (it.span, it.message.clone()));
+        let first = problems.first_error().map(|it| (it.span, it.message.clone()));
         first
             .map_or_else(|| check_keys(&file.root, &["template", "inputs", "tests"]), Err)
             .map_err(|it| file.error(it))?;

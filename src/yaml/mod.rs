@@ -1,15 +1,17 @@
 //! YAML text as a tree that keeps each node's place and each scalar's spelling.
 
 mod build;
+mod inputs;
 mod lookalikes;
 mod paths;
 
 use std::rc::Rc;
 
 use crate::source::Span;
-use crate::value::Text;
+use crate::value::{Text, Value};
 
 pub use build::parse;
+pub use inputs::check_inputs;
 pub use paths::paths_of;
 
 #[derive(Clone, Debug)]
@@ -61,6 +63,20 @@ impl Node {
     pub fn get(&self, name: &str) -> Option<&Node> {
         let is_named = |key: &Node| key.text().is_some_and(|text| &**text == name);
         self.pairs()?.iter().find(|(key, _)| is_named(key)).map(|(_, value)| value)
+    }
+
+    /// A scalar without quotes keeps its spelling until it meets a type.
+    pub fn to_value(&self) -> Value {
+        match &self.kind {
+            Kind::Null => Value::Null,
+            Kind::Plain(text) => Value::Plain(text.clone()),
+            Kind::Quoted(text) => Value::Text(text.clone()),
+            Kind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
+            Kind::Map(pairs) => pairs
+                .iter()
+                .map(|(key, value)| (key.text().cloned().unwrap_or_default(), value.to_value()))
+                .collect(),
+        }
     }
 
     pub fn noun(&self) -> &'static str {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::expr::{Dialect, Syntax};
 use crate::matcher::{Program, Purpose};
 use crate::picture::Picture;
-use crate::record::{Bundle, Envelope};
+use crate::record::Envelope;
 use crate::simulate::Simulation;
 use crate::source::{Problems, Span};
 use crate::template::Origin;
@@ -23,8 +23,7 @@ static SHOP: LazyLock<Program> =
 
 /// As a stored template, so that no import is read or fetched.
 fn compile(text: &str) -> Option<Program> {
-    let (program, findings) =
-        Program::compile(Origin::Stored(Bundle::of_text(text), None), Purpose::Validate).unwrap();
+    let (program, findings) = Program::compile(Origin::Text(text.to_owned()), Purpose::Validate).unwrap();
     findings.list.iter().for_each(|finding| drop(findings.render(finding)));
     program
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use cuelight::{Decider, Records, Template};
 
 use crate::support::assert_has;
-use crate::support::site::{Site, guarded};
+use crate::support::site::{FLEET, HEAD, Site, guarded};
 
 fn outcomes(records: Records) -> Vec<String> {
     records.decisions.iter().map(|it| format!("{} {} {}", it.node, it.outcome, it.count)).collect()
@@ -44,4 +44,14 @@ fn faults_name_their_place_and_hide_no_other_input() {
     let records = decider.take();
     assert_eq!(records.notices[0].cause, "unknown_node");
     assert_eq!(outcomes(records), ["web-2 fired 1"]);
+}
+
+#[test]
+fn a_template_from_text_is_checked_as_one_from_a_file_is() {
+    let parse = |old, new| {
+        let text = format!("{}{}", HEAD, FLEET.replace(old, new));
+        Template::parse(&text).unwrap_err().to_string()
+    };
+    assert!(parse("[ cpu: [ greater_than: 90 ] ]", "! note").contains("for a tag"));
+    assert!(parse("default: eu", "default: eu, constraints: [ equal: us ]").contains("not allowed"));
 }

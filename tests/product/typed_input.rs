@@ -108,3 +108,28 @@ fn a_script_that_a_shell_would_misread_does_not_start() {
     }
     assert!(!site.path("ran").exists());
 }
+
+#[test]
+fn a_workflows_inputs_and_a_policy_test_are_read_as_carefully_as_a_template() {
+    let call = "call_operation: { operation: Care.work, inputs: { it: { get_input: it } } }";
+    let workflow = format!(
+        "{{ inputs: {{ it: {{ type: string, default: other }} }}, steps: {{ a: {{ target: web-1, activities: [ {call} ] }} }} }}"
+    );
+    let site = Site::adopted(&format!("{FLEET}  workflows: {{ keep: {workflow} }}"));
+    site.write("work.sh", "printf %s \"$it\" >got");
+    for typed in ["1.10", "007", "12", "True", "12345678901234567890123"] {
+        site.write("inputs.yaml", format!("it: {typed}"));
+        site.cuelight("workflow keep -i inputs.yaml").ok();
+        assert_eq!(site.read("got"), typed);
+    }
+    for (typed, cause) in
+        [(" !hush", "for a tag"), (" #hush", "for a comment"), ("\u{a0}hush", "no-break space")]
+    {
+        site.write("inputs.yaml", format!("\nit:{typed}"));
+        let said = site.cuelight("workflow keep -i inputs.yaml").refused();
+        assert!(said.contains("line 2") && said.contains(cause), "{said}");
+        site.write("a.test.yaml", format!("inputs:\n  it:{typed}\ntests: []"));
+        let said = site.cuelight("test").refused();
+        assert!(said.contains("a.test.yaml:2") && said.contains(cause), "{said}");
+    }
+}

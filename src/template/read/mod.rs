@@ -36,7 +36,7 @@ use catalog::Catalog;
 /// A required input without a value is a problem of severity `missing_input`, if any is given.
 pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut Problems) -> Service {
     let mut service = Service { location: files.location().into(), ..Service::default() };
-    service.types.skips_constraints = files.is_stored();
+    service.types.skips_constraints = files.is_stored;
     let mut reader = Reader {
         files,
         problems,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::Reader;
 use super::fields::{DEFINITION_KEYS, value_in};
-use super::shapes::Named;
 use crate::source::Severity;
 use crate::template::{Input, Output};
 use crate::value::{Secrets, Value};
@@ -47,28 +46,14 @@ impl Reader<'_> {
                 },
             );
         }
+        if let Some(file) = &file {
+            yaml::check_inputs(self.files.text(file.span.file), file, self.problems);
+        }
         for given in self.entries(file.as_ref()) {
-            self.check_first_character(given);
             if !self.service.inputs.contains_key(given.name) {
                 self.problems.unknown(given.span, "input", given.name, self.service.inputs.keys());
             }
         }
-    }
-
-    /// A password that begins with `#` or `&` would be cut, or give way to the input's default.
-    fn check_first_character(&mut self, given: Named<'_>) {
-        let text = self.files.text(given.span.file);
-        let line = text.get(given.span.end as usize..).and_then(|it| it.lines().next()).unwrap_or_default();
-        let word = line.trim_start_matches([':', ' ', '\t']).split([' ', '\t']).next().unwrap_or_default();
-        let is_scalar = given.body.is_null() || given.body.text().is_some();
-        let taken_for = match word.split_at_checked(1) {
-            Some(("#", rest)) if given.body.is_null() && !rest.is_empty() => "a `#` here for a comment",
-            Some(("&", name)) if is_scalar && !text.contains(&format!("*{name}")) => {
-                "a `&` here for an anchor"
-            }
-            _ => return,
-        };
-        self.problems.ambiguous(given.span, format!("YAML takes {taken_for}; put the whole value in quotes"));
     }
 
     pub(super) fn outputs(&mut self, section: Option<&Node>) {
