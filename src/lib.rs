@@ -30,57 +30,29 @@
 // A module may use those above it, never those below. Blank lines keep rustfmt from sorting them.
 mod value;
 
-mod source;
+mod text;
 
-mod archive;
+mod format;
 
-mod record;
+mod tosca;
 
-mod yaml;
+mod graph;
 
-mod expr;
-
-mod template;
-
-mod topology;
-
-mod matcher;
-
-mod picture;
-
-mod compare;
-
-mod decide;
-
-mod simulate;
-
-mod store;
-
-mod bus;
-
-mod cluster;
-
-mod dispatch;
-
-mod migrate;
+mod compile;
 
 mod ingest;
 
-mod review;
+mod decide;
 
-mod trial;
+mod store;
 
-mod embed;
+mod analysis;
 
-mod engine;
-
-mod member;
-
-mod client;
+mod runtime;
 
 mod console;
 
-mod api;
+mod http;
 
 mod cli;
 
@@ -89,7 +61,7 @@ mod cli;
 #[path = "../tests/fuzz/targets.rs"]
 pub mod fuzz;
 
-pub use embed::{Decider, Decision, Error, Notice, Records, Template};
+pub use runtime::embedded::{Decider, Decision, Error, Notice, Records, Template};
 
 /// The entry points of the two programs, and of nothing else.
 #[doc(hidden)]

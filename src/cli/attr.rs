@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::Succeeded;
 use super::output::Printer;
 use super::shared::{Common, Destination, Running};
-use crate::record::Command;
-use crate::source::did_you_mean;
-use crate::topology::{Context as Place, View};
+use crate::format::Command;
+use crate::graph::{Context as Place, View};
+use crate::tosca::diagnostics::did_you_mean;
 use crate::value::{EventData, Table, Text, Value};
 
 #[derive(Subcommand)]

@@ -10,11 +10,11 @@ use serde_json::json;
 
 use super::output::{Format, Printer, remark, timed_heading};
 use super::shared::{Common, counted, past_time};
-use crate::matcher::Program;
-use crate::record::Outcome;
-use crate::review::{Difference, Span, backtest, export, recorded_decisions};
+use crate::analysis::policy_test::{self, Coverage, TestFile};
+use crate::analysis::replay::{Difference, Span, backtest, export, recorded_decisions};
+use crate::compile::Program;
+use crate::format::Outcome;
 use crate::store::Reader;
-use crate::trial::{self, Coverage, TestFile};
 
 const MOST_NAMED: usize = 20;
 
@@ -93,9 +93,9 @@ fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Re
     out.line(format_args!("wrote {}", path.display()))?;
     let file = TestFile::open(path)?;
     let passes = |tests: Vec<_>| {
-        tests
-            .iter()
-            .all(|it| trial::run(&file, it, program.clone(), &mut Coverage::default()).failures.is_empty())
+        tests.iter().all(|it| {
+            policy_test::run(&file, it, program.clone(), &mut Coverage::default()).failures.is_empty()
+        })
     };
     if !file.tests(&program).is_ok_and(passes) {
         remark(

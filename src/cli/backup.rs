@@ -8,7 +8,7 @@ use clap::Args;
 use super::Succeeded;
 use super::output::Printer;
 use super::shared::Common;
-use crate::engine::no_instance;
+use crate::runtime::engine::no_instance;
 use crate::store::Instance;
 
 #[derive(Args)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::bus::Access;
-use crate::source::read_text;
+use crate::runtime::nats::Access;
+use crate::text::read_text;
 
 const MAX_SIZE: usize = 1 << 20;
 

@@ -9,9 +9,9 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::TemplateChoice;
 use super::shared::{Common, Destination};
-use crate::compare::{Comparison, compare};
-use crate::matcher::Program;
-use crate::record::{Changes, Standing};
+use crate::analysis::diff::{Comparison, compare};
+use crate::compile::Program;
+use crate::format::{Changes, Standing};
 
 #[derive(Args)]
 pub struct Diff {

@@ -9,8 +9,8 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::{Reading, compile_for};
 use super::shared::Common;
-use crate::matcher::Purpose;
-use crate::picture::Picture;
+use crate::analysis::diagram::Picture;
+use crate::compile::Purpose;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Language {

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::shared::{Common, past_time};
-use crate::record::{Entry, Kind, Outcome, Run, Status, Tally};
-use crate::review::Filter;
+use crate::analysis::replay::Filter;
+use crate::format::{Entry, Kind, Outcome, Run, Status, Tally};
 
 const POLL: Duration = Duration::from_millis(200);
 

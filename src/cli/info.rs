@@ -9,14 +9,14 @@ use serde::Serialize;
 use super::Succeeded;
 use super::output::Printer;
 use super::shared::{Common, Destination};
-use crate::archive;
-use crate::matcher::Program;
-use crate::record::{Changes, Entry, Lifecycle, Standing};
-use crate::source::{Problems, read_text};
+use crate::compile::Program;
+use crate::format::{Changes, Entry, Lifecycle, Standing};
 use crate::store::Reader;
-use crate::template::Input;
+use crate::text::read_text;
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::template::Input;
+use crate::tosca::{csar, yaml};
 use crate::value::{MASK, Table, Text, Value};
-use crate::yaml;
 
 const MAX_TEMPLATE_SIZE: usize = 64 << 20;
 
@@ -70,7 +70,7 @@ impl Info {
                 Path::new(&bundle.root).ancestors().find(|it| it.parent() == Some(&instance.archives()));
             if let Some(top) = unpacked.or(bundle.content_root.as_deref().map(Path::new)) {
                 (facts.csar_metadata, facts.csar_valid) =
-                    (archive::meta(top)?, Some(archive::entry_of(top).is_ok()));
+                    (csar::meta(top)?, Some(csar::entry_of(top).is_ok()));
                 facts.content_root = Some(top.to_owned());
             }
         }
@@ -83,13 +83,13 @@ fn of_archive(given: &Path) -> Result<Facts> {
     let top = if given.is_dir() {
         given
     } else {
-        archive::unpack(given, unpacked.path()).map(|()| unpacked.path())?
+        csar::unpack(given, unpacked.path()).map(|()| unpacked.path())?
     };
-    let entry = archive::entry_of(top)?;
+    let entry = csar::entry_of(top)?;
     Ok(Facts {
         service_template: Some(entry.strip_prefix(top).unwrap_or(&entry).to_owned()),
         content_root: Some(given.to_owned()),
-        csar_metadata: archive::meta(top)?,
+        csar_metadata: csar::meta(top)?,
         service_template_metadata: metadata(&read_text(&entry, MAX_TEMPLATE_SIZE)?),
         csar_valid: Some(true),
         ..Facts::default()

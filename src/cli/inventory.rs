@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::Succeeded;
+use super::import::template_from_inventory;
 use super::output::Printer;
 use super::shared::Destination;
-use crate::migrate::template_from_inventory;
 
 #[derive(Args)]
 pub struct Inventory {

@@ -12,8 +12,8 @@ use super::diff::compare_with_instance;
 use super::output::{Format, Printer, remark, remark_on_failures, remark_on_output};
 use super::reading::TemplateChoice;
 use super::shared::{Common, Forcing, Running, counted};
-use crate::matcher::Program;
-use crate::record::{Command, Report, Request, Standing, Status};
+use crate::compile::Program;
+use crate::format::{Command, Report, Request, Standing, Status};
 use crate::store::Reader;
 
 #[derive(Args)]

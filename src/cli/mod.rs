@@ -3,10 +3,12 @@
 mod attr;
 mod backtest;
 mod backup;
+mod client;
 mod credentials;
 mod diff;
 mod graph;
 mod history;
+mod import;
 mod info;
 mod init;
 mod install_help;

@@ -13,9 +13,9 @@ use super::output::{
     Format, Printer, heading, remark, remark_on_failures, remark_on_notice, remark_on_output,
 };
 use super::shared::{Common, Running};
-use crate::record::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
-use crate::source::{read_text, text_from};
-use crate::topology::TextExpression;
+use crate::format::{Cause, MAX_EVENT_SIZE, Mode, Report, Request};
+use crate::graph::TextExpression;
+use crate::text::{read_text, text_from};
 use crate::value::Table;
 
 #[derive(Args)]

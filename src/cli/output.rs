@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::record::{Decision, Notice, Run, Status};
+use crate::format::{Decision, Notice, Run, Status};
 use crate::value::{ExactJson, Value, printable};
 
 /// How much of a failed operation's output is shown. The history has the rest.

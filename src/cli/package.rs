@@ -8,9 +8,9 @@ use clap::Args;
 use super::Succeeded;
 use super::output::Printer;
 use super::reading::compile_for;
-use crate::archive;
-use crate::matcher::Purpose;
-use crate::template::{Origin, Sources};
+use crate::compile::Purpose;
+use crate::tosca::csar;
+use crate::tosca::template::{Origin, Sources};
 
 #[derive(Args)]
 pub struct Package {
@@ -41,7 +41,7 @@ impl Package {
         let template = match &self.service_template {
             Some(name) if !folder.join(name).exists() && name.exists() => name.canonicalize()?,
             Some(name) => folder.join(name),
-            None => archive::entry_of(&folder).context("name the main template with --service-template")?,
+            None => csar::entry_of(&folder).context("name the main template with --service-template")?,
         };
         let entry = template.strip_prefix(&folder).context("the main template is not in the folder")?;
         compile_for(
@@ -56,7 +56,7 @@ impl Package {
         {
             output.as_mut_os_string().push(".zip");
         }
-        archive::pack(&folder, entry, &output)?;
+        csar::pack(&folder, entry, &output)?;
         out.value(&output, || output.display()).map(|()| true)
     }
 }
@@ -65,8 +65,8 @@ impl Unpackage {
     pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
         let default = || Path::new(self.archive.file_stem().unwrap_or("service".as_ref()));
         let folder = self.destination.as_deref().unwrap_or_else(default);
-        archive::unpack(&self.archive, folder)?;
-        archive::entry_of(folder)
+        csar::unpack(&self.archive, folder)?;
+        csar::entry_of(folder)
             .with_context(|| format!("{} was unpacked, but is no CSAR", self.archive.display()))?;
         out.value(&folder, || folder.display()).map(|()| true)
     }

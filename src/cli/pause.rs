@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, remark};
 use super::shared::{Common, Running, Signing, counted, duration};
-use crate::record::{Command, Fact, Scope};
+use crate::format::{Command, Fact, Scope};
 use crate::value::parse_timestamp;
 
 #[derive(Args)]

@@ -11,9 +11,9 @@ use super::notify::data_in;
 use super::output::{Printer, remark};
 use super::reading::{Reading, compile};
 use super::shared::Common;
-use crate::simulate::Simulation;
-use crate::source::did_you_mean;
-use crate::topology::{Fault, TextExpression};
+use crate::analysis::simulation::Simulation;
+use crate::graph::{Fault, TextExpression};
+use crate::tosca::diagnostics::did_you_mean;
 use crate::value::{EventData, Value};
 
 #[derive(Args)]

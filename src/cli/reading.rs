@@ -9,11 +9,11 @@ use tempfile::TempDir;
 
 use super::output::remark;
 use super::shared::counted;
-use crate::archive;
-use crate::engine::no_instance;
-use crate::matcher::{Program, Purpose};
+use crate::compile::{Program, Purpose};
+use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
-use crate::template::{Origin, Sources};
+use crate::tosca::csar;
+use crate::tosca::template::{Origin, Sources};
 
 #[derive(Args, Default)]
 pub struct TemplateChoice {
@@ -53,15 +53,15 @@ impl Reading {
     fn main_file(&self, given: &Path, keeper: Option<&Instance>) -> Result<PathBuf> {
         let folder = match keeper {
             _ if given.is_dir() => given.to_owned(),
-            _ if !archive::is_archive(given) => return Ok(given.to_owned()),
-            Some(instance) => archive::unpack_once(given, &instance.archives())?,
+            _ if !csar::is_archive(given) => return Ok(given.to_owned()),
+            Some(instance) => csar::unpack_once(given, &instance.archives())?,
             None => {
                 let fresh = TempDir::new()?;
                 let folder = self.unpacked.get_or_init(|| fresh).path();
-                archive::unpack(given, folder).map(|()| folder.to_owned())?
+                csar::unpack(given, folder).map(|()| folder.to_owned())?
             }
         };
-        archive::entry_of(&folder).with_context(|| format!("cannot read {}", given.display()))
+        csar::entry_of(&folder).with_context(|| format!("cannot read {}", given.display()))
     }
 
     fn sources(&self) -> Sources {

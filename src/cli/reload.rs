@@ -14,8 +14,8 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::TemplateChoice;
 use super::shared::{Common, Running};
-use crate::engine::Handle;
-use crate::record::{Command, Reply, Request};
+use crate::format::{Command, Reply, Request};
+use crate::runtime::engine::Handle;
 
 const POLL: Duration = Duration::from_millis(250);
 

@@ -13,10 +13,10 @@ use super::backtest::Recorded;
 use super::output::{Printer, remark, timed_heading};
 use super::reading::TemplateChoice;
 use super::shared::Common;
+use crate::analysis::simulation::Simulation;
+use crate::format::MAX_EVENT_SIZE;
 use crate::ingest::{Splitter, for_each_envelope};
-use crate::record::MAX_EVENT_SIZE;
-use crate::simulate::Simulation;
-use crate::source::decoded;
+use crate::text::decoded;
 
 const MAX_ARRAY_SIZE: usize = 256 << 20;
 

@@ -9,7 +9,7 @@ use super::Succeeded;
 use super::history::run_line;
 use super::output::{Printer, remark_on_failures};
 use super::shared::{Common, Running, Signing};
-use crate::record::{Command, Entry, Run, Status, Verb};
+use crate::format::{Command, Entry, Run, Status, Verb};
 use crate::value::brief;
 
 #[derive(Args)]

@@ -9,16 +9,16 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::Timestamp;
 
+use super::client::{Asking, ask};
 use super::credentials::NatsFlags;
+use super::import;
 use super::output::Format;
-use crate::client::{Asking, ask};
+use crate::compile::Program;
 use crate::decide::Settings;
-use crate::engine::no_instance;
-use crate::matcher::Program;
-use crate::migrate;
-use crate::record::{Command, Report, Request, Signature};
+use crate::format::{Command, Report, Request, Signature};
+use crate::graph::Live;
+use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
-use crate::topology::Live;
 use crate::value::{parse_duration, parse_timestamp};
 
 #[derive(Args)]
@@ -87,10 +87,10 @@ impl Signing {
 impl Common {
     pub fn instance(&self) -> Result<Instance> {
         let (own, of_opera) = (Path::new(".cuelight"), Path::new(".opera"));
-        let default = if !own.exists() && migrate::is_of_opera(of_opera) { of_opera } else { own };
+        let default = if !own.exists() && import::is_of_opera(of_opera) { of_opera } else { own };
         let instance = Instance::at(self.instance_path.as_deref().unwrap_or(default))
             .context("invalid instance path")?;
-        migrate::take_over(&instance).map(|()| instance)
+        import::take_over(&instance).map(|()| instance)
     }
 
     pub fn reader(&self) -> Result<Reader> {

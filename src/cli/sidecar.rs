@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::Succeeded;
+use super::client::{BATCH_BYTES, Feed, HttpRoute, NatsRoute, Route, Signals, Spool, fresh_id};
 use super::credentials::secret;
 use super::notify::Notify;
 use super::output::Printer;
 use super::shared::{Common, duration};
 use super::spooling::{Spooler, envelopes_among};
-use crate::bus::Subjects;
-use crate::client::{BATCH_BYTES, Feed, HttpRoute, NatsRoute, Route, Signals, Spool, fresh_id};
-use crate::record::Mode;
+use crate::format::Mode;
+use crate::runtime::nats::Subjects;
 
 /// Sends events to Cuelight: over NATS, over HTTP, or else to the instance path.
 #[derive(Parser)]

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use tokio::sync::Notify;
 
 use super::Succeeded;
+use super::client::{BATCH_BYTES, Failure, Feed, Line, Route, Signals, Spool};
 use super::output::{remark, remark_on_notice};
 use super::shared::counted;
-use crate::client::{BATCH_BYTES, Failure, Feed, Line, Route, Signals, Spool};
-use crate::record::Mode;
+use crate::format::Mode;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

@@ -13,8 +13,8 @@ use super::Succeeded;
 use super::credentials::NatsFlags;
 use super::output::{Printer, remark};
 use super::shared::counted;
-use crate::bus::{Bus, Patience};
-use crate::cluster::{Cluster, Presence, Roster};
+use crate::runtime::nats::{Bus, Patience};
+use crate::runtime::replication::{Cluster, Presence, Roster};
 
 /// How long the engines get to answer.
 const PATIENCE: Duration = Duration::from_millis(700);

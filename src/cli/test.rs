@@ -10,8 +10,8 @@ use super::Succeeded;
 use super::output::{Format, Printer};
 use super::reading::{Reading, compile};
 use super::shared::counted;
-use crate::template::Origin;
-use crate::trial::{self, Coverage, Inputs, TestFile, Verdict};
+use crate::analysis::policy_test::{self, Coverage, Inputs, TestFile, Verdict};
+use crate::tosca::template::Origin;
 
 #[derive(Args)]
 pub struct Test {
@@ -46,7 +46,7 @@ impl Test {
                 .iter()
                 .filter(|it| self.only.as_ref().is_none_or(|part| it.name.contains(part)))
             {
-                let verdict = trial::run(&file, test, program.clone(), coverage);
+                let verdict = policy_test::run(&file, test, program.clone(), coverage);
                 out.record(&verdict, || lines(&verdict))?;
                 verdicts.push(verdict);
             }
@@ -63,7 +63,7 @@ impl Test {
             out.record(gap, || format!("untested  {}{clause} {verb} {}", gap.trigger, gap.never))?;
         }
         if let Some(file) = &self.junit {
-            std::fs::write(file, trial::junit(&verdicts))
+            std::fs::write(file, policy_test::junit(&verdicts))
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
         let failed = verdicts.iter().filter(|it| !it.failures.is_empty()).count();
@@ -104,7 +104,7 @@ fn lines(verdict: &Verdict) -> String {
 
 fn test_files(path: &Path) -> Result<Vec<PathBuf>> {
     let is_template = || {
-        crate::source::read_text(path, 64 << 20)
+        crate::text::read_text(path, 64 << 20)
             .is_ok_and(|it| it.lines().any(|line| line.starts_with("tosca_definitions_version")))
     };
     let folder = match path.parent() {

@@ -9,8 +9,8 @@ use super::Succeeded;
 use super::output::{Format, Printer, remark};
 use super::reading::Reading;
 use super::shared::counted;
-use crate::dispatch::check_operations;
-use crate::matcher::{Program, Purpose};
+use crate::compile::{Program, Purpose};
+use crate::runtime::executors::check_operations;
 
 #[derive(Args)]
 pub struct Validate {

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::shared::{Common, past_time};
-use crate::matcher::Program;
-use crate::record::{Clause, Run};
-use crate::review::{Answer, Question, why};
+use crate::analysis::replay::{Answer, Question, why};
+use crate::compile::Program;
+use crate::format::{Clause, Run};
 use crate::value::Text;
 
 #[derive(Args)]

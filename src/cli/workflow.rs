@@ -9,10 +9,11 @@ use super::Succeeded;
 use super::lifecycle::conclude;
 use super::output::Printer;
 use super::shared::{Common, Running, counted};
-use crate::record::{Command, MAX_EVENT_SIZE};
-use crate::source::{Problems, read_text};
+use crate::format::{Command, MAX_EVENT_SIZE};
+use crate::text::read_text;
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::yaml;
 use crate::value::{Table, Value};
-use crate::yaml;
 
 #[derive(Args)]
 pub struct Workflow {

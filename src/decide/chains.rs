@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::Ticket;
-use crate::record::Run;
+use crate::format::Run;
 use crate::value::Text;
 
 /// The most triggers in a row that may each raise the next.

@@ -11,9 +11,9 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::json;
 
 use super::{Arrival, Core, Settings, Stored};
+use crate::compile::Program;
+use crate::format::*;
 use crate::ingest::decode;
-use crate::matcher::Program;
-use crate::record::*;
 use crate::store::Pending;
 
 const NODES: usize = 6;

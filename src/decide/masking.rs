@@ -2,7 +2,7 @@
 //! masked where it is captured.
 
 use super::Batch;
-use crate::record::{Clause, Entry, Explanation, Reply, Run};
+use crate::format::{Clause, Entry, Explanation, Reply, Run};
 use crate::value::Secrets;
 
 pub fn mask(batch: &mut Batch, secrets: &Secrets) {

@@ -4,50 +4,31 @@
 //! Call [`Core::advance_to`], then any `handle_*`, then [`Core::take`]. Nothing in the batch may
 //! be acted on before its commit is stored.
 
-mod alerts;
 mod chains;
-mod cohorts;
-mod flows;
+mod evaluate;
+mod execution;
 mod guards;
-mod handlings;
-mod inquiry;
-mod intake;
-mod invocation;
-mod jobs;
-mod ledger;
-mod lifecycle;
 mod masking;
-mod outputs;
-mod preview;
+mod reload;
 mod reports;
 mod restore;
-mod runs;
-mod scheduler;
-mod seen;
-mod silences;
-mod spans;
-mod standings;
-mod steps;
-mod succession;
-mod timers;
-mod triggering;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub use inquiry::{Inquiry, Observations};
-pub use intake::Arrival;
-pub use preview::PlannedStep;
+pub use evaluate::envelopes::Arrival;
+pub use evaluate::seen::Sighting;
+pub use evaluate::trace::{Inquiry, Observations};
+pub use execution::preview::PlannedStep;
 pub use reports::Ticket;
 pub use restore::Stored;
-pub use seen::Sighting;
 
-use crate::matcher::Program;
-pub use crate::record::Settings;
-use crate::record::{
+use crate::compile::Program;
+pub use crate::format::Settings;
+use crate::format::{
     Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Outcome, Reply, Report, StepOrder,
 };
-use crate::topology::{Addresses, Live, View};
+use crate::graph::{Addresses, Live, View};
 
 /// For a thread that runs a core: as much as the main thread has, for the deepest expression.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -57,29 +38,29 @@ pub struct Core {
     settings: Settings,
     header: Header,
     live: Live,
-    standings: standings::Standings,
-    underway: Option<lifecycle::Underway>,
-    flows: flows::Flows,
-    cohorts: cohorts::Cohorts,
+    standings: execution::lifecycle_states::Standings,
+    underway: Option<execution::deployment::Underway>,
+    flows: execution::workflows::Flows,
+    cohorts: execution::join_barriers::Cohorts,
     /// When set, steps are noted here instead of being run.
-    preview: Option<preview::Preview>,
-    seen: seen::SeenIds,
-    ledger: ledger::Ledger,
-    scheduler: scheduler::Scheduler,
+    preview: Option<execution::preview::Preview>,
+    seen: evaluate::seen::SeenIds,
+    ledger: evaluate::decision_log::Ledger,
+    scheduler: execution::scheduler::Scheduler,
     reports: reports::Reports,
-    raised: VecDeque<triggering::Raised>,
+    raised: VecDeque<evaluate::triggers::Raised>,
     senders: chains::Senders,
-    handlings: handlings::Handlings,
-    scratch: triggering::Scratch,
+    handlings: execution::run_groups::Handlings,
+    scratch: evaluate::triggers::Scratch,
     guards: Vec<guards::GuardState>,
     gate: guards::Gate,
     pauses: guards::Pauses,
-    alerts: alerts::Alerts,
+    alerts: evaluate::alerts::Alerts,
     addresses: Option<Addresses>,
     /// When each timer is due.
     ticks: Vec<Option<i64>>,
-    silences: silences::Silences,
-    spans: spans::Spans,
+    silences: evaluate::silences::Silences,
+    spans: evaluate::spans::Spans,
     /// Counts inputs, to tell a run that starts at once from one that has waited.
     turn: u64,
     /// It has been told the time.
@@ -115,27 +96,27 @@ impl Core {
             guards: vec![guards::GuardState::default(); program.matcher.guards.len()],
             gate: guards::Gate::default(),
             pauses: guards::Pauses::default(),
-            alerts: alerts::Alerts::default(),
+            alerts: evaluate::alerts::Alerts::default(),
             addresses: None,
             ticks: vec![None; program.matcher.timers.len()],
-            silences: silences::Silences::new(&program),
-            spans: spans::Spans::default(),
+            silences: evaluate::silences::Silences::new(&program),
+            spans: evaluate::spans::Spans::default(),
             turn: 1,
             has_begun: false,
             inquiry: None,
-            standings: standings::Standings::new(nodes),
+            standings: execution::lifecycle_states::Standings::new(nodes),
             underway: None,
-            flows: flows::Flows::default(),
-            cohorts: cohorts::Cohorts::default(),
+            flows: execution::workflows::Flows::default(),
+            cohorts: execution::join_barriers::Cohorts::default(),
             preview: None,
-            seen: seen::SeenIds::default(),
-            ledger: ledger::Ledger::default(),
-            scheduler: scheduler::Scheduler::new(nodes),
+            seen: evaluate::seen::SeenIds::default(),
+            ledger: evaluate::decision_log::Ledger::default(),
+            scheduler: execution::scheduler::Scheduler::new(nodes),
             reports: reports::Reports::default(),
             raised: VecDeque::new(),
             senders: chains::Senders::default(),
-            handlings: handlings::Handlings::default(),
-            scratch: triggering::Scratch::default(),
+            handlings: execution::run_groups::Handlings::default(),
+            scratch: evaluate::triggers::Scratch::default(),
             is_dry: false,
             out: Batch::default(),
             program,

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{Core, Settings};
-use crate::matcher::Program;
-use crate::record::{Command, Header, Reply, Status, StepOrder, StepResult};
+use crate::compile::Program;
+use crate::format::{Command, Header, Reply, Status, StepOrder, StepResult};
 
 const PHASES: [&str; 3] = ["create", "configure", "start"];
 const NAMED: [(&str, &[Rule]); 5] = [

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Core;
-use crate::record::{Mode, Progress, Reply, Report, Run};
+use crate::format::{Mode, Progress, Reply, Report, Run};
 
 /// The caller's name for one request.
 pub type Ticket = u64;

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::chains::Chain;
-use super::jobs::{Frame, Job, Task, Work};
-use super::outputs::reaction_tasks;
-use super::runs::end_run;
+use super::execution::jobs::{Frame, Job, Task, Work};
+use super::execution::outputs::reaction_tasks;
+use super::execution::runs::end_run;
 use super::{Core, Sighting};
-use crate::matcher::Program;
-use crate::record::{
+use crate::compile::Program;
+use crate::format::{
     CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Opening, Outcome, RULES,
     Row, Run, RunSummary, Standing, Status, Wakefulness,
 };
-use crate::template::NodeId;
-use crate::topology::LinkOperation;
+use crate::graph::LinkOperation;
+use crate::tosca::template::NodeId;
 use crate::value::Text;
 
 /// The stored state, with only the open part of history.

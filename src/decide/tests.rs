@@ -1,9 +1,9 @@
 use jiff::Timestamp;
 
 use super::{Arrival, Batch, Core, Settings, Stored};
+use crate::compile::Program;
+use crate::format::{Entry, Header, Now, Opening, Source, Status, StepResult};
 use crate::ingest::for_each_envelope;
-use crate::matcher::Program;
-use crate::record::{Entry, Header, Now, Opening, Source, Status, StepResult};
 
 const TEMPLATE: &str = "
 tosca_definitions_version: tosca_simple_yaml_1_3

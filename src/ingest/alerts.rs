@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::envelope::cause_of;
 use super::{Visit, check_size, checked};
-use crate::record::{Alert, Envelope};
-use crate::source::text_of;
+use crate::format::{Alert, Envelope};
+use crate::text::text_of;
 use crate::value::{brief, parse_timestamp};
 
 #[derive(Deserialize)]

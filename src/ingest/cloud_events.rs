@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 
 use super::checked;
 use super::envelope::{cause_of, time_in};
-use crate::record::{Envelope, Word};
-use crate::source::text_of;
+use crate::format::{Envelope, Word};
+use crate::text::text_of;
 use crate::value::brief;
 
 /// Extension attributes pass.

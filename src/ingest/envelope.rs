@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::cloud_events::{is_cloud_event, structured};
 use super::{check_size, checked};
-use crate::record::{Envelope, Update, Word};
+use crate::format::{Envelope, Update, Word};
 use crate::value::{brief, parse_timestamp};
 
 /// An unknown field is refused: `node` for `nodes` would otherwise reach every target.

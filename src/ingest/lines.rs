@@ -5,8 +5,8 @@ use serde_json::value::RawValue;
 
 use super::check_size;
 use super::envelope::{cause_of, envelope};
-use crate::record::Envelope;
-use crate::source::text_of;
+use crate::format::Envelope;
+use crate::text::text_of;
 
 type Visit<'v> = &'v mut dyn FnMut(usize, Result<Envelope<'_>, String>);
 

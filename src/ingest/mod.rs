@@ -4,17 +4,15 @@ mod alerts;
 mod cloud_events;
 mod envelope;
 mod lines;
-mod nats;
 
 use std::borrow::Cow;
 
 pub use cloud_events::attributes_among;
 pub use lines::{Splitter, for_each_envelope};
-pub use nats::{Received, receive};
 
 use crate::decide::{Arrival, Core, Ticket};
-use crate::record::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
-use crate::source::text_of;
+use crate::format::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
+use crate::text::text_of;
 use crate::value::{Value, brief};
 
 const MAX_NAME_LENGTH: usize = 1024;

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 
 use super::decode;
-use crate::record::{MAX_EVENT_SIZE, Message, Source, Topic, Word};
+use crate::format::{MAX_EVENT_SIZE, Message, Source, Topic, Word};
 
 /// Each envelope as `event nodes id data`, or the reason why it is malformed.
 fn decoded(message: &Message<'_>) -> Vec<String> {

@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, params};
 use super::read::{self, all, record};
 use super::{Pending, Reader, Store};
 use crate::decide::Stored;
-use crate::record::{Bundle, Changes, Packed, Row, Wakefulness};
+use crate::format::{Bundle, Changes, Packed, Row, Wakefulness};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
@@ -65,7 +65,7 @@ impl Store {
     }
 
     /// Of all that has been committed.
-    pub fn make_checkpoint(&mut self, wakefulness: &Wakefulness, now: crate::record::Now) -> Result<()> {
+    pub fn make_checkpoint(&mut self, wakefulness: &Wakefulness, now: crate::format::Now) -> Result<()> {
         self.catch_up()?;
         self.sync_writes(false)?;
         let transaction = self.database.transaction()?;
@@ -113,7 +113,7 @@ impl Reader {
         let rows = |part: &str, columns: &str| {
             format!("SELECT {columns} FROM checkpoint_rows WHERE checkpoint = {id} AND part = '{part}'")
         };
-        let header: crate::record::Header = serde_json::from_str(&header)?;
+        let header: crate::format::Header = serde_json::from_str(&header)?;
         let state = Changes {
             header,
             template: self.template(header.template).ok(),

@@ -19,7 +19,7 @@ pub use read::Reader;
 pub use retention::Retention;
 
 use crate::decide::Stored;
-use crate::record::{Changes, EndedRun, Mark, Position, Sealed, StoredRow};
+use crate::format::{Changes, EndedRun, Mark, Position, Sealed, StoredRow};
 pub use pending::Pending;
 
 /// The owner's connection.

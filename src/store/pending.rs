@@ -8,7 +8,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
-use crate::record::{
+use crate::format::{
     AttributeRecord, Bundle, Changes, Fact, Handling, Header, Intake, NodeRecord, Position, StoredRow, unseal,
 };
 use crate::value::{Table, Text};

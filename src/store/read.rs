@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::pending::Pending;
 use super::{Instance, format};
 use crate::decide::Sighting;
-use crate::record::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status, StoredRow};
+use crate::format::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status, StoredRow};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.

@@ -7,7 +7,7 @@ use rusqlite::backup::Progress;
 use rusqlite::{Connection, MAIN_DB};
 
 use super::{Instance, Ownership, Store, format, read};
-use crate::record::{Changes, Intake, Mark, Position, Sealed, StoredRow, unseal};
+use crate::format::{Changes, Intake, Mark, Position, Sealed, StoredRow, unseal};
 
 const MARK: &str = "cluster";
 

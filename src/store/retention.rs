@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use crate::record::Now;
+use crate::format::Now;
 
 const USUAL_INPUT_BYTES: i64 = 256 << 20;
 pub(super) const USUAL_INPUT_MS: i64 = 7 * 86_400_000;

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::{Instance, Ownership, Reader, Store};
-use crate::record::{AttributeRecord, Commit, Now, Packed, Position, Source};
+use crate::format::{AttributeRecord, Commit, Now, Packed, Position, Source};
 use crate::value::Value;
 
 const WINDOW: i64 = 1_000;

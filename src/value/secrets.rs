@@ -7,7 +7,6 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::spellings::Spellings;
-
 use super::{Text, Value};
 
 pub const MASK: &str = "***";

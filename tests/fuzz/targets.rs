@@ -5,16 +5,16 @@ use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 
-use crate::expr::{Dialect, Syntax};
-use crate::matcher::{Program, Purpose};
-use crate::picture::Picture;
-use crate::record::Envelope;
-use crate::simulate::Simulation;
-use crate::source::{Problems, Span};
-use crate::template::Origin;
-use crate::topology::{Live, TextExpression};
+use crate::analysis::diagram::Picture;
+use crate::analysis::simulation::Simulation;
+use crate::compile::{Program, Purpose};
+use crate::format::Envelope;
+use crate::graph::{Live, TextExpression};
+use crate::tosca::diagnostics::{Problems, Span};
+use crate::tosca::expr::{Dialect, Syntax};
+use crate::tosca::template::Origin;
+use crate::tosca::yaml;
 use crate::value::EventData;
-use crate::yaml;
 
 const DATA: &str = r#"{"n": 0, "labels": {"zone": "eu"}, "list": [1, "2 GB", null], "node": "orders"}"#;
 

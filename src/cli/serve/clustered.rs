@@ -12,15 +12,15 @@ use tokio::sync::watch;
 use tracing::error;
 
 use super::{Listening, Serve, grace_period, own, size};
-use crate::api::Services;
-use crate::bus::{Bus, Patience, Subjects};
+use crate::cli::client::Signals;
 use crate::cli::reading::TemplateChoice;
 use crate::cli::reload::keep_current;
 use crate::cli::shared::duration;
-use crate::client::Signals;
-use crate::cluster::{Cluster, Roster, check_servers};
-use crate::member::{Charge, Course, Member, Seats};
-use crate::record::Intake;
+use crate::format::Intake;
+use crate::http::Services;
+use crate::runtime::cluster::{Charge, Course, Member, Seats};
+use crate::runtime::nats::{Bus, Patience, Subjects};
+use crate::runtime::replication::{Cluster, Roster, check_servers};
 use crate::store::Instance;
 
 const DISCOVERY: Duration = Duration::from_secs(2);

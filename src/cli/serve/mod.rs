@@ -17,13 +17,13 @@ use tokio::task::JoinHandle;
 use tracing::info;
 
 use super::Succeeded;
+use super::client::Signals;
 use super::credentials::{file_or_variable, secret};
 use super::reading::TemplateChoice;
 use super::shared::{Common, Running, duration};
-use crate::api::{self, Rules, Services, Tokens};
-use crate::bus::Subjects;
-use crate::client::Signals;
 use crate::decide::Settings;
+use crate::http::{self, Rules, Services, Tokens};
+use crate::runtime::nats::Subjects;
 use crate::store::{Instance, Ownership, Retention};
 use crate::value::{Dimension, Scalar};
 
@@ -149,7 +149,7 @@ impl Listening {
     fn start(listener: TcpListener, services: Services) -> Result<Self> {
         info!("listening on http://{}", listener.local_addr()?);
         let (stop, stopped) = oneshot::channel();
-        Ok(Self { stop, task: tokio::spawn(api::serve(listener, services, stopped)) })
+        Ok(Self { stop, task: tokio::spawn(http::serve(listener, services, stopped)) })
     }
 
     async fn close(self) {

@@ -4,11 +4,11 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Listening, Serve, grace_period, own};
-use crate::api::Services;
-use crate::bus::{Bus, Patience, StreamChoice};
+use crate::cli::client::Signals;
 use crate::cli::reload::keep_current;
-use crate::client::Signals;
-use crate::engine::{Engine, Intent, Options, no_instance};
+use crate::http::Services;
+use crate::runtime::engine::{Engine, Intent, Options, no_instance};
+use crate::runtime::nats::{Bus, Patience, StreamChoice};
 use crate::store::Instance;
 
 impl Serve {

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use crate::compile::GuardId;
 use crate::decide::Core;
-use crate::decide::jobs::Job;
-use crate::matcher::GuardId;
-use crate::record::Status;
-use crate::template::NodeId;
+use crate::decide::execution::jobs::Job;
+use crate::format::Status;
+use crate::tosca::template::NodeId;
 use crate::value::Text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

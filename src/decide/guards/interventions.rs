@@ -1,9 +1,9 @@
 //! What a person does to one run.
 
 use super::results::reopen;
-use crate::decide::jobs::{Job, Work};
+use crate::decide::execution::jobs::{Job, Work};
 use crate::decide::{Core, Ticket};
-use crate::record::{
+use crate::format::{
     Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Signature, Status, Verb,
 };
 use crate::value::brief;

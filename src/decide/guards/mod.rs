@@ -1,8 +1,8 @@
 //! Guards at work: what may fire, what must wait, and what follows a failure.
 
-mod firing;
 mod gate;
 mod interventions;
+mod limits;
 mod pauses;
 mod recheck;
 mod results;
@@ -15,9 +15,9 @@ pub use gate::{Gate, Wait};
 pub use pauses::Pauses;
 
 use super::Core;
-use crate::matcher::{GuardId, Trigger};
-use crate::record::{Fact, GuardMarks};
-use crate::template::NodeId;
+use crate::compile::{GuardId, Trigger};
+use crate::format::{Fact, GuardMarks};
+use crate::tosca::template::NodeId;
 
 /// What one guard remembers.
 #[derive(Clone, Default)]

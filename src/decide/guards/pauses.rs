@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use crate::compile::{GuardId, TriggerId};
 use crate::decide::{Arrival, Core, Ticket};
-use crate::matcher::{GuardId, TriggerId};
-use crate::record::{Cause, Fact, Pause, Scope, Signature};
-use crate::source::did_you_mean;
-use crate::template::NodeId;
+use crate::format::{Cause, Fact, Pause, Scope, Signature};
+use crate::tosca::diagnostics::did_you_mean;
+use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
 #[derive(Clone, Default)]
@@ -34,7 +34,12 @@ impl Pauses {
 
 impl Core {
     /// The pause that covers the trigger on this node, in words. A guard's covers what it governs.
-    pub(super) fn pause_over(&self, trigger: TriggerId, guards: &[GuardId], node: NodeId) -> Option<String> {
+    pub(in crate::decide) fn pause_over(
+        &self,
+        trigger: TriggerId,
+        guards: &[GuardId],
+        node: NodeId,
+    ) -> Option<String> {
         self.pauses.all.first_key_value()?;
         let (service, matcher) = (&self.program.graph.service, &self.program.matcher);
         let policies =

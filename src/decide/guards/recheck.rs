@@ -1,11 +1,11 @@
 //! The last look at a trigger's run before it starts.
 
 use crate::decide::Core;
-use crate::decide::jobs::Job;
-use crate::expr::{Truth, explain};
-use crate::record::{Status, Verb};
-use crate::template::NodeId;
-use crate::topology::View;
+use crate::decide::execution::jobs::Job;
+use crate::format::{Status, Verb};
+use crate::graph::View;
+use crate::tosca::expr::{Truth, explain};
+use crate::tosca::template::NodeId;
 use crate::value::EventData;
 
 impl Core {

@@ -1,10 +1,10 @@
 //! What guards make of a run's end: a node that is down, a row of failures, or another attempt.
 
-use crate::decide::jobs::Job;
+use crate::compile::GuardId;
+use crate::decide::execution::jobs::Job;
 use crate::decide::{Arrival, Core};
-use crate::matcher::GuardId;
-use crate::record::{Attempt, Cause, Run, Status};
-use crate::template::NodeId;
+use crate::format::{Attempt, Cause, Run, Status};
+use crate::tosca::template::NodeId;
 use crate::value::spoken_time;
 
 const DEFAULT_BACKOFF_MS: i64 = 1_000;

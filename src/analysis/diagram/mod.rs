@@ -1,0 +1,163 @@
+//! The nodes, relationships and triggers of a service, as boxes and arrows.
+
+use serde::Serialize;
+
+use crate::compile::Program;
+use crate::value::Text;
+
+#[derive(Serialize)]
+pub struct Picture {
+    nodes: Vec<Node>,
+    relationships: Vec<Relationship>,
+    triggers: Vec<Trigger>,
+    /// With their ends as positions among the nodes and then the triggers.
+    #[serde(skip)]
+    arrows: Vec<Arrow>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    name: Text,
+    #[serde(rename = "type")]
+    class: Text,
+}
+
+#[derive(Serialize)]
+struct Relationship {
+    source: Text,
+    target: Text,
+    requirement: Text,
+    #[serde(rename = "type")]
+    class: Text,
+}
+
+#[derive(Serialize)]
+struct Trigger {
+    policy: Text,
+    name: Text,
+    event: Text,
+    action: Vec<Text>,
+    /// When the targets follow attributes, all that can become one.
+    targets: Vec<Text>,
+    follows_attributes: bool,
+    /// The nodes that it watches, when those are not its targets.
+    watches: Vec<Text>,
+}
+
+struct Arrow {
+    from: usize,
+    to: usize,
+    label: Text,
+    is_dashed: bool,
+}
+
+impl Picture {
+    pub fn of(program: &Program) -> Self {
+        let (graph, service) = (&program.graph, &program.graph.service);
+        let (name, class) =
+            (|id: usize| service.name_of(id).clone(), |id: usize| service.class_of(id).name.clone());
+        let nodes: Vec<Node> = graph.nodes().map(|id| Node { name: name(id), class: class(id) }).collect();
+        let (mut relationships, mut triggers, mut arrows) = (Vec::new(), Vec::new(), Vec::new());
+        for link in graph.nodes().flat_map(|node| graph.links(node)) {
+            let (requirement, class) = (link.requirement.clone(), class(link.relationship));
+            arrows.push(Arrow {
+                from: link.source,
+                to: link.target,
+                label: requirement.clone(),
+                is_dashed: false,
+            });
+            relationships.push(Relationship {
+                source: name(link.source),
+                target: name(link.target),
+                requirement,
+                class,
+            });
+        }
+        for (own, trigger) in (nodes.len()..).zip(&program.matcher.triggers) {
+            let (targets, watched) =
+                (&trigger.reach.targets, trigger.reach.elsewhere.iter().flat_map(|it| &it.nodes));
+            let acts = Text::from(if targets.follows_attributes() { "when selected" } else { "" });
+            arrows.extend(targets.nodes.iter().map(|to| Arrow {
+                from: own,
+                to: *to,
+                label: acts.clone(),
+                is_dashed: true,
+            }));
+            arrows.extend(watched.clone().map(|from| Arrow {
+                from: *from,
+                to: own,
+                label: "watched".into(),
+                is_dashed: true,
+            }));
+            triggers.push(Trigger {
+                policy: name(trigger.policy),
+                name: trigger.name.clone(),
+                event: trigger.event.clone(),
+                action: trigger.action.iter().map(|it| it.label.clone()).collect(),
+                targets: targets.nodes.iter().copied().map(name).collect(),
+                follows_attributes: targets.follows_attributes(),
+                watches: watched.copied().map(name).collect(),
+            });
+        }
+        Self { nodes, relationships, triggers, arrows }
+    }
+
+    /// The lines of each box, and whether it is a trigger's.
+    fn boxes(&self) -> impl Iterator<Item = (Vec<String>, bool)> {
+        let nodes =
+            self.nodes.iter().map(|node| (vec![node.name.to_string(), node.class.to_string()], false));
+        nodes.chain(self.triggers.iter().map(|it| {
+            let head = [format!("{}/{}", it.policy, it.name), format!("on {}", it.event)];
+            (head.into_iter().chain(it.action.iter().map(Text::to_string)).collect(), true)
+        }))
+    }
+
+    pub fn dot(&self) -> String {
+        let text = |text: &str| {
+            text.replace('\\', "\\\\")
+                .replace('"', "\\\"")
+                .replace('&', "&amp;")
+                .replace(char::is_control, " ")
+        };
+        let boxes = self.boxes().enumerate().map(|(id, (lines, is_trigger))| {
+            let label = lines.iter().map(|it| text(it)).collect::<Vec<_>>().join("\\n");
+            format!("  n{id} [label=\"{label}\", shape={}];\n", if is_trigger { "hexagon" } else { "box" })
+        });
+        let arrows = self.arrows.iter().map(|it| {
+            format!(
+                "  n{} -> n{} [label=\"{}\"{}];\n",
+                it.from,
+                it.to,
+                text(&it.label),
+                if it.is_dashed { ", style=dashed" } else { "" }
+            )
+        });
+        format!("digraph service {{\n  rankdir=LR;\n{}}}", boxes.chain(arrows).collect::<String>())
+    }
+
+    pub fn mermaid(&self) -> String {
+        // Mermaid reads HTML and Markdown in a label, so every other character is an entity.
+        let plain = |it: char| {
+            if it.is_alphanumeric() || " -./".contains(it) {
+                it.to_string()
+            } else {
+                format!("#{};", u32::from(it))
+            }
+        };
+        let text = |text: &str| text.chars().map(plain).collect::<String>();
+        let boxes = self.boxes().enumerate().map(|(id, (lines, is_trigger))| {
+            let label = lines.iter().map(|it| text(it)).collect::<Vec<_>>().join("<br>");
+            if is_trigger {
+                format!("\n  n{id}{{{{\"{label}\"}}}}")
+            } else {
+                format!("\n  n{id}[\"{label}\"]")
+            }
+        });
+        let arrows = self.arrows.iter().map(|it| {
+            let label =
+                if it.label.is_empty() { String::new() } else { format!("|\"{}\"|", text(&it.label)) };
+            format!("\n  n{} {}{label} n{}", it.from, if it.is_dashed { "-.->" } else { "-->" }, it.to)
+        });
+        format!("flowchart LR{}", boxes.chain(arrows).collect::<String>())
+    }
+}

@@ -1,0 +1,326 @@
+//! Takes one test through its timeline.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Coverage;
+use super::file::{Test, TestFile};
+use super::pattern::Pattern;
+use super::step::{Act, Answer, Assignment, Step};
+use crate::compile::Program;
+use crate::decide::{Core, Inquiry, Settings};
+use crate::format::*;
+use crate::ingest;
+use crate::tosca::diagnostics::Span;
+use crate::value::{Text, Value, spoken_time};
+
+/// Timers, results and retries between two steps.
+const MOST_MOMENTS: usize = 1_000_000;
+const MOST_SHOWN: usize = 8;
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub file: String,
+    pub test: Text,
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    pub place: String,
+    /// Since the test's start.
+    pub at: String,
+    pub expected: String,
+    pub actual: Vec<String>,
+}
+
+struct Course<'a> {
+    core: Core,
+    file: &'a TestFile,
+    start: Timestamp,
+    now: i64,
+    answers: Vec<&'a Answer>,
+    /// The results on their way, by their time and run.
+    due: BTreeMap<(i64, u64), StepResult>,
+    ended: HashMap<Text, Run>,
+    firings: HashMap<Text, Decision>,
+    /// Since the step before.
+    decisions: Vec<Decision>,
+    notices: Vec<Notice>,
+    coverage: &'a mut Coverage,
+    failures: Vec<Failure>,
+}
+
+pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut Coverage) -> Verdict {
+    let header = Header { template: 1, now: Now { wall: test.start, engine: 0 }, ..Header::default() };
+    let mut core = Core::new(program, Settings::default(), header);
+    core.adopt_all();
+    core.handle_sight(Sight::Clear);
+    core.inquire(Some(Inquiry { wants_conditions: true, ..Inquiry::default() }));
+    let (answers, due, ended, firings, decisions, notices, failures) = Default::default();
+    let mut course = Course {
+        core,
+        file,
+        start: test.start,
+        now: 0,
+        answers,
+        due,
+        ended,
+        firings,
+        decisions,
+        notices,
+        coverage,
+        failures,
+    };
+    for step in &test.steps {
+        course.answers.extend(&step.results);
+        for repeat in 0..step.times {
+            if !course.advance_to(step.at + repeat * step.every) {
+                course.fail(
+                    step.span,
+                    format!("at most {MOST_MOMENTS} ticks and results between two steps"),
+                    Vec::new(),
+                );
+                break;
+            }
+            step.acts.iter().for_each(|act| course.act(act, step));
+        }
+        course.check(step, test);
+    }
+    Verdict { file: file.path.display().to_string(), test: test.name.clone(), failures: course.failures }
+}
+
+impl Course<'_> {
+    fn wall(&self, time: i64) -> Timestamp {
+        Timestamp::from_millisecond(self.start.as_millisecond() + time).unwrap_or(Timestamp::MAX)
+    }
+
+    fn advance_to(&mut self, time: i64) -> bool {
+        (0..MOST_MOMENTS).any(|_| {
+            let next = self.core.deadline().into_iter().chain(self.due.keys().next().map(|it| it.0)).min();
+            self.now = next.map_or(time, |next| next.clamp(self.now, time.max(self.now)));
+            self.core.advance_to(Now { wall: self.wall(self.now), engine: self.now });
+            self.collect();
+            self.now >= time
+        })
+    }
+
+    /// Returns the refusal of a command, if there was one.
+    fn collect(&mut self) -> Option<String> {
+        let mut refusal = None;
+        loop {
+            let batch = self.core.take();
+            for (_, reply) in batch.replies {
+                if let Reply::Refused(reason) = reply {
+                    refusal = Some(reason);
+                }
+            }
+            for explanation in batch.observed.explanations {
+                self.coverage.note(&explanation);
+                let decision = explanation.decision;
+                self.firings.extend(decision.run.as_ref().map(|run| (run.id.clone(), decision.clone())));
+                self.decisions.push(decision);
+            }
+            self.notices.extend(batch.observed.notices);
+            self.ended.extend(
+                batch.news.into_iter().filter_map(|it| {
+                    if let Entry::Run(run) = it { Some((run.id.clone(), run)) } else { None }
+                }),
+            );
+            batch.steps.iter().for_each(|order| self.answer(order));
+            for run in batch.cancels {
+                self.due.retain(|(_, own), _| *own != run);
+                self.due.insert((self.now, run), StepResult::ended(Status::Interrupted, "cancelled"));
+            }
+            let Some(due) = self.due.first_entry().filter(|it| it.key().0 <= self.now) else {
+                return refusal;
+            };
+            let ((_, run), result) = due.remove_entry();
+            self.core.handle_result(run, result);
+        }
+    }
+
+    /// The last answer that fits decides. With none, the operation succeeds at once.
+    fn answer(&mut self, order: &StepOrder) {
+        let fits = |it: &&&Answer| {
+            it.node.as_ref().is_none_or(|it| *it == order.node)
+                && it.operation.as_ref().is_none_or(|it| *it == order.operation)
+        };
+        let (timeout, answer) = (order.timeout.as_millis() as i64, self.answers.iter().rfind(fits));
+        let (takes, result) = match answer {
+            None => (0, StepResult::succeeded()),
+            Some(answer) if answer.takes > timeout && answer.status == Status::Succeeded => {
+                (timeout, StepResult::ended(Status::TimedOut, "timed out"))
+            }
+            Some(answer) => (
+                answer.takes,
+                StepResult {
+                    outputs: answer.outputs.clone(),
+                    ..StepResult::ended(answer.status, "as the test says")
+                },
+            ),
+        };
+        // The exit code tells the core that nothing is left running.
+        self.due.insert(
+            (self.now + takes, order.run),
+            StepResult { exit_code: Some(i32::from(result.status != Status::Succeeded)), ..result },
+        );
+    }
+
+    fn act(&mut self, act: &Act, step: &Step) {
+        let signature = Signature { by: "the test".into(), reason: None };
+        let stored = self.wall(self.now).checked_sub(step.age).unwrap_or(Timestamp::MIN);
+        let mut send = |topic, body: &str| {
+            let message = Message { topic, ..Message::envelopes(Source::Notify, body.as_bytes(), stored) };
+            ingest::feed(&mut self.core, &message, None, &mut |_, _, _| {});
+        };
+        let command = match act {
+            Act::Envelope(json) => {
+                send(Topic::Envelopes, json);
+                None
+            }
+            Act::Alerts(json) => {
+                send(Topic::Alerts("node"), json);
+                None
+            }
+            Act::Give(Assignment { node, name, value, .. }) => Some(Command::SetAttribute {
+                node: node.to_string(),
+                name: name.to_string(),
+                value: value.clone(),
+            }),
+            Act::Pause(scope, length) => Some(Command::Pause {
+                scope: scope.clone(),
+                until: length.map(|it| self.wall(self.now + it)),
+                signature,
+            }),
+            Act::Resume(scope) => Some(Command::Resume { scope: scope.clone(), signature }),
+            Act::Intervene(action, node) => {
+                let Some((run, ended)) = self.run_for(*action, node) else {
+                    return self.fail(step.span, format!("a run on {node} to {action}"), Vec::new());
+                };
+                Some(Command::Intervene { action: *action, run, signature, waits: false, ended })
+            }
+        };
+        command.iter().for_each(|it| self.core.handle_command(it, 0));
+        if let Some(reason) = self.collect() {
+            self.fail(step.span, "that the engine does this".to_owned(), vec![reason]);
+        }
+    }
+
+    fn run_for(&self, action: Verb, node: &Text) -> Option<(Text, Option<Box<EndedRun>>)> {
+        if action != Verb::Retry {
+            let mut open = self
+                .core
+                .open_runs()
+                .filter(|it| it.node == *node && (action == Verb::Cancel || it.approval.is_some()));
+            return open.next().map(|it| (it.id.clone(), None));
+        }
+        let run = self.ended.values().filter(|it| it.node == *node).max_by_key(|it| it.seq)?.clone();
+        Some((
+            run.id.clone(),
+            Some(Box::new(EndedRun { decision: self.firings.get(&run.id).cloned(), run, data: None })),
+        ))
+    }
+
+    fn check(&mut self, step: &Step, test: &Test) {
+        let (mut decisions, notices) =
+            (std::mem::take(&mut self.decisions), std::mem::take(&mut self.notices));
+        for summary in decisions.iter_mut().filter_map(|it| it.run.as_mut()) {
+            summary.status = self
+                .core
+                .open_run(&summary.id)
+                .or(self.ended.get(&summary.id))
+                .map_or(summary.status, |it| it.status);
+        }
+        let said = |notice: &Notice| format!("the notice {}: {}", notice.cause, notice.reason);
+        let found = |pattern: &Pattern| -> Vec<String> {
+            let notices = notices.iter().filter(|it| Some(it.cause) == pattern.notice).map(said);
+            decisions.iter().filter(|it| pattern.matches(it)).map(line).chain(notices).collect()
+        };
+        for pattern in &step.expected {
+            let count = found(pattern).len();
+            if pattern.count.map_or(count == 0, |wanted| wanted != count) {
+                let near = decisions.iter().filter(|it| pattern.is_about(it)).map(line);
+                self.fail(pattern.span, pattern.to_string(), near.chain(notices.iter().map(said)).collect());
+            }
+        }
+        for (pattern, found) in step
+            .forbidden
+            .iter()
+            .chain(&test.forbidden)
+            .map(|it| (it, found(it)))
+            .filter(|it| !it.1.is_empty())
+        {
+            self.fail(pattern.span, format!("never {pattern}"), found);
+        }
+        let is_surprise = |it: &&Decision| {
+            test.is_strict && it.run.is_some() && !step.expected.iter().any(|pattern| pattern.matches(it))
+        };
+        // A slip in an event would otherwise pass every `forbid`.
+        let is_slip = |it: &&Notice| {
+            (it.cause.is_fault() || (it.cause == Cause::NoTrigger && !it.reason.ends_with(".resolved`")))
+                && !step.expected.iter().any(|pattern| pattern.notice == Some(it.cause))
+        };
+        let surprises: Vec<String> = decisions
+            .iter()
+            .filter(is_surprise)
+            .map(line)
+            .chain(notices.iter().filter(is_slip).map(said))
+            .collect();
+        if !surprises.is_empty() {
+            self.fail(step.span, "only what the step expects".to_owned(), surprises);
+        }
+        step.attributes.iter().for_each(|it| self.check_attribute(it));
+    }
+
+    fn check_attribute(&mut self, Assignment { span, node, name, value }: &Assignment) {
+        let view = self.core.view();
+        let actual = view.graph.node_named(node).map(|it| view.attribute_named(it, name));
+        let is_same = |actual: &Value| {
+            actual.to_string() == *value
+                || [Value::Plain(value.as_str().into()).by_spelling(), Value::from_event_data(value)]
+                    .iter()
+                    .any(|it| actual.equals(it))
+        };
+        if !actual.as_ref().is_some_and(is_same) {
+            let actual = actual.map_or("there is no such node".to_owned(), |it| {
+                view.graph.service.secrets.masked(&it).brief()
+            });
+            self.fail(*span, format!("{node}.{name} = {value}"), vec![actual]);
+        }
+    }
+
+    fn fail(&mut self, span: Span, expected: String, mut actual: Vec<String>) {
+        if actual.len() > MOST_SHOWN {
+            let more = format!("and {} before these", actual.len() - MOST_SHOWN);
+            actual.drain(..actual.len() - MOST_SHOWN);
+            actual.push(more);
+        }
+        self.failures.push(Failure {
+            place: self.file.place(span),
+            at: spoken_time(self.now),
+            expected,
+            actual,
+        });
+    }
+}
+
+fn line(decision: &Decision) -> String {
+    let run = decision.run.as_ref().map(|it| format!("; run {}", it.status)).unwrap_or_default();
+    format!(
+        "{}/{} on {}: {}: {}{run}",
+        decision.policy, decision.trigger, decision.node, decision.outcome, decision.reason
+    )
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let actual =
+            if self.actual.is_empty() { "nothing".to_owned() } else { self.actual.join("\n            ") };
+        write!(out, "{}, at {}\n  expected  {}\n  actual    {actual}", self.place, self.at, self.expected)
+    }
+}

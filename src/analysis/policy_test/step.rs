@@ -1,0 +1,227 @@
+//! One step of a test's timeline.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value as Json, json};
+
+use super::file::{Fault, check_keys, json, list, milliseconds, node_name, parsed, text};
+use super::pattern::Pattern;
+use crate::compile::Program;
+use crate::format::{Scope, Status, Verb};
+use crate::tosca::diagnostics::Span;
+use crate::tosca::yaml::Node;
+use crate::value::{Table, Text, Value};
+
+const KEYS: [&str; 23] = [
+    "at",
+    "after",
+    "every",
+    "times",
+    "results",
+    "given",
+    "set",
+    "event",
+    "nodes",
+    "select",
+    "data",
+    "id",
+    "age",
+    "alert",
+    "approve",
+    "reject",
+    "retry",
+    "cancel",
+    "pause",
+    "resume",
+    "expect",
+    "forbid",
+    "expect_attributes",
+];
+const MOST_TIMES: i64 = 1_000_000;
+
+/// Times are milliseconds from the test's start.
+#[derive(Default)]
+pub struct Step {
+    pub span: Span,
+    pub at: i64,
+    pub every: i64,
+    pub times: i64,
+    pub age: Duration,
+    pub results: Vec<Answer>,
+    pub acts: Vec<Act>,
+    pub expected: Vec<Pattern>,
+    pub forbidden: Vec<Pattern>,
+    pub attributes: Vec<Assignment>,
+}
+
+pub enum Act {
+    Give(Assignment),
+    Envelope(String),
+    Alerts(String),
+    /// To the node's oldest open run, or for a retry its last.
+    Intervene(Verb, Text),
+    Pause(Scope, Option<i64>),
+    Resume(Scope),
+}
+
+pub struct Assignment {
+    pub span: Span,
+    pub node: Text,
+    pub name: Text,
+    /// As `attr set` takes it.
+    pub value: String,
+}
+
+/// How operations end from now on.
+pub struct Answer {
+    pub node: Option<Text>,
+    pub operation: Option<Text>,
+    pub status: Status,
+    pub outputs: Table<Value>,
+    pub takes: i64,
+}
+
+impl Step {
+    /// What a test sets before its timeline.
+    pub fn opening(test: &Node, results: Vec<Answer>) -> Result<Self, Fault> {
+        let acts = assignments(test, "given")?.into_iter().map(Act::Give).collect();
+        Ok(Self { span: test.span, times: 1, results, acts, ..Self::default() })
+    }
+
+    /// `time` is that of the step before, and then of this one's last repeat.
+    pub fn read(node: &Node, time: &mut i64, start: Timestamp, program: &Program) -> Result<Self, Fault> {
+        check_keys(node, &KEYS)?;
+        let refuse = |message: &str| Err((node.span, message.to_owned()));
+        let at = match (milliseconds(node, "at")?, milliseconds(node, "after")?) {
+            (Some(_), Some(_)) => return refuse("give `at` or `after`, not both"),
+            (Some(at), None) if at < *time => return refuse("`at` lies before the step above"),
+            (at, after) => at.unwrap_or(*time + after.unwrap_or(0)),
+        };
+        let (every, times) = match (milliseconds(node, "every")?, parsed(node, "times", str::parse)?) {
+            (Some(every), Some(times @ 1..=MOST_TIMES)) => (every, times),
+            (None, None) => (0, 1),
+            _ => return refuse(&format!("`every` and `times` go together, for up to {MOST_TIMES} times")),
+        };
+        *time = at + every * (times - 1);
+        if Timestamp::from_millisecond(start.as_millisecond() + *time).is_err() {
+            return refuse("this lies beyond the year 9999");
+        }
+        Ok(Self {
+            span: node.span,
+            at,
+            every,
+            times,
+            age: Duration::from_millis(milliseconds(node, "age")?.unwrap_or(0).unsigned_abs()),
+            results: list(node, "results", |it| Answer::read(it, program))?,
+            acts: acts(node, start, program)?,
+            expected: list(node, "expect", |it| Pattern::read(it, program))?,
+            forbidden: list(node, "forbid", |it| Pattern::read(it, program))?,
+            attributes: assignments(node, "expect_attributes")?,
+        })
+    }
+
+    pub fn asserts(&self) -> bool {
+        !(self.expected.is_empty() && self.forbidden.is_empty() && self.attributes.is_empty())
+    }
+}
+
+impl Answer {
+    pub fn read(node: &Node, program: &Program) -> Result<Self, Fault> {
+        check_keys(node, &["node", "operation", "status", "outputs", "takes"])?;
+        let status = parsed(node, "status", |word| match word.parse::<Status>()? {
+            Status::Queued | Status::Running | Status::Cancelled => {
+                Err("it is succeeded, failed, timed_out or interrupted".to_owned())
+            }
+            status => Ok(status),
+        })?;
+        let outputs = node.get("outputs").and_then(Node::pairs).unwrap_or_default().iter();
+        let output = |(name, value): &(Node, Node)| {
+            Some((
+                name.text()?.clone(),
+                value
+                    .text()
+                    .map_or_else(|| Value::from_event_data(&json(value)), |it| Value::Plain(it.clone())),
+            ))
+        };
+        Ok(Self {
+            node: node_name(node, "node", program)?,
+            operation: text(node, "operation")?.cloned(),
+            status: status.unwrap_or(Status::Succeeded),
+            outputs: outputs.filter_map(output).collect(),
+            takes: milliseconds(node, "takes")?.unwrap_or(0),
+        })
+    }
+}
+
+fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Fault> {
+    let mut acts: Vec<Act> = assignments(step, "given")?.into_iter().map(Act::Give).collect();
+    if let Some(pause) = step.get("pause") {
+        acts.push(Act::Pause(scope(pause, &["node", "policy", "for"])?, milliseconds(pause, "for")?));
+    }
+    acts.extend(step.get("resume").map(|it| scope(it, &["node", "policy"])).transpose()?.map(Act::Resume));
+    let nodes = step
+        .get("nodes")
+        .map(|_| list(step, "nodes", |it| Ok(json!(it.text()))).map(|it| Json::from(it).to_string()))
+        .transpose()?;
+    let fields = [("set", "attributes"), ("data", "data")]
+        .into_iter()
+        .filter_map(|(key, field)| Some((field, json(step.get(key)?))));
+    let texts = ["event", "select", "id"]
+        .into_iter()
+        .filter_map(|key| Some((key, json!(step.get(key)?.text()).to_string())));
+    let fields: Vec<String> = fields
+        .chain(texts)
+        .chain(nodes.map(|it| ("nodes", it)))
+        .map(|(key, value)| format!("\"{key}\":{value}"))
+        .collect();
+    acts.extend((!fields.is_empty()).then(|| Act::Envelope(format!("{{{}}}", fields.join(",")))));
+    let alerts = list(step, "alert", |it| alert(it, start))?;
+    acts.extend((!alerts.is_empty()).then(|| Act::Alerts(json!({ "alerts": alerts }).to_string())));
+    for verb in Verb::ALL {
+        acts.extend(node_name(step, &verb.to_string(), program)?.map(|node| Act::Intervene(*verb, node)));
+    }
+    Ok(acts)
+}
+
+/// An alert as Alertmanager sends it, with `name` for the label `alertname`.
+fn alert(node: &Node, start: Timestamp) -> Result<Json, Fault> {
+    let mut alert = json!({ "status": "firing", "startsAt": start });
+    let Ok(Json::Object(written)) = serde_json::from_str(&json(node)) else {
+        return Err((node.span, "an alert is a map, with `name` and `labels`".to_owned()));
+    };
+    written.into_iter().filter(|it| it.0 != "name").for_each(|(key, value)| alert[key] = value);
+    let labels = node.get("labels").and_then(Node::pairs).unwrap_or_default().iter();
+    let labels = labels.filter_map(|(name, value)| Some((name.text()?.to_string(), json!(value.text()?))));
+    alert["labels"] =
+        labels.chain(text(node, "name")?.map(|it| ("alertname".to_owned(), json!(it)))).collect();
+    Ok(alert)
+}
+
+fn scope(node: &Node, keys: &[&str]) -> Result<Scope, Fault> {
+    if !node.is_null() {
+        check_keys(node, keys)?;
+    }
+    Ok(Scope { node: text(node, "node")?.cloned(), policy: text(node, "policy")?.cloned() })
+}
+
+/// Written as `node: { attribute: value }`.
+fn assignments(owner: &Node, key: &str) -> Result<Vec<Assignment>, Fault> {
+    fn entries<'a>(
+        node: &'a Node,
+        key: &str,
+    ) -> Result<impl Iterator<Item = (Text, &'a Node)> + use<'a>, Fault> {
+        let pairs = node
+            .pairs()
+            .ok_or_else(|| (node.span, format!("write `{key}` as NODE: {{ ATTRIBUTE: VALUE }}")))?;
+        Ok(pairs.iter().map(|(name, value)| (name.text().cloned().unwrap_or_default(), value)))
+    }
+    let mut found = Vec::new();
+    for (node, values) in owner.get(key).map(|it| entries(it, key)).transpose()?.into_iter().flatten() {
+        for (name, value) in entries(values, key)? {
+            let (span, value) = (value.span, value.text().map_or_else(|| json(value), Text::to_string));
+            found.push(Assignment { span, node: node.clone(), name, value });
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,217 @@
+//! A core that goes through the log of inputs from a checkpoint, restarts and reloads included.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use crate::compile::Program;
+use crate::decide::{Batch, Core, STACK_BYTES, Stored, Ticket};
+use crate::format::{
+    Cause, Changes, Envelope, Input, Message, Mode, Opening, Source, StepResult, Wakefulness,
+};
+use crate::ingest;
+use crate::store::{Checkpoint, Pending, Reader};
+
+const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
+
+/// A piece of the log, and an input's place in it.
+pub type Place = (i64, usize);
+
+pub struct Player<'a> {
+    reader: &'a Reader,
+    /// Stands in for every recorded template.
+    variant: Option<Arc<Program>>,
+    compiled: Option<(u64, Arc<Program>)>,
+    /// What the store would hold.
+    tables: Pending,
+    /// Until the first input says whether the core of the checkpoint lived on.
+    start: Option<(Vec<crate::decide::Sighting>, Wakefulness)>,
+    core: Option<Core>,
+    is_serving: bool,
+    inputs: Ticket,
+    /// The time of the input in hand.
+    pub time: Timestamp,
+}
+
+/// The last checkpoint before this time, or else the first.
+pub fn checkpoint_before(reader: &Reader, time: Option<Timestamp>) -> Result<Checkpoint> {
+    let all = reader.checkpoints()?;
+    // A checkpoint has the time of the inputs just before it, cut to a millisecond.
+    let is_before =
+        |it: &&Checkpoint| time.is_some_and(|time| it.time.as_millisecond() < time.as_millisecond());
+    all.iter().rfind(is_before).or(all.first()).copied().context("no inputs are recorded")
+}
+
+pub fn inputs_in(piece: &[u8]) -> impl Iterator<Item = Result<Input<'_>>> {
+    let mut rest = piece;
+    std::iter::from_fn(move || {
+        let taken = postcard::take_from_bytes(Some(rest).filter(|it| !it.is_empty())?)
+            .context("a recorded input cannot be read");
+        rest = taken.as_ref().map_or(&[], |it: &(Input<'_>, _)| it.1);
+        Some(taken.map(|it| it.0))
+    })
+}
+
+/// Passes each input after the checkpoint to `visit`, until the time passes `until`.
+pub fn for_each_input(
+    reader: &Reader,
+    from: Checkpoint,
+    until: Option<Timestamp>,
+    mut visit: impl FnMut(Place, &Input<'_>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    reader.inputs(from.last_input, false, |id, piece| {
+        for (index, input) in inputs_in(piece).enumerate() {
+            let input = input?;
+            if matches!((&input, until), (Input::Time(now), Some(until)) if now.wall > until)
+                || visit((id, index), &input)?.is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    })
+}
+
+impl<'a> Player<'a> {
+    pub fn new(reader: &'a Reader, from: Checkpoint, variant: Option<Arc<Program>>) -> Result<Self> {
+        let (Stored { state, sightings }, wakefulness) = reader.state_at(from)?;
+        let (mut tables, is_serving) = (Pending::default(), wakefulness.settings.resumes_backlog);
+        tables.add(state)?;
+        let start = Some((sightings, wakefulness));
+        Ok(Self {
+            reader,
+            variant,
+            compiled: None,
+            tables,
+            start,
+            core: None,
+            is_serving,
+            inputs: 0,
+            time: from.time,
+        })
+    }
+
+    /// Makes the core that the input is for.
+    pub fn prepare(&mut self, input: &Input<'_>) -> Result<&mut Core> {
+        match input {
+            Input::Opening(opening) => self.open(opening)?,
+            _ if self.core.is_none() => self.resume()?,
+            _ => {}
+        }
+        match input {
+            Input::Succession { template, adopts } if self.variant.is_none() => {
+                let (state, program) = (self.state()?, self.program(*template)?);
+                self.core = self.core.take().map(|mut core| core.succeeded_by(program, state, *adopts));
+            }
+            Input::Time(now) => self.time = now.wall,
+            _ => {}
+        }
+        self.core.as_mut().context("the replay has not begun")
+    }
+
+    fn open(&mut self, opening: &Opening) -> Result<()> {
+        let stored = Stored { state: self.state()?, sightings: self.start.take().unwrap_or_default().0 };
+        let mut core = Core::open(self.program(opening.template)?, stored, opening);
+        self.core.iter_mut().for_each(|earlier| core.take_seen_from(earlier));
+        (self.core, self.is_serving, self.time) =
+            (Some(core), opening.settings.resumes_backlog, opening.now.wall);
+        Ok(())
+    }
+
+    /// The core that made the checkpoint went on after it.
+    fn resume(&mut self) -> Result<()> {
+        let ((sightings, wakefulness), state) = (self.start.take().unwrap_or_default(), self.state()?);
+        let (program, now, adopts) =
+            (self.program(state.header.template)?, state.header.now, self.variant.is_some());
+        self.core =
+            Some(Core::rebuild(program, Stored { state, sightings }, now, adopts, &wakefulness, true));
+        Ok(())
+    }
+
+    /// Follows [`Self::prepare`]. `before` is told of each envelope.
+    pub fn play(
+        &mut self,
+        input: &Input<'_>,
+        before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
+    ) -> Result<Batch> {
+        let core = self.core.as_mut().context("the replay has not begun")?;
+        self.inputs += 1;
+        match input {
+            Input::Time(now) => core.advance_to(*now),
+            Input::Message(message) => feed(core, message, (!self.is_serving).then_some(self.inputs), before),
+            Input::Command(json) => core.handle_command(&serde_json::from_str(json)?, self.inputs),
+            Input::Result(json) => {
+                let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
+                core.handle_result(run, result);
+            }
+            Input::Sight(sight) => core.handle_sight(*sight),
+            Input::Checkpoint => core.handle_checkpoint(),
+            Input::StreamChanged(reason) => core.handle_notice(Cause::StreamChanged, (*reason).to_owned()),
+            Input::Stop => core.start_no_more_runs(),
+            Input::GoOn => core.start_runs_again(),
+            Input::Opening(_) | Input::Succession { .. } => {}
+        }
+        self.effects()
+    }
+
+    /// [`Self::play`] for both, side by side.
+    pub fn play_beside(&mut self, other: &mut Self, message: &Message<'_>) -> Result<(Batch, Batch)> {
+        std::thread::scope(|scope| {
+            for Self { core, inputs, is_serving, .. } in [&mut *self, &mut *other] {
+                *inputs += 1;
+                let (core, ticket) =
+                    (core.as_mut().context("the replay has not begun")?, (!*is_serving).then_some(*inputs));
+                std::thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, move || feed(core, message, ticket, &mut |_, _, _| {}))?;
+            }
+            anyhow::Ok(())
+        })?;
+        Ok((self.effects()?, other.effects()?))
+    }
+
+    fn effects(&mut self) -> Result<Batch> {
+        let core = self.core.as_mut().context("the replay has not begun")?;
+        let effects = core.take_effects();
+        if self.inputs.is_multiple_of(INPUTS_BETWEEN_FLUSHES) {
+            self.flush()?;
+        }
+        Ok(effects)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.core.iter_mut().try_for_each(|it| self.tables.add(it.take().commit.changes))?;
+        self.tables.prune();
+        Ok(())
+    }
+
+    fn state(&mut self) -> Result<Changes> {
+        self.flush()?;
+        self.tables.clone().into_state()
+    }
+
+    fn program(&mut self, version: u64) -> Result<Arc<Program>> {
+        if let Some(program) =
+            self.variant.as_ref().or(self.compiled.as_ref().filter(|it| it.0 == version).map(|it| &it.1))
+        {
+            return Ok(program.clone());
+        }
+        let program = Arc::new(Program::from_bundle(self.reader.template(version)?)?);
+        Ok(self.compiled.insert((version, program)).1.clone())
+    }
+}
+
+/// A command that waited had a ticket, which wakes runs that would otherwise stay queued.
+fn feed(
+    core: &mut Core,
+    message: &Message<'_>,
+    ticket: Option<Ticket>,
+    before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
+) {
+    let ticket = ticket.filter(|_| message.source == Source::Notify);
+    ticket.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
+    ingest::feed(core, message, ticket, before);
+    ticket.into_iter().for_each(|it| core.release_report(it));
+}

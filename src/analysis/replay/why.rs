@@ -1,0 +1,365 @@
+//! Why a trigger did or did not act.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use anyhow::{Result, bail, ensure};
+use foldhash::HashSet;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Filter;
+use super::player::{Place, Player, checkpoint_before, for_each_input, inputs_in};
+use crate::compile::{Program, Query, Trigger};
+use crate::decide::Inquiry;
+use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run};
+use crate::ingest;
+use crate::store::{Checkpoint, Reader};
+use crate::tosca::diagnostics::did_you_mean;
+use crate::value::{Text, brief};
+
+const MOST_EXPLAINED: usize = 20;
+const NOT_REPEATED: &str = "where a condition is not shown, the inputs that it saw are no longer kept, or an earlier release judged them otherwise";
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub trigger: Option<Text>,
+    pub node: Option<Text>,
+    /// A name or an id.
+    pub event: Option<Text>,
+    /// The last time before this.
+    pub at: Option<Timestamp>,
+    /// The `seq` of a decision, or of its run.
+    pub record: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Answer {
+    pub explanations: Vec<Explanation>,
+    /// What became of the firings among those.
+    pub runs: Vec<Run>,
+    pub notices: Vec<Notice>,
+    pub remarks: Vec<String>,
+}
+
+/// An envelope in the log.
+struct Arrived {
+    place: Place,
+    index: usize,
+    time: Timestamp,
+    name: String,
+}
+
+/// `program` is the template in force.
+pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<Answer> {
+    let triggers = triggers_of(program, question)?;
+    let inquiry = Inquiry {
+        trigger: question.trigger.clone(),
+        node: question.node.clone(),
+        wants_conditions: true,
+        ..Inquiry::default()
+    };
+    let decisions = latest_decisions(reader, question)?;
+    // An event after the last decision was a duplicate or reached no target, which is then the answer.
+    let decided = decisions.iter().map(|it| it.tally.time).max().filter(|_| question.event.is_none());
+    let is_stranger = question.event.as_ref().is_some_and(|it| program.graph.node_named(it).is_none());
+    let is_meant = |envelope: &Envelope<'_>, name: &str| match &question.event {
+        Some(wanted) => {
+            [Some(name), envelope.id.as_deref(), envelope.alert.as_ref().map(|it| &*it.identity)]
+                .contains(&Some(wanted))
+                || (is_stranger && names_stranger(envelope, wanted))
+        }
+        None => {
+            triggers.iter().any(|it| crate::runtime::nats::covers(&it.event, name))
+                && (decided.is_none() || names(envelope, question))
+        }
+    };
+    let searches = question.record.is_none() && (question.event.is_some() || question.trigger.is_some());
+    let arrived = if searches { last_arrival(reader, question, decided, is_meant)? } else { None };
+    let mut answer = match arrived {
+        Some(arrived) => {
+            let whole = Inquiry { wants_unreached: true, ..inquiry.clone() };
+            let replayed = explain_arrival(reader, program, &arrived, whole)?;
+            // The history says what happened, so a replay that cannot repeat it does not count.
+            let recent: Vec<Decision> =
+                decisions.into_iter().filter(|it| it.tally.time >= arrived.time).collect();
+            let is_repeated = |record| replayed.explanations.iter().any(|it| agrees(record, &it.decision));
+            let recorded = match recent.iter().all(is_repeated) {
+                true => None,
+                false => Some(explain_decisions(reader, recent, question.at, &inquiry)?),
+            };
+            recorded.filter(|it| it.remarks.iter().any(|it| it == NOT_REPEATED)).unwrap_or(replayed)
+        }
+        None => explain_decisions(reader, decisions, question.at, &inquiry)?,
+    };
+    if answer.explanations.is_empty() && answer.notices.is_empty() && answer.remarks.is_empty() {
+        answer.remarks = silence(reader, program, question, &triggers)?;
+    }
+    let ids = answer.explanations.iter().filter_map(|it| Run::seq_in(&it.decision.run.as_ref()?.id));
+    answer.runs = reader
+        .entries(ids)?
+        .into_iter()
+        .filter_map(|it| if let Entry::Run(run) = it { Some(run) } else { None })
+        .collect();
+    for summary in answer.explanations.iter_mut().filter_map(|it| it.decision.run.as_mut()) {
+        summary.status =
+            answer.runs.iter().find(|run| run.id == summary.id).map_or(summary.status, |run| run.status);
+    }
+    Ok(answer)
+}
+
+/// The record knows of an approval that came later.
+fn agrees(record: &Decision, replayed: &Decision) -> bool {
+    (&record.policy, &record.trigger, &record.node) == (&replayed.policy, &replayed.trigger, &replayed.node)
+        && (record.outcome == replayed.outcome || replayed.outcome == Outcome::AwaitingApproval)
+}
+
+fn triggers_of<'a>(program: &'a Program, question: &Question) -> Result<Vec<&'a Trigger>> {
+    let (service, matcher) = (&program.graph.service, &program.matcher);
+    if let Some(name) = question.node.as_ref().filter(|it| !service.nodes.contains_key(*it)) {
+        bail!("unknown node `{}`{}", brief(name), did_you_mean(name, service.nodes.keys()));
+    }
+    let Some(name) = &question.trigger else { return Ok(matcher.triggers.iter().collect()) };
+    let known = matcher.triggers.iter().map(|it| &it.name);
+    ensure!(
+        !matcher.called(name).is_empty(),
+        "unknown trigger `{}`{}",
+        brief(name),
+        did_you_mean(name, known)
+    );
+    Ok(matcher.called(name).iter().map(|id| &matcher.triggers[*id]).collect())
+}
+
+/// A name that is neither a trigger nor a node may be one that an event gave for its node.
+fn names_stranger(envelope: &Envelope<'_>, name: &str) -> bool {
+    let place = envelope.alert.as_ref().and_then(|it| it.place.as_deref());
+    place.is_some_and(|it| it == name || it.rsplit_once(':').is_some_and(|(host, _)| host == name))
+        || envelope.nodes.iter().flatten().any(|it| it == name)
+}
+
+/// Whether the envelope is for the node of the question, as far as names tell.
+fn names(envelope: &Envelope<'_>, question: &Question) -> bool {
+    question.node.as_deref().is_none_or(|node| match (&envelope.alert, &envelope.nodes) {
+        (Some(alert), _) => alert.place.as_deref().is_none_or(|it| it == node),
+        (None, named) => named.as_ref().is_none_or(|named| named.iter().any(|it| it == node)),
+    })
+}
+
+/// The last one of each trigger and node.
+fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision>> {
+    let decision = |entry: Entry| if let Entry::Decision(it) = entry { Some(it) } else { None };
+    if let Some(seq) = question.record {
+        let mut entries = reader.entries([seq].into_iter())?;
+        if matches!(entries.first(), Some(Entry::Run(run)) if run.trigger.is_some()) {
+            entries = reader.entries([seq - 1].into_iter())?;
+        }
+        let found: Vec<Decision> = entries.into_iter().filter_map(decision).collect();
+        ensure!(!found.is_empty(), "that record is no decision, or is no longer kept");
+        return Ok(found);
+    }
+    let [node, trigger, event] =
+        [&question.node, &question.trigger, &question.event].map(|it| it.as_deref().map(str::to_owned));
+    let filter =
+        Filter { kind: Some(Kind::Decision), node, trigger, event, until: question.at, ..Filter::default() };
+    let (mut found, mut keys) = (Vec::new(), HashSet::default());
+    let most = if question.node.is_some() && question.trigger.is_some() { 1 } else { MOST_EXPLAINED };
+    reader.history_before(u64::MAX, |entry| {
+        let fresh = Some(entry).filter(|it| filter.admits(it)).and_then(decision);
+        found
+            .extend(fresh.filter(|it| keys.insert((it.policy.clone(), it.trigger.clone(), it.node.clone()))));
+        found.len() < most
+    })?;
+    found.reverse();
+    Ok(found)
+}
+
+/// The last one that came after `after`. One for the node of the question goes before others.
+fn last_arrival(
+    reader: &Reader,
+    question: &Question,
+    after: Option<Timestamp>,
+    is_meant: impl Fn(&Envelope<'_>, &str) -> bool,
+) -> Result<Option<Arrived>> {
+    let (mut best, first): (Option<(bool, Arrived)>, _) = (None, checkpoint_before(reader, None)?);
+    reader.inputs(first.last_input, true, |id, piece| {
+        let mut is_past = false;
+        for (at, input) in inputs_in(piece).enumerate() {
+            let message = match input? {
+                Input::Message(message) => message,
+                Input::Time(now) => {
+                    is_past |= after.is_some_and(|after| now.wall < after);
+                    continue;
+                }
+                _ => continue,
+            };
+            let (mut index, time) = (0, message.stored);
+            if after.is_some_and(|after| time <= after) || question.at.is_some_and(|at| time > at) {
+                continue;
+            }
+            ingest::decode(&message, &mut |envelope| {
+                if let Ok(envelope) = &envelope
+                    && let Some(name) = envelope.event.as_deref().filter(|name| is_meant(envelope, name))
+                    && let rank = (names(envelope, question), (id, at), index)
+                    && best.as_ref().is_none_or(|(is_own, it)| (*is_own, it.place, it.index) < rank)
+                {
+                    best = Some((rank.0, Arrived { place: rank.1, index, time, name: name.to_owned() }));
+                }
+                index += 1;
+            });
+        }
+        Ok(if is_past || best.as_ref().is_some_and(|it| it.0) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
+    })?;
+    Ok(best.map(|it| it.1))
+}
+
+fn explain_arrival(
+    reader: &Reader,
+    program: &Program,
+    arrived: &Arrived,
+    inquiry: Inquiry,
+) -> Result<Answer> {
+    let from = reader
+        .checkpoints()?
+        .into_iter()
+        .rfind(|it| it.last_input < arrived.place.0)
+        .map_or_else(|| checkpoint_before(reader, None), Ok)?;
+    let (mut player, mut answer) = (Player::new(reader, from, None)?, Answer::default());
+    for_each_input(reader, from, None, |place, input| {
+        player.prepare(input)?;
+        let batch = player.play(input, &mut |core, index, _| {
+            core.inquire((place == arrived.place && index == arrived.index).then(|| inquiry.clone()))
+        })?;
+        (answer.explanations, answer.notices) = (batch.observed.explanations, batch.observed.notices);
+        Ok(if place == arrived.place { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    let rank = |it: &Explanation| (it.decision.run.is_none(), it.decision.outcome == Outcome::NotReached);
+    answer.remarks.push(format!("`{}` arrived at {:.0}", brief(&arrived.name), arrived.time));
+    answer.remarks.extend(unheard(program, &arrived.name));
+    if answer.explanations.len() > MOST_EXPLAINED {
+        answer.remarks.push(format!(
+            "this is {MOST_EXPLAINED} of {} decisions; ask for one node or trigger",
+            answer.explanations.len()
+        ));
+        answer.explanations.sort_by_key(rank);
+        answer.explanations.truncate(MOST_EXPLAINED);
+    }
+    Ok(answer)
+}
+
+fn explain_decisions(
+    reader: &Reader,
+    decisions: Vec<Decision>,
+    at: Option<Timestamp>,
+    inquiry: &Inquiry,
+) -> Result<Answer> {
+    let mut answer = Answer::default();
+    answer.explanations.extend(decisions.into_iter().map(|decision| Explanation {
+        decision,
+        guards: Vec::new(),
+        condition: None,
+    }));
+    // A record that stands for many decisions has the time of the last, which may be too late.
+    let mut wanted: BTreeMap<Checkpoint, Vec<(Timestamp, Timestamp, &mut Explanation)>> = BTreeMap::new();
+    for explanation in &mut answer.explanations {
+        let tally = explanation.decision.tally;
+        let (start, end) =
+            at.filter(|at| *at < tally.time).map_or((tally.time, tally.time), |at| (tally.first_time, at));
+        wanted.entry(checkpoint_before(reader, Some(end))?).or_default().push((start, end, explanation));
+    }
+    let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum());
+    for (from, mut wanted) in wanted {
+        let mut player = Player::new(reader, from, None)?;
+        let nodes: HashSet<&Text> = wanted.iter().map(|it| &it.2.decision.node).collect();
+        let inquiry = Inquiry {
+            node: nodes.iter().next().filter(|_| nodes.len() == 1).copied().cloned(),
+            ..inquiry.clone()
+        };
+        for_each_input(reader, from, wanted.iter().map(|it| it.1).max(), |_, input| {
+            let time = if let Input::Time(now) = input { now.wall } else { player.time };
+            let is_wanted = wanted.iter().any(|(start, end, _)| (*start..=*end).contains(&time));
+            player.prepare(input)?.inquire(is_wanted.then(|| inquiry.clone()));
+            for seen in player.play(input, &mut |_, _, _| {})?.observed.explanations {
+                let own = wanted.iter_mut().find(|(_, end, it)| {
+                    time <= *end
+                        && it.decision.tally.seq == seen.decision.tally.seq
+                        && agrees(&it.decision, &seen.decision)
+                });
+                if let Some((.., explanation)) =
+                    own.filter(|_| seen.condition.is_some() || found.insert(seen.decision.tally.seq))
+                {
+                    found.insert(seen.decision.tally.seq);
+                    let outcome = explanation.decision.outcome;
+                    **explanation = Explanation { decision: Decision { outcome, ..seen.decision }, ..seen };
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    if found.len() < count {
+        answer.remarks.push(NOT_REPEATED.to_owned());
+    }
+    if count == MOST_EXPLAINED {
+        answer.remarks.push(format!(
+            "these are the latest {MOST_EXPLAINED}; ask for one node or trigger to see others"
+        ));
+    }
+    Ok(answer)
+}
+
+fn unheard(program: &Program, name: &str) -> Option<String> {
+    let matcher = &program.matcher;
+    let is_heard = matcher.find(Query { name, nodes: None, data: None }, &mut Vec::new())
+        || !matcher.called(name).is_empty();
+    (!is_heard).then(|| {
+        format!(
+            "no trigger listens for `{}`{}",
+            brief(name),
+            did_you_mean(name, matcher.triggers.iter().map(|it| &it.event))
+        )
+    })
+}
+
+/// What can be said when nothing was decided, and nothing came.
+fn silence(
+    reader: &Reader,
+    program: &Program,
+    question: &Question,
+    triggers: &[&Trigger],
+) -> Result<Vec<String>> {
+    let (graph, start) = (&program.graph, checkpoint_before(reader, None)?.time);
+    if let Some(event) = &question.event {
+        let absent = format!("no event with the name or id `{}` has arrived since {start:.0}", brief(event));
+        let stranger = format!(
+            "no node or trigger is named `{}`{}",
+            brief(event),
+            did_you_mean(event, graph.service.nodes.keys())
+        );
+        let is_stranger = unheard(program, event).is_some() && graph.node_named(event).is_none();
+        return Ok([absent]
+            .into_iter()
+            .chain(is_stranger.then_some(stranger))
+            .chain(unheard(program, event))
+            .collect());
+    }
+    let node = question.node.as_ref().and_then(|it| graph.node_named(it));
+    let remark = |trigger: &&Trigger| {
+        let name = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
+        match node.filter(|it| !trigger.reach.targets.contains(*it)) {
+            Some(node) => question
+                .trigger
+                .as_ref()
+                .map(|_| format!("{} is not a target of {name}", graph.service.name_of(node))),
+            None => Some(format!(
+                "{name} listens for `{}`, and none has reached it since {start:.0}",
+                trigger.event
+            )),
+        }
+    };
+    let remarks: Vec<String> = triggers.iter().filter_map(remark).take(MOST_EXPLAINED).collect();
+    Ok(if remarks.is_empty() { vec!["no trigger has that as a target".to_owned()] } else { remarks })
+}

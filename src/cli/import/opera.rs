@@ -1,0 +1,173 @@
+//! Takes over the folder in which xOpera keeps a deployment. Its own files are only read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::compile::{Program, Purpose};
+use crate::format::{AttributeRecord, Changes, Commit, Header, NodeRecord, Now, Source, Standing};
+use crate::graph::{Graph, LinkOperation, Live, View};
+use crate::store::{Instance, Reader, Store};
+use crate::text::read_text;
+use crate::tosca::template::{EntityId, Origin, Side, Sources};
+use crate::value::{Table, Text, Value};
+
+const ROOT_FILE: &str = "root_file";
+const MAX_FILE_SIZE: usize = 64 << 20;
+
+#[derive(Deserialize)]
+struct Stored {
+    is_set: bool,
+    data: Value,
+}
+
+pub fn is_of_opera(folder: &Path) -> bool {
+    folder.join(ROOT_FILE).is_file()
+}
+
+/// Does nothing unless the folder is xOpera's and has not been taken over yet.
+pub fn take_over(instance: &Instance) -> Result<()> {
+    let is_due = || {
+        anyhow::Ok(
+            is_of_opera(instance.folder())
+                && Reader::open(instance)?
+                    .map(|it| it.state())
+                    .transpose()?
+                    .is_none_or(|it| it.template.is_none()),
+        )
+    };
+    if !is_due()? {
+        return Ok(());
+    }
+    let changes = read(instance.folder())
+        .with_context(|| format!("cannot take over xOpera's {}", instance.folder().display()))?;
+    let owner = instance.try_own()?.context("another process is taking over this folder; try again")?;
+    if is_due()? {
+        Store::open(&owner, 0)?.commit(&Commit { changes, ..Commit::default() }.seal()?.0, None)?;
+    }
+    Ok(())
+}
+
+fn read(folder: &Path) -> Result<Changes> {
+    let inputs = Some(folder.join("inputs")).filter(|it| it.is_file());
+    let origin = Origin::Disk { template: template_of(folder)?, inputs, sources: Sources::default() };
+    let (program, findings) = Program::compile(origin, Purpose::Run)?;
+    let Some(program) = program else {
+        bail!("its template has errors:\n{}", findings.render_errors());
+    };
+    let (graph, now) = (&program.graph, Timestamp::now());
+    let (live, mut changes) = (Live::new(graph, program.names.clone()), Changes::default());
+    let name = |node| format!("{}_0", graph.service.name_of(node));
+    let mut take = |entity: EntityId, file: String| {
+        let values =
+            values_in(&folder.join("instances").join(&file)).with_context(|| format!("instances/{file}"))?;
+        let state = values.get("state").and_then(Value::as_text).unwrap_or("initial").to_owned();
+        let written = values
+            .into_iter()
+            .filter(|(name, value)| is_written(View::new(graph, &live), entity, name, value));
+        let record = |(name, value)| AttributeRecord {
+            node: graph.key_of(entity),
+            name,
+            value,
+            time: now,
+            source: Source::Operation,
+        };
+        changes.attributes.extend(written.map(record));
+        anyhow::Ok(state)
+    };
+    let mut records = Vec::new();
+    for node in graph.nodes() {
+        let (standing, has_failed) = standing_of(&take(node, name(node))?);
+        records.push(NodeRecord { node: graph.key_of(node), standing, has_failed, ..NodeRecord::default() });
+    }
+    for link in graph.nodes().flat_map(|node| graph.links(node)) {
+        take(link.relationship, format!("{}--{}", name(link.source), name(link.target)))?;
+        let ends = [Side::Source, Side::Target].map(|side| (side, records[link.end(side)].standing));
+        records.push(NodeRecord {
+            node: graph.key_of(link.relationship),
+            done: done(ends),
+            ..NodeRecord::default()
+        });
+    }
+    let is_active = records.iter().any(|it| it.standing != Standing::Absent);
+    let header = Header {
+        now: Now { wall: now, engine: 0 },
+        is_active,
+        was_active: folder.join("instances").exists(),
+        ..Header::default()
+    };
+    Ok(Changes { header, nodes: records, template: Some(program.bundle), ..changes })
+}
+
+/// xOpera stores the path as it was typed, in a folder that it does not record.
+fn template_of(folder: &Path) -> Result<PathBuf> {
+    let written = read_text(&folder.join(ROOT_FILE), MAX_FILE_SIZE)?;
+    let bases = [folder.parent().unwrap_or(folder).to_owned(), PathBuf::from(".")];
+    let found = bases
+        .into_iter()
+        .chain(folder.ancestors().skip(2).map(Path::to_owned))
+        .map(|it| it.join(written.trim()))
+        .find(|it| it.is_file());
+    found.with_context(|| {
+        format!("its template `{}` is not there; run this where xOpera was run", written.trim())
+    })
+}
+
+fn values_in(file: &Path) -> Result<Table<Value>> {
+    if !file.exists() {
+        return Ok(Table::default());
+    }
+    let stored: Table<Stored> = serde_json::from_str(&read_text(file, MAX_FILE_SIZE)?)?;
+    Ok(stored.into_iter().filter(|(_, it)| it.is_set).map(|(name, it)| (name, it.data)).collect())
+}
+
+/// xOpera also stores what the template presets, with its functions not evaluated.
+fn is_written(view: View<'_>, entity: EntityId, name: &str, value: &Value) -> bool {
+    let graph: &Graph = view.graph;
+    let is_attribute = graph.service.class_of(entity).attributes.contains_key(name);
+    is_attribute
+        && !matches!(name, "tosca_id" | "tosca_name")
+        && !holds_function(value)
+        && view.attribute_named(entity, name) != *value
+}
+
+fn holds_function(value: &Value) -> bool {
+    let is_function = |key: &str| key.starts_with("get_") || matches!(key, "concat" | "join" | "token");
+    match value {
+        Value::Map(map) => {
+            (map.len() == 1 && map.keys().all(|key| is_function(key))) || map.values().any(holds_function)
+        }
+        Value::List(items) => items.iter().any(holds_function),
+        _ => false,
+    }
+}
+
+/// With whether a step was left unfinished.
+fn standing_of(state: &str) -> (Standing, bool) {
+    match state {
+        "initial" => (Standing::Absent, false),
+        "created" => (Standing::Created, false),
+        "configuring" => (Standing::Created, true),
+        "configured" => (Standing::Configured, false),
+        "starting" => (Standing::Configured, true),
+        "started" => (Standing::Started, false),
+        "stopping" => (Standing::Started, true),
+        "deleting" => (Standing::Stopped, true),
+        // `error` does not say how far the node had come.
+        _ => (Standing::Creating, true),
+    }
+}
+
+/// The operations that count as done, so that none runs on a relationship that stands.
+fn done(ends: [(Side, Standing); 2]) -> Vec<Text> {
+    let stands = ends.iter().all(|(_, standing)| standing.is_up());
+    let configured =
+        ends.into_iter().filter(|(_, it)| matches!(it, Standing::Configured | Standing::Started));
+    let operations = configured.flat_map(|(side, _)| LinkOperation::deploying(side));
+    operations
+        .filter(|it| stands || !matches!(it, LinkOperation::Add(_)))
+        .map(|it| it.name().into())
+        .collect()
+}

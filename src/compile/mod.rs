@@ -1,0 +1,286 @@
+//! Triggers compiled once and indexed by event, so that an event costs only what it touches.
+
+mod actions;
+mod condition;
+mod guards;
+mod index;
+mod never_fires;
+mod program;
+mod routes;
+mod settings;
+mod targets;
+mod timers;
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+pub use actions::operation_for;
+pub use guards::{Guard, GuardId};
+pub use program::{Program, Purpose};
+pub use timers::{Rhythm, Timer};
+
+use crate::graph::{Binder, Graph, Names, Past, Recall};
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::expr::Formula;
+use crate::tosca::template::{Activity, EntityId, NodeId, Operation, Schedule};
+use crate::value::{EventData, Table, Text};
+use condition::Condition;
+use routes::Routes;
+use settings::{Settings, is_of_type};
+use targets::Reach;
+
+/// Triggers are numbered in template order.
+pub type TriggerId = usize;
+
+/// The engine's own events begin with this.
+pub const ENGINE_EVENTS: &str = "cuelight.";
+
+/// Followed by an event's name, this is raised when the last run that it started ends.
+pub const HANDLED_EVENTS: &str = "cuelight.handled.";
+
+/// Followed by an attribute's name, this is raised when its value changes.
+pub const ATTRIBUTE_EVENTS: &str = "cuelight.attribute.";
+
+pub struct Matcher {
+    pub triggers: Vec<Trigger>,
+    routes: Routes,
+    by_name: HashMap<Text, Vec<TriggerId>>,
+    /// By event name, the nodes that map that notification's data to attributes, in order.
+    pub notifications: Table<Vec<(NodeId, Arc<Operation>)>>,
+    /// When false, the engine need not raise its own events at all.
+    pub hears_engine: bool,
+    /// The triggers on an attribute's change whose condition has a `held_for`.
+    pub span_triggers: Vec<TriggerId>,
+    pub guards: Vec<Guard>,
+    pub timers: Vec<Timer>,
+    /// Empty, and ready to keep what the conditions look back on.
+    pub past: Past,
+}
+
+pub struct Trigger {
+    pub policy: EntityId,
+    pub name: Text,
+    pub event: Text,
+    pub schedule: Schedule,
+    pub reach: Arc<Reach>,
+    pub condition: Option<Condition>,
+    /// It tests the silence of its own event, so it is also evaluated after this many milliseconds of that.
+    pub silence: Option<i64>,
+    /// Each governs it on those of its targets that are the guard's too.
+    pub guards: Vec<GuardId>,
+    written_condition: Option<Arc<Formula>>,
+    definition: OnceLock<u32>,
+    pub action: Arc<[Activity]>,
+    /// For each operation that some targets lack: its name, and those targets in order.
+    gaps: Vec<(Text, Arc<[NodeId]>)>,
+}
+
+/// What the index needs to know of an event.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub name: &'a str,
+    pub nodes: Option<&'a [NodeId]>,
+    /// With `None`, triggers that need other data are visited too.
+    pub data: Option<&'a EventData<'a>>,
+}
+
+impl Matcher {
+    fn compile(graph: &Graph, names: &mut Names, problems: &mut Problems) -> Self {
+        let mut binder = Binder::new(graph, names, problems);
+        let mut reaches = targets::Reaches::default();
+        let mut gaps = actions::Gaps::default();
+        let (mut triggers, mut guards, mut timers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut past, mut counts_engine_events) = (Past::default(), false);
+        let mut span_triggers = Vec::new();
+        for policy in &graph.service.policies {
+            let targets = reaches.targets(graph, policy);
+            if is_of_type(graph, policy, guards::GUARD_TYPE) {
+                guards.push((
+                    policy,
+                    targets.clone(),
+                    triggers.len()..triggers.len() + policy.triggers.len(),
+                ));
+            } else if is_of_type(graph, policy, timers::TIMER_TYPE) {
+                timers.extend(Timer::compile(Settings { policy, graph, binder: &mut binder }));
+            }
+            for written in &policy.triggers {
+                let reach = reaches.of(graph, &targets, written, binder.problems);
+                let hears_results = written.event.starts_with(HANDLED_EVENTS)
+                    || ["cuelight.>", "cuelight.*."].iter().any(|it| written.event.starts_with(it));
+                if let Some(condition) =
+                    written.condition.as_ref().filter(|it| !hears_results && Binder::asks_for_handlers(it))
+                {
+                    let message = format!(
+                        "the results of handlers are known only to a trigger on `{HANDLED_EVENTS}<event>`"
+                    );
+                    binder.problems.error(condition.span, message);
+                }
+
+                let condition = written
+                    .condition
+                    .as_ref()
+                    .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder));
+                condition.iter().for_each(|it| it.prepare(&mut past, &reach, graph, binder.names()));
+                if let Some(formula) =
+                    written.condition.as_ref().filter(|_| condition.iter().all(Condition::is_never_true))
+                {
+                    binder.problems.warning(
+                        formula.span,
+                        format!("this is never true, so `{}` never fires", written.name),
+                    );
+                }
+                let recalls = || condition.iter().flat_map(Condition::recalls);
+                if written.event.starts_with(ATTRIBUTE_EVENTS)
+                    && recalls().any(|it| matches!(it.0, Recall::Held { .. }))
+                {
+                    span_triggers.push(triggers.len());
+                }
+                counts_engine_events |= recalls().any(|(it, _)| matches!(it, Recall::Count { event } | Recall::Silence { event } if event.starts_with(ENGINE_EVENTS)));
+                let is_own_silence =
+                    |it: &Recall| matches!(it, Recall::Silence { event } if *event == written.event);
+                triggers.push(Trigger {
+                    silence: recalls().filter(|it| is_own_silence(it.0)).map(|it| it.1).min(),
+                    policy: policy.entity,
+                    name: written.name.clone(),
+                    event: written.event.clone(),
+                    schedule: written.schedule,
+                    condition,
+                    guards: Vec::new(),
+                    gaps: gaps.check(&written.action, policy.entity, &reach.targets, graph, &mut binder),
+                    written_condition: written.condition.clone(),
+                    definition: OnceLock::new(),
+                    action: written.action.clone(),
+                    reach,
+                });
+            }
+        }
+        let mut by_name: HashMap<Text, Vec<TriggerId>> = HashMap::default();
+        for (id, trigger) in triggers.iter().enumerate() {
+            let full = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
+            [trigger.name.clone(), full.into()]
+                .into_iter()
+                .for_each(|name| by_name.entry(name).or_default().push(id));
+        }
+        let hears_engine =
+            counts_engine_events || triggers.iter().any(|trigger| trigger.event.starts_with(ENGINE_EVENTS));
+        let (routes, notifications) = (Routes::new(&triggers), notifications(graph));
+        let mut matcher = Self {
+            triggers,
+            routes,
+            by_name,
+            notifications,
+            hears_engine,
+            span_triggers,
+            guards: Vec::new(),
+            timers,
+            past,
+        };
+        for (policy, targets, own) in guards {
+            matcher.add_guard(Settings { policy, graph, binder: &mut binder }, targets, own);
+        }
+        matcher.past.holds.mind_staleness(matcher.guards.iter().filter_map(|it| it.stale_after));
+        // A trigger's own name, and a silence, can start runs too.
+        let has_effect = |name: &str| {
+            matcher.hears(name) || !matcher.called(name).is_empty() || name.starts_with("cuelight.silence.")
+        };
+        for (written, trigger) in
+            graph.service.policies.iter().flat_map(|it| &it.triggers).zip(&matcher.triggers)
+        {
+            never_fires::check_event(written, &trigger.reach, graph, has_effect, binder.problems);
+        }
+        matcher
+    }
+
+    /// Fills `found` with the triggers to evaluate, in order. False when none listens for the name.
+    pub fn find(&self, query: Query<'_>, found: &mut Vec<TriggerId>) -> bool {
+        found.clear();
+        let mut is_heard = false;
+        self.routes.visit(query.name, &mut |index| {
+            is_heard = true;
+            index.find(query, found);
+        });
+        found.sort_unstable();
+        found.dedup();
+        is_heard
+    }
+
+    pub fn hears(&self, event: &str) -> bool {
+        let mut is_heard = self.past.minds(event);
+        self.routes.visit(event, &mut |_| is_heard = true);
+        is_heard
+    }
+
+    pub fn find_trigger(&self, graph: &Graph, policy: &str, name: &str) -> Option<TriggerId> {
+        let named = self.by_name.get(format!("{policy}/{name}").as_str())?;
+        named.iter().copied().find(|it| **graph.service.name_of(self.triggers[*it].policy) == *policy)
+    }
+
+    /// The triggers called `trigger` or `policy/trigger`.
+    pub fn called(&self, name: &str) -> &[TriggerId] {
+        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn guard_named(&self, name: &str) -> Option<GuardId> {
+        self.guards.iter().position(|it| *it.name == *name)
+    }
+
+    /// The triggers called `trigger` or `policy/trigger`, unless an event has that very name.
+    pub fn named(&self, name: &str) -> Option<&[TriggerId]> {
+        self.by_name.get(name).filter(|_| !self.routes.has_exact(name)).map(Vec::as_slice)
+    }
+}
+
+impl Trigger {
+    /// A hash that changes with what the trigger says, and not with how that is laid out.
+    pub fn definition(&self) -> u32 {
+        *self.definition.get_or_init(|| {
+            let mut parts = vec![format!("{} {:?} {:?}", self.event, self.schedule.start, self.schedule.end)];
+            parts.extend(
+                [&self.reach.requirement, &self.reach.capability].into_iter().flatten().map(Text::to_string),
+            );
+            parts.extend(self.written_condition.iter().map(|it| it.to_string()));
+            for activity in self.action.iter() {
+                parts.push(activity.label.to_string());
+                let inputs = activity.kind.inputs().into_iter().flatten();
+                parts.extend(inputs.filter_map(|(name, it)| Some(format!("{name} {}", it.value.as_ref()?))));
+            }
+            xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes()) as u32
+        })
+    }
+
+    /// The first operation of the action that the node lacks.
+    pub fn lacking(&self, node: NodeId) -> Option<&Text> {
+        self.gaps.iter().find(|(_, nodes)| nodes.binary_search(&node).is_ok()).map(|(operation, _)| operation)
+    }
+}
+
+/// A notification goes by the name of its interface, of that interface's type, or of an ancestor of the type.
+fn notifications(graph: &Graph) -> Table<Vec<(NodeId, Arc<Operation>)>> {
+    let (mut by_event, classes) = (Table::default(), &graph.service.classes);
+    for node in graph.nodes() {
+        for (interface_name, interface) in graph.service.entities[node].interfaces.iter() {
+            for (name, notification) in
+                interface.notifications.iter().filter(|(_, it)| !it.outputs.is_empty())
+            {
+                let types =
+                    interface.class.iter().flat_map(|it| &classes[*it].lineage).map(|it| &classes[*it].name);
+                for prefix in std::iter::once(interface_name).chain(types) {
+                    let notified: &mut Vec<(NodeId, _)> =
+                        by_event.entry(format!("{prefix}.{name}").into()).or_default();
+                    // Of two interfaces of one type, the one with that very name is meant.
+                    if prefix == interface_name {
+                        notified.pop_if(|it| it.0 == node);
+                    }
+                    if notified.last().is_none_or(|it| it.0 != node) {
+                        notified.push((node, notification.clone()));
+                    }
+                }
+            }
+        }
+    }
+    by_event
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,104 @@
+//! From a template's files to everything that the core reads.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::{Matcher, TriggerId};
+use crate::format::{Bundle, Decision, Run};
+use crate::graph::{Graph, Names};
+use crate::tosca::diagnostics::{Problems, Severity};
+use crate::tosca::template::{self, Files, Finding, Findings, NodeId, Origin, ansible, artifacts};
+
+pub struct Program {
+    pub graph: Graph,
+    pub matcher: Matcher,
+    pub names: Names,
+    pub bundle: Bundle,
+    artifacts: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Inputs may be missing, and what is valid but unsupported is only a warning.
+    Validate,
+    /// Every problem is an error.
+    ValidateStrictly,
+    Run,
+}
+
+impl Program {
+    /// The program is there unless the findings hold an error.
+    pub fn compile(origin: Origin, purpose: Purpose) -> io::Result<(Option<Self>, Findings)> {
+        let has_inputs = matches!(origin, Origin::Disk { inputs: Some(_), .. });
+        let (fails_from, missing_input) = match purpose {
+            Purpose::Validate => (Severity::Ambiguous, has_inputs.then_some(Severity::Error)),
+            Purpose::ValidateStrictly => (Severity::Warning, has_inputs.then_some(Severity::Error)),
+            Purpose::Run => (Severity::Unsupported, Some(Severity::Error)),
+        };
+        let mut files = Files::open(origin)?;
+        let (mut problems, mut names) = (Problems::default(), Names::default());
+        let service = template::read(&mut files, missing_input, &mut problems);
+        let mut graph = Graph::build(service, &mut names, &mut problems);
+        let matcher = Matcher::compile(&graph, &mut names, &mut problems);
+        graph.service.types.skips_constraints = false;
+        let findings = Findings::new(&files, &graph.service, &problems, fails_from);
+        let (bundle, artifacts) = files.into_parts();
+        let program = (findings.errors() == 0).then_some(Self { graph, matcher, names, bundle, artifacts });
+        Ok((program, findings))
+    }
+
+    /// Compiles a template that was accepted before.
+    pub fn from_bundle(bundle: Bundle) -> io::Result<Self> {
+        Self::from_stored(bundle, None).map(|(program, _)| program)
+    }
+
+    /// The same for an engine, which needs the artifacts that the bundle carries as files.
+    pub fn for_running(bundle: Bundle, shelves: &Path) -> anyhow::Result<Self> {
+        let shelf = artifacts::shelve(&bundle, shelves).context("cannot write the template's artifacts")?;
+        let (program, findings) = Self::from_stored(bundle, shelf)?;
+        for Finding { file, line, message, .. } in findings.list.iter().filter(|it| it.is_ambiguous) {
+            tracing::warn!("mend the stored template, and reload it: {file}:{line}: {message}");
+        }
+        Ok(program)
+    }
+
+    /// The bundle with its artifacts, so that an engine on another machine can run it.
+    pub fn portable_bundle(&self) -> anyhow::Result<Bundle> {
+        let mut bundle = self.bundle.clone();
+        if bundle.artifacts.is_none() {
+            let mut paths = self.artifacts.clone();
+            paths.extend(ansible::travelling_with(&self.graph.service, &self.artifacts)?);
+            bundle.artifacts = Some(artifacts::gather(&paths)?);
+        }
+        Ok(bundle)
+    }
+
+    fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<(Self, Findings)> {
+        let (program, findings) = Self::compile(Origin::Stored(bundle, shelf), Purpose::Run)?;
+        match program {
+            Some(program) => Ok((program, findings)),
+            None => Err(io::Error::other(format!(
+                "the stored template has errors:\n{}",
+                findings.render_errors()
+            ))),
+        }
+    }
+
+    /// The trigger and node of a stored run, if the trigger would take the same steps there.
+    pub fn place_of(&self, decision: &Decision, run: &Run) -> Option<(TriggerId, NodeId)> {
+        let id = self.matcher.find_trigger(&self.graph, &decision.policy, &decision.trigger)?;
+        let (trigger, node) = (&self.matcher.triggers[id], self.graph.node_named(&decision.node)?);
+        let has_same_steps =
+            trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation));
+        (has_same_steps && trigger.reach.targets.contains(node) && trigger.lacking(node).is_none())
+            .then_some((id, node))
+    }
+
+    #[cfg(test)]
+    pub fn from_text(text: &str) -> std::sync::Arc<Self> {
+        Self::from_bundle(Bundle::of_text(text)).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
+    }
+}

@@ -1,0 +1,121 @@
+//! Alerts come again and again. Each is remembered, with where it has fired.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::triggers::Event;
+use crate::compile::TriggerId;
+use crate::decide::{Arrival, Core};
+use crate::format::{Alert, Cause, Fact};
+use crate::tosca::template::NodeId;
+use crate::value::{Text, brief};
+
+/// Longer than any sensible `repeat_interval`.
+const MEMORY_MS: i64 = 30 * 86_400_000;
+/// Past this many, the one that was seen longest ago is forgotten early.
+const MOST_REMEMBERED: usize = 200_000;
+
+/// A firing this soon after its resolve is a late copy from another Alertmanager, whose peers
+/// wait 15 s for each other. After that, the alert has begun again with the same `startsAt`.
+const LATE_COPY_MS: i64 = 60_000;
+
+pub type Firings = BTreeSet<(TriggerId, NodeId)>;
+
+#[derive(Clone, Default)]
+pub struct Alerts {
+    /// By identity: when it was last seen, and where it has fired.
+    known: HashMap<Text, (i64, Firings)>,
+    by_age: BTreeSet<(i64, Text)>,
+    changed: BTreeSet<Text>,
+}
+
+/// An alert as a trigger meets it.
+pub struct Sighted {
+    pub identity: Text,
+    pub fired: Firings,
+    pub is_repeat: bool,
+}
+
+impl Alerts {
+    fn take(&mut self, identity: Text) -> Sighted {
+        let known = self.known.remove(&identity);
+        known.iter().for_each(|(seen, _)| _ = self.by_age.remove(&(*seen, identity.clone())));
+        self.changed.insert(identity.clone());
+        Sighted { identity, is_repeat: known.is_some(), fired: known.unwrap_or_default().1 }
+    }
+
+    fn put(&mut self, identity: Text, seen: i64, fired: Firings) {
+        self.by_age.insert((seen, identity.clone()));
+        self.known.insert(identity, (seen, fired));
+    }
+
+    pub fn unmark(&mut self, identity: &Text, firing: (TriggerId, NodeId)) {
+        if self.known.get_mut(identity).is_some_and(|(_, fired)| fired.remove(&firing)) {
+            self.changed.insert(identity.clone());
+        }
+    }
+
+    pub fn expire(&mut self, now: i64) {
+        while let Some((_, oldest)) = self
+            .by_age
+            .first()
+            .filter(|(seen, _)| now - seen > MEMORY_MS || self.known.len() > MOST_REMEMBERED)
+        {
+            self.take(oldest.clone());
+        }
+    }
+}
+
+impl Core {
+    pub(in crate::decide) fn decide_alert(&mut self, alert: &Alert, event: Event<'_>, arrival: &Arrival) {
+        let firing = Text::from(alert.identity.as_str());
+        let resolved = Text::from(format!("{firing} resolved"));
+        let has_been_over = |(seen, _): &(i64, Firings)| self.header.now.engine - seen > LATE_COPY_MS;
+        if !alert.is_resolved && self.alerts.known.get(&resolved).is_some_and(has_been_over) {
+            self.alerts.take(firing.clone());
+            self.alerts.take(resolved.clone());
+        }
+        let identity = if alert.is_resolved { resolved } else { firing.clone() };
+        if alert.is_resolved {
+            let runs = self.gate.of_alerts.range((firing.clone(), 0)..=(firing, u64::MAX));
+            self.cancel_queued(&runs.map(|it| it.1).collect::<Vec<_>>(), "the alert was resolved");
+        }
+        let mut sighted = self.alerts.take(identity);
+        if !sighted.fired.is_empty() {
+            let place = alert.place.as_deref().map(|it| format!(" for {}", brief(it))).unwrap_or_default();
+            let reason =
+                format!("the alert `{}`{place} does not fire again where it has fired", brief(event.name));
+            self.notice(Cause::Duplicate, reason, arrival);
+        }
+        let fired = self.decide(&Event { alert: Some(&sighted), ..event }, arrival);
+        sighted.fired.extend(fired);
+        self.alerts.put(sighted.identity, self.header.now.engine, sighted.fired);
+    }
+
+    pub(in crate::decide) fn restore_alert(&mut self, identity: &Text, seen: i64, fired: &[[Text; 3]]) {
+        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let find = |[policy, trigger, node]: &[Text; 3]| {
+            matcher.find_trigger(graph, policy, trigger).zip(graph.node_named(node))
+        };
+        self.alerts.put(identity.clone(), seen, fired.iter().filter_map(find).collect());
+    }
+
+    pub(in crate::decide) fn flush_alerts(&mut self) {
+        let (service, triggers) = (&self.program.graph.service, &self.program.matcher.triggers);
+        let names = |(id, node): &(TriggerId, NodeId)| {
+            [service.name_of(triggers[*id].policy), &triggers[*id].name, service.name_of(*node)]
+                .map(Text::clone)
+        };
+        for identity in std::mem::take(&mut self.alerts.changed) {
+            let known = self.alerts.known.get(&identity);
+            let (seen, fired) =
+                known.map(|(seen, fired)| (*seen, fired.iter().map(names).collect())).unwrap_or_default();
+            self.out
+                .commit
+                .changes
+                .facts
+                .push(Fact::Alert { identity, seen, fired }.kept_if(known.is_some()));
+        }
+    }
+}

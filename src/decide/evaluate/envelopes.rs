@@ -1,0 +1,308 @@
+//! Takes an envelope: its id, its attributes (all or none), and then its event.
+
+use jiff::Timestamp;
+
+use super::seen::SeenIds;
+use super::triggers::Event;
+use crate::compile::ATTRIBUTE_EVENTS;
+use crate::decide::chains::Chain;
+use crate::decide::{Core, Ticket};
+use crate::format::{Cause, Envelope, Source};
+use crate::graph::{Addresses, Fault, Given, Refusal, TextExpression, View, Write, Written};
+use crate::tosca::diagnostics::did_you_mean;
+use crate::tosca::template::{NodeId, OutputMapping};
+use crate::value::{EventData, Text, Value, brief};
+
+/// How and when an input came.
+pub struct Arrival {
+    pub source: Option<Source>,
+    pub stored: Timestamp,
+    pub sequence: Option<u64>,
+    pub ticket: Option<Ticket>,
+    /// The name of the sender's token.
+    pub by: Option<Text>,
+}
+
+impl Arrival {
+    pub(in crate::decide) fn internal(now: Timestamp, ticket: Option<Ticket>) -> Self {
+        Self { source: None, stored: now, sequence: None, ticket, by: None }
+    }
+}
+
+impl Core {
+    pub fn handle_fault(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
+        self.notice(cause, reason, arrival);
+    }
+
+    pub fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
+        match self.take_envelope(envelope, arrival) {
+            Ok(is_accepted) => {
+                if let Some(report) = self.reports.get(arrival.ticket) {
+                    report.accepted += u64::from(is_accepted);
+                }
+            }
+            Err(Refusal { cause, reason }) => self.notice(cause, reason, arrival),
+        }
+        self.settle();
+    }
+
+    /// False when all that it did was to name unknown nodes.
+    fn take_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) -> Result<bool, Refusal> {
+        if !self.header.is_active {
+            return Err(Refusal {
+                cause: Cause::NotDeployed,
+                reason: "the service is not deployed".to_owned(),
+            });
+        }
+        let hash = envelope.id.as_deref().map(SeenIds::hash);
+        if let Some((hash, id)) =
+            hash.zip(envelope.id.as_deref()).filter(|(hash, _)| self.seen.contains(*hash))
+        {
+            self.remember(hash);
+            self.notice(Cause::Duplicate, format!("the id `{}` was seen before", brief(id)), arrival);
+            return Ok(true);
+        }
+        let source = arrival.source.unwrap_or(Source::Notify);
+        let time =
+            envelope.time.map_or(arrival.stored, |it| it.min(arrival.stored)).min(self.header.now.wall);
+        let data = EventData::new(&envelope.data);
+        if let (Some(alert), Some(name)) = (&envelope.alert, &envelope.event) {
+            let nodes = alert.place.as_deref().map(|place| self.locate(place, arrival));
+            let chain = Chain { depth: 0, ticket: self.reports.following(arrival.ticket) };
+            let event =
+                Event { id: Some(&alert.identity), ..Event::new(name, nodes.as_deref(), &data, time, chain) };
+            self.decide_alert(alert, event, arrival);
+            // A refusal would only make the monitoring system send the whole group again.
+            return Ok(true);
+        }
+        let mut nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
+        let selection = envelope
+            .select
+            .as_deref()
+            .map(|text| self.selection(text))
+            .transpose()
+            .map_err(faulty_selection)?;
+        let mut writes = self.check_updates(envelope, source)?;
+        if selection.is_none() {
+            self.check_notification(envelope, nodes.as_deref(), &data, source, &mut writes)?;
+        }
+        let names_only_strangers = envelope.nodes.as_ref().is_some_and(|names| !names.is_empty())
+            && nodes.as_ref().is_some_and(Vec::is_empty);
+        let is_accepted = !(names_only_strangers && writes.is_empty());
+        if let Some(hash) = hash.filter(|_| is_accepted) {
+            self.remember(hash);
+        }
+        let chain = Chain {
+            depth: self.senders.depth_after(envelope.caused_by.as_deref()),
+            ticket: self.reports.following(arrival.ticket),
+        };
+        let written = Written { time, source, is_dated: envelope.time.is_some(), now: self.header.now.wall };
+        self.write_all(&writes, written, chain, arrival);
+        // A selection sees the envelope's attributes, and then says whom a notification is about.
+        if let Some(selection) = selection {
+            nodes = Some(
+                selection
+                    .select(&self.program.graph, &mut self.live, nodes.as_deref(), &data)
+                    .map_err(faulty_selection)?,
+            );
+            writes.clear();
+            self.check_notification(envelope, nodes.as_deref(), &data, source, &mut writes)?;
+            self.write_all(&writes, written, chain, arrival);
+        }
+        if let Some(name) = envelope.event.as_deref() {
+            let (id, or_trigger) = (envelope.id.as_deref(), envelope.or_trigger);
+            let event = Event { id, or_trigger, ..Event::new(name, nodes.as_deref(), &data, time, chain) };
+            self.decide(&event, arrival);
+        }
+        Ok(is_accepted)
+    }
+
+    fn selection<'a>(&mut self, text: &'a str) -> Result<TextExpression<'a>, Fault> {
+        let expression = TextExpression::parse(text)?;
+        expression.check(&self.program.graph, &mut self.live).map(|()| expression)
+    }
+
+    fn write_all(&mut self, writes: &[Write], written: Written, chain: Chain, arrival: &Arrival) {
+        for write in writes {
+            if !self.write(write, written, Some(chain)) {
+                let node = self.program.graph.service.name_of(write.node);
+                let reason =
+                    format!("{node}.{} keeps a newer value than the one that came", brief(&write.name));
+                self.notice(Cause::Stale, reason, arrival);
+            }
+        }
+        self.test_holds(written.time);
+    }
+
+    pub(in crate::decide) fn test_holds(&mut self, time: Timestamp) {
+        if self.has_begun {
+            self.live.test_holds(&self.program.graph, time.as_millisecond());
+            self.schedule_spans();
+        }
+    }
+
+    /// The nodes that an alert's label means. When there are none, that is recorded.
+    fn locate(&mut self, place: &str, arrival: &Arrival) -> Vec<NodeId> {
+        let graph = &self.program.graph;
+        let by_address = || {
+            self.addresses
+                .get_or_insert_with(|| Addresses::of(&View::new(graph, &self.live)))
+                .find(graph, place)
+        };
+        let found = graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address);
+        found.map_err(|Refusal { cause, reason }| self.notice(cause, reason, arrival)).unwrap_or_default()
+    }
+
+    fn remember(&mut self, hash: u128) {
+        self.seen.add((hash, self.header.now.engine));
+        self.out.commit.ids.push(hash);
+    }
+
+    /// The known nodes among the names, in order. The others are recorded.
+    fn resolve(&mut self, names: &[std::borrow::Cow<'_, str>], arrival: &Arrival) -> Vec<NodeId> {
+        const MOST_RECORDED: usize = 16;
+        if let [name] = names
+            && let Some(nodes) = self.program.graph.service.nodes_named(name)
+        {
+            return nodes.collect();
+        }
+        let (mut found, mut unknown) = (Vec::with_capacity(names.len()), 0);
+        for name in names {
+            match self.program.graph.service.nodes_named(name) {
+                Some(nodes) => found.push(nodes),
+                None if unknown == MOST_RECORDED => {}
+                None => {
+                    unknown += 1;
+                    self.notice(
+                        Cause::UnknownNode,
+                        self.unknown_node(name, arrival.source != Some(Source::Nats)),
+                        arrival,
+                    );
+                }
+            }
+        }
+        // A template with a count may be named many times over.
+        found.sort_unstable_by_key(|nodes| (nodes.start, nodes.end));
+        found.dedup();
+        let mut nodes: Vec<NodeId> = found.into_iter().flatten().collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    }
+
+    /// The search for a near name costs too much for a flood, so it is made only for a client.
+    pub(in crate::decide) fn unknown_node(&self, name: &str, suggests: bool) -> String {
+        let known = self.program.graph.service.nodes.keys().take(if suggests { 10_000 } else { 0 });
+        format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
+    }
+
+    fn check_updates(&self, envelope: &Envelope<'_>, source: Source) -> Result<Vec<Write>, Refusal> {
+        let (graph, mut writes) = (&self.program.graph, Vec::new());
+        for update in &envelope.attributes {
+            let unknown = || Refusal {
+                cause: Cause::UnknownNode,
+                reason: self.unknown_node(&update.node, source == Source::Notify),
+            };
+            let node = graph.node_named(&update.node).ok_or_else(unknown)?;
+            for (name, json) in &update.values {
+                self.live.check(graph, node, name, Given::Json(json), source, &mut writes)?;
+            }
+        }
+        Ok(writes)
+    }
+
+    fn check_notification(
+        &self,
+        envelope: &Envelope<'_>,
+        nodes: Option<&[NodeId]>,
+        data: &EventData<'_>,
+        source: Source,
+        writes: &mut Vec<Write>,
+    ) -> Result<(), Refusal> {
+        let Some(notified) =
+            envelope.event.as_deref().and_then(|name| self.program.matcher.notifications.get(name))
+        else {
+            return Ok(());
+        };
+        let find =
+            |node: &NodeId| notified.binary_search_by_key(node, |it| it.0).ok().map(|at| &notified[at]);
+        let reached: Vec<_> =
+            nodes.map_or_else(|| notified.iter().collect(), |nodes| nodes.iter().filter_map(find).collect());
+        for (node, notification) in reached {
+            for (key, OutputMapping { attribute, .. }) in &notification.outputs {
+                if let Some(value) = data.at(std::slice::from_ref(key)) {
+                    self.live.check(
+                        &self.program.graph,
+                        *node,
+                        attribute,
+                        Given::Value(&value),
+                        source,
+                        writes,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::decide) fn set_attribute(
+        &mut self,
+        node: &str,
+        name: &str,
+        text: &str,
+    ) -> Result<(), String> {
+        let graph = &self.program.graph;
+        let node = graph.node_named(node).ok_or_else(|| self.unknown_node(node, true))?;
+        let value = if text == "null" { Value::Null } else { Value::Plain(text.into()) };
+        let mut writes = Vec::new();
+        self.live
+            .check(graph, node, name, Given::Value(&value), Source::Operator, &mut writes)
+            .map_err(|it| it.reason)?;
+        self.write_now(&writes, Source::Operator, Some(Chain { depth: 0, ticket: None }));
+        Ok(())
+    }
+
+    /// Applies writes of the engine's own, which are never too old.
+    pub(in crate::decide) fn write_now(&mut self, writes: &[Write], source: Source, chain: Option<Chain>) {
+        let now = self.header.now.wall;
+        for write in writes {
+            self.write(write, Written { time: now, source, is_dated: false, now }, chain);
+        }
+        self.test_holds(now);
+        // Only these writes can change an address.
+        self.addresses.take_if(|_| writes.iter().any(|it| &*it.name != "state"));
+    }
+
+    /// Applies one write, unless it is too old. With a `chain`, a changed value raises its event.
+    fn write(&mut self, write: &Write, written: Written, chain: Option<Chain>) -> bool {
+        let (matcher, time) = (&self.program.matcher, written.time);
+        let event = chain
+            .filter(|_| matcher.hears_engine && self.program.graph.nodes().contains(&write.node))
+            .map(|chain| (chain, format!("{ATTRIBUTE_EVENTS}{}", write.name)));
+        let event = event.filter(|(_, name)| matcher.hears(name));
+        let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
+        if !self.live.apply(&self.program.graph, write, written) {
+            return false;
+        }
+        self.observe_write(write, time);
+        if let (Some((chain, name)), Some(previous)) = (event, previous.filter(|it| *it != write.value)) {
+            let data = [
+                ("attribute", Value::Text(write.name.clone())),
+                ("value", write.value.clone()),
+                ("previous", previous),
+            ];
+            self.raise(
+                name,
+                Some(write.node),
+                data.into_iter().map(|(key, it)| (Text::from(key), it)).collect(),
+                time,
+                chain,
+            );
+        }
+        true
+    }
+}
+
+fn faulty_selection(fault: Fault) -> Refusal {
+    Refusal { cause: Cause::Malformed, reason: format!("`select`, {fault}") }
+}

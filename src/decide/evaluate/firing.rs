@@ -1,0 +1,143 @@
+//! What guards say of a trigger whose condition holds.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+
+use super::decision_log::Reason;
+use super::triggers::{Event, Occasion};
+use crate::compile::{GuardId, Trigger};
+use crate::decide::Core;
+use crate::format::{Approval, Outcome};
+use crate::graph::{Context, Staleness};
+use crate::tosca::template::NodeId;
+use crate::value::{TypeId, Value, spoken_time};
+
+impl Core {
+    /// Fires the trigger on the node, unless a guard or a pause holds it back.
+    pub(in crate::decide) fn offer(
+        &mut self,
+        occasion: &mut Occasion<'_>,
+        event: &Event<'_>,
+        node: NodeId,
+        reason: String,
+    ) {
+        let program = self.program.clone();
+        let ids = self.guards_over(&program.matcher.triggers[occasion.trigger], node);
+        let guards = || ids.iter().map(|it| &program.matcher.guards[*it]);
+        let age = self.header.now.wall.as_millisecond() - event.time.as_millisecond();
+        let too_old = guards().find_map(|guard| {
+            let most = guard.max_event_age.filter(|most| age > *most)?;
+            Some(format!(
+                "{}: max_event_age is {}, and the event is {} old",
+                guard.name,
+                spoken_time(most),
+                spoken_time(age)
+            ))
+        });
+        let no_room = || ids.first().and(self.scheduler.too_many_held_back());
+        if let Some(objection) =
+            too_old.or_else(|| self.objection(occasion.trigger, &ids, node)).or_else(no_room)
+        {
+            self.record_inaction(occasion, node, Outcome::Guarded, Reason::Words(objection.into()));
+        } else if let Some(guard) = guards().find(|it| it.is_shadow) {
+            // What only would have fired must not use up what other guards allow.
+            ids.iter()
+                .filter(|it| program.matcher.guards[**it].is_shadow)
+                .for_each(|it| self.charge(*it, node));
+            let words = format!("{reason}; {} is in shadow mode", guard.name);
+            self.record_inaction(occasion, node, Outcome::Shadow, Reason::Words(words.into()));
+        } else {
+            let approval = guards().filter_map(|it| it.approval).min().map(|timeout| Approval {
+                expires: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() + timeout)
+                    .unwrap_or(Timestamp::MAX),
+                expires_engine_time: self.header.now.engine + timeout,
+            });
+            // What needs an approval fires when it gets one.
+            ids.iter().filter(|_| approval.is_none()).for_each(|it| self.charge(*it, node));
+            self.fire(occasion, event, node, reason, (ids, approval));
+        }
+    }
+
+    /// Offers the nodes that every `pick` takes. A cooldown does not move the choice on to the next
+    /// node, or a second event would promote a second replica.
+    pub(in crate::decide) fn offer_picked(
+        &mut self,
+        occasion: &mut Occasion<'_>,
+        event: &Event<'_>,
+        candidates: Vec<(NodeId, String)>,
+    ) {
+        let program = self.program.clone();
+        let trigger = &program.matcher.triggers[occasion.trigger];
+        let governing: Vec<Vec<GuardId>> =
+            candidates.iter().map(|it| self.guards_over(trigger, it.0)).collect();
+        let mut passed_over: Vec<Option<String>> = candidates
+            .iter()
+            .zip(&governing)
+            .map(|(it, guards)| self.pause_over(occasion.trigger, guards, it.0))
+            .collect();
+        for id in &trigger.guards {
+            let guard = &program.matcher.guards[*id];
+            let Some(pick) = &guard.pick else { continue };
+            let mut rank = |at: usize| {
+                let context = Context { policy: Some(guard.entity), ..Context::of(candidates[at].0) };
+                let key = pick
+                    .order_by
+                    .as_ref()
+                    .map(|it| self.live.work_out(&program.graph, it, TypeId::ANY, &context, event.data));
+                (at, key.and_then(Result::ok).map_or(Value::Null, |it| it.by_spelling()))
+            };
+            let in_the_running =
+                (0..candidates.len()).filter(|at| passed_over[*at].is_none() && governing[*at].contains(id));
+            let mut ranked: Vec<(usize, Value)> = in_the_running.map(&mut rank).collect();
+            sort_by_value(&mut ranked);
+            let earlier =
+                event.fired_before(occasion.trigger).filter(|it| guard.targets.contains(*it)).count();
+            for (at, _) in ranked.iter().skip(pick.count.saturating_sub(earlier)) {
+                passed_over[*at] =
+                    Some(format!("{}: pick takes {}, and others come first", guard.name, pick.count));
+            }
+        }
+        for ((node, reason), passed_over) in candidates.into_iter().zip(passed_over) {
+            match passed_over {
+                Some(words) => {
+                    drop(self.record_inaction(occasion, node, Outcome::Guarded, Reason::Words(words.into())))
+                }
+                None => self.offer(occasion, event, node, reason),
+            }
+        }
+    }
+
+    /// The strictest `stale_after` over the trigger on this node.
+    pub(in crate::decide) fn staleness(&self, trigger: &Trigger, node: NodeId) -> Option<Staleness> {
+        let guards = &self.program.matcher.guards;
+        trigger.guards.iter().find(|it| guards[**it].stale_after.is_some())?;
+        let limits = self
+            .guards_over(trigger, node)
+            .into_iter()
+            .filter_map(|it| Some((guards[it].stale_after?, guards[it].entity)));
+        let (age, guard) = limits.min()?;
+        Some(Staleness {
+            before: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() - age).ok()?,
+            limit: age,
+            guard,
+        })
+    }
+
+    pub(in crate::decide) fn may_fan_out(&self, trigger: &Trigger, node: NodeId) -> bool {
+        self.guards_over(trigger, node).iter().any(|it| self.program.matcher.guards[*it].fan_out)
+    }
+}
+
+/// Least first. What is unknown, or has no order with the first known value, comes last.
+fn sort_by_value(ranked: &mut [(usize, Value)]) {
+    let sample =
+        ranked.iter().map(|it| &it.1).find(|it| it.order(it).is_some()).cloned().unwrap_or(Value::Null);
+    let is_odd = |value: &Value| {
+        value.order(&sample).is_none() || value.as_text().is_some() != sample.as_text().is_some()
+    };
+    ranked.sort_by(|(_, a), (_, b)| match (is_odd(a), is_odd(b)) {
+        (false, false) => a.order(b).unwrap_or(Ordering::Equal),
+        (a, b) => a.cmp(&b),
+    });
+}

@@ -1,0 +1,12 @@
+//! From an envelope, a timer or a silence to decisions.
+
+pub mod alerts;
+pub mod decision_log;
+pub mod envelopes;
+pub mod firing;
+pub mod seen;
+pub mod silences;
+pub mod spans;
+pub mod timers;
+pub mod trace;
+pub mod triggers;

@@ -1,0 +1,138 @@
+//! Evaluates a trigger when its event has stayed away, until it has fired once for that silence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::triggers::Event;
+use crate::compile::{ENGINE_EVENTS, Program, TriggerId};
+use crate::decide::chains::Chain;
+use crate::decide::{Arrival, Core, Ticket};
+use crate::format::{Fact, Sight};
+use crate::tosca::template::NodeId;
+use crate::value::{EventData, Text};
+
+/// Each trigger and watched node is in one of the two.
+#[derive(Default)]
+pub struct Silences {
+    /// When to look next. An event leaves this as it is, and the look then finds it.
+    due: BTreeSet<(i64, TriggerId, NodeId)>,
+    fired: BTreeSet<(Text, NodeId, TriggerId)>,
+}
+
+impl Silences {
+    pub fn new(program: &Program) -> Self {
+        let triggers = program.matcher.triggers.iter().enumerate().filter(|(_, it)| it.silence.is_some());
+        let due = triggers
+            .flat_map(|(id, it)| it.reach.watched().nodes.iter().map(move |node| (i64::MIN, id, *node)));
+        Self { due: due.collect(), fired: BTreeSet::new() }
+    }
+}
+
+impl Core {
+    /// Whether [`Self::handle_sight`] makes any difference.
+    pub fn minds_sight(&self) -> bool {
+        self.live.past.hearing.is_needed()
+            || !self.ticks.is_empty()
+            || !self.program.matcher.span_triggers.is_empty()
+    }
+
+    pub fn sight(&self) -> Sight {
+        self.live.past.hearing.sight()
+    }
+
+    pub fn handle_sight(&mut self, sight: Sight) {
+        self.live.past.hearing.set_sight(sight, self.header.now.engine);
+    }
+
+    pub(in crate::decide) fn next_silence(&self) -> Option<i64> {
+        self.silences
+            .due
+            .first()
+            .filter(|_| self.sight() == Sight::Clear)
+            .map(|it| it.0.max(self.header.now.engine))
+    }
+
+    pub(in crate::decide) fn judge_silences(&mut self, ticket: Option<Ticket>) {
+        let (program, now) = (self.program.clone(), self.header.now);
+        let mut silent: BTreeMap<TriggerId, Vec<NodeId>> = BTreeMap::new();
+        while self.next_silence().is_some_and(|due| due <= now.engine)
+            && let Some((_, id, node)) = self.silences.due.pop_first()
+        {
+            let trigger = &program.matcher.triggers[id];
+            let due = self.live.past.hearing.quiet_since(&trigger.event, node)
+                + trigger.silence.unwrap_or_default();
+            if due > now.engine {
+                self.silences.due.insert((due, id, node));
+            } else {
+                silent.entry(id).or_default().push(node);
+            }
+        }
+        for (id, mut nodes) in silent {
+            nodes.sort_unstable();
+            let (trigger, chain) = (&program.matcher.triggers[id], Chain { depth: 0, ticket });
+            let (name, data) = (format!("{ENGINE_EVENTS}silence.{}", trigger.event), EventData::default());
+            let event = Event { only: Some(id), ..Event::new(&name, Some(&nodes), &data, now.wall, chain) };
+            let fired = self.decide(&event, &Arrival::internal(now.wall, ticket));
+            for node in nodes {
+                if fired.binary_search(&(id, node)).is_ok()
+                    || (trigger.reach.elsewhere.is_some() && !fired.is_empty())
+                {
+                    self.prove_silence(id, node);
+                    self.note(self.silence_fact(id, node).kept());
+                } else {
+                    self.silences.due.insert((now.engine + trigger.silence.unwrap_or_default(), id, node));
+                }
+            }
+        }
+    }
+
+    /// Notes an event that some condition counts or waits for.
+    pub(in crate::decide) fn hear(&mut self, event: &Event<'_>) {
+        let (past, name) = (&mut self.live.past, Text::from(event.name));
+        past.hearing.hear(event.name, event.nodes, self.header.now.engine);
+        if !event.alert.is_some_and(|it| it.is_repeat) {
+            let holders = event
+                .nodes
+                .unwrap_or_default()
+                .iter()
+                .copied()
+                .map(Some)
+                .chain(event.nodes.is_none().then_some(None));
+            holders
+                .for_each(|holder| past.windows.add_event(event.name, holder, event.time.as_millisecond()));
+        }
+        let ranges =
+            event.nodes.map_or(vec![(0, NodeId::MAX)], |nodes| nodes.iter().map(|it| (*it, *it)).collect());
+        let fired = ranges.into_iter().flat_map(|(first, last)| {
+            self.silences.fired.range((name.clone(), first, 0)..=(name.clone(), last, TriggerId::MAX))
+        });
+        for ended in fired.cloned().collect::<Vec<_>>() {
+            self.silences.fired.remove(&ended);
+            self.silences.due.insert((self.header.now.engine, ended.2, ended.1));
+            self.note(self.silence_fact(ended.2, ended.1).dropped());
+        }
+    }
+
+    pub(in crate::decide) fn restore_silence(
+        &mut self,
+        policy: &str,
+        trigger: &str,
+        node: &str,
+    ) -> Option<()> {
+        let graph = &self.program.graph;
+        let (id, node) =
+            (self.program.matcher.find_trigger(graph, policy, trigger)?, graph.node_named(node)?);
+        self.silences.due.remove(&(i64::MIN, id, node)).then(|| self.prove_silence(id, node))
+    }
+
+    fn prove_silence(&mut self, id: TriggerId, node: NodeId) {
+        let trigger = &self.program.matcher.triggers[id];
+        self.live.past.hearing.prove(&trigger.event, node, trigger.silence.unwrap_or_default());
+        self.silences.fired.insert((trigger.event.clone(), node, id));
+    }
+
+    fn silence_fact(&self, id: TriggerId, node: NodeId) -> Fact {
+        let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
+        let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
+        Fact::Silence { policy, trigger: trigger.name.clone(), node }
+    }
+}

@@ -1,0 +1,119 @@
+//! A value that stays as it is raises no event. So a trigger on an attribute is also evaluated,
+//! once, when a span of its `held_for` is reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::timers::GLANCE_MS;
+use super::triggers::Event;
+use crate::compile::{ATTRIBUTE_EVENTS, TriggerId};
+use crate::decide::chains::Chain;
+use crate::decide::{Arrival, Core, Ticket};
+use crate::format::Fact;
+use crate::tosca::template::NodeId;
+use crate::value::{EventData, Text, Value};
+
+/// A trigger, and a node that it watches.
+type Watch = (TriggerId, NodeId);
+
+/// Times are event time, in milliseconds.
+#[derive(Default)]
+pub struct Spans {
+    /// When to look next. A span that is broken leaves this as it is, and the look then finds that.
+    due: BTreeSet<(i64, Watch)>,
+    due_of: HashMap<Watch, i64>,
+    /// The end of the last span that was evaluated.
+    reached: HashMap<Watch, i64>,
+}
+
+impl Spans {
+    fn schedule(&mut self, watch: Watch, due: Option<i64>) {
+        if let Some(earlier) = self.due_of.remove(&watch) {
+            self.due.remove(&(earlier, watch));
+        }
+        if let Some(due) = due {
+            self.due_of.insert(watch, due);
+            self.due.insert((due, watch));
+        }
+    }
+}
+
+impl Core {
+    /// Follows each test of the conditions under `held_for`.
+    pub(in crate::decide) fn schedule_spans(&mut self) {
+        let (program, begun) = (self.program.clone(), self.live.past.holds.take_begun());
+        for id in &program.matcher.span_triggers {
+            let reach = &program.matcher.triggers[*id].reach;
+            for watched in begun.iter().flat_map(|node| reach.watchers_of(&program.graph, *node)) {
+                self.spans.schedule((*id, watched), self.end_of_span((*id, watched), i64::MIN));
+            }
+        }
+    }
+
+    /// The first end that lies after `time`, and has not been evaluated.
+    fn end_of_span(&self, (id, watched): Watch, time: i64) -> Option<i64> {
+        let trigger = &self.program.matcher.triggers[id];
+        let target = trigger.reach.targets.nodes.first().filter(|_| trigger.reach.elsewhere.is_some());
+        let stale_after = self.staleness(trigger, *target.unwrap_or(&watched)).map(|it| it.limit);
+        let after = self.spans.reached.get(&(id, watched)).map_or(time, |it| time.max(*it));
+        let holds = trigger.condition.as_ref()?.holds_on(&trigger.reach, &self.program.graph, watched);
+        let ends = holds.into_iter().filter_map(|hold| {
+            Some(self.live.past.holds.since(hold.name, hold.reader, stale_after)? + hold.span)
+        });
+        ends.filter(|end| *end > after).min()
+    }
+
+    /// In engine time.
+    pub(in crate::decide) fn next_span(&self) -> Option<i64> {
+        let (now, (due, _)) = (self.header.now, self.spans.due.first()?);
+        Some(now.engine + (due - now.wall.as_millisecond()).clamp(0, GLANCE_MS))
+    }
+
+    pub(in crate::decide) fn judge_spans(&mut self, ticket: Option<Ticket>) {
+        let now = self.header.now.wall.as_millisecond();
+        let mut reached: BTreeMap<TriggerId, Vec<NodeId>> = BTreeMap::new();
+        while let Some((_, watch)) = self.spans.due.first().copied().filter(|it| it.0 <= now) {
+            if self.end_of_span(watch, i64::MIN).is_some_and(|end| end <= now) {
+                reached.entry(watch.0).or_default().push(watch.1);
+                self.note_reached(watch, now);
+            }
+            self.spans.schedule(watch, self.end_of_span(watch, now));
+        }
+        for (id, nodes) in reached {
+            nodes.into_iter().for_each(|node| self.decide_span(id, node, ticket));
+        }
+    }
+
+    fn decide_span(&mut self, id: TriggerId, node: NodeId, ticket: Option<Ticket>) {
+        let (name, now) = (self.program.matcher.triggers[id].event.clone(), self.header.now.wall);
+        let attribute = name.strip_prefix(ATTRIBUTE_EVENTS).unwrap_or_default();
+        let value = self.view().attribute_named(node, attribute);
+        let data = [("attribute", Value::text(attribute)), ("value", value.clone()), ("previous", value)];
+        let data = data.into_iter().map(|(key, it)| (Text::from(key), it)).collect::<Value>().to_string();
+        let (nodes, data) = ([node], EventData::new(&data));
+        let event = Event::new(&name, Some(&nodes), &data, now, Chain { depth: 0, ticket });
+        self.decide(&Event { only: Some(id), is_counted: false, ..event }, &Arrival::internal(now, ticket));
+    }
+
+    fn note_reached(&mut self, (id, node): Watch, time: i64) {
+        self.spans.reached.insert((id, node), time);
+        let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
+        let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
+        self.note(Fact::SpanReached { policy, trigger: trigger.name.clone(), node, time }.kept());
+    }
+
+    pub(in crate::decide) fn restore_span(
+        &mut self,
+        policy: &str,
+        trigger: &str,
+        node: &str,
+        time: i64,
+    ) -> Option<()> {
+        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let id =
+            matcher.find_trigger(graph, policy, trigger).filter(|it| matcher.span_triggers.contains(it))?;
+        self.spans.reached.insert((id, graph.node_named(node)?), time);
+        Some(())
+    }
+}

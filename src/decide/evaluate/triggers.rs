@@ -1,0 +1,299 @@
+//! Decides an event: one decision for each listening trigger and each node that it reaches.
+
+use jiff::Timestamp;
+
+use super::alerts::Sighted;
+use super::decision_log::Reason;
+use crate::compile::{Program, Query, Trigger, TriggerId};
+use crate::decide::chains::{Chain, MAX_DEPTH};
+use crate::decide::execution::runs::Firing;
+use crate::decide::{Arrival, Core};
+use crate::format::{Cause, Outcome};
+use crate::graph::{Access, Staleness, View};
+use crate::tosca::diagnostics::did_you_mean;
+use crate::tosca::expr::{Finding, Truth, explain};
+use crate::tosca::template::{NodeId, Schedule};
+use crate::value::{EventData, Text, Value, brief};
+
+pub struct Event<'a> {
+    pub name: &'a str,
+    pub id: Option<&'a str>,
+    pub nodes: Option<&'a [NodeId]>,
+    pub data: &'a EventData<'a>,
+    pub time: Timestamp,
+    pub chain: Chain,
+    pub or_trigger: bool,
+    pub alert: Option<&'a Sighted>,
+    /// It is for this one trigger, whatever that listens for.
+    pub only: Option<TriggerId>,
+    /// False for a second look at an event, which `event_count` must not count again.
+    pub is_counted: bool,
+}
+
+impl<'a> Event<'a> {
+    pub fn new(
+        name: &'a str,
+        nodes: Option<&'a [NodeId]>,
+        data: &'a EventData<'a>,
+        time: Timestamp,
+        chain: Chain,
+    ) -> Self {
+        Self {
+            name,
+            id: None,
+            nodes,
+            data,
+            time,
+            chain,
+            or_trigger: false,
+            alert: None,
+            only: None,
+            is_counted: true,
+        }
+    }
+
+    /// The nodes on which the trigger fired when this alert came before.
+    pub fn fired_before(&self, trigger: TriggerId) -> impl Iterator<Item = NodeId> {
+        self.alert
+            .into_iter()
+            .flat_map(move |it| it.fired.range((trigger, 0)..=(trigger, NodeId::MAX)))
+            .map(|it| it.1)
+    }
+}
+
+/// An event of the engine's own, which waits until the input that caused it is decided.
+pub struct Raised {
+    name: String,
+    node: Option<NodeId>,
+    data: String,
+    time: Timestamp,
+    chain: Chain,
+}
+
+/// Buffers that are reused from one event to the next.
+#[derive(Default)]
+pub struct Scratch {
+    triggers: Vec<TriggerId>,
+    findings: Vec<Finding<Access>>,
+}
+
+/// One trigger's look at one event.
+pub struct Occasion<'a> {
+    pub trigger: TriggerId,
+    pub event: Text,
+    pub event_id: Option<Text>,
+    pub chain: Chain,
+    pub by: Option<Text>,
+    pub firing: &'a mut Option<Firing>,
+    /// Where the event has started a run so far.
+    pub fired: &'a mut Vec<(TriggerId, NodeId)>,
+    /// The first run of this trigger, once there is one that inlines a workflow.
+    pub cohort: Option<u64>,
+}
+
+impl Core {
+    pub(in crate::decide) fn raise(
+        &mut self,
+        name: String,
+        node: Option<NodeId>,
+        data: Value,
+        time: Timestamp,
+        chain: Chain,
+    ) {
+        self.reports.hold(chain.ticket);
+        self.raised.push_back(Raised { name, node, data: data.to_string(), time, chain });
+    }
+
+    pub(in crate::decide) fn decide_raised(&mut self, Raised { name, node, data, time, chain }: Raised) {
+        let data = EventData::new(&data);
+        let event = Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain);
+        if self.header.is_active {
+            self.decide(&event, &Arrival::internal(time, chain.ticket));
+        }
+        chain.ticket.into_iter().for_each(|ticket| self.release_report(ticket));
+    }
+
+    /// Returns where it started runs, in order.
+    pub(in crate::decide) fn decide(
+        &mut self,
+        event: &Event<'_>,
+        arrival: &Arrival,
+    ) -> Vec<(TriggerId, NodeId)> {
+        let program = self.program.clone();
+        let matcher = &program.matcher;
+        self.live.begin_event(event.time, self.header.now.engine);
+        let is_minded = self.live.past.minds(event.name);
+        if is_minded && event.is_counted {
+            self.hear(event);
+        }
+        let first_explanation = self.out.observed.explanations.len();
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let query =
+            Query { name: event.name, nodes: event.nodes, data: Some(event.data).filter(|_| !self.is_dry) };
+        let named = if event.or_trigger { matcher.named(event.name) } else { None };
+        if let Some(named) = named.or(event.only.as_ref().map(std::slice::from_ref)) {
+            named.clone_into(&mut scratch.triggers);
+        } else if !matcher.find(query, &mut scratch.triggers)
+            && !is_minded
+            && !matcher.notifications.contains_key(event.name)
+        {
+            self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
+        }
+        scratch.triggers.retain(|id| {
+            let (watched, view) = (matcher.triggers[*id].reach.watched(), self.view());
+            watched.narrowed(event.nodes).any(|node| watched.holds_now(node, &view))
+        });
+        if let Some((cause, reason)) =
+            self.hindrance(&program, event).filter(|_| !scratch.triggers.is_empty())
+        {
+            scratch.triggers.clear();
+            self.notice(cause, reason, arrival);
+        }
+        let (event_id, mut firing, mut fired) = (event.id.map(Text::from), None, Vec::new());
+        for id in &scratch.triggers {
+            let trigger = &matcher.triggers[*id];
+            let name = if named.is_some() || *trigger.event == *event.name {
+                trigger.event.clone()
+            } else {
+                event.name.into()
+            };
+            let mut occasion = Occasion {
+                trigger: *id,
+                event: name,
+                event_id: event_id.clone(),
+                chain: event.chain,
+                by: arrival.by.clone(),
+                firing: &mut firing,
+                fired: &mut fired,
+                cohort: None,
+            };
+            self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
+        }
+        self.scratch = scratch;
+        if self.inquiry.is_some() {
+            self.explain_event(event, first_explanation);
+        }
+        fired
+    }
+
+    pub(in crate::decide) fn hindrance(
+        &self,
+        program: &Program,
+        event: &Event<'_>,
+    ) -> Option<(Cause, String)> {
+        let what = || {
+            let node = event
+                .nodes
+                .and_then(<[_]>::first)
+                .map(|it| format!(" on {}", program.graph.service.name_of(*it)));
+            format!("`{}`{} was not evaluated", brief(event.name), node.unwrap_or_default())
+        };
+        if event.chain.depth >= MAX_DEPTH {
+            Some((
+                Cause::ChainStopped,
+                format!("{}: triggers raised each other up to the depth limit of {MAX_DEPTH}", what()),
+            ))
+        } else {
+            self.scheduler.overload().map(|limit| {
+                (Cause::Overloaded, format!("{}: over the limit of {limit} waiting runs", what()))
+            })
+        }
+    }
+
+    fn evaluate(
+        &mut self,
+        trigger: &Trigger,
+        event: &Event<'_>,
+        occasion: &mut Occasion<'_>,
+        findings: &mut Vec<Finding<Access>>,
+    ) {
+        let reach = &trigger.reach;
+        let is_elsewhere = reach.elsewhere.is_some();
+        let off_schedule = off_schedule(trigger.schedule, event.time);
+        let would_spread = event.alert.is_some()
+            && event.nodes.is_none()
+            && reach
+                .targets
+                .nodes
+                .iter()
+                .filter(|it| reach.targets.holds_now(**it, &self.view()))
+                .nth(1)
+                .is_some();
+        let picks = trigger.guards.iter().any(|it| self.program.matcher.guards[*it].pick.is_some());
+        let mut candidates = Vec::new();
+        // A verdict that does not depend on the target is reached once for all of them.
+        let mut shared: Option<(Option<Staleness>, Outcome, Text)> = None;
+        for target in reach.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
+            let is_duplicate = event.alert.is_some_and(|it| it.fired.contains(&(occasion.trigger, target)));
+            if is_duplicate || !reach.targets.holds_now(target, &self.view()) {
+                continue;
+            }
+            let staleness = self.staleness(trigger, target);
+            let (outcome, words) = if let Some(words) = &off_schedule {
+                (Outcome::OutOfSchedule, Some(words.clone()))
+            } else if let Some(operation) = trigger.lacking(target) {
+                (
+                    Outcome::NotApplicable,
+                    Some(format!("this node has no implementation of {operation}").into()),
+                )
+            } else if would_spread && !self.may_fan_out(trigger, target) {
+                (Outcome::Guarded, Some("the alert names no node, and no guard says fan_out".into()))
+            } else if let Some((_, outcome, words)) = shared.as_ref().filter(|it| it.0 == staleness) {
+                (*outcome, Some(words.clone()))
+            } else if let Some(condition) = &trigger.condition {
+                let view = View { this: target, data: Some(event.data), staleness, ..self.view() };
+                let outcome = match condition.judge(reach, view, event.nodes, findings) {
+                    Truth::True => Outcome::Fired,
+                    Truth::False => Outcome::ConditionFalse,
+                    Truth::Unknown if findings.iter().any(Finding::is_pending) => Outcome::Pending,
+                    Truth::Unknown => Outcome::ConditionUnknown,
+                };
+                let words = findings.is_empty().then(|| without_findings(outcome).into());
+                if is_elsewhere && !condition.reads_target {
+                    shared =
+                        Some((staleness, outcome, words.clone().unwrap_or_else(|| explain(findings).into())));
+                }
+                (outcome, words)
+            } else {
+                (Outcome::Fired, Some(without_findings(Outcome::Fired).into()))
+            };
+            if outcome == Outcome::Fired {
+                let reason = words.map_or_else(|| explain(findings), |words| words.to_string());
+                if picks {
+                    candidates.push((target, reason));
+                } else {
+                    self.offer(occasion, event, target, reason);
+                }
+            } else {
+                let reason = words.map_or_else(|| Reason::Findings(std::mem::take(findings)), Reason::Words);
+                if let Some(Reason::Findings(spare)) = self.record_inaction(occasion, target, outcome, reason)
+                {
+                    *findings = spare;
+                }
+            }
+        }
+        if picks {
+            self.offer_picked(occasion, event, candidates);
+        }
+    }
+}
+
+fn without_findings(outcome: Outcome) -> &'static str {
+    if outcome == Outcome::Fired { "no condition" } else { "the target_filter leads to nothing to read" }
+}
+
+fn off_schedule(schedule: Schedule, time: Timestamp) -> Option<Text> {
+    let early = schedule
+        .start
+        .filter(|start| time < *start)
+        .map(|start| format!("{time} is before the start, {start}"));
+    let late = || schedule.end.filter(|end| time > *end).map(|end| format!("{time} is after the end, {end}"));
+    early.or_else(late).map(Text::from)
+}
+
+fn unheard(program: &Program, event: &Event<'_>) -> String {
+    // Only a person's command pays for the search for a near name.
+    let triggers = program.matcher.triggers.iter();
+    let known = triggers.take(if event.or_trigger { 10_000 } else { 0 }).flat_map(|it| [&it.event, &it.name]);
+    format!("no trigger listens for `{}`{}", brief(event.name), did_you_mean(event.name, known))
+}

@@ -1,0 +1,259 @@
+//! The step graph: runs that have not ended, whose steps may wait for the steps of other runs.
+
+use std::sync::Arc;
+
+use crate::compile::{GuardId, TriggerId};
+use crate::decide::guards::Wait;
+use crate::decide::{Core, Ticket};
+use crate::format::{Decision, Intervention, Run, Status, Step, Verb};
+use crate::graph::{Act, Context, Graph};
+use crate::tosca::template::{Activity, EntityId, HostChoice, NodeId};
+use crate::value::{Secrets, Table, Text, TypeId, Value, brief};
+
+/// A run's `seq`, and one of its steps.
+pub type StepId = (u64, usize);
+
+/// A run that has not ended.
+pub struct Job {
+    pub run: Run,
+    pub node: NodeId,
+    pub work: Work,
+    pub frame: Frame,
+    /// One for each step of the run.
+    pub tasks: Vec<Task>,
+    /// The index of the step in progress, or of the next one.
+    pub step: usize,
+    pub ticket: Option<Ticket>,
+    /// It waits for another run, with no worker and no place in its node's queue.
+    pub is_parked: bool,
+    /// Its step in hand has been sent out.
+    pub is_outside: bool,
+    pub guards: Vec<GuardId>,
+    /// What holds it back at the gate. This changes only while it is out of the scheduler.
+    pub waits: Option<Wait>,
+    pub has_places: bool,
+    /// The core's turn in which its condition was last seen to hold.
+    pub turn: u64,
+    /// How many milliseconds the receiver of its last step asked to be left alone.
+    pub retry_after: i64,
+}
+
+pub enum Work {
+    Action {
+        trigger: TriggerId,
+        decision: Box<Decision>,
+        data_key: Option<u64>,
+    },
+    Lifecycle,
+    /// `target_changed`.
+    Reaction,
+    WorkflowStep {
+        flow: u64,
+        step: usize,
+    },
+}
+
+/// What a job's expressions can read, and where its operations are told to run.
+#[derive(Clone, Default)]
+pub struct Frame {
+    pub data: Text,
+    pub policy: Option<EntityId>,
+    pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
+    /// The template's, with those among the workflow's inputs.
+    pub secrets: Option<Arc<Secrets>>,
+    pub host: Option<HostChoice>,
+}
+
+pub struct Task {
+    /// The node or relationship that it is about.
+    pub subject: EntityId,
+    pub kind: TaskKind,
+    /// How many steps of other runs must succeed first, and the steps that wait for this one.
+    pub waits_for: usize,
+    pub followers: Vec<StepId>,
+    /// The node whose failure means that it will never run.
+    pub blocked_by: Option<Text>,
+    /// How the workflow that it called has ended.
+    pub answer: Option<Result<(), String>>,
+}
+
+pub enum TaskKind {
+    Act(Act),
+    Activity(Arc<[Activity]>, usize),
+}
+
+impl Job {
+    /// It is large, and changes hands often.
+    pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Box<Self> {
+        Box::new(Self {
+            run,
+            node,
+            work,
+            frame: Frame::default(),
+            tasks,
+            step: 0,
+            ticket: None,
+            is_parked: false,
+            is_outside: false,
+            guards: Vec::new(),
+            waits: None,
+            has_places: false,
+            turn: 0,
+            retry_after: 0,
+        })
+    }
+
+    pub fn trigger(&self) -> Option<TriggerId> {
+        if let Work::Action { trigger, .. } = self.work { Some(trigger) } else { None }
+    }
+
+    pub fn data_key(&self) -> Option<u64> {
+        if let Work::Action { data_key, .. } = self.work { data_key } else { None }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation().is_some()
+    }
+
+    /// Who has asked for it to end, and why.
+    pub fn cancellation(&self) -> Option<String> {
+        let Intervention { action, by, reason, .. } = self.run.interventions.last()?;
+        let done = match action {
+            Verb::Cancel => "cancelled",
+            Verb::Reject => "rejected",
+            Verb::Approve | Verb::Retry => return None,
+        };
+        Some(format!(
+            "{done} by {by}{}",
+            reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default()
+        ))
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.tasks[self.step]
+    }
+}
+
+impl Frame {
+    pub fn context(&self, subject: Option<EntityId>) -> Context {
+        Context {
+            this: subject,
+            is_exact: true,
+            policy: self.policy,
+            inputs: self.inputs.clone(),
+            ..Context::default()
+        }
+    }
+}
+
+impl Task {
+    fn new(subject: EntityId, kind: TaskKind) -> Self {
+        Self { subject, kind, waits_for: 0, followers: Vec::new(), blocked_by: None, answer: None }
+    }
+
+    pub fn of_act(node: NodeId, act: Act) -> Self {
+        Self::new(if let Act::Link(relationship, _) = act { relationship } else { node }, TaskKind::Act(act))
+    }
+
+    pub fn of_activities(subject: EntityId, activities: &Arc<[Activity]>) -> Vec<Self> {
+        (0..activities.len())
+            .map(|at| Self::new(subject, TaskKind::Activity(activities.clone(), at)))
+            .collect()
+    }
+
+    pub fn activity(&self) -> Option<&Activity> {
+        if let TaskKind::Activity(activities, at) = &self.kind { activities.get(*at) } else { None }
+    }
+
+    /// Its record, before it has run.
+    pub fn step(&self, graph: &Graph) -> Step {
+        let operation = match &self.kind {
+            TaskKind::Act(act) => act.label(),
+            TaskKind::Activity(activities, at) => activities[*at].label.clone(),
+        };
+        let relationship = (!graph.nodes().contains(&self.subject)).then(|| graph.key_of(self.subject));
+        Step {
+            operation,
+            relationship,
+            host: None,
+            status: Status::Queued,
+            exit_code: None,
+            output: Text::default(),
+        }
+    }
+}
+
+impl Core {
+    /// Takes a new job in. It joins its node's queue unless its first step waits.
+    pub(in crate::decide) fn submit(&mut self, mut job: Box<Job>) {
+        job.is_parked = job.tasks.first().is_some_and(|task| task.waits_for > 0);
+        let (seq, is_parked) = (job.run.seq, job.is_parked);
+        self.reports.count_run(job.ticket);
+        self.join_cohort(&job.run);
+        self.scheduler.put(job);
+        if !is_parked {
+            self.admit(seq);
+        }
+    }
+
+    /// Puts a job that waits for no other into its node's queue.
+    pub(in crate::decide) fn admit(&mut self, seq: u64) {
+        let Some(job) = self.scheduler.jobs.get_mut(&seq) else { return };
+        job.is_parked = false;
+        let (node, ticket, has_begun, now) =
+            (job.node, job.ticket, job.run.started.is_some(), self.header.now.engine);
+        self.scheduler.enqueue(node, seq, has_begun);
+        self.scheduler.wake(node, now);
+        if let Some(left) =
+            self.scheduler.free_from(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
+        {
+            let name = self.program.graph.service.name_of(node).clone();
+            self.progress(ticket, || {
+                format!("{name}: waiting up to {left} s for an earlier operation that may still be running")
+            });
+        }
+    }
+
+    /// Gives up the worker and the node until the step in hand can go on.
+    pub(in crate::decide) fn park(&mut self, mut job: Box<Job>) {
+        job.is_parked = true;
+        self.scheduler.vacate(job.node, self.header.now.engine);
+        self.scheduler.put(job);
+    }
+
+    /// Tells these steps that one which they wait for has succeeded.
+    pub(in crate::decide) fn release(&mut self, followers: Vec<StepId>) {
+        for (seq, step) in followers {
+            let Some(job) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            job.tasks[step].waits_for -= 1;
+            if job.is_parked && job.step == step && job.task().waits_for == 0 {
+                self.admit(seq);
+            }
+        }
+    }
+
+    /// Ends a run that has no worker, and blocks whatever waited for the steps that it has left.
+    pub(in crate::decide) fn close(&mut self, job: Box<Job>, status: Status, reason: Option<String>) {
+        let culprit = job
+            .tasks
+            .get(job.step)
+            .and_then(|it| it.blocked_by.clone())
+            .unwrap_or_else(|| job.run.node.clone());
+        let mut blocked = self.record_end(job, status, reason);
+        while let Some((seq, step)) = blocked.pop() {
+            let Some(follower) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            follower.tasks[step].blocked_by = Some(culprit.clone());
+            // One that has earlier steps left still takes those.
+            if follower.is_parked
+                && follower.step == step
+                && let Some(follower) = self.scheduler.take(seq)
+            {
+                blocked.extend(self.record_end(follower, Status::Cancelled, Some(blocked_reason(&culprit))));
+            }
+        }
+    }
+}
+
+pub fn blocked_reason(culprit: &str) -> String {
+    format!("not run, because {culprit} did not succeed")
+}

@@ -1,0 +1,94 @@
+//! What a step writes: its outputs and states, and the `target_changed` that follows from them.
+
+use super::invocation::Invocation;
+use super::jobs::{Job, Task, Work};
+use crate::decide::Core;
+use crate::decide::chains::Chain;
+use crate::format::{Executor, Lifecycle, Run, Source};
+use crate::graph::{Act, Given, LinkOperation, Write};
+use crate::tosca::template::{EntityId, NodeId};
+use crate::value::{Table, Value};
+
+impl Core {
+    pub(in crate::decide) fn write_outputs(
+        &mut self,
+        job: &Job,
+        outputs: &Table<Value>,
+    ) -> Result<(), String> {
+        let (program, subject, mut writes) = (self.program.clone(), job.task().subject, Vec::new());
+        let (graph, label) = (&program.graph, &job.run.steps[job.step].operation);
+        let operation = Invocation::of(graph, job.task())?.map(|it| it.operation);
+        let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request);
+        for (name, value) in outputs {
+            let place = match operation.and_then(|it| it.outputs.get(name)) {
+                Some(mapping) => {
+                    graph.end_of(subject, mapping.end).map(|holder| (holder, &mapping.attribute))
+                }
+                // In another service's reply, `state` is that of a ticket or a job.
+                None if is_reply && &**name == "state" => None,
+                None => Some((subject, name)),
+            };
+            for (holder, attribute) in
+                place.into_iter().chain(self.live.kept_output(label, name).map(|it| (subject, it)))
+            {
+                let checked = self.live.check(
+                    graph,
+                    holder,
+                    attribute,
+                    Given::Value(value),
+                    Source::Operation,
+                    &mut writes,
+                );
+                checked
+                    .map_err(|refusal| format!("it ran, but an output was refused: {}", refusal.reason))?;
+            }
+        }
+        let changes_subject =
+            |it: &Write| it.node == subject && self.view().attribute_named(subject, &it.name) != it.value;
+        let has_changed = subject == job.node && writes.iter().any(changes_subject);
+        self.write_now(&writes, Source::Operation, chain_of(job));
+        if has_changed && job.run.lifecycle != Some(Lifecycle::Undeploy) {
+            self.tell_sources(job.node, job);
+        }
+        Ok(())
+    }
+
+    /// Queues `target_changed` on each running node that requires this one.
+    fn tell_sources(&mut self, target: NodeId, cause: &Job) {
+        let program = self.program.clone();
+        for link in program.graph.incoming(target) {
+            if self.standings.nodes[link.source].is_up()
+                && program.graph.implements(link, LinkOperation::TargetChanged)
+            {
+                let tasks = reaction_tasks(link.source, link.relationship);
+                let run = Run { depth: cause.run.depth, ..self.new_run(link.source, &tasks) };
+                let mut job = Job::new(run, link.source, Work::Reaction, tasks);
+                job.ticket = cause.ticket;
+                self.submit(job);
+            }
+        }
+    }
+
+    pub(in crate::decide) fn set_state(
+        &mut self,
+        entity: EntityId,
+        state: &str,
+        chain: Option<Chain>,
+    ) -> Result<(), String> {
+        let (state, mut writes) = (Value::text(state), Vec::new());
+        self.live
+            .check(&self.program.graph, entity, "state", Given::Value(&state), Source::Operation, &mut writes)
+            .map_err(|it| it.reason)?;
+        self.write_now(&writes, Source::Operation, chain);
+        Ok(())
+    }
+}
+
+pub fn reaction_tasks(source: NodeId, relationship: EntityId) -> Vec<Task> {
+    vec![Task::of_act(source, Act::Link(relationship, LinkOperation::TargetChanged))]
+}
+
+/// A lifecycle raises no events: a policy must not restart a node that is being taken down.
+pub fn chain_of(job: &Job) -> Option<Chain> {
+    job.run.lifecycle.is_none().then_some(Chain { depth: job.run.depth + 1, ticket: job.ticket })
+}

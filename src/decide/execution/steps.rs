@@ -1,0 +1,167 @@
+//! Takes a run through its steps.
+
+use super::invocation::Invocation;
+use super::jobs::{Job, Task, TaskKind, Work, blocked_reason};
+use super::join_barriers::Caller;
+use super::outputs::chain_of;
+use crate::decide::Core;
+use crate::format::{Executor, Lifecycle, Process, Status, StepOrder, StepResult};
+use crate::tosca::template::ActivityKind;
+
+enum Begun {
+    Done,
+    Outside(Box<StepOrder>),
+    Workflow(Caller),
+}
+
+impl Core {
+    pub fn handle_result(&mut self, run: u64, result: StepResult) {
+        let Some(mut job) = self.scheduler.take(run) else { return };
+        job.is_outside = false;
+        self.scheduler.set_process(job.node, None);
+        // What was interrupted and not seen to end may still be running, so it keeps its node.
+        if result.status != Status::Interrupted || result.exit_code.is_some() {
+            self.scheduler.hold(job.node, None);
+        }
+        let step = &mut job.run.steps[job.step];
+        (step.exit_code, step.output) = (result.exit_code, result.output.into());
+        job.retry_after = result.retry_after.unwrap_or_default();
+        let outcome = match result.status {
+            Status::Succeeded => {
+                self.write_outputs(&job, &result.outputs).map_err(|why| (Status::Failed, why))
+            }
+            status => Err((status, result.reason.unwrap_or_default())),
+        };
+        match outcome {
+            Ok(()) => {
+                self.complete_step(&mut job);
+                self.proceed(job);
+            }
+            Err((status, why)) => self.fail(job, status, &why),
+        }
+        self.settle();
+    }
+
+    /// Takes the job through its steps, up to one that must wait or run outside.
+    pub(in crate::decide) fn proceed(&mut self, mut job: Box<Job>) {
+        let cancellation = job.cancellation();
+        while let Some(task) = job.tasks.get_mut(job.step) {
+            if job.run.steps[job.step].status == Status::Succeeded {
+                job.step += 1;
+                continue;
+            } else if let Some(reason) =
+                task.blocked_by.as_deref().map(blocked_reason).or(cancellation.clone())
+            {
+                return self.finish(job, Status::Cancelled, Some(reason));
+            } else if task.waits_for > 0 {
+                return self.park(job);
+            }
+            let answer = task.answer.take();
+            job.run.steps[job.step].status = Status::Running;
+            match answer.map_or_else(|| self.begin_step(&mut job), |it| it.map(|()| Begun::Done)) {
+                Ok(Begun::Done) => self.complete_step(&mut job),
+                Ok(Begun::Outside(order)) => return self.send_out(job, *order),
+                Ok(Begun::Workflow(caller)) => {
+                    self.park(job);
+                    return self.await_workflow(caller);
+                }
+                Err(why) => return self.fail(job, Status::Failed, &why),
+            }
+        }
+        self.finish(job, Status::Succeeded, None);
+    }
+
+    fn begin_step(&mut self, job: &mut Job) -> Result<Begun, String> {
+        let (program, seq) = (self.program.clone(), job.run.seq);
+        if let TaskKind::Act(act) = job.task().kind {
+            self.enter_act(job.node, act);
+        }
+        match job.task().activity().map(|it| &it.kind) {
+            Some(ActivityKind::SetState(state)) => {
+                self.set_state(job.task().subject, state, chain_of(job))?
+            }
+            Some(ActivityKind::Inline(_)) => {
+                return Ok(Begun::Workflow(Caller { seq, cohort: job.run.cohort }));
+            }
+            Some(ActivityKind::Delegate(call)) => {
+                let Some(lifecycle) = call.lifecycle() else {
+                    return Ok(Begun::Workflow(Caller { seq, cohort: None }));
+                };
+                self.insert_lifecycle(job, lifecycle);
+                return Ok(Begun::Done);
+            }
+            _ => {}
+        }
+        let invocation = Invocation::of(&program.graph, job.task())?;
+        if self.preview.is_some() {
+            return self.note_step(job, invocation.as_ref()).map(|()| Begun::Done);
+        }
+        let order = invocation.map(|it| self.order_for(job, &it)).transpose()?.flatten();
+        Ok(order.map_or(Begun::Done, |it| Begun::Outside(Box::new(it))))
+    }
+
+    /// Makes what the node has left of its lifecycle the job's next steps.
+    fn insert_lifecycle(&mut self, job: &mut Job, lifecycle: Lifecycle) {
+        let chains = self.plan(lifecycle, &[job.node]).chains;
+        let tasks: Vec<Task> =
+            chains.iter().flat_map(|it| &it.acts).map(|act| Task::of_act(job.node, *act)).collect();
+        let next = job.step + 1..job.step + 1;
+        job.run.steps.splice(next.clone(), tasks.iter().map(|task| task.step(&self.program.graph)));
+        job.tasks.splice(next, tasks);
+    }
+
+    fn send_out(&mut self, mut job: Box<Job>, order: StepOrder) {
+        let may_outlive_engine = match order.executor {
+            Executor::Nats { .. } | Executor::Webhook { .. } => true,
+            Executor::Process { .. } => order.remote().is_some(),
+            Executor::Playbook { .. } | Executor::Unsupported { .. } => false,
+        };
+        let until = self.header.now.engine + order.timeout.as_millis() as i64;
+        if may_outlive_engine {
+            self.scheduler.hold(job.node, Some(until));
+        } else {
+            self.scheduler.set_process(job.node, self.header.engine.map(|engine| Process { engine, until }));
+        }
+        job.run.steps[job.step].host = order.host.as_ref().map(|host| host.node.clone());
+        if job.run.lifecycle.is_some() || job.run.workflow.is_some() {
+            let subject = self.program.graph.label(job.task().subject).clone();
+            let place = order.remote().map(|host| format!(" on {}", host.node)).unwrap_or_default();
+            self.progress(job.ticket, || format!("{subject}: {}{place}", order.operation));
+        }
+        job.is_outside = true;
+        self.senders.enter(&job.run);
+        self.out.steps.push(order);
+        self.scheduler.put(job);
+    }
+
+    fn complete_step(&mut self, job: &mut Job) {
+        job.run.steps[job.step].status = Status::Succeeded;
+        if let TaskKind::Act(act) = job.task().kind {
+            self.leave_act(job.node, act);
+        }
+        let followers = std::mem::take(&mut job.tasks[job.step].followers);
+        job.step += 1;
+        // The job is out of the scheduler, and a relationship may lead from its node to itself.
+        let (own, others): (Vec<_>, Vec<_>) = followers.into_iter().partition(|(seq, _)| *seq == job.run.seq);
+        own.into_iter().for_each(|(_, step)| job.tasks[step].waits_for -= 1);
+        self.release(others);
+    }
+
+    fn fail(&mut self, mut job: Box<Job>, status: Status, why: &str) {
+        let reason = format!("{}: {why}", job.run.steps[job.step].operation);
+        if self.prepare_retry(&mut job, status, &reason) {
+            self.scheduler.enqueue(job.node, job.run.seq, true);
+            self.scheduler.vacate(job.node, self.header.now.engine);
+            return self.scheduler.put(job);
+        }
+        let is_of_lifecycle =
+            matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.work, Work::Reaction);
+        if is_of_lifecycle || job.run.lifecycle.is_some() {
+            self.mark_failed(job.node);
+        }
+        match job.cancellation() {
+            Some(cancellation) => self.finish(job, Status::Cancelled, Some(cancellation)),
+            None => self.finish(job, status, Some(reason)),
+        }
+    }
+}

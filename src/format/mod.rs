@@ -1,0 +1,26 @@
+//! Plain data that passes between the modules, over the wire and onto disk.
+//!
+//! Field names here are part of the public and stored formats. Add fields with a default; never
+//! rename or remove one.
+
+mod commit;
+mod encoded_commit;
+mod explanation;
+mod history;
+mod input;
+mod replay;
+mod request;
+mod row;
+mod state_entry;
+mod step;
+
+pub use commit::*;
+pub use encoded_commit::*;
+pub use explanation::*;
+pub use history::*;
+pub use input::*;
+pub use replay::*;
+pub use request::*;
+pub use row::*;
+pub use state_entry::*;
+pub use step::*;

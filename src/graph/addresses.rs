@@ -1,0 +1,104 @@
+//! From what a monitoring system calls a target, to nodes.
+
+use core::net::IpAddr;
+
+use foldhash::HashMap;
+
+use super::{Graph, Refusal, View};
+use crate::format::Cause;
+use crate::tosca::template::NodeId;
+use crate::value::brief;
+
+/// The nodes that have each address, in order. It is good until an address changes.
+pub struct Addresses {
+    holders: HashMap<String, Vec<NodeId>>,
+    /// The same by their names, read as host names.
+    named: HashMap<String, Vec<NodeId>>,
+}
+
+impl Addresses {
+    pub fn of(view: &View<'_>) -> Self {
+        let mut all = Self { holders: HashMap::default(), named: HashMap::default() };
+        for (node, (name, own)) in view.graph.service.nodes.iter().enumerate() {
+            all.named.entry(canonical(name)).or_default().push(node);
+            for attribute in ["public_address", "private_address", "ip_address"] {
+                let address = view.attribute_named(node, attribute);
+                let Some((host, port)) = address.as_text().map(split_port) else { continue };
+                let (host, has_port) = (
+                    canonical(host),
+                    port.is_some() || own.login.as_ref().is_some_and(|it| it.port.is_some()),
+                );
+                // That is a forwarded port, and other ports there are not this node's.
+                if !(has_port
+                    && (host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())))
+                {
+                    all.holders.entry(host).or_default().push(node);
+                }
+            }
+        }
+        all.holders.values_mut().for_each(Vec::dedup);
+        all
+    }
+
+    /// `target` is an address or a name, perhaps with a port or within a URL.
+    pub fn find(&self, graph: &Graph, target: &str) -> Result<Vec<NodeId>, Refusal> {
+        let host = host_in(target);
+        let ambiguous = |first: NodeId, second: NodeId, what: &str| {
+            let (first, second) = (graph.service.name_of(first), graph.service.name_of(second));
+            let reason =
+                format!("`{}` is ambiguous: {first} and {second} both have that {what}", brief(target));
+            Refusal { cause: Cause::AmbiguousNode, reason }
+        };
+        let Some(holders) = self.holders.get(&canonical(host)) else {
+            return match (graph.node_named(host), self.named.get(&canonical(host)).map(Vec::as_slice)) {
+                (Some(node), _) | (None, Some(&[node])) => Ok(vec![node]),
+                (None, Some([first, second, ..])) => Err(ambiguous(*first, *second, "name")),
+                _ => Err(Refusal {
+                    cause: Cause::UnknownNode,
+                    reason: format!("no node has the name or address `{}`", brief(target)),
+                }),
+            };
+        };
+        // Software often repeats the address of its machine.
+        let is_hosted =
+            |node: &NodeId| graph.hosts(*node).any(|it| it != *node && holders.binary_search(&it).is_ok());
+        let mut nodes: Vec<NodeId> = holders.iter().copied().filter(|it| !is_hosted(it)).collect();
+        if let [first, second, ..] = nodes[..] {
+            return Err(ambiguous(first, second, "address"));
+        }
+        let mut found = std::collections::BTreeSet::new();
+        while let Some(node) = nodes.pop() {
+            if found.insert(node) {
+                nodes.extend(
+                    graph
+                        .incoming(node)
+                        .map(|it| it.source)
+                        .filter(|it| graph.hosts(*it).next() == Some(node)),
+                );
+            }
+        }
+        Ok(found.into_iter().collect())
+    }
+}
+
+fn host_in(target: &str) -> &str {
+    let authority =
+        target.split_once("://").map_or(target, |(_, rest)| rest).split(['/', '?']).next().unwrap_or(target);
+    split_port(authority.rsplit('@').next().unwrap_or(authority)).0
+}
+
+/// The host, without the brackets of an IPv6 address, and what stands for a port behind it.
+pub(super) fn split_port(address: &str) -> (&str, Option<&str>) {
+    let (host, port) = match address.trim().rsplit_once(':') {
+        // An IPv6 address has colons of its own, and brackets when a port follows.
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
+        _ => (address.trim(), None),
+    };
+    (host.trim_matches(['[', ']']), port)
+}
+
+/// As in DNS, letter case and a last dot make no difference.
+fn canonical(host: &str) -> String {
+    let host = host.trim_end_matches('.');
+    host.parse::<IpAddr>().map_or_else(|_| host.to_lowercase(), |it| it.to_canonical().to_string())
+}

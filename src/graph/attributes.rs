@@ -1,0 +1,281 @@
+//! The attribute values that have been written, and who may write which.
+
+use jiff::Timestamp;
+
+use super::iteration::Memory;
+use super::{Graph, NameId, Names, Past, View};
+use crate::format::{AttributeRecord, Cause, Source};
+use crate::tosca::template::{EntityId, NodeId};
+use crate::value::{Text, TypeId, Value, brief};
+
+/// How many attributes a node takes beyond those that its type declares.
+const MAX_UNDECLARED: usize = 128;
+const MAX_NAME_LENGTH: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Live {
+    /// The template's names, then those of undeclared attributes.
+    pub names: Names,
+    slots: Vec<Vec<Slot>>,
+    changed: Vec<(NodeId, NameId)>,
+    pub(super) memory: Memory,
+    pub past: Past,
+}
+
+#[derive(Clone)]
+struct Slot {
+    name: NameId,
+    /// Null when the attribute was unset, which also hides its default.
+    value: Value,
+    time: Timestamp,
+    source: Source,
+    is_changed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Given<'a> {
+    Json(&'a str),
+    Value(&'a Value),
+}
+
+/// A write that has been checked.
+pub struct Write {
+    pub node: NodeId,
+    pub name: Text,
+    pub value: Value,
+}
+
+/// When a value was written, and by whom.
+#[derive(Clone, Copy)]
+pub struct Written {
+    pub time: Timestamp,
+    pub source: Source,
+    /// The sender gave the time. Otherwise it is that of the arrival.
+    pub is_dated: bool,
+    /// The present, by the system's clock.
+    pub now: Timestamp,
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub cause: Cause,
+    pub reason: String,
+}
+
+impl Live {
+    pub fn new(graph: &Graph, names: Names) -> Self {
+        Self { names, slots: vec![Vec::new(); graph.service.entities.len()], ..Self::default() }
+    }
+
+    /// Drops what was worked out from the data and the time of the event before.
+    pub fn begin_event(&mut self, time: Timestamp, engine_time: i64) {
+        (self.past.event_time, self.past.engine_time) = (time.as_millisecond(), engine_time);
+        self.memory.forget_event();
+    }
+
+    pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
+        self.slots.get(node)?.iter().find(|slot| slot.name == name).map(|slot| &slot.value)
+    }
+
+    /// When a source of events wrote the value. What an operator or an operation sets does not age.
+    pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
+        let slot = self.slots.get(node)?.iter().find(|slot| slot.name == name)?;
+        (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
+    }
+
+    /// The time of the latest write among those that `is_meant`, in milliseconds.
+    pub(super) fn last_write(&self, node: NodeId, is_meant: impl Fn(NameId) -> bool) -> Option<i64> {
+        self.slots
+            .get(node)?
+            .iter()
+            .filter(|slot| is_meant(slot.name))
+            .map(|slot| slot.time.as_millisecond())
+            .max()
+    }
+
+    pub fn written_names(&self, node: NodeId) -> impl Iterator<Item = &Text> {
+        self.slots[node].iter().map(|slot| &self.names[slot.name])
+    }
+
+    /// Checks a write and adds it to `writes`, so that several can be applied all or none.
+    pub fn check(
+        &self,
+        graph: &Graph,
+        node: NodeId,
+        name: &str,
+        given: Given<'_>,
+        source: Source,
+        writes: &mut Vec<Write>,
+    ) -> Result<(), Refusal> {
+        let class = graph.service.class_of(node);
+        let refuse = |cause, why: &str| Refusal {
+            cause,
+            reason: format!("{}.{}: {why}", graph.label(node), brief(name)),
+        };
+        let declared = class.attributes.get_key_value(name);
+        if matches!(name, "tosca_id" | "tosca_name") {
+            return Err(refuse(Cause::Protected, "a node's identity cannot be changed"));
+        } else if declared.is_none() && class.properties.contains_key(name) {
+            return Err(refuse(Cause::Protected, "it is a property, which only the template sets"));
+        } else if !matches!(source, Source::Operator | Source::Operation) && is_address(graph, node, name) {
+            return Err(refuse(
+                Cause::Protected,
+                "only `attr set` and operation outputs can change an address",
+            ));
+        }
+        if declared.is_none() && self.names.get_index_of(name).and_then(|id| self.written(node, id)).is_none()
+        {
+            let waiting = writes.iter().rev().take_while(|write| write.node == node).count();
+            if name.is_empty() || name.len() > MAX_NAME_LENGTH {
+                return Err(refuse(Cause::InvalidValue, &format!("a name has 1 to {MAX_NAME_LENGTH} bytes")));
+            } else if self.slots[node].len() + waiting >= class.attributes.len() + MAX_UNDECLARED {
+                return Err(refuse(
+                    Cause::InvalidValue,
+                    &format!("over the limit of {MAX_UNDECLARED} undeclared attributes"),
+                ));
+            }
+        }
+        let ty = declared.map_or(TypeId::ANY, |(_, field)| field.ty);
+        let value = match given {
+            Given::Json(json) => graph.fitter().fit_json(json, ty),
+            Given::Value(value) => fit_written(graph, value, ty, source),
+        };
+        let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
+        // The stored form wraps each value, and must stay within what JSON readers take.
+        if !value.is_within_limits() {
+            return Err(refuse(Cause::InvalidValue, "the value is over the limit of size or nesting"));
+        }
+        View::new(graph, self)
+            .validate(node, name, &value)
+            .map_err(|why| refuse(Cause::InvalidValue, &why))?;
+        writes.push(Write {
+            node,
+            name: declared.map_or_else(|| name.into(), |(name, _)| name.clone()),
+            value,
+        });
+        Ok(())
+    }
+
+    /// False when a newer value is in force, and stays so.
+    pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
+        let (node, Written { time, source, .. }) = (write.node, written);
+        let name = self
+            .names
+            .get_index_of(&write.name)
+            .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
+        self.memory.forget_all();
+        if self.slots[node].iter().any(|slot| slot.name == name && slot.is_newer_than(written)) {
+            self.past.windows.add_late_value(node, name, &write.value, time.as_millisecond());
+            return false;
+        }
+        if self.past.windows.has_attribute(name) {
+            let previous = View::new(graph, self).attribute(node, name);
+            self.past.windows.add_value(node, name, &previous, &write.value, time.as_millisecond());
+        }
+        if let Some(reported) =
+            self.past.holds.minds_staleness().then(|| self.reported_at(node, name)).flatten()
+        {
+            self.past.holds.note_age(node, name, time.as_millisecond() - reported.as_millisecond());
+        }
+        let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
+        let slots = &mut self.slots[node];
+        let was_changed = match slots.iter_mut().find(|slot| slot.name == name) {
+            Some(slot) => std::mem::replace(slot, fresh).is_changed,
+            None => {
+                slots.push(fresh);
+                false
+            }
+        };
+        if !was_changed {
+            self.changed.push((node, name));
+        }
+        self.past.holds.note_write(node, name);
+        true
+    }
+
+    /// Takes a stored value back. It fails when the attribute's type has changed since.
+    pub fn restore(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
+        let field = graph.service.class_of(node).attributes.get(&record.name);
+        let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
+        let name = self.names.insert_full(record.name).0;
+        self.memory.forget_all();
+        self.slots[node].retain(|slot| slot.name != name);
+        self.slots[node].push(Slot {
+            name,
+            value,
+            time: record.time,
+            source: record.source,
+            is_changed: false,
+        });
+        Ok(())
+    }
+
+    /// False when nothing had been written.
+    pub fn forget(&mut self, entity: EntityId) -> bool {
+        self.memory.forget_all();
+        self.past.windows.forget(entity);
+        self.slots[entity].iter().for_each(|slot| self.past.holds.note_write(entity, slot.name));
+        !std::mem::take(&mut self.slots[entity]).is_empty()
+    }
+
+    /// The attribute that keeps an operation's output, if `get_operation_output` asks for that.
+    pub fn kept_output(&self, operation: &str, output: &str) -> Option<&Text> {
+        let (interface, operation) = operation.rsplit_once('.')?;
+        self.names.get(&output_name(interface, operation, output))
+    }
+
+    /// The last value of each attribute that was written since the previous call.
+    pub fn take_changes(&mut self, graph: &Graph) -> Vec<AttributeRecord> {
+        let record = |(node, name): (NodeId, NameId)| {
+            let slot = self.slots[node].iter_mut().find(|slot| slot.name == name)?;
+            slot.is_changed = false;
+            let (node, name) = (graph.key_of(node), self.names[name].clone());
+            Some(AttributeRecord {
+                node,
+                name,
+                value: slot.value.clone(),
+                time: slot.time,
+                source: slot.source,
+            })
+        };
+        self.changed.drain(..).filter_map(record).collect()
+    }
+}
+
+impl Slot {
+    fn is_newer_than(&self, other: Written) -> bool {
+        // The engine's own writes happen now, and undated ones from one source come in their order.
+        let may_be_late = !matches!(other.source, Source::Operator | Source::Operation)
+            && (other.is_dated || other.source != self.source);
+        // A value from the future shows that the clock was set back, and must not hold all others off.
+        may_be_late && other.time < self.time && self.time <= other.now
+    }
+}
+
+/// Ansible turns text that looks like JSON into a list or a map. As in xOpera, a `string` keeps that.
+fn fit_written(graph: &Graph, value: &Value, ty: TypeId, source: Source) -> Result<Value, String> {
+    match value {
+        Value::List(_) | Value::Map(_) if ty == TypeId::STRING && source == Source::Operation => {
+            Ok(value.clone())
+        }
+        _ => graph.fitter().fit_or_say(value, ty).map(|fitted| match fitted {
+            // As text it is the same after a restart.
+            Value::Plain(text) => Value::Text(text),
+            other => other,
+        }),
+    }
+}
+
+/// An interface goes by the last part of its name, which its type's name has too.
+pub(super) fn output_name(interface: &str, operation: &str, output: &str) -> Text {
+    format!("{}.{operation}.{output}", interface.rsplit(['.', ':']).next().unwrap_or(interface)).into()
+}
+
+/// Addresses decide where operations go, so a source of events must not steer them.
+fn is_address(graph: &Graph, node: NodeId, name: &str) -> bool {
+    match name {
+        "private_address" | "public_address" | "ip_address" => true,
+        "networks" | "ports" => graph.is_compute(node),
+        _ => name.ends_with(".ip_address"),
+    }
+}

@@ -1,0 +1,171 @@
+//! Evaluating selections: as a whole, or for one entity without looking at the others.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::access::Mark;
+use super::questions::Question;
+use super::{Access, Bound, Staleness, View};
+use crate::tosca::diagnostics::Span;
+use crate::tosca::expr::{Function, Gap, Kind, Truth};
+use crate::value::{EntityKind, EntityRef, Value};
+
+/// The most entities that one selection may visit, with those nested in it.
+const MAX_VISITS: usize = 20_000_000;
+const MOST_REMEMBERED: usize = 1024;
+
+/// A result holds its mark, so that the address is not used again.
+type Remembered = (Arc<Mark>, Result<Value, Gap>);
+
+/// What is kept between evaluations. It changes no result, only what they cost.
+#[derive(Clone, Default)]
+pub struct Memory {
+    results: RefCell<HashMap<(usize, Option<Staleness>), Remembered>>,
+    visits: Cell<usize>,
+}
+
+impl Memory {
+    pub fn forget_all(&mut self) {
+        self.results.get_mut().clear();
+    }
+
+    pub fn forget_event(&mut self) {
+        self.results.get_mut().retain(|_, (mark, _)| !mark.reads_event);
+    }
+}
+
+impl View<'_> {
+    /// Counts visits within the outermost selection.
+    pub(super) fn spend(&self, visits: usize, span: Span) -> Result<(), Gap> {
+        let spent = &self.live.memory.visits;
+        spent.set(if self.candidate.is_some() { spent.get() + visits } else { 0 });
+        if spent.get() > MAX_VISITS {
+            return Err(Gap::Invalid(
+                span,
+                format!("over the limit of {MAX_VISITS} visits for one selection").into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// An entity on which the condition is unknown is not selected.
+    pub(super) fn holds_on(&self, condition: &Bound, entity: &EntityRef) -> Result<bool, Gap> {
+        let view = View { candidate: Some(entity), ..*self };
+        let truth = condition.judge(&view, &mut Vec::new());
+        view.spend(1, condition.span).map(|()| truth == Truth::True)
+    }
+
+    pub(super) fn filter(&self, source: &Bound, condition: &Bound) -> Result<Value, Gap> {
+        let (source, mut selected) = (source.evaluate(self)?, Vec::new());
+        self.spend(0, condition.span)?;
+        for entity in source.entities() {
+            if self.holds_on(condition, entity)? {
+                selected.push(Value::Entity(entity.clone()));
+            }
+        }
+        Ok(Value::List(selected.into()))
+    }
+
+    /// A member without a value leaves the whole without one: a sum of the others would mislead.
+    pub(super) fn each(&self, source: &Bound, value: &Bound) -> Result<Value, Gap> {
+        let source = source.evaluate(self)?;
+        self.spend(0, value.span)?;
+        let on = |entity: &EntityRef| {
+            let view = View { candidate: Some(entity), ..*self };
+            view.spend(1, value.span)?;
+            value.evaluate(&view).map_err(|gap| match gap {
+                Gap::Unset => Gap::Invalid(value.span, format!("it is not set on {}", entity.name).into()),
+                Gap::Invalid(span, cause) => {
+                    Gap::Invalid(span, format!("{cause}, on {}", entity.name).into())
+                }
+                Gap::Pending(cause) => Gap::Pending(format!("{cause}, on {}", entity.name).into()),
+            })
+        };
+        source.entities().map(on).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    pub(super) fn members(&self, groups: &Bound) -> Result<Value, Gap> {
+        let mut nodes = Vec::new();
+        for group in groups
+            .evaluate(self)?
+            .entities()
+            .filter_map(|it| self.graph.service.groups.get_index_of(&it.name))
+        {
+            nodes.extend(self.group_members(group));
+        }
+        self.spend(nodes.len(), groups.span)?;
+        nodes.sort_unstable();
+        nodes.dedup();
+        Ok(self.graph.references(nodes))
+    }
+
+    pub(super) fn is_among(&self, entity: &Bound, selection: &Bound) -> Result<bool, Gap> {
+        let entity = entity.evaluate(self)?;
+        let (entity, order) =
+            (entity.as_entity().ok_or(Gap::Unset)?, |it: &EntityRef| (it.id, it.name.clone()));
+        match selection.as_value() {
+            Some(sorted) => Ok(sorted
+                .as_slice()
+                .binary_search_by_key(&Some(order(entity)), |it| it.as_entity().map(order))
+                .is_ok()),
+            None => self.selects(selection, entity),
+        }
+    }
+
+    /// Whether the selection holds the entity.
+    pub(super) fn selects(&self, selection: &Bound, entity: &EntityRef) -> Result<bool, Gap> {
+        match &selection.kind {
+            Kind::Read(Access::Shared(_), inner) if is_testable(&inner[0]) => self.selects(&inner[0], entity),
+            Kind::Read(Access::Ask(Question::Nodes), _) => Ok(entity.kind == EntityKind::Node),
+            Kind::Read(Access::Filter, parts) => {
+                self.spend(0, selection.span)?;
+                Ok(self.selects(&parts[0], entity)? && self.holds_on(&parts[1], entity)?)
+            }
+            Kind::Read(Access::Members, groups) => {
+                let groups = groups[0].evaluate(self)?;
+                let mut groups =
+                    groups.entities().filter_map(|it| self.graph.service.groups.get_index_of(&it.name));
+                Ok(entity.kind == EntityKind::Node
+                    && groups.any(|group| self.is_in_group(group, entity.index())))
+            }
+            Kind::Call(Function::Union, parts) => {
+                parts.iter().try_fold(false, |any, it| Ok(self.selects(it, entity)? || any))
+            }
+            Kind::Call(Function::Intersection, parts) => {
+                parts.iter().try_fold(true, |all, it| Ok(self.selects(it, entity)? && all))
+            }
+            _ => {
+                let members = selection.evaluate(self)?;
+                self.spend(members.as_slice().len(), selection.span)?;
+                Ok(members.entities().any(|it| it == entity))
+            }
+        }
+    }
+
+    pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, Gap> {
+        let (results, key) = (&self.live.memory.results, (Arc::as_ptr(mark).addr(), self.staleness));
+        if let Some((_, known)) = results.borrow().get(&key) {
+            return known.clone();
+        }
+        // It counts its own visits, so that its result does not depend on who asked first.
+        let spent = self.live.memory.visits.get();
+        let result = inner.evaluate(&View { candidate: None, ..*self });
+        self.live.memory.visits.set(spent);
+        let mut results = results.borrow_mut();
+        if results.len() == MOST_REMEMBERED {
+            results.clear();
+        }
+        results.insert(key, (mark.clone(), result.clone()));
+        result
+    }
+}
+
+fn is_testable(selection: &Bound) -> bool {
+    matches!(
+        selection.kind,
+        Kind::Read(Access::Filter | Access::Members, _)
+            | Kind::Call(Function::Union | Function::Intersection, _)
+    )
+}

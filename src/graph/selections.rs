@@ -1,0 +1,195 @@
+//! The members of groups and the targets of policies. Those that follow attributes are not kept
+//! up to date: each node is tested when an event reaches it, so a write costs nothing more.
+
+use super::questions::Question;
+use super::{Access, Bound, Graph, View};
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::expr::{Function, Gap, Kind};
+use crate::tosca::template::{EntityId, NodeId, Selector};
+use crate::value::{EntityKind, EntityRef};
+
+#[derive(Default)]
+pub struct Selected {
+    /// The nodes that it can ever hold, in order.
+    candidates: Vec<NodeId>,
+    /// Which of them it holds now, when that follows attributes.
+    test: Option<Bound>,
+}
+
+impl Graph {
+    pub(super) fn gather_groups(&mut self) {
+        let gather = |members: &[Selector]| {
+            let (mut nodes, mut selections) = (Vec::new(), Vec::new());
+            for member in members {
+                match member {
+                    Selector::Nodes(named) => nodes.extend(named.clone()),
+                    Selector::Selection(index) => selections.push(*index),
+                    _ => {}
+                }
+            }
+            (in_order(nodes), selections)
+        };
+        self.groups = self.service.groups.values().map(|group| gather(&group.members)).collect();
+    }
+
+    /// The nodes that any of the selectors can pick, in template order.
+    pub fn select(&self, selectors: &[Selector]) -> Vec<NodeId> {
+        let mut nodes = Vec::new();
+        for selector in selectors {
+            match selector {
+                Selector::Nodes(named) => nodes.extend(named.clone()),
+                Selector::Selection(index) => nodes.extend(&self.selections[*index].candidates),
+                Selector::Group(group) => nodes.extend(self.select(&self.service.groups[*group].members)),
+                Selector::Class(class) => {
+                    nodes.extend(self.nodes().filter(|node| self.is_of(*node, *class)));
+                    nodes.extend(
+                        self.select(&self.groups_of(*class).map(Selector::Group).collect::<Vec<_>>()),
+                    );
+                }
+            }
+        }
+        in_order(nodes)
+    }
+
+    /// Whether the selector picks different nodes as attributes change.
+    pub fn follows_attributes(&self, selector: &Selector) -> bool {
+        match selector {
+            Selector::Nodes(_) => false,
+            Selector::Selection(index) => self.selections[*index].test.is_some(),
+            Selector::Group(group) => {
+                self.groups[*group].1.iter().any(|it| self.selections[*it].test.is_some())
+            }
+            Selector::Class(class) => {
+                self.groups_of(*class).any(|it| self.follows_attributes(&Selector::Group(it)))
+            }
+        }
+    }
+
+    fn is_of(&self, entity: EntityId, class: usize) -> bool {
+        self.service.derives(self.service.entities[entity].class, class)
+    }
+
+    fn groups_of(&self, class: usize) -> impl Iterator<Item = usize> {
+        (0..self.groups.len()).filter(move |group| self.is_of(self.service.groups[*group].entity, class))
+    }
+
+    /// The groups whose members an expression may ask for.
+    pub(super) fn groups_asked(&self, groups: &Bound) -> Vec<usize> {
+        match groups.as_value() {
+            Some(named) => {
+                named.entities().filter_map(|it| self.service.groups.get_index_of(&it.name)).collect()
+            }
+            None => (0..self.groups.len()).collect(),
+        }
+    }
+
+    fn is_live(&self, bound: &Bound) -> bool {
+        bound.holds(&|kind| match kind {
+            Kind::Read(Access::Field(place), _) => {
+                place.is_attribute || self.live_properties.contains(&place.name)
+            }
+            Kind::Read(Access::Members, groups) => self
+                .groups_asked(&groups[0])
+                .into_iter()
+                .any(|it| self.follows_attributes(&Selector::Group(it))),
+            _ => false,
+        })
+    }
+
+    /// A selection that holds at least the same nodes, whatever the attributes are.
+    fn widened(&self, bound: &Bound) -> Bound {
+        let kind = match &bound.kind {
+            _ if !self.is_live(bound) => return bound.clone(),
+            Kind::Read(Access::Shared(_), inner) => return self.widened(&inner[0]),
+            Kind::Read(Access::Filter, parts) => {
+                let fixed =
+                    parts[1].conjuncts().into_iter().filter(|it| !self.is_live(it)).cloned().collect();
+                Kind::Read(
+                    Access::Filter,
+                    vec![self.widened(&parts[0]), Bound { span: bound.span, kind: Kind::All(fixed) }],
+                )
+            }
+            Kind::Read(Access::Members, groups) => {
+                let groups: Vec<_> = self.groups_asked(&groups[0]).into_iter().map(Selector::Group).collect();
+                Kind::Value(self.references(self.select(&groups)))
+            }
+            Kind::Call(function @ (Function::Union | Function::Intersection), parts) => {
+                Kind::Call(*function, parts.iter().map(|it| self.widened(it)).collect())
+            }
+            _ => Kind::Read(Access::Ask(Question::Nodes), Vec::new()),
+        };
+        Bound { span: bound.span, kind }
+    }
+}
+
+impl View<'_> {
+    /// Works a selection out as far as the template decides it.
+    pub(super) fn settle_selection(
+        &self,
+        index: usize,
+        bound: &Bound,
+        is_live: bool,
+        problems: &mut Problems,
+    ) -> Selected {
+        let (graph, service) = (self.graph, &self.graph.service);
+        let owner = service.selections[index].owner;
+        let widest = if is_live { &graph.widened(bound) } else { bound };
+        let mut admitted = service.class_of(owner).admits.clone();
+        admitted.retain(|class| service.classes[*class].kind == Some(EntityKind::Node));
+        let nodes = match widest.evaluate(&self.on(owner)) {
+            Ok(selection) => selection.entities().map(EntityRef::index).collect(),
+            Err(Gap::Unset | Gap::Pending(_)) => Vec::new(),
+            Err(Gap::Invalid(span, message)) => {
+                problems.error(span, &*message);
+                Vec::new()
+            }
+        };
+        let mut candidates = in_order(nodes);
+        candidates.retain(|node| {
+            graph.nodes().contains(node) && service.derives_from_any(service.entities[*node].class, &admitted)
+        });
+        Selected { candidates, test: is_live.then(|| bound.clone()) }
+    }
+
+    /// Whether the selector picks the node now.
+    pub fn picks(&self, selector: &Selector, node: NodeId) -> bool {
+        match selector {
+            Selector::Nodes(named) => named.contains(&node),
+            Selector::Selection(index) => self.is_selected(*index, node),
+            Selector::Group(group) => self.is_in_group(*group, node),
+            Selector::Class(class) => {
+                self.graph.is_of(node, *class)
+                    || self.graph.groups_of(*class).any(|it| self.is_in_group(it, node))
+            }
+        }
+    }
+
+    fn is_selected(&self, index: usize, node: NodeId) -> bool {
+        let Selected { candidates, test } = &self.graph.selections[index];
+        let view = self.on(self.graph.service.selections[index].owner);
+        candidates.binary_search(&node).is_ok()
+            && test
+                .as_ref()
+                .is_none_or(|test| view.selects(test, &self.graph.reference(node)).unwrap_or(false))
+    }
+
+    pub(super) fn is_in_group(&self, group: usize, node: NodeId) -> bool {
+        let (named, selections) = &self.graph.groups[group];
+        named.binary_search(&node).is_ok() || selections.iter().any(|index| self.is_selected(*index, node))
+    }
+
+    pub(super) fn group_members(&self, group: usize) -> impl Iterator<Item = NodeId> {
+        let (named, selections) = &self.graph.groups[group];
+        let selected = move |index: &usize| {
+            let index = *index;
+            self.graph.selections[index].candidates.iter().filter(move |node| self.is_selected(index, **node))
+        };
+        named.iter().chain(selections.iter().flat_map(selected)).copied()
+    }
+}
+
+fn in_order(mut nodes: Vec<NodeId>) -> Vec<NodeId> {
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}

@@ -1,0 +1,119 @@
+//! When each node last sent an event whose absence matters. Times are engine time, so neither a
+//! sender's clock nor a step of the system's makes a silence.
+
+use foldhash::HashMap;
+
+use crate::format::{Sight, Wakefulness};
+use crate::graph::Graph;
+use crate::tosca::expr::Gap;
+use crate::tosca::template::NodeId;
+use crate::value::{Text, Value};
+
+#[derive(Clone, Default)]
+pub struct Hearing {
+    sight: Sight,
+    /// Nothing that was sent since then has been missed.
+    listening_since: i64,
+    events: HashMap<Text, Heard>,
+}
+
+#[derive(Clone, Default)]
+struct Heard {
+    from_all: Option<i64>,
+    from: HashMap<NodeId, i64>,
+    /// Silences of this length that were acted on. They last through an outage, until an event ends them.
+    proven: HashMap<NodeId, i64>,
+}
+
+impl Hearing {
+    pub fn listen_for(&mut self, event: &Text) {
+        self.events.entry(event.clone()).or_default();
+    }
+
+    pub fn listens_for(&self, event: &str) -> bool {
+        !self.events.is_empty() && self.events.contains_key(event)
+    }
+
+    pub fn is_needed(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn sight(&self) -> Sight {
+        self.sight
+    }
+
+    pub fn set_sight(&mut self, sight: Sight, now: i64) {
+        if std::mem::replace(&mut self.sight, sight) == Sight::Blind {
+            self.listening_since = now;
+        }
+    }
+
+    /// An event that names no node is heard from all.
+    pub fn hear(&mut self, event: &str, nodes: Option<&[NodeId]>, now: i64) {
+        let Some(heard) = self.events.get_mut(event) else { return };
+        let Some(nodes) = nodes else { return *heard = Heard { from_all: Some(now), ..Heard::default() } };
+        for node in nodes {
+            heard.from.insert(*node, now);
+            heard.proven.remove(node);
+        }
+    }
+
+    pub fn export(&self, graph: &Graph) -> Wakefulness {
+        let times = |(event, it): (&Text, &Heard)| {
+            let own = it.from.iter().map(|(node, time)| (Some(graph.key_of(*node)), *time));
+            let all = it.from_all.map(|time| (None, time)).into_iter().chain(own);
+            all.map(|(node, time)| (event.clone(), node, time)).collect::<Vec<_>>()
+        };
+        let heard = self.events.iter().flat_map(times).collect();
+        Wakefulness {
+            sight: self.sight,
+            listening_since: self.listening_since,
+            events: self.events.keys().cloned().collect(),
+            heard,
+            ..Wakefulness::default()
+        }
+    }
+
+    /// An event or a node that was not listened for before has only just begun to be.
+    pub fn import(&mut self, graph: &Graph, earlier: &Wakefulness, new_nodes: &[NodeId], now: i64) {
+        (self.sight, self.listening_since) = (earlier.sight, earlier.listening_since);
+        for (event, heard) in &mut self.events {
+            heard.from_all = (!earlier.events.contains(event)).then_some(now);
+            heard.from.extend(new_nodes.iter().map(|node| (*node, now)));
+        }
+        for (event, node, time) in &earlier.heard {
+            match (self.events.get_mut(event), node) {
+                (Some(heard), Some(node)) => heard.from.extend(graph.node_named(node).map(|it| (it, *time))),
+                (Some(heard), None) => heard.from_all = Some(*time),
+                (None, _) => {}
+            }
+        }
+    }
+
+    pub fn prove(&mut self, event: &str, node: NodeId, span: i64) {
+        if let Some(proven) = self.events.get_mut(event).map(|it| it.proven.entry(node).or_default()) {
+            *proven = span.max(*proven);
+        }
+    }
+
+    pub fn quiet_since(&self, event: &str, node: NodeId) -> i64 {
+        let last = self.events.get(event).and_then(|it| it.from.get(&node).copied().max(it.from_all));
+        last.map_or(self.listening_since, |last| last.max(self.listening_since))
+    }
+
+    pub fn is_silent(&self, event: &str, node: NodeId, span: i64, now: i64) -> Result<Value, Gap> {
+        let Some(heard) = self.events.get(event) else { return Err(Gap::Unset) };
+        let last = heard.from.get(&node).copied().max(heard.from_all);
+        if heard.proven.get(&node).is_some_and(|proven| *proven >= span) {
+            Ok(Value::Bool(true))
+        } else if last.is_some_and(|last| now - last < span) {
+            Ok(Value::Bool(false))
+        } else if self.sight != Sight::Clear {
+            Err(Gap::Pending("the engine is not connected and caught up".into()))
+        } else if now - self.listening_since < span {
+            Err(Gap::Pending("the engine has not been listening for that long".into()))
+        } else {
+            Ok(Value::Bool(true))
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Which service a request is for: the engine's first at the top, and each under `/services/NAME`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Redirect, Response};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::watch;
+
+use super::{Api, Refusal, Rules, router};
+use crate::runtime::engine::Handle;
+
+const PREFIX: &str = "/services/";
+
+#[derive(Clone)]
+pub struct Services {
+    rules: Arc<Rules>,
+    first: Option<Arc<str>>,
+    all: watch::Sender<BTreeMap<String, (Router, Handle)>>,
+}
+
+impl Services {
+    pub fn new(rules: Rules, first: Option<&str>) -> Self {
+        Self { rules: Arc::new(rules), first: first.map(Arc::from), all: watch::Sender::default() }
+    }
+
+    pub fn add(&self, name: &str, engine: Handle) {
+        let router =
+            router(Api { engine: engine.clone(), rules: self.rules.clone(), refusals: Default::default() });
+        self.all.send_modify(|all| drop(all.insert(name.to_owned(), (router, engine))));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.all.borrow().contains_key(name)
+    }
+
+    pub(super) async fn answer(&self, mut request: Request<Incoming>) -> Response {
+        let target = request.uri().path_and_query().map_or("/", |it| it.as_str());
+        let router = match target
+            .strip_prefix(PREFIX)
+            .map(|rest| rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len())))
+        {
+            // The console's links are relative.
+            Some((name, "")) if self.has(name) => {
+                return Redirect::permanent(&format!("{name}/")).into_response();
+            }
+            Some((name, rest)) => {
+                let router = self.all.borrow().get(name).map(|it| it.0.clone());
+                *request.uri_mut() = Uri::try_from(rest).unwrap_or_default();
+                router
+            }
+            None => self.at_the_top(request.uri().path()),
+        };
+        match router {
+            Some(router) => TowerToHyperService::new(router).call(request).await.into_response(),
+            None if request.uri().path() == "/healthz" && self.all.borrow().is_empty() => {
+                "ok\n".into_response()
+            }
+            None if self.all.borrow().is_empty() => {
+                Refusal::unavailable("this engine has no service yet").into_response()
+            }
+            None => Refusal::new(
+                StatusCode::NOT_FOUND,
+                "this engine has no such service; ask under /services/NAME",
+            )
+            .into_response(),
+        }
+    }
+
+    /// The engine is ready when each of its services is.
+    fn at_the_top(&self, path: &str) -> Option<Router> {
+        let all = self.all.borrow();
+        let found = match path {
+            "/readyz" | "/healthz" => all.values().min_by_key(|(_, engine)| engine.obstacle().is_none()),
+            _ => all.get(self.first.as_deref()?),
+        };
+        found.map(|it| it.0.clone())
+    }
+}

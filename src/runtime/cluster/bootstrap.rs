@@ -1,0 +1,105 @@
+//! How a service enters a cluster, and what a template on the command line does after that.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tracing::{Instrument, error, warn};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::local_copy::Replica;
+use super::service_replica::Seat;
+use crate::format::{Bundle, Command, Mark, Reply, Request};
+use crate::runtime::engine::{Clock, Handle};
+use crate::runtime::nats::Fault;
+use crate::runtime::replication::{Head, Log, Writer};
+
+impl Seat {
+    /// Begins the log, from the stored instance or else from the template. `None` if another engine was first.
+    pub async fn found(&self, replica: &mut Replica, log: Option<Log>) -> Result<Option<(Log, Writer)>> {
+        let (service, origin) = (self.service(), self.identity);
+        let first = Mark { origin, sequence: 0, tenure: 0 };
+        if replica.mark.is_some_and(|it| it != first) {
+            let cause =
+                "NATS has no log for this instance; the manual's page on clusters says how to recover";
+            return Err(Fault::Lasting(cause.to_owned()).into());
+        } else if replica.program().is_none() && self.charge.template.is_none() {
+            return Err(Fault::Passing(format!("the cluster has no service `{service}` yet")).into());
+        }
+        let log = match log {
+            Some(log) => log,
+            None => Log::create(&self.member.cluster, service).await?,
+        };
+        let mut snapshot = None;
+        if replica.program().is_some() {
+            // From here on nothing else may change it.
+            replica.store.set_mark(Some(*replica.mark.insert(first)))?;
+            let uploaded = log.upload_snapshot(&self.owner.instance).await;
+            uploaded
+                .map_err(|cause| Fault::Passing(format!("cannot store the instance in NATS: {cause:#}")))?;
+            snapshot = Some(first.sequence);
+        }
+        let (epoch, engine_time) = (replica.header.epoch + 1, Clock::resume(replica.header).now().engine);
+        let head = Head { origin, epoch, engine: origin, engine_time, snapshot, tenure: 0, lease_ms: 0 };
+        Ok(Writer::claim(&log, 0, head).await.ok().map(|writer| (log, writer)))
+    }
+
+    pub fn refuse_foreign_instance(&self, replica: &mut Replica) -> Result<Fault> {
+        // It lost the race to begin the log, and is still what it was.
+        if replica.mark.take_if(|it| it.sequence == 0 && it.origin == self.identity).is_some() {
+            replica.store.set_mark(None)?;
+        }
+        Ok(Fault::Lasting(format!(
+            "the cluster has this service already, and {} holds another instance; join with an empty instance path",
+            self.owner.instance.folder().display()
+        )))
+    }
+
+    /// Reloads only a template that has changed since this engine's last start. Otherwise an engine
+    /// that comes back with an old one would undo what was reloaded meanwhile.
+    pub fn offer_template(&self) {
+        let (Some(given), Some(in_force)) = (self.charge.template.clone(), self.front.view.program()) else {
+            return;
+        };
+        let (front, note, content) = (self.front.clone(), self.owner.instance.given(), fingerprint(&given));
+        let is_edited = std::fs::read_to_string(&note).is_ok_and(|earlier| earlier != content);
+        let differs = content != fingerprint(&in_force.bundle);
+        if differs && !is_edited {
+            warn!(
+                "the cluster runs another template than the one given; `cuelight reload TEMPLATE` replaces it"
+            );
+        }
+        let offer = async move {
+            if differs
+                && is_edited
+                && let Err(reason) = reload(&front, given).await
+            {
+                return error!("not reloaded, so the old template goes on: {reason}");
+            }
+            let _ = std::fs::write(note, content);
+        };
+        tokio::spawn(offer.in_current_span());
+    }
+}
+
+/// It asks again until there is an answer, as a second reload of the same changes nothing.
+async fn reload(front: &Handle, template: Bundle) -> Result<(), String> {
+    loop {
+        let request = Request::Command { command: Command::Reload, template: Some(template.clone()) };
+        match front.request(request).await.last().await {
+            Some(Reply::Done(_)) => return Ok(()),
+            Some(Reply::Refused(reason)) => return Err(reason),
+            _ => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+/// The same for a template in any folder.
+fn fingerprint(bundle: &Bundle) -> String {
+    let artifacts = bundle.artifacts.iter().flatten().map(|(_, it)| &it.content);
+    let mut hash = Xxh3::new();
+    for text in bundle.files.values().chain(bundle.inputs.iter().map(|it| &it.1)).chain(artifacts) {
+        hash.update(text.as_bytes());
+        hash.update(&[0]);
+    }
+    format!("{:032x}", hash.digest128())
+}

@@ -1,0 +1,194 @@
+//! Takes each request of this process's clients to the service's owner, here or elsewhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::service_replica::Shared;
+use crate::compile::Program;
+use crate::format::{Bundle, Command, Mode, Reply, Request};
+use crate::runtime::engine::{Client, Control, Delivery, Handle, Lanes, OFFER_PATIENCE, Posting, Replies};
+use crate::runtime::replication::{Calls, Cluster, Lease, Line};
+
+/// A request waits this much longer than a takeover should take.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub struct Desk {
+    pub cluster: Cluster,
+    pub service: String,
+    pub shared: Arc<Shared>,
+}
+
+/// The encoding is positional.
+#[derive(Clone, Serialize, Deserialize)]
+enum Errand {
+    /// A [`Request`], as JSON.
+    Request(String),
+    Posting(Posting, Mode),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    reply: Reply,
+    /// The owner's last commit.
+    sequence: u64,
+}
+
+impl Desk {
+    pub async fn serve(self, mut lanes: Lanes) {
+        let desk = Arc::new(self);
+        loop {
+            let desk = desk.clone();
+            tokio::select! {
+                Some(control) = lanes.control.recv() => drop(tokio::spawn(desk.take_control(control))),
+                Some((delivery, room)) = lanes.events.recv() => drop(tokio::spawn(desk.take_delivery(delivery, room))),
+                else => return,
+            }
+        }
+    }
+
+    async fn take_control(self: Arc<Self>, control: Control) {
+        // Only this machine has the files that a new template names.
+        let (command, bundle, client): (_, Result<Option<Bundle>>, _) = match control {
+            Control::Reload(program, client) => {
+                (Command::Reload, blocking(move || program.portable_bundle()).await.map(Some), client)
+            }
+            Control::Command(command, template, client) => {
+                let port = |bundle| Program::from_bundle(bundle)?.portable_bundle();
+                (command, blocking(move || template.map(port).transpose()).await, client)
+            }
+            _ => return,
+        };
+        match bundle.and_then(|template| Ok(serde_json::to_string(&Request::Command { command, template })?))
+        {
+            Ok(request) => self.run(Errand::Request(request), &client, None).await,
+            Err(cause) => drop(client.send(Reply::Refused(format!("{cause:#}")))),
+        }
+    }
+
+    async fn take_delivery(self: Arc<Self>, delivery: Delivery, room: OwnedSemaphorePermit) {
+        if let Delivery::Direct { posting, mode, client, .. } = delivery
+            && posting.claim.win()
+        {
+            self.run(Errand::Posting(posting, mode), &client, Some(room)).await;
+        }
+    }
+
+    /// It is sent again only when it is known not to have been taken.
+    async fn run(&self, errand: Errand, client: &Client, mut room: Option<OwnedSemaphorePermit>) {
+        let end = Instant::now() + self.cluster.lease + PATIENCE;
+        let last = loop {
+            let here = self.shared.engine.borrow().clone().filter(|(_, lease)| lease.is_held());
+            let last = match here {
+                Some((engine, _)) => {
+                    let replies = attend(&engine, errand.clone()).await;
+                    room.take();
+                    pass_progress(replies, client).await
+                }
+                None => self.ask_elsewhere(&errand, client, &mut room).await,
+            };
+            match last {
+                Some(Reply::Stopping) if Instant::now() < end && !client.is_closed() => {
+                    sleep(Duration::from_millis(50)).await
+                }
+                Some(Reply::Stopping) => break Some(Reply::Busy),
+                last => break last,
+            }
+        };
+        last.into_iter().for_each(|reply| drop(client.send(reply)));
+    }
+
+    async fn ask_elsewhere(
+        &self,
+        errand: &Errand,
+        client: &Client,
+        room: &mut Option<OwnedSemaphorePermit>,
+    ) -> Option<Reply> {
+        let Some(mut line) = Line::call(&self.cluster, &self.service).await else {
+            return Some(Reply::Stopping);
+        };
+        line.send(&postcard::to_stdvec(errand).ok()?).await.ok()?;
+        room.take();
+        loop {
+            let Answer { reply, sequence } = serde_json::from_slice(&line.receive().await?).ok()?;
+            match reply {
+                progress @ Reply::Progress(_) => drop(client.send(progress)),
+                done @ Reply::Done(_) => {
+                    // So that the client finds its change in what it reads here next.
+                    let mut copied = self.shared.sequence.subscribe();
+                    let _ = timeout(self.cluster.lease, copied.wait_for(|it| *it >= sequence)).await;
+                    return Some(done);
+                }
+                last => return Some(last),
+            }
+        }
+    }
+}
+
+/// The owner's side, until its engine has ended.
+pub async fn answer_calls(cluster: Cluster, service: String, engine: Handle, lease: Lease) -> Result<()> {
+    let mut calls = Calls::listen(&cluster, &service).await?;
+    loop {
+        let caller = tokio::select! {
+            Some(caller) = calls.next() => caller,
+            () = engine.closed() => return Ok(()),
+        };
+        if lease.is_held() {
+            let (line, engine) = (Line::greet(&cluster, caller).await?, engine.clone());
+            tokio::spawn(answer(line, engine, cluster.lease / 4));
+        }
+    }
+}
+
+async fn answer(mut line: Line, engine: Handle, pulse: Duration) -> Option<()> {
+    let errand = postcard::from_bytes(&line.receive().await?).ok()?;
+    let work = async {
+        let mut replies = attend(&engine, errand).await;
+        loop {
+            let reply = replies.recv().await?;
+            let is_last = !matches!(reply, Reply::Progress(_));
+            let sequence = engine.commits().borrow().0;
+            line.send(&serde_json::to_vec(&Answer { reply, sequence }).ok()?).await.ok()?;
+            if is_last {
+                return Some(());
+            }
+        }
+    };
+    let mut work = std::pin::pin!(work);
+    loop {
+        match timeout(pulse, &mut work).await {
+            Ok(ended) => return ended,
+            Err(_) => line.pulse().await.ok()?,
+        }
+    }
+}
+
+async fn attend(engine: &Handle, errand: Errand) -> Replies {
+    match errand {
+        Errand::Posting(..) if !engine.is_open_for_events() => Replies::of(Reply::Stopping),
+        Errand::Posting(posting, mode) => engine.offer(posting, mode, OFFER_PATIENCE).await,
+        Errand::Request(json) => match serde_json::from_str(&json) {
+            Ok(request) => engine.request(request).await,
+            Err(cause) => {
+                Replies::of(Reply::Refused(format!("the owner does not know this request: {cause}")))
+            }
+        },
+    }
+}
+
+async fn pass_progress(mut replies: Replies, client: &Client) -> Option<Reply> {
+    loop {
+        match replies.recv().await {
+            Some(progress @ Reply::Progress(_)) => drop(client.send(progress)),
+            last => return last,
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(job).await?
+}

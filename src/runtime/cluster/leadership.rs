@@ -1,0 +1,187 @@
+//! This engine's time as the owner of a service.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use super::forwarder::answer_calls;
+use super::local_copy::Replica;
+use super::service_replica::Seat;
+use super::standby::Won;
+use super::{Course, Member};
+use crate::compile::Program;
+use crate::format::{Command, Request};
+use crate::runtime::engine::{Engine, Handle, Intent, Options, Tenure};
+use crate::runtime::nats::{Fault, StreamChoice};
+use crate::runtime::replication::{Deposed, Log, Writer};
+use crate::store::Instance;
+
+const PULSE: Duration = Duration::from_millis(100);
+/// Cutting a shorter log makes no room worth a snapshot.
+const LEAST_LOG_BYTES: u64 = 256 << 10;
+/// How long runs may be held back for a handover, and how long after a failed one the next is tried.
+const HANDOVER: Duration = Duration::from_secs(2);
+const NEXT_HANDOVER: Duration = Duration::from_secs(10);
+
+impl Seat {
+    pub async fn own(&mut self, replica: Replica, Won { log, writer, claim: _claim }: Won) -> Result<()> {
+        let (member, service, epoch) = (self.member.clone(), self.service().to_owned(), writer.head.epoch);
+        member.roster.update(&service, |it| (it.is_owner, it.is_fit, it.epoch) = (true, false, epoch));
+        info!(epoch, "owning the service");
+        let deploys = self.charge.deploys && !replica.header.was_active;
+        let ended = match self.start_engine(replica, &writer) {
+            Ok(engine) => self.run_engine(engine, &log, &writer, deploys).await,
+            Err(cause) => Err(Fault::Lasting(format!("{cause:#}")).into()),
+        };
+        member.roster.update(&service, |it| (it.is_owner, it.commits) = (false, None));
+        writer.release().await;
+        self.front.metrics.stand_by();
+        ended
+    }
+
+    fn start_engine(&self, mut replica: Replica, writer: &Writer) -> Result<Engine> {
+        let (member, charge) = (&self.member, &self.charge);
+        replica.catch_up()?;
+        let intake = charge.intake.clone().map_or_else(|| replica.store.intake(), Ok)?;
+        let mut subjects = charge.subjects.clone();
+        intake.subscribed.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
+        let stream = StreamChoice::new(&subjects, intake.stream.clone(), charge.from_start);
+        let stream = StreamChoice { replicas: Some(member.cluster.replicas()), ..stream };
+        let (program, intent) = self.program_to_run(&replica)?;
+        drop(replica);
+        let options = Options {
+            settings: member.settings,
+            intent,
+            program,
+            retention: None,
+            bus: Some(member.cluster.bus.clone()),
+            service: Some((subjects, stream)),
+            tenure: Some(Tenure { log: writer.clone(), front: self.front.clone(), intake }),
+        };
+        Engine::start(self.owner.share()?, options)
+    }
+
+    /// Only the first owner brings a template, and adopts its nodes.
+    fn program_to_run(&self, replica: &Replica) -> Result<(Option<Arc<Program>>, Intent)> {
+        let (bundle, adopts) = match (replica.program(), &self.charge.template) {
+            (Some(program), _) if program.bundle.artifacts.is_some() => {
+                return Ok((Some(program.clone()), Intent::ServeAsStored));
+            }
+            (_, Some(given)) => (Some(given.clone()), !self.charge.deploys),
+            (stored, None) => (stored.map(|it| it.portable_bundle()).transpose()?, false),
+        };
+        let program =
+            bundle.map(|it| Program::for_running(it, &self.owner.instance.shelves())).transpose()?;
+        Ok((program.map(Arc::new), if adopts { Intent::Serve } else { Intent::ServeAsStored }))
+    }
+
+    async fn run_engine(
+        &mut self,
+        mut engine: Engine,
+        log: &Log,
+        writer: &Writer,
+        deploys: bool,
+    ) -> Result<()> {
+        let (member, service, handle) =
+            (self.member.clone(), self.service().to_owned(), engine.handle.clone());
+        let (shared, instance) = (self.shared.clone(), self.owner.instance.clone());
+        member.roster.update(&service, |it| it.commits = Some(handle.commits()));
+        shared.engine.send_replace(Some((handle.clone(), writer.lease.clone())));
+        tokio::spawn(answer_calls(
+            member.cluster.clone(),
+            service.clone(),
+            handle.clone(),
+            writer.lease.clone(),
+        ));
+        let serve = async {
+            if deploys && let Err(cause) = handle.deploy().await {
+                return Some(Fault::Lasting(format!("{cause:#}")).into());
+            }
+            engine.serve().await
+        };
+        let fault = tokio::select! {
+            fault = serve => fault,
+            () = writer.deposed() => Some(Deposed.into()),
+            () = member.reached(Course::Stopping) => None,
+            never = self.keep_watch(&handle, writer) => match never {},
+            never = even_out(&member, &service, &handle) => match never {},
+            never = bound_log(&member, log, writer, &instance) => match never {},
+        };
+        engine.stop();
+        let cut_off = async {
+            tokio::select! {
+                () = writer.deposed() => {}
+                () = member.reached(Course::CuttingOff) => {}
+            }
+        };
+        let ended = engine.finish(cut_off).await;
+        shared.engine.send_replace(None);
+        ended.and(fault.map_or(Ok(()), Err))
+    }
+
+    /// Keeps the readiness true, and frees what is kept for the processes of those that stand by.
+    async fn keep_watch(&mut self, engine: &Handle, writer: &Writer) -> Infallible {
+        let (mut idle, began) = (BTreeSet::new(), Instant::now());
+        loop {
+            match (engine.is_ready(), writer.lease.is_held()) {
+                (true, true) => self.become_ready(),
+                // A standby that takes over stays ready while it attaches to the stream.
+                (false, true) if began.elapsed() < self.member.cluster.lease => {}
+                _ => self.front.set_ready(false),
+            }
+            for other in self.member.roster.others(self.service()) {
+                // One that has read this epoch's claim ended its operations before it began to read.
+                if !other.is_owner
+                    && other.epoch == writer.head.epoch
+                    && other.engine != self.identity
+                    && idle.insert(other.engine)
+                {
+                    let command = Command::ProcessesEnded { engine: other.engine };
+                    engine.request(Request::Command { command, template: None }).await;
+                }
+            }
+            sleep(PULSE).await;
+        }
+    }
+}
+
+async fn even_out(member: &Member, service: &str, engine: &Handle) -> Infallible {
+    loop {
+        sleep(Duration::from_millis(fastrand::u64(1_000..2_000))).await;
+        if member.roster.is_better_elsewhere(service)
+            && let Ok(turn) = member.handover.try_lock()
+        {
+            info!("handing over to an engine that owns less");
+            engine.hand_over(HANDOVER);
+            sleep(HANDOVER + Duration::from_secs(1)).await;
+            drop(turn);
+            sleep(NEXT_HANDOVER).await;
+        }
+    }
+}
+
+/// A snapshot costs what the store holds, so a larger store waits for a longer log.
+async fn bound_log(member: &Member, log: &Log, writer: &Writer, instance: &Instance) -> Infallible {
+    let (mut storage, mut snapshot_bytes) = (log.storage(), 0);
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let Ok(info) = log.info().await else { continue };
+        let bytes = info.state.bytes;
+        if bytes > snapshot_bytes
+            && (bytes > member.log_bytes || (bytes > LEAST_LOG_BYTES && storage.is_short(&info).await))
+        {
+            match log.compact(instance, writer).await {
+                Ok(size) => snapshot_bytes = size,
+                Err(cause) => {
+                    warn!("cannot make a snapshot, so the log goes on growing: {cause:#}");
+                    sleep(Duration::from_secs(10)).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One batch of inputs, as it is gathered: each is logged, decoded and handed to the core.
+
+use async_nats::Subject;
+
+use super::backpressure::Pace;
+use super::delivery::Chunk;
+use super::effects::{Effects, Recipient};
+use crate::decide::{Batch, Core, Ticket};
+use crate::format::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, Wakefulness};
+use crate::ingest;
+use crate::runtime::nats::Received;
+
+/// A batch ends when nothing more waits, or at twice the bytes of the one before, within these
+/// bounds. So the first event of a backlog does not wait for thousands behind it.
+const LEAST_BYTES: usize = 64 << 10;
+const MOST_BYTES: usize = 4 << 20;
+/// The log is packed in pieces, which stay in the processor's cache.
+const PIECE_BYTES: usize = 60 << 10;
+
+#[derive(Default)]
+pub struct Gathering {
+    pieces: Vec<Packed>,
+    piece: Vec<u8>,
+    bytes: usize,
+    earlier_bytes: usize,
+    pub position: Option<Position>,
+    pub intake: Option<Intake>,
+    pub checkpoint: Option<(Wakefulness, Now)>,
+    acknowledge: Option<Subject>,
+    /// The last chunk came from a backlog, so the next is worth a short wait.
+    pub expects_more: bool,
+    pub replies: Vec<(Ticket, Reply)>,
+}
+
+impl Gathering {
+    pub fn is_full(&self) -> bool {
+        self.bytes >= (2 * self.earlier_bytes).clamp(LEAST_BYTES, MOST_BYTES)
+    }
+
+    pub fn log(&mut self, input: &Input<'_>) {
+        // Writing plain data to memory cannot fail.
+        let _ = postcard::to_io(input, &mut self.piece);
+        if self.piece.len() >= PIECE_BYTES {
+            self.end_piece();
+        }
+    }
+
+    fn end_piece(&mut self) {
+        self.pieces.extend((!self.piece.is_empty()).then(|| Packed::of(&self.piece)));
+        self.piece.clear();
+        self.piece.shrink_to(2 * PIECE_BYTES);
+    }
+
+    /// Returns what is left of the chunk when the core has no room for it.
+    pub fn take_chunk(
+        &mut self,
+        mut chunk: Chunk,
+        core: &mut Core,
+        effects: &mut Effects,
+        pace: &Pace,
+    ) -> Option<Chunk> {
+        let mut unread = &*chunk.messages;
+        while let Ok((next, rest)) = postcard::take_from_bytes::<Received<'_>>(unread) {
+            unread = rest;
+            let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
+            let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token.into())));
+            self.take_message(next.message, next.mode, ticket, core);
+            if !pace.has_room(core) && !unread.is_empty() {
+                chunk.messages = chunk.messages.slice_ref(unread);
+                self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
+                return Some(chunk);
+            }
+        }
+        self.expects_more = chunk.is_in_backlog();
+        (self.position, self.acknowledge) = (Some(chunk.end), chunk.acknowledge);
+        None
+    }
+
+    pub fn take_message(
+        &mut self,
+        message: Message<'_>,
+        mode: Mode,
+        ticket: Option<Ticket>,
+        core: &mut Core,
+    ) {
+        self.bytes += message.body.len() + 64;
+        if mode == Mode::DryRun {
+            let mut trial = core.for_dry_run();
+            feed(&mut trial, &message, mode, ticket);
+            self.replies.extend(trial.take().replies);
+        } else {
+            feed(core, &message, mode, ticket);
+            self.log(&Input::Message(message));
+        }
+    }
+
+    /// The batch, and the message to acknowledge once it is stored. The next one begins.
+    pub fn complete(&mut self, core: &mut Core) -> (Batch, Option<Subject>) {
+        self.end_piece();
+        let next =
+            Self { piece: std::mem::take(&mut self.piece), earlier_bytes: self.bytes, ..Self::default() };
+        let (gathered, mut batch) = (std::mem::replace(self, next), core.take());
+        let commit = &mut batch.commit;
+        (commit.inputs, commit.checkpoint) = (gathered.pieces, gathered.checkpoint);
+        (commit.changes.position, commit.changes.intake) = (gathered.position, gathered.intake);
+        batch.replies.extend(gathered.replies);
+        (batch, gathered.acknowledge)
+    }
+}
+
+fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, ticket: Option<Ticket>) {
+    ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));
+    ingest::feed(core, message, ticket, &mut |_, _, _| {});
+    ticket.into_iter().for_each(|ticket| core.release_report(ticket));
+}

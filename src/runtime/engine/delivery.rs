@@ -1,0 +1,87 @@
+//! Outside events, on their way to the loop.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_nats::Subject;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::replies::Client;
+use crate::format::{Message, Mode, Position, Source, Topic, Word};
+use crate::value::Text;
+
+/// This many unread messages make a backlog.
+pub const BACKLOG: u64 = 1_000;
+
+pub enum Delivery {
+    Direct { posting: Posting, stored: Timestamp, mode: Mode, client: Client },
+    Stream(Chunk),
+}
+
+/// A message that comes by no stream.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Posting {
+    pub source: Source,
+    pub body: Bytes,
+    /// Set for a group of alerts: the label that names the node.
+    pub node_label: Option<Text>,
+    pub cloud_headers: Option<String>,
+    pub by: Option<Text>,
+    #[serde(skip)]
+    pub claim: Claim,
+}
+
+/// Settles whether the engine takes a posting, or its sender gives up on it first.
+#[derive(Clone, Default)]
+pub struct Claim(Arc<AtomicBool>);
+
+impl Claim {
+    /// True for the first to ask.
+    pub fn win(&self) -> bool {
+        !self.0.swap(true, Ordering::Relaxed)
+    }
+}
+
+impl Posting {
+    pub fn new(source: Source, body: Bytes) -> Self {
+        Self { source, body, node_label: None, cloud_headers: None, by: None, claim: Claim::default() }
+    }
+
+    pub(super) fn message(&self, stored: Timestamp) -> Message<'_> {
+        Message {
+            topic: self.node_label.as_deref().map_or(Topic::Envelopes, Topic::Alerts),
+            cloud_headers: self.cloud_headers.as_deref().map(|it| Word(it.into())),
+            by: self.by.as_deref(),
+            ..Message::envelopes(self.source, &self.body, stored)
+        }
+    }
+}
+
+/// Consecutive messages of the stream.
+pub struct Chunk {
+    /// Each [`crate::runtime::nats::Received`] in turn, in postcard's encoding. So one allocation passes
+    /// between the threads, not several for each message.
+    pub messages: Bytes,
+    /// The last one, which may be a message that is no input.
+    pub end: Position,
+    pub acknowledge: Option<Subject>,
+    /// How many more the stream holds.
+    pub behind: u64,
+}
+
+impl Chunk {
+    pub fn is_in_backlog(&self) -> bool {
+        self.behind >= BACKLOG
+    }
+}
+
+impl Delivery {
+    /// About what it takes in memory.
+    pub(super) fn size(&self) -> usize {
+        let (Self::Direct { posting: Posting { body: bytes, .. }, .. }
+        | Self::Stream(Chunk { messages: bytes, .. })) = self;
+        bytes.len() + 256
+    }
+}

@@ -1,0 +1,323 @@
+//! Take what is waiting, decide it, commit once, and only then act.
+
+mod committing;
+mod reloading;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::error;
+
+use super::backpressure::Pace;
+use super::batch::Gathering;
+use super::clock::Clock;
+use super::effects::{Effects, Recipient};
+use super::stall_detector::{PULSE, Vigil};
+use super::startup::Opened;
+use super::{Client, Control, Delivery, Lanes};
+use crate::compile::Program;
+use crate::decide::{Core, Settings, Ticket};
+use crate::format::{Bundle, Cause, Command, Input, Reply, Sight};
+use crate::runtime::replication::Writer;
+use crate::store::Store;
+
+/// In a backlog, a batch stays open this long for messages that are known to be on their way.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
+/// An idle owner in a cluster commits this often, which shows that it is not stuck.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
+
+pub struct MainLoop {
+    core: Core,
+    clock: Clock,
+    store: Store,
+    log: Option<Writer>,
+    settings: Settings,
+    lanes: Lanes,
+    effects: Effects,
+    aborted: watch::Receiver<bool>,
+    reload: Option<reloading::Reload>,
+    phase: Phase,
+    /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
+    next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
+    batch: Gathering,
+    catch_up_at: Option<Instant>,
+    pace: Pace,
+    vigil: Vigil,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    Draining,
+    /// No run starts until then.
+    HandingOver(Instant),
+    Stopping,
+}
+
+impl MainLoop {
+    pub fn new(
+        Opened { core, clock, settings, batch }: Opened,
+        (store, log): (Store, Option<Writer>),
+        lanes: Lanes,
+        effects: Effects,
+        aborted: watch::Receiver<bool>,
+    ) -> Self {
+        Self {
+            vigil: Vigil::new(effects.handle.clone()),
+            core,
+            clock,
+            store,
+            log,
+            settings,
+            reload: None,
+            lanes,
+            effects,
+            aborted,
+            phase: Phase::Running,
+            next_delivery: None,
+            batch,
+            catch_up_at: None,
+            pace: Pace::default(),
+        }
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        self.read_clock();
+        self.commit().await?;
+        while !self.is_done() {
+            self.take_batch().await?;
+            self.end_handover_if_late();
+            // The batch may have filled the queue, emptied it, or ended a backlog.
+            if self.core.minds_sight() {
+                self.read_clock();
+            }
+            self.commit().await?;
+            self.reload_if_possible().await?;
+            self.make_checkpoint_if_due();
+        }
+        self.reload.take().into_iter().for_each(|it| drop(it.client.send(Reply::Stopping)));
+        self.refuse_events();
+        self.lanes.control.close();
+        while let Ok(control) = self.lanes.control.try_recv() {
+            if let Control::Command(_, _, client) | Control::Reload(_, client) = control {
+                let _ = client.send(Reply::Stopping);
+            }
+        }
+        self.core.close_reports();
+        self.commit().await?;
+        self.store.catch_up()
+    }
+
+    fn is_done(&self) -> bool {
+        match self.phase {
+            Phase::Running => false,
+            Phase::Draining => self.core.is_idle() && self.lanes.events.is_empty(),
+            Phase::HandingOver(_) => self.core.is_idle() && self.can_hand_over(),
+            Phase::Stopping => self.core.running() == 0,
+        }
+    }
+
+    /// The next owner would cancel a deployment or a workflow.
+    fn can_hand_over(&self) -> bool {
+        self.reload.is_none() && !self.core.has_work_of_several_runs()
+    }
+
+    fn end_handover_if_late(&mut self) {
+        if matches!(self.phase, Phase::HandingOver(end) if end <= Instant::now()) {
+            self.phase = Phase::Running;
+            self.batch.log(&Input::GoOn);
+            self.core.start_runs_again();
+        }
+    }
+
+    fn takes_events(&self) -> bool {
+        self.phase != Phase::Stopping && self.pace.has_room(&self.core) && !self.batch.is_full()
+    }
+
+    async fn take_batch(&mut self) -> Result<()> {
+        self.effects.handle.health.set_blocked(!self.core.has_room());
+        let first = self.wait_for_input().await;
+        self.effects.handle.health.set_blocked(true);
+        self.read_clock();
+        if let Some(control) = first {
+            self.take_control(control).await?;
+        }
+        let closes = Instant::now() + BACKLOG_PATIENCE;
+        loop {
+            for _ in 0..self.lanes.control.len() {
+                let Ok(control) = self.lanes.control.try_recv() else { break };
+                self.take_control(control).await?;
+            }
+            if !self.takes_events() {
+                return Ok(());
+            }
+            let mut next = self.next_delivery.take().or_else(|| self.lanes.events.try_recv().ok());
+            if next.is_none() && self.batch.expects_more {
+                next = timeout_at(closes, self.lanes.events.recv()).await.ok().flatten();
+            }
+            let Some(next) = next else { return Ok(()) };
+            self.take_delivery(next);
+        }
+    }
+
+    /// Returns when there is something to do. An event is left in `next_delivery`.
+    async fn wait_for_input(&mut self) -> Option<Control> {
+        let latest = match self.phase {
+            Phase::HandingOver(end) => Some(end),
+            _ => self.log.as_ref().map(|_| Instant::now() + SIGN_OF_LIFE),
+        };
+        loop {
+            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
+                match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
+                    Ok(bytes) => self.effects.handle.metrics.store_bytes.set(bytes),
+                    // The journal still has it all, and the next commit brings another try.
+                    Err(cause) => error!("cannot update the store's tables: {cause:#}"),
+                }
+            }
+            let look_again = self.pace.next_change().into_iter().chain(self.catch_up_at).min();
+            let takes_events = self.takes_events();
+            if takes_events && self.next_delivery.is_some() {
+                return None;
+            }
+            let deadline =
+                self.core.deadline().map(|time| self.clock.instant_of(time)).into_iter().chain(latest).min();
+            tokio::select! {
+                biased;
+                control = self.lanes.control.recv() => return control,
+                delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
+                () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
+                () = sleep(PULSE), if self.core.minds_sight() => {}
+            }
+            self.vigil.pulse();
+        }
+    }
+
+    /// A worse sight holds for the time that has passed, and a better one only from now.
+    fn read_clock(&mut self) {
+        let (now, (worst, present)) = (self.clock.now(), self.vigil.look(self.core.has_room()));
+        self.see(worst.min(self.core.sight()));
+        self.batch.log(&Input::Time(now));
+        self.core.advance_to(now);
+        self.see(present);
+    }
+
+    fn see(&mut self, sight: Sight) {
+        if self.core.minds_sight() && self.core.sight() != sight {
+            self.batch.log(&Input::Sight(sight));
+            self.core.handle_sight(sight);
+        }
+    }
+
+    fn take_delivery(&mut self, (delivery, room): (Delivery, OwnedSemaphorePermit)) {
+        // An event is never decided at a time before its arrival.
+        self.read_clock();
+        match delivery {
+            Delivery::Direct { posting, .. } if !posting.claim.win() => {}
+            Delivery::Direct { posting, stored, mode, client } => {
+                let message = posting.message(stored);
+                let ticket = self.effects.ticket_for(Recipient::Client(client));
+                self.batch.take_message(message, mode, Some(ticket), &mut self.core);
+            }
+            Delivery::Stream(chunk) => {
+                self.vigil.is_in_backlog = chunk.is_in_backlog();
+                self.effects
+                    .handle
+                    .metrics
+                    .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
+                let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.pace);
+                self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
+            }
+        }
+    }
+
+    async fn take_control(&mut self, control: Control) -> Result<()> {
+        match control {
+            Control::Command(_, _, client) | Control::Reload(_, client) if self.phase == Phase::Stopping => {
+                drop(client.send(Reply::Stopping))
+            }
+            Control::Command(command, template, client) => {
+                self.take_command(command, template, client).await?
+            }
+            Control::Reload(program, client) => self.ask_for_reload(program, client),
+            Control::Result(run, result) => {
+                self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
+                self.core.handle_result(run, result);
+                self.pace.count_result();
+            }
+            Control::StreamChanged(reason) => {
+                self.batch.log(&Input::StreamChanged(&reason));
+                self.core.handle_notice(Cause::StreamChanged, reason);
+            }
+            Control::Attached { first_position, stored } => {
+                self.batch.position = self.batch.position.take().or(first_position);
+                let ticket = self.effects.ticket_for(Recipient::Client(stored));
+                self.batch.replies.push((ticket, Reply::Done(Default::default())));
+            }
+            Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
+            Control::HandOver(patience) if self.phase == Phase::Running && self.can_hand_over() => {
+                self.phase = Phase::HandingOver(Instant::now() + patience);
+                self.batch.log(&Input::Stop);
+                self.core.start_no_more_runs();
+            }
+            Control::StopWhenIdle | Control::HandOver(_) | Control::ReadinessChanged => {}
+            Control::Stop => {
+                self.phase = Phase::Stopping;
+                self.batch.log(&Input::Stop);
+                self.core.start_no_more_runs();
+                self.refuse_events();
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_command(
+        &mut self,
+        mut command: Command,
+        template: Option<Bundle>,
+        client: Client,
+    ) -> Result<()> {
+        if let Some(bundle) = template.filter(|bundle| *bundle != self.core.program().bundle) {
+            self.commit().await?;
+            let program = Program::for_running(bundle, &self.effects.handle.instance.shelves());
+            if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
+                let _ = client.send(Reply::Refused(format!("{cause:#}")));
+                return Ok(());
+            }
+        }
+        if let Command::Intervene { run, ended, .. } = &mut command
+            && self.core.open_run(run).is_none()
+        {
+            self.commit().await?;
+            match self.store.ended_run(run) {
+                Ok(found) => *ended = found.map(Box::new),
+                Err(cause) => {
+                    let _ = client.send(Reply::Refused(format!("cannot read the run: {cause:#}")));
+                    return Ok(());
+                }
+            }
+        }
+        let ticket = self.effects.ticket_for(Recipient::Client(client));
+        self.take_logged_command(&command, ticket)
+    }
+
+    fn take_logged_command(&mut self, command: &Command, ticket: Ticket) -> Result<()> {
+        self.batch.log(&Input::Command(&serde_json::to_string(command)?));
+        self.core.handle_command(command, ticket);
+        Ok(())
+    }
+
+    /// Messages of the stream stay there for the next owner.
+    fn refuse_events(&mut self) {
+        self.lanes.events.close();
+        let waiting = std::iter::from_fn(|| self.lanes.events.try_recv().ok());
+        for (delivery, _) in self.next_delivery.take().into_iter().chain(waiting) {
+            if let Delivery::Direct { client, .. } = delivery {
+                let _ = client.send(Reply::Stopping);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What Prometheus scrapes. No label takes a value from a template or an event, so their number is fixed.
+
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Result, TextEncoder,
+};
+
+use crate::decide::{Batch, Core};
+use crate::format::{Cause, Entry, Outcome, Status};
+
+pub struct Metrics {
+    registry: Registry,
+    decisions: IntCounterVec,
+    notices: IntCounterVec,
+    pub refused_requests: IntCounterVec,
+    run_times: HistogramVec,
+    open_runs: IntGaugeVec,
+    commit_times: Histogram,
+    lag_messages: IntGauge,
+    lag_seconds: Gauge,
+    pub ready: IntGauge,
+    pub owner: IntGauge,
+    pub store_bytes: IntGauge,
+    pub template: IntGauge,
+}
+
+fn registered<T: Collector + Clone + 'static>(registry: &Registry, metric: Result<T>) -> Result<T> {
+    metric.and_then(|it| registry.register(Box::new(it.clone())).map(|()| it))
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new_custom(Some("cuelight".to_owned()), None)?;
+        let counter = |name: &str, help: &str, label: &str| {
+            registered(&registry, IntCounterVec::new(Opts::new(name, help), &[label]))
+        };
+        let gauge = |name: &str, help: &str| registered(&registry, IntGauge::new(name, help));
+        let runs = HistogramOpts::new("run_duration_seconds", "Runs that have ended, from their start.");
+        let runs = runs.buckets(vec![0.01, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0]);
+        let commits = HistogramOpts::new("commit_duration_seconds", "Writes to the store, with their sync.");
+        let commits = commits.buckets(vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5]);
+        let open_runs =
+            Opts::new("open_runs", "Runs that are running, queued, or held back by a guard or a pause.");
+        let metrics = Self {
+            decisions: counter("decisions_total", "Decisions on a trigger and a node.", "outcome")?,
+            notices: counter(
+                "notices_total",
+                "Inputs that were refused or had no effect, and other notices.",
+                "cause",
+            )?,
+            refused_requests: counter(
+                "refused_requests_total",
+                "HTTP requests that got a 4xx or a 5xx.",
+                "code",
+            )?,
+            run_times: registered(&registry, HistogramVec::new(runs, &["status"]))?,
+            open_runs: registered(&registry, IntGaugeVec::new(open_runs, &["state"]))?,
+            commit_times: registered(&registry, Histogram::with_opts(commits))?,
+            lag_messages: gauge("lag_messages", "Messages that the stream held behind the last one taken.")?,
+            lag_seconds: registered(
+                &registry,
+                Gauge::new("lag_seconds", "How long the last message taken had waited in the stream."),
+            )?,
+            ready: gauge("ready", "1 while /readyz is 200.")?,
+            owner: gauge("owner", "1 while this engine decides, and 0 while it stands by.")?,
+            store_bytes: gauge("store_bytes", "The pages of the store that are in use.")?,
+            template: gauge("template_version", "The version of the template in force.")?,
+            registry,
+        };
+        // A series that begins at zero lets `increase` see its first count.
+        Outcome::ALL
+            .iter()
+            .filter(|it| **it != Outcome::NotReached)
+            .for_each(|it| _ = metrics.decisions.with_label_values(&[it.to_string()]));
+        Cause::ALL.iter().for_each(|it| _ = metrics.notices.with_label_values(&[it.to_string()]));
+        Status::ALL
+            .iter()
+            .filter(|it| !it.is_open())
+            .for_each(|it| _ = metrics.run_times.with_label_values(&[it.to_string()]));
+        Ok(metrics)
+    }
+
+    pub(super) fn count(&self, batch: &Batch, core: &Core, commit_time: Duration) {
+        for (outcome, count) in Outcome::ALL.iter().zip(batch.outcomes).filter(|it| it.1 > 0) {
+            self.decisions.with_label_values(&[outcome.to_string()]).inc_by(count);
+        }
+        for (cause, count) in Cause::ALL.iter().zip(batch.causes).filter(|it| it.1 > 0) {
+            self.notices.with_label_values(&[cause.to_string()]).inc_by(count);
+        }
+        for entry in &batch.news {
+            if let Entry::Run(run) = entry {
+                let seconds = run
+                    .started
+                    .zip(run.ended)
+                    .map_or(0.0, |(start, end)| end.duration_since(start).as_secs_f64());
+                self.run_times.with_label_values(&[run.status.word()]).observe(seconds.max(0.0));
+            }
+        }
+        let [queued, held_back] = core.waiting();
+        for (state, count) in [("running", core.running()), ("queued", queued), ("held_back", held_back)] {
+            self.open_runs.with_label_values(&[state]).set(count as i64);
+        }
+        self.commit_times.observe(commit_time.as_secs_f64());
+        self.template.set(core.header().template as i64);
+    }
+
+    pub(super) fn set_lag(&self, messages: u64, waited: jiff::SignedDuration) {
+        self.lag_messages.set(messages as i64);
+        self.lag_seconds.set(waited.as_secs_f64().max(0.0));
+    }
+
+    /// A standby's figures are not those of its time as the owner.
+    pub fn stand_by(&self) {
+        self.owner.set(0);
+        self.open_runs.reset();
+        self.set_lag(0, jiff::SignedDuration::ZERO);
+    }
+
+    pub fn text(&self) -> Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}

@@ -1,0 +1,195 @@
+//! The owner of an instance: one loop that joins sources, the core, the store and operations.
+
+mod backpressure;
+mod batch;
+mod clock;
+mod delivery;
+mod effects;
+mod feed;
+mod handle;
+mod health;
+mod live_view;
+mod main_loop;
+mod metrics;
+mod replies;
+mod socket;
+mod source;
+mod stall_detector;
+mod starter;
+mod startup;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+pub use clock::Clock;
+pub use delivery::{Delivery, Posting};
+pub use handle::{Control, Handle, Lanes};
+pub use health::OFFER_PATIENCE;
+pub use live_view::NodeView;
+pub use replies::{Client, Replies};
+pub use socket::{GREETING, Socket};
+pub use startup::{Intent, no_instance};
+
+use super::executors::Dispatcher;
+use super::nats::{Bus, Outbox, StreamChoice, Subjects};
+use super::replication::Writer;
+use crate::compile::Program;
+use crate::decide::{STACK_BYTES, Settings};
+use crate::format::{Intake, Position};
+use crate::store::{Ownership, Retention, Store};
+
+/// How long the last replies and publications get to leave.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Options {
+    pub settings: Settings,
+    pub intent: Intent,
+    /// With `None`, the stored template is used.
+    pub program: Option<Arc<Program>>,
+    /// With `None`, the stored one holds.
+    pub retention: Option<Retention>,
+    /// For `nats:` operations.
+    pub bus: Option<Bus>,
+    /// With a bus, the service whose inputs are consumed and whose decisions are published.
+    pub service: Option<(Subjects, StreamChoice)>,
+    pub tenure: Option<Tenure>,
+}
+
+/// One time as a service's owner in a cluster.
+pub struct Tenure {
+    pub log: Writer,
+    /// What clients of this process reach, whichever engine is the owner.
+    pub front: Handle,
+    pub intake: Intake,
+}
+
+pub struct Engine {
+    pub handle: Handle,
+    ended: oneshot::Receiver<Result<()>>,
+    abort: watch::Sender<bool>,
+    socket: Option<Socket>,
+    publisher: Option<JoinHandle<()>>,
+    source: Option<(Bus, Subjects, StreamChoice, Option<Position>)>,
+}
+
+impl Engine {
+    /// Must be called inside the runtime, which then carries the I/O of sources and clients.
+    pub fn start(owner: Ownership, options: Options) -> Result<Self> {
+        let Options { settings, intent, program, retention, bus, service, tenure } = options;
+        let mut store = Store::open(&owner, settings.duplicate_window)?;
+        let log = tenure.as_ref().map(|it| it.log.clone());
+        let mut opened = startup::open(&mut store, &owner.instance, program, intent, settings, log.as_ref())?;
+        retention.into_iter().try_for_each(|it| store.set_retention(it))?;
+        let ((handle, lanes), socket) = match tenure {
+            Some(Tenure { front, intake, .. }) => {
+                opened.batch.intake = Some(intake);
+                (front.inner(), None)
+            }
+            None => {
+                let (handle, lanes) = Handle::new(owner.instance.clone())?;
+                ((handle.clone(), lanes), Some(Socket::listen(handle)?))
+            }
+        };
+        let is_serving = intent != Intent::Command && intent != Intent::Deploy;
+        if is_serving {
+            handle.view.rebuild(opened.core.program(), opened.core.view());
+            handle.metrics.owner.set(1);
+        }
+        let (abort, aborted) = watch::channel(false);
+        let (mut outbox, mut publisher, mut source) = (None, None, None);
+        if let (Some(bus), Some((subjects, stream))) = (bus.clone(), service) {
+            (outbox, publisher) = Some(Outbox::open(bus.clone(), subjects.clone())).unzip();
+            let position = store.position(&stream.name)?;
+            source = Some((bus, subjects, stream, position));
+        }
+        let dispatcher =
+            Arc::new(Dispatcher::new(owner, bus, log.as_ref().map(|it| it.lease.clone()), aborted.clone())?);
+        // Starting a process blocks for a moment, which must not hold up the sources.
+        let operations = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("operations")
+            .enable_all()
+            .build()?;
+        let effects = effects::Effects::new(
+            handle.clone(),
+            (dispatcher, operations.handle().clone()),
+            outbox,
+            is_serving,
+        );
+        let main_loop = main_loop::MainLoop::new(opened, (store, log), lanes, effects, aborted);
+        let (report_end, ended) = oneshot::channel();
+        let (runtime, cut_off, span) =
+            (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());
+        let health = handle.health.clone();
+        // The store blocks while it syncs, so the loop has a thread of its own.
+        std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
+            let ended = span.in_scope(|| runtime.block_on(main_loop.run()));
+            // In a cluster it goes on as a standby.
+            health.set_blocked(false);
+            health.set_undeployed(false);
+            // After a failure some may still run. Each listens for this until it has ended.
+            cut_off.send_replace(true);
+            runtime.block_on(cut_off.closed());
+            operations.shutdown_background();
+            let _ = report_end.send(ended);
+        })?;
+        Ok(Self { handle, ended, abort, socket, publisher, source })
+    }
+
+    /// Takes events from the sources. It returns with the reason why it cannot, or when the loop has ended.
+    pub async fn serve(&mut self) -> Option<anyhow::Error> {
+        self.handle.open_for_events();
+        let consume = async {
+            match self.source.take() {
+                Some((bus, subjects, stream, position)) => {
+                    source::consume(&bus, &subjects, &stream, position, &self.handle).await
+                }
+                None => {
+                    self.handle.announce_readiness(None).await;
+                    std::future::pending().await
+                }
+            }
+        };
+        tokio::select! {
+            error = consume => Some(error),
+            () = self.handle.closed() => None,
+        }
+    }
+
+    /// Makes the engine end once nothing runs and no client waits.
+    pub fn stop_when_idle(&self) {
+        self.handle.control(Control::StopWhenIdle);
+    }
+
+    /// Takes no more events and starts no more runs. The engine ends with those in progress.
+    pub fn stop(&self) {
+        self.handle.set_ready(false);
+        self.handle.control(Control::Stop);
+    }
+
+    /// Waits for the engine to end. When `deadline` comes first, operations are cut off.
+    pub async fn finish(mut self, deadline: impl Future<Output = ()>) -> Result<()> {
+        let ended = tokio::select! {
+            ended = &mut self.ended => ended,
+            () = deadline => {
+                self.stop();
+                self.abort.send_replace(true);
+                (&mut self.ended).await
+            }
+        };
+        let farewell = async {
+            if let Some(socket) = self.socket {
+                socket.close().await;
+            }
+            if let Some(publisher) = self.publisher {
+                let _ = publisher.await;
+            }
+        };
+        let _ = tokio::time::timeout(FAREWELL, farewell).await;
+        ended.context("the engine's loop ended unexpectedly")?
+    }
+}

@@ -1,0 +1,172 @@
+//! Which engines there are, by what they say of themselves. It only decides who tries to take a
+//! service, and when. A wrong picture costs time, never safety.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
+
+use super::{Cluster, SUBJECTS};
+use crate::format::Position;
+use crate::runtime::nats::Bus;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Presence {
+    /// Random, for this process.
+    pub id: u64,
+    pub name: String,
+    pub services: BTreeMap<String, Standing>,
+}
+
+/// What one engine is to one service.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub engine: u64,
+    pub is_owner: bool,
+    /// A standby that could take over now.
+    pub is_fit: bool,
+    pub epoch: u64,
+    /// The last commit in its copy.
+    pub sequence: u64,
+    pub position: Option<Position>,
+    pub trouble: Option<String>,
+    /// An owner's. They are read whenever the engine speaks, so that it is never behind its own replies.
+    #[serde(skip)]
+    pub commits: Option<watch::Receiver<(u64, Option<Position>)>>,
+}
+
+#[derive(Clone)]
+pub struct Roster {
+    engines: Arc<Mutex<Engines>>,
+    news: Arc<Notify>,
+    lease: Duration,
+}
+
+struct Engines {
+    own: Presence,
+    others: BTreeMap<u64, (Presence, Instant)>,
+}
+
+impl Presence {
+    fn load(&self) -> usize {
+        self.services.values().filter(|it| it.is_owner).count()
+    }
+
+    fn is_fit_for(&self, service: &str) -> bool {
+        self.services.get(service).is_some_and(|it| it.is_fit)
+    }
+}
+
+impl Standing {
+    fn note_last_commit(&mut self) {
+        if let Some((sequence, position)) = self.commits.as_ref().map(|it| it.borrow().clone()) {
+            (self.sequence, self.position) = (sequence.max(self.sequence), position.or(self.position.take()));
+        }
+    }
+}
+
+impl Roster {
+    pub fn new(name: String, lease: Duration) -> Self {
+        let own = Presence { id: fastrand::u64(..1 << 53), name, services: BTreeMap::new() };
+        Self {
+            engines: Arc::new(Engines { own, others: BTreeMap::new() }.into()),
+            news: Arc::default(),
+            lease,
+        }
+    }
+
+    /// Tells the others of this engine, and listens to them. An empty message asks all to speak.
+    pub async fn keep(&self, cluster: &Cluster) -> Result<Infallible> {
+        let (bus, mut turns) = (&cluster.bus, interval(self.lease / 4));
+        turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut messages = bus.client.subscribe(subject()).await?;
+        loop {
+            tokio::select! {
+                Some(message) = messages.next() => {
+                    let heard = serde_json::from_slice::<Presence>(&message.payload);
+                    if heard.is_ok_and(|it| self.engines().others.insert(it.id, (it, Instant::now())).is_some()) {
+                        continue;
+                    }
+                }
+                _ = turns.tick() => {}
+                () = self.news.notified() => {}
+            }
+            bus.connected().await;
+            bus.client.publish(subject(), self.own_presence()?.into()).await?;
+        }
+    }
+
+    fn own_presence(&self) -> serde_json::Result<Vec<u8>> {
+        let own = &mut self.engines().own;
+        own.services.values_mut().for_each(Standing::note_last_commit);
+        serde_json::to_vec(own)
+    }
+
+    /// The engines that answer in this time, or until all that are `expected` have.
+    pub async fn ask(bus: &Bus, time: Duration, expected: Option<&[Presence]>) -> Result<Vec<Presence>> {
+        let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
+        bus.client.publish(subject(), "".into()).await?;
+        let end = Instant::now() + time;
+        while !expected
+            .is_some_and(|all| all.iter().all(|it| engines.contains_key(&(it.name.clone(), it.id))))
+            && let Ok(Some(message)) = timeout_at(end, messages.next()).await
+        {
+            engines.extend(
+                serde_json::from_slice::<Presence>(&message.payload).map(|it| ((it.name.clone(), it.id), it)),
+            );
+        }
+        Ok(engines.into_values().collect())
+    }
+
+    pub fn update(&self, service: &str, change: impl FnOnce(&mut Standing)) {
+        let mut engines = self.engines();
+        let standing = engines.own.services.entry(service.to_owned()).or_default();
+        let before = (standing.is_owner, standing.is_fit, standing.epoch);
+        standing.note_last_commit();
+        change(standing);
+        if before != (standing.is_owner, standing.is_fit, standing.epoch) {
+            self.news.notify_one();
+        }
+    }
+
+    /// What the other engines are to the service.
+    pub fn others(&self, service: &str) -> Vec<Standing> {
+        self.engines().others.values().filter_map(|(it, _)| it.services.get(service).cloned()).collect()
+    }
+
+    /// How many engines should get a vacant service before this one: those that own less.
+    pub fn rank(&self, service: &str) -> usize {
+        let order =
+            |it: &Presence| (it.load(), xxhash_rust::xxh3::xxh3_64_with_seed(service.as_bytes(), it.id));
+        let engines = self.engines();
+        engines
+            .others
+            .values()
+            .filter(|(it, _)| it.is_fit_for(service) && order(it) < order(&engines.own))
+            .count()
+    }
+
+    /// Whether handing the service over would make the shares more even.
+    pub fn is_better_elsewhere(&self, service: &str) -> bool {
+        let engines = self.engines();
+        engines.others.values().any(|(it, _)| it.is_fit_for(service) && it.load() + 2 <= engines.own.load())
+    }
+
+    fn engines(&self) -> MutexGuard<'_, Engines> {
+        let mut engines = self.engines.lock().unwrap_or_else(PoisonError::into_inner);
+        engines.others.retain(|_, (_, heard)| heard.elapsed() < self.lease);
+        engines
+    }
+}
+
+fn subject() -> String {
+    format!("{SUBJECTS}.engines")
+}

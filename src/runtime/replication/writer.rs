@@ -1,0 +1,166 @@
+//! The owner's end of the log. One append is in flight at a time: were two sent together, a former
+//! owner's second could follow the new owner's claim.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{Instrument, info, warn};
+
+use super::entry::{self, Body, Head};
+use super::lease::{self, Lease};
+use super::log::{Fate, Log};
+use crate::format::{Mark, Sealed};
+use crate::runtime::nats::Fault;
+
+/// An engine commits more often than this even when idle. One that does not is stuck, and its lease runs out.
+const STUCK: Duration = Duration::from_secs(60);
+/// For the head and the headers, which count towards `max_payload`.
+const HEADROOM: usize = 512;
+const MAX_PART: usize = 512 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("another engine has taken over")]
+pub struct Deposed;
+
+#[derive(Clone)]
+pub struct Writer {
+    orders: mpsc::Sender<(Order, oneshot::Sender<Mark>)>,
+    task: AbortHandle,
+    claimed: Instant,
+    pub head: Head,
+    pub lease: Lease,
+}
+
+enum Order {
+    Commit(Vec<u8>),
+    Snapshot(u64),
+    Release,
+}
+
+struct Pen {
+    log: Log,
+    head: Head,
+    last: u64,
+    lease: Lease,
+    /// When the head's engine time was right.
+    claimed: Instant,
+    renewal: Instant,
+}
+
+impl Writer {
+    /// Tries once to begin an epoch after the entry `last`.
+    pub async fn claim(log: &Log, last: u64, head: Head) -> Result<Self, Fault> {
+        let head =
+            Head { tenure: fastrand::u64(..1 << 53), lease_ms: log.lease().as_millis() as u64, ..head };
+        let (lease, sent, claimed) = (Lease::new(), lease::now(), Instant::now());
+        log.append(last, entry::encode(&head, Body::Claim).map_err(Fault::passing)?).await?;
+        lease.extend(sent, log.lease());
+        let (orders, waiting) = mpsc::channel(1);
+        let renewal = claimed + log.lease() / 4;
+        let pen = Pen { log: log.clone(), head, last: last + 1, lease: lease.clone(), claimed, renewal };
+        let task = tokio::spawn(pen.run(waiting).in_current_span()).abort_handle();
+        Ok(Self { orders, task, claimed, head, lease })
+    }
+
+    pub fn engine_time(&self) -> i64 {
+        self.head.engine_time + self.claimed.elapsed().as_millis() as i64
+    }
+
+    /// Returns when the log has it, however long NATS is away.
+    pub async fn commit(&self, commit: &Sealed) -> Result<Mark> {
+        Ok(self.order(Order::Commit(postcard::to_stdvec(commit)?)).await?)
+    }
+
+    pub(super) async fn announce_snapshot(&self, sequence: u64) -> Result<Mark, Deposed> {
+        self.order(Order::Snapshot(sequence)).await
+    }
+
+    /// Lets a standby take over at once. If NATS is away, the lease runs out instead.
+    pub async fn release(&self) {
+        let _ = timeout(Duration::from_secs(1), self.order(Order::Release)).await;
+        self.task.abort();
+        self.lease.end();
+    }
+
+    pub async fn deposed(&self) {
+        self.orders.closed().await;
+    }
+
+    async fn order(&self, order: Order) -> Result<Mark, Deposed> {
+        let (done, mark) = oneshot::channel();
+        self.orders.send((order, done)).await.map_err(|_| Deposed)?;
+        mark.await.map_err(|_| Deposed)
+    }
+}
+
+impl Pen {
+    async fn run(mut self, mut orders: mpsc::Receiver<(Order, oneshot::Sender<Mark>)>) {
+        let _ = self.serve(&mut orders).await;
+        self.lease.end();
+    }
+
+    async fn serve(&mut self, orders: &mut mpsc::Receiver<(Order, oneshot::Sender<Mark>)>) -> Result<()> {
+        let mut committed = Instant::now();
+        loop {
+            let (order, done) = tokio::select! {
+                biased;
+                order = orders.recv() => order.ok_or(Deposed)?,
+                () = sleep_until(self.renewal), if committed.elapsed() < STUCK => {
+                    self.append(Body::Renewal).await?;
+                    continue;
+                }
+            };
+            match order {
+                Order::Commit(packed) => {
+                    let size = self.log.cluster.bus.client.max_payload().saturating_sub(HEADROOM);
+                    let mut parts = packed.chunks(size.clamp(1, MAX_PART)).peekable();
+                    while let Some(bytes) = parts.next() {
+                        self.append(Body::Part { bytes, is_last: parts.peek().is_none() }).await?;
+                    }
+                    committed = Instant::now();
+                }
+                Order::Snapshot(sequence) => {
+                    self.head.snapshot = Some(sequence);
+                    self.append(Body::Renewal).await?;
+                }
+                Order::Release => {
+                    self.lease.end();
+                    return self.append(Body::Release).await;
+                }
+            }
+            let _ = done.send(self.head.mark(self.last));
+        }
+    }
+
+    async fn append(&mut self, body: Body<'_>) -> Result<()> {
+        let engine_time = self.head.engine_time + self.claimed.elapsed().as_millis() as i64;
+        let entry = entry::encode(&Head { engine_time, ..self.head }, body)?;
+        // Any attempt may be the one that is stored, so the lease counts from the first.
+        let (sent, mut has_warned) = (lease::now(), false);
+        self.renewal = Instant::now() + self.log.lease() / 4;
+        loop {
+            self.log.cluster.connected().await?;
+            let Err(cause) = self.log.append(self.last, entry.clone()).await else { break };
+            match self.log.fate_of(self.last, &entry).await {
+                Fate::Stored => break,
+                Fate::Overtaken => return Err(Deposed.into()),
+                Fate::Open if std::mem::replace(&mut has_warned, true) => {}
+                Fate::Open => warn!(
+                    "cannot write to the log: {cause}; nothing is acknowledged or started until it works"
+                ),
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        if has_warned {
+            info!("the log takes writes again");
+        }
+        self.last += 1;
+        if !matches!(body, Body::Release) {
+            self.lease.extend(sent, self.log.lease());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! The files that a template's operations name, carried in its bundle from one engine to another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::format::{Artifact, Bundle};
+
+const MAX_SIZE: u64 = 64 << 20;
+
+/// Reads the files, and those under the folders.
+pub fn gather(paths: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Artifact>> {
+    let (mut artifacts, mut size) = (BTreeMap::new(), 0);
+    for entry in paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true)) {
+        let entry = entry?;
+        let (path, metadata) = (entry.path(), fs::metadata(entry.path())?);
+        if !metadata.is_file() {
+            continue;
+        }
+        size += metadata.len();
+        ensure!(
+            size <= MAX_SIZE,
+            "with {}, the artifacts are over a cluster's limit of {} MiB; put it on each engine, and name it by its absolute path",
+            path.display(),
+            MAX_SIZE >> 20
+        );
+        let content = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let artifact = Artifact {
+            is_executable: metadata.permissions().mode() & 0o100 != 0,
+            content: BASE64_STANDARD.encode(content).into(),
+        };
+        artifacts.insert(path.to_string_lossy().into_owned(), artifact);
+    }
+    Ok(artifacts)
+}
+
+/// Writes the bundle's artifacts into a folder under `shelves` that is named after them.
+pub fn shelve(bundle: &Bundle, shelves: &Path) -> Result<Option<PathBuf>> {
+    let Some(artifacts) = &bundle.artifacts else { return Ok(None) };
+    let name = xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(artifacts)?);
+    let shelf = shelves.join(format!("{name:032x}"));
+    if shelf.exists() {
+        return Ok(Some(shelf));
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(shelves)?;
+    let partial = tempfile::tempdir_in(shelves)?;
+    let make_room = |path: &str| {
+        let path = on_shelf(partial.path(), Path::new(path));
+        path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+    };
+    for (path, artifact) in artifacts {
+        let mode = if artifact.is_executable { 0o755 } else { 0o644 };
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(make_room(path)?)?;
+        file.write_all(&BASE64_STANDARD.decode(&*artifact.content)?)?;
+        file.sync_all()?;
+    }
+    // Another thread may have made the same meanwhile.
+    fs::rename(partial.path(), &shelf).or_else(|error| if shelf.exists() { Ok(()) } else { Err(error) })?;
+    Ok(Some(shelf))
+}
+
+pub fn on_shelf(shelf: &Path, path: &Path) -> PathBuf {
+    shelf.join(path.components().filter(|it| matches!(it, Component::Normal(_))).collect::<PathBuf>())
+}
+
+/// Whether the file, or something in the folder, is among them.
+pub(super) fn holds(artifacts: &BTreeMap<String, Artifact>, path: &Path) -> bool {
+    let (file, folder) = (path.to_string_lossy(), format!("{}/", path.display()));
+    artifacts.contains_key(&*file)
+        || artifacts.range(folder.clone()..).next().is_some_and(|(key, _)| key.starts_with(&folder))
+}

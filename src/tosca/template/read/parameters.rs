@@ -1,0 +1,82 @@
+//! The template's inputs, with the values given for them, and its outputs.
+
+use std::sync::Arc;
+
+use super::Reader;
+use super::fields::{DEFINITION_KEYS, value_in};
+use crate::tosca::diagnostics::Severity;
+use crate::tosca::template::{Input, Output};
+use crate::tosca::yaml::{self, Node};
+use crate::value::{Secrets, Value};
+
+impl Reader<'_> {
+    pub(super) fn inputs(&mut self, section: Option<&Node>, missing_input: Option<Severity>) {
+        let file = self.files.inputs.map(|file| yaml::parse(self.files.text(file), file, self.problems));
+        let is_unreadable = matches!(file, Some(None));
+        let file = file.flatten();
+        for entry in self.entries(section) {
+            self.check_keys(entry.body, &DEFINITION_KEYS);
+            let ty = self.declared_type(entry.body, None);
+            let default = value_in(entry.body);
+            let given = file.as_ref().and_then(|it| it.get(entry.name)).filter(|it| !it.is_null());
+            let [default_value, given_value] =
+                [default, given].map(|it| it.and_then(|it| self.constant(it, ty)));
+            let is_sensitive = self.is_sensitive(entry.body);
+            if is_sensitive {
+                let secrets = Arc::make_mut(&mut self.service.secrets);
+                given.or(default).into_iter().for_each(|it| add_texts(it, secrets));
+                // Its type may spell it otherwise, as `7` for `007`.
+                given_value
+                    .iter()
+                    .chain(default_value.iter().filter(|_| given.is_none()))
+                    .for_each(|it| secrets.add(it));
+            }
+            let is_missing = self.is_required(entry.body).unwrap_or(true) && given.or(default).is_none();
+            if let Some(severity) = missing_input.filter(|_| is_missing && !is_unreadable) {
+                let message = format!("the input `{}` has no value; give one with --inputs", entry.name);
+                self.problems.report(severity, entry.span, message);
+            }
+            self.service.inputs.insert(
+                entry.name.clone(),
+                Input {
+                    span: given.or(default).map_or(entry.span, |it| it.span),
+                    ty,
+                    value: given_value.or(default_value),
+                    is_sensitive,
+                },
+            );
+        }
+        if let Some(file) = &file {
+            yaml::check_inputs(self.files.text(file.span.file), file, self.problems);
+        }
+        for given in self.entries(file.as_ref()) {
+            if !self.service.inputs.contains_key(given.name) {
+                self.problems.unknown(given.span, "input", given.name, self.service.inputs.keys());
+            }
+        }
+    }
+
+    pub(super) fn outputs(&mut self, section: Option<&Node>) {
+        for entry in self.entries(section) {
+            let mut value = Some(entry.body);
+            if entry.body.pairs().is_some() && !crate::tosca::expr::is_call(entry.body) {
+                self.check_keys(entry.body, &DEFINITION_KEYS);
+                value = value_in(entry.body).or_else(|| self.require(entry, "value"));
+            }
+            let Some(value) = value else { continue };
+            let output = Output {
+                description: entry.body.get("description").and_then(Node::text).cloned().unwrap_or_default(),
+                ty: self.declared_type(entry.body, None),
+                value: self.syntax(value).value(value),
+            };
+            self.service.outputs.insert(entry.name.clone(), output);
+        }
+    }
+}
+
+/// As written, so that a secret which does not fit its type is masked too.
+fn add_texts(node: &Node, secrets: &mut Secrets) {
+    node.text().into_iter().for_each(|text| secrets.add(&Value::Plain(text.clone())));
+    let values = node.pairs().unwrap_or_default().iter().map(|(_, value)| value);
+    node.items().unwrap_or_default().iter().chain(values).for_each(|it| add_texts(it, secrets));
+}

@@ -1,0 +1,167 @@
+//! Groups, and policies with their targets.
+
+use super::Reader;
+use super::catalog::Kind;
+use super::shapes::Named;
+use crate::tosca::diagnostics::Span;
+use crate::tosca::template::{
+    ClassId, EntityId, Group, Policy, Selection, Selector, TargetFilter, Trigger, TriggerParts,
+};
+use crate::tosca::yaml::Node;
+use crate::value::{Table, Text};
+
+impl Reader<'_> {
+    pub(super) fn groups(&mut self, section: Option<&Node>) {
+        const KEYS: [&str; 7] =
+            ["type", "description", "metadata", "properties", "attributes", "members", "interfaces/"];
+        for entry in self.entries(section) {
+            self.check_keys(entry.body, &KEYS);
+            if self.service.nodes_named(entry.name).is_some() {
+                self.problems.error(
+                    entry.span,
+                    format!("a node is also named `{}`, so a target could mean either", entry.name),
+                );
+            }
+            let entity = self.simple_entity(entry, Kind::Group);
+            let members =
+                entry.body.all_at("members").iter().filter_map(|it| self.member(it, entity)).collect();
+            self.service.groups.insert(entry.name.clone(), Group { entity, members });
+        }
+    }
+
+    fn member(&mut self, node: &Node, group: EntityId) -> Option<Selector> {
+        let Some(name) = self.name_in(node) else { return Some(self.selection(node, group)) };
+        let Some(nodes) = self.service.nodes_named(name) else {
+            self.problems.unknown(node.span, "node", name, self.service.node_names());
+            return None;
+        };
+        nodes.clone().take(1).for_each(|first| self.check_admitted(group, first, node.span));
+        Some(Selector::Nodes(nodes))
+    }
+
+    /// The name that a member or target is, as opposed to an expression.
+    fn name_in<'n>(&self, node: &'n Node) -> Option<&'n Text> {
+        let is_known =
+            |name: &str| self.service.nodes_named(name).is_some() || self.service.groups.contains_key(name);
+        node.text().filter(|name| {
+            is_known(name) || !name.contains(|it: char| it.is_whitespace() || "($=<>!".contains(it))
+        })
+    }
+
+    fn selection(&mut self, node: &Node, owner: EntityId) -> Selector {
+        let formula = self.syntax(node).selection(node);
+        self.service.selections.push(Selection { owner, formula });
+        Selector::Selection(self.service.selections.len() - 1)
+    }
+
+    pub(super) fn policies(&mut self, section: Option<&Node>) {
+        let mut seen: Table<()> = Table::default();
+        for entry in self.sequence_entries(section) {
+            if seen.insert(entry.name.clone(), ()).is_some() {
+                self.problems.error(entry.span, format!("duplicate policy `{}`", entry.name));
+            }
+            self.policy(entry);
+        }
+    }
+
+    fn policy(&mut self, entry: Named<'_>) {
+        self.check_keys(
+            entry.body,
+            &["type", "description", "metadata", "properties", "targets", "triggers"],
+        );
+        let entity = self.simple_entity(entry, Kind::Policy);
+        let written = entry.body.all_at("targets");
+        let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
+        let class = self.service.class_of(entity);
+        if written.is_empty() && entry.body.get("targets").is_some() {
+            targets.push(Selector::Nodes(0..0));
+        } else if written.is_empty() {
+            targets = class.admits.iter().copied().map(Selector::Class).collect();
+        }
+        let mut parts = class.triggers.clone();
+        self.refine_triggers(&mut parts, entry.body.get("triggers"));
+        let triggers = parts.into_iter().filter_map(|(name, parts)| self.trigger(name, parts)).collect();
+        // With a target lost to an error, an empty list must not come to mean every node.
+        if targets.len() >= written.len() {
+            self.service.policies.push(Policy { entity, span: entry.span, targets, triggers });
+        }
+    }
+
+    fn target(&mut self, node: &Node, policy: EntityId) -> Option<Selector> {
+        let Some(name) = self.name_in(node) else { return Some(self.selection(node, policy)) };
+        let class = [Kind::Node, Kind::Group]
+            .iter()
+            .find_map(|kind| self.service.type_names.find(*kind, name, node.span.file));
+        let selector = self.selector(name, node.span, class)?;
+        let named = match &selector {
+            Selector::Group(index) if !self.admits(policy, self.service.groups[*index].entity) => {
+                self.service.groups[*index].members.clone()
+            }
+            other => vec![other.clone()],
+        };
+        for selector in named {
+            if let Selector::Nodes(nodes) = selector {
+                nodes.take(1).for_each(|first| self.check_admitted(policy, first, node.span));
+            }
+        }
+        Some(selector)
+    }
+
+    fn selector(&mut self, name: &Text, span: Span, class: Option<ClassId>) -> Option<Selector> {
+        let groups = &self.service.groups;
+        let node = self.service.nodes_named(name).map(Selector::Nodes);
+        let found =
+            node.or_else(|| groups.get_index_of(name).map(Selector::Group)).or(class.map(Selector::Class));
+        if found.is_none() {
+            let known = self
+                .service
+                .node_names()
+                .chain(groups.keys())
+                .chain(self.service.type_names.known(Kind::Node, span.file));
+            self.problems.unknown(span, "node, group or type", name, known);
+        }
+        found
+    }
+
+    fn admits(&self, owner: EntityId, entity: EntityId) -> bool {
+        self.service
+            .derives_from_any(self.service.entities[entity].class, &self.service.class_of(owner).admits)
+    }
+
+    fn check_admitted(&mut self, owner: EntityId, node: EntityId, span: Span) {
+        if !self.admits(owner, node) && !self.service.is_faulty(node) {
+            let (service, class) = (&self.service, self.service.class_of(owner));
+            let admitted: Vec<&str> = class.admits.iter().map(|id| &*service.classes[*id].name).collect();
+            let (name, own) = (service.name_of(node), &service.class_of(node).name);
+            self.problems.error(
+                span,
+                format!("`{name}` is a {own}, but `{}` takes only: {}", class.name, admitted.join(", ")),
+            );
+        }
+    }
+
+    fn trigger(&mut self, name: Text, parts: TriggerParts) -> Option<Trigger> {
+        for (key, is_missing) in [("event", parts.event.is_none()), ("action", parts.action.is_none())] {
+            if is_missing && !parts.is_faulty {
+                self.problems.error(parts.span, format!("the trigger `{name}` needs the key `{key}`"));
+            }
+        }
+        let condition = self.windowed(&parts);
+        let filter = match parts.filter {
+            Some(TargetFilter { node, requirement, capability }) => {
+                let node = self.selector(&node.name, node.span, node.class)?;
+                Some(TargetFilter { node, requirement, capability })
+            }
+            None => None,
+        };
+        Some(Trigger {
+            name,
+            span: parts.span,
+            event: parts.event.unwrap_or_default(),
+            schedule: parts.schedule.unwrap_or_default(),
+            filter,
+            condition,
+            action: parts.action.unwrap_or_default(),
+        })
+    }
+}
