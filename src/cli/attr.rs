@@ -47,11 +47,12 @@ impl Attr {
 }
 
 fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) -> Result<()> {
-    let (program, live) = common.committed()?;
+    let (program, attribute_store) = common.committed()?;
     let graph = &program.graph;
     let unknown =
         || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.service.nodes.keys()));
-    let (node, view) = (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &live));
+    let (node, view) =
+        (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &attribute_store));
     let all = view.attributes(node);
     let Some(name) = name else {
         let line = |(name, value): (&Text, &Value)| format!("{name}: {value}");
@@ -69,11 +70,17 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
 }
 
 pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-    let (program, mut live) = common.committed()?;
+    let (program, mut attribute_store) = common.committed()?;
     let graph = &program.graph;
     let mut outputs = Table::default();
     for (name, output) in &graph.service.outputs {
-        let value = live.work_out(graph, &output.value, output.ty, &Place::default(), &EventData::default());
+        let value = attribute_store.work_out(
+            graph,
+            &output.value,
+            output.ty,
+            &Place::default(),
+            &EventData::default(),
+        );
         let value = value.map_err(|cause| anyhow!("the output `{name}`: {cause}"))?;
         outputs.insert(name.clone(), Output { description: output.description.clone(), value });
     }

@@ -11,7 +11,7 @@ use super::reading::TemplateChoice;
 use super::shared::{Common, Destination};
 use crate::analysis::diff::{Comparison, compare};
 use crate::compile::Program;
-use crate::format::{Changes, Standing};
+use crate::format::{Changes, LifecycleState};
 
 #[derive(Args)]
 pub struct Diff {
@@ -29,7 +29,7 @@ impl Diff {
         let (state, new) = (common.reader()?.state()?, self.template.inspect(&common.instance()?)?);
         let mut differences = compare_with_instance(&state, &new, false)?.differences;
         let unfinished = state.nodes.iter().filter(|it| {
-            !self.template_only && !it.standing.is_up() && new.graph.node_named(&it.node).is_some()
+            !self.template_only && !it.lifecycle_state.is_up() && new.graph.node_named(&it.node).is_some()
         });
         for record in unfinished {
             let nodes = &mut differences["nodes"];
@@ -38,10 +38,10 @@ impl Diff {
             } else {
                 nodes
             };
-            let state = match record.standing {
+            let state = match record.lifecycle_state {
                 _ if record.has_failed => json!("error"),
-                Standing::Absent => json!("initial"),
-                standing => json!(standing),
+                LifecycleState::Absent => json!("initial"),
+                lifecycle_state => json!(lifecycle_state),
             };
             changed[&*record.node]["state"] = json!([state, "started"]);
         }
@@ -51,8 +51,12 @@ impl Diff {
 
 pub fn compare_with_instance(state: &Changes, new: &Program, destroys_adopted: bool) -> Result<Comparison> {
     let old = Program::from_bundle(state.template.clone().context("nothing has been deployed")?)?;
-    let adopted: HashSet<&str> =
-        state.nodes.iter().filter(|it| it.standing == Standing::Adopted).map(|it| &*it.node).collect();
+    let adopted: HashSet<&str> = state
+        .nodes
+        .iter()
+        .filter(|it| it.lifecycle_state == LifecycleState::Adopted)
+        .map(|it| &*it.node)
+        .collect();
     let mut comparison = compare(&old, new, |name| !destroys_adopted && adopted.contains(name));
     for secrets in [&old, new].map(|it| &it.graph.service.secrets).into_iter().filter(|it| !it.is_empty()) {
         comparison.differences = json!(secrets.masked(&serde_json::from_value(comparison.differences)?));

@@ -9,7 +9,7 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::{Reading, compile_for};
 use super::shared::Common;
-use crate::analysis::diagram::Picture;
+use crate::analysis::diagram::Diagram;
 use crate::compile::Purpose;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -35,10 +35,10 @@ impl Graph {
             Some(template) => compile_for(self.reading.origin(template)?, Purpose::Validate)?,
             None => common.committed()?.0,
         };
-        let picture = Picture::of(&program);
-        out.value(&picture, || match self.language {
-            Language::Dot => picture.dot(),
-            Language::Mermaid => picture.mermaid(),
+        let diagram = Diagram::of(&program);
+        out.value(&diagram, || match self.language {
+            Language::Dot => diagram.dot(),
+            Language::Mermaid => diagram.mermaid(),
         })?;
         Ok(true)
     }

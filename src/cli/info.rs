@@ -10,7 +10,7 @@ use super::Succeeded;
 use super::output::Printer;
 use super::shared::{Common, Destination};
 use crate::compile::Program;
-use crate::format::{Changes, Entry, Lifecycle, Standing};
+use crate::format::{Changes, Entry, Lifecycle, LifecycleState};
 use crate::store::Reader;
 use crate::text::read_text;
 use crate::tosca::diagnostics::Problems;
@@ -104,16 +104,16 @@ fn metadata(template: &str) -> Option<Table<Text>> {
 
 fn status(state: &Changes, program: &Program) -> &'static str {
     let nodes = || state.nodes.iter().filter(|it| program.graph.node_named(&it.node).is_some());
-    let underway = state
+    let active_deployment = state
         .history
         .iter()
         .find_map(|row| if let Entry::Run(run) = &row.entry { run.lifecycle } else { None });
-    match underway {
+    match active_deployment {
         Some(Lifecycle::Deploy) => "deploying",
         Some(Lifecycle::Undeploy) => "undeploying",
         None if nodes().any(|it| it.has_failed) => "error",
-        None if state.header.is_active && nodes().all(|it| it.standing.is_up()) => "deployed",
-        None if nodes().any(|it| it.standing != Standing::Absent) => "unknown",
+        None if state.header.is_active && nodes().all(|it| it.lifecycle_state.is_up()) => "deployed",
+        None if nodes().any(|it| it.lifecycle_state != LifecycleState::Absent) => "unknown",
         None if !state.header.was_active => "initialized",
         None => "undeployed",
     }

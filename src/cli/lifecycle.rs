@@ -13,7 +13,7 @@ use super::output::{Format, Printer, remark, remark_on_failures, remark_on_outpu
 use super::reading::TemplateChoice;
 use super::shared::{Common, Forcing, Running, counted};
 use crate::compile::Program;
-use crate::format::{Command, Report, Request, Standing, Status};
+use crate::format::{Command, LifecycleState, Report, Request, Status};
 use crate::store::Reader;
 
 #[derive(Args)]
@@ -69,7 +69,8 @@ impl Deploy {
         let program = self.template.compile(&instance)?;
         let state = Reader::open(&instance)?.filter(|_| self.clean_state).map(|it| it.state()).transpose()?;
         if let Some(state) = state.filter(|it| it.template.is_some()) {
-            let deployed = state.nodes.iter().filter(|it| it.standing != Standing::Absent).count();
+            let deployed =
+                state.nodes.iter().filter(|it| it.lifecycle_state != LifecycleState::Absent).count();
             ensure!(deployed == 0 || self.forcing.force || agrees_to_forget(deployed)?, "nothing was done");
             self.running.command(common, Command::Forget).await?;
         }
@@ -110,7 +111,7 @@ impl Update {
                 it.node
             ))
         })?;
-        let is_all_adopted = state.nodes.iter().all(|it| it.standing == Standing::Adopted);
+        let is_all_adopted = state.nodes.iter().all(|it| it.lifecycle_state == LifecycleState::Adopted);
         if let Some(deadlock) = program.graph.deadlock().filter(|_| !is_all_adopted) {
             anyhow::bail!("{deadlock}");
         }

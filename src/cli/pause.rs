@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::Succeeded;
 use super::output::{Printer, remark};
-use super::shared::{Common, Running, Signing, counted, duration};
-use crate::format::{Command, Fact, Scope};
+use super::shared::{ActorFlags, Common, Running, counted, duration};
+use crate::format::{Command, Scope, StateEntry};
 use crate::value::parse_timestamp;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct Resume {
     #[arg(long)]
     policy: Option<String>,
     #[command(flatten)]
-    signing: Signing,
+    actor_flags: ActorFlags,
     #[command(flatten)]
     running: Running,
 }
@@ -46,22 +46,24 @@ impl Pause {
         if self.list {
             return restraints(common)?
                 .iter()
-                .try_for_each(|(fact, words)| out.record(fact, || words))
+                .try_for_each(|(state_entry, words)| out.record(state_entry, || words))
                 .map(|()| true);
         }
         let until = self.length.map(|it| Timestamp::now() + it).or(self.until);
         let command =
-            Command::Pause { scope: self.order.scope(), until, signature: self.order.signing.signature() };
+            Command::Pause { scope: self.order.scope(), until, actor: self.order.actor_flags.actor() };
         self.order.give(command, common, out).await.map(|()| true)
     }
 }
 
 impl Resume {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        self.give(Command::Resume { scope: self.scope(), signature: self.signing.signature() }, common, out)
+        self.give(Command::Resume { scope: self.scope(), actor: self.actor_flags.actor() }, common, out)
             .await?;
         out.finish()?;
-        let pauses = restraints(common)?.into_iter().filter(|(fact, _)| matches!(fact, Fact::Pause(_)));
+        let pauses = restraints(common)?
+            .into_iter()
+            .filter(|(state_entry, _)| matches!(state_entry, StateEntry::Pause(_)));
         pauses.for_each(|(_, words)| remark(format_args!("note: still in force: {words}")));
         Ok(true)
     }
@@ -76,19 +78,21 @@ impl Resume {
     }
 }
 
-fn restraints(common: &Common) -> Result<Vec<(Fact, String)>> {
-    let with_words = |fact: Fact| {
-        let words = match &fact {
+fn restraints(common: &Common) -> Result<Vec<(StateEntry, String)>> {
+    let with_words = |state_entry: StateEntry| {
+        let words = match &state_entry {
             // The next owner will find that it has ended.
-            Fact::Pause(pause) if pause.until.is_some_and(|end| end <= Timestamp::now()) => return None,
-            Fact::Pause(pause) => pause.to_string(),
-            Fact::Failures { guard, count } => {
+            StateEntry::Pause(pause) if pause.until.is_some_and(|end| end <= Timestamp::now()) => {
+                return None;
+            }
+            StateEntry::Pause(pause) => pause.to_string(),
+            StateEntry::Failures { guard, count } => {
                 format!("{guard}: {} in a row", counted(*count as usize, "failed run"))
             }
-            Fact::Guarded { guard, node, .. } => format!("{guard}: {node} is unavailable"),
+            StateEntry::Guarded { guard, node, .. } => format!("{guard}: {node} is unavailable"),
             _ => return None,
         };
-        Some((fact, words))
+        Some((state_entry, words))
     };
     Ok(common.reader()?.restraints()?.into_iter().filter_map(with_words).collect())
 }

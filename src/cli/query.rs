@@ -12,7 +12,7 @@ use super::output::{Printer, remark};
 use super::reading::{Reading, compile};
 use super::shared::Common;
 use crate::analysis::simulation::Simulation;
-use crate::graph::{Fault, TextExpression};
+use crate::graph::{QueryError, TextExpression};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::value::{EventData, Value};
 
@@ -36,7 +36,7 @@ pub struct Query {
 
 impl Query {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let show = |severity: &str, fault: &Fault| {
+        let show = |severity: &str, fault: &QueryError| {
             let line: String =
                 self.expression.chars().map(|it| if it.is_control() { ' ' } else { it }).collect();
             remark(format_args!("{severity}: {fault}\n  {line}\n  {}^", " ".repeat(fault.column - 1)));
@@ -45,7 +45,7 @@ impl Query {
         else {
             return Ok(false);
         };
-        let (program, mut live) = match &self.template {
+        let (program, mut attribute_store) = match &self.template {
             Some(template) => {
                 let program = compile(self.reading.origin(template)?)?;
                 (program.clone(), Simulation::new(program, Timestamp::now()).into_attributes())
@@ -62,7 +62,8 @@ impl Query {
             .transpose()?;
         let data = self.notification.as_deref().map(data_in).transpose()?;
         let data = EventData::new(data.as_ref().map_or("", |it| it.get()));
-        let Ok(answer) = expression.answer(graph, &mut live, node, &data).inspect_err(|it| show("error", it))
+        let Ok(answer) =
+            expression.answer(graph, &mut attribute_store, node, &data).inspect_err(|it| show("error", it))
         else {
             return Ok(false);
         };

@@ -49,9 +49,9 @@ impl Reading {
         })
     }
 
-    /// The template itself, or that of a folder or an archive. An archive stays unpacked in `keeper`.
-    fn main_file(&self, given: &Path, keeper: Option<&Instance>) -> Result<PathBuf> {
-        let folder = match keeper {
+    /// The template itself, or that of a folder or an archive. An archive stays unpacked in `kept_in`.
+    fn main_file(&self, given: &Path, kept_in: Option<&Instance>) -> Result<PathBuf> {
+        let folder = match kept_in {
             _ if given.is_dir() => given.to_owned(),
             _ if !csar::is_archive(given) => return Ok(given.to_owned()),
             Some(instance) => csar::unpack_once(given, &instance.archives())?,
@@ -104,11 +104,11 @@ impl TemplateChoice {
         self.compile_with(instance, None)
     }
 
-    fn compile_with(&self, instance: &Instance, keeper: Option<&Instance>) -> Result<Arc<Program>> {
+    fn compile_with(&self, instance: &Instance, kept_in: Option<&Instance>) -> Result<Arc<Program>> {
         let state = Reader::open(instance)?.map(|reader| reader.state()).transpose()?.unwrap_or_default();
         let stored = state.template.as_ref().map(|bundle| PathBuf::from(&bundle.root));
         let template = match (&self.template, &stored) {
-            (Some(given), _) => self.reading.main_file(given, keeper)?,
+            (Some(given), _) => self.reading.main_file(given, kept_in)?,
             (None, Some(stored)) => stored.clone(),
             (None, None) => return Err(no_instance(instance)),
         };

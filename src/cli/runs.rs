@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use super::Succeeded;
 use super::history::run_line;
 use super::output::{Printer, remark_on_failures};
-use super::shared::{Common, Running, Signing};
+use super::shared::{ActorFlags, Common, Running};
 use crate::format::{Command, Entry, Run, Status, Verb};
 use crate::value::brief;
 
@@ -56,7 +56,7 @@ struct Order {
     #[arg(long)]
     no_wait: bool,
     #[command(flatten)]
-    signing: Signing,
+    actor_flags: ActorFlags,
     #[command(flatten)]
     running: Running,
 }
@@ -77,8 +77,8 @@ impl Runs {
             Action::Retry(order) => (Verb::Retry, order),
             Action::Cancel(order) => (Verb::Cancel, order),
         };
-        let (signature, waits) = (order.signing.signature(), !order.no_wait);
-        let command = Command::Intervene { action, run: order.id.into(), signature, waits, ended: None };
+        let (actor, waits) = (order.actor_flags.actor(), !order.no_wait);
+        let command = Command::Intervene { action, run: order.id.into(), actor, waits, ended: None };
         let mut runs = order.running.command(common, command).await?.runs;
         runs.iter().try_for_each(|run| out.record(run, || run_line(run)))?;
         out.finish()?;

@@ -9,14 +9,14 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::Timestamp;
 
-use super::client::{Asking, ask};
+use super::client::{OwnerRequest, ask};
 use super::credentials::NatsFlags;
 use super::import;
 use super::output::Format;
 use crate::compile::Program;
 use crate::decide::Settings;
-use crate::format::{Command, Report, Request, Signature};
-use crate::graph::Live;
+use crate::format::{Actor, Command, Report, Request};
+use crate::graph::AttributeStore;
 use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
 use crate::value::{parse_duration, parse_timestamp};
@@ -68,19 +68,19 @@ pub struct Running {
 
 /// What the history keeps of a person's order, beside their name.
 #[derive(Args)]
-pub struct Signing {
+pub struct ActorFlags {
     /// Why, for the history
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
 
-impl Signing {
-    pub fn signature(&self) -> Signature {
+impl ActorFlags {
+    pub fn actor(&self) -> Actor {
         let name = ["SUDO_USER", "USER", "LOGNAME"]
             .iter()
             .find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
         let by = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Signature { by: by.into(), reason: self.reason.as_deref().map(Into::into) }
+        Actor { by: by.into(), reason: self.reason.as_deref().map(Into::into) }
     }
 }
 
@@ -99,15 +99,18 @@ impl Common {
     }
 
     /// The committed values. Reading needs no owner, and never makes this process one.
-    pub fn committed(&self) -> Result<(Arc<Program>, Live)> {
+    pub fn committed(&self) -> Result<(Arc<Program>, AttributeStore)> {
         let state = self.reader()?.state()?;
         let program = Program::from_bundle(state.template.ok_or(no_instance(&self.instance()?))?)?;
-        let mut live = Live::new(&program.graph, program.names.clone());
+        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
         for record in state.attributes {
             // The owner records a value that no longer fits, and treats it as unset too.
-            let _ = program.graph.keyed(&record.node).map(|node| live.restore(&program.graph, node, record));
+            let _ = program
+                .graph
+                .keyed(&record.node)
+                .map(|node| attribute_store.restore(&program.graph, node, record));
         }
-        Ok((program.into(), live))
+        Ok((program.into(), attribute_store))
     }
 }
 
@@ -125,7 +128,7 @@ impl Running {
             Request::Command { command: Command::Deploy { .. } | Command::Undeploy { .. }, .. }
         );
         let workers = if is_lifecycle && self.workers.is_none() { 1 } else { self.workers() };
-        ask(Asking { instance, request, program, workers, nats: self.nats.access()? }).await
+        ask(OwnerRequest { instance, request, program, workers, nats: self.nats.access()? }).await
     }
 
     /// A command on the template that the instance has.

@@ -47,12 +47,12 @@ impl<'a> Spooler<'a> {
 
     /// After the end of a feed it keeps trying for `limit`. With no feed it tries once.
     pub async fn run(self, feed: Option<Feed>, route: &mut Route, limit: Duration) -> Result<Succeeded> {
-        let (patience, mut signals) = (feed.as_ref().map(|_| limit), Signals::listen()?);
+        let (max_wait, mut signals) = (feed.as_ref().map(|_| limit), Signals::listen()?);
         let outcome = tokio::select! {
             biased;
             Err(error) = self.fill(feed) => Err(error),
             () = signals.next() => Ok(()),
-            outcome = self.drain(route, limit, patience) => outcome,
+            outcome = self.drain(route, limit, max_wait) => outcome,
         };
         let left = self.spool.borrow().count()?;
         if left > 0 {
@@ -82,7 +82,7 @@ impl<'a> Spooler<'a> {
         Ok(())
     }
 
-    async fn drain(&self, route: &mut Route, limit: Duration, patience: Option<Duration>) -> Result<()> {
+    async fn drain(&self, route: &mut Route, limit: Duration, max_wait: Option<Duration>) -> Result<()> {
         let (mut batch_bytes, mut pause, mut last_success) = (BATCH_BYTES, FIRST_PAUSE, Instant::now());
         loop {
             let oldest = self.spool.borrow().oldest(batch_bytes)?;
@@ -117,7 +117,7 @@ impl<'a> Spooler<'a> {
                         remark(format_args!("warning: {cause:#}; events are kept in the spool"));
                     }
                     let is_spent =
-                        |end: Instant| patience.is_none_or(|it| end.max(last_success).elapsed() >= it);
+                        |end: Instant| max_wait.is_none_or(|it| end.max(last_success).elapsed() >= it);
                     if self.ended.get().is_some_and(is_spent) {
                         return Ok(());
                     }

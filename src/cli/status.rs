@@ -13,11 +13,11 @@ use super::Succeeded;
 use super::credentials::NatsFlags;
 use super::output::{Printer, remark};
 use super::shared::counted;
-use crate::runtime::nats::{Bus, Patience};
-use crate::runtime::replication::{Cluster, Presence, Roster};
+use crate::runtime::nats::{Bus, ConnectMode};
+use crate::runtime::replication::{Cluster, Heartbeat, Membership};
 
 /// How long the engines get to answer.
-const PATIENCE: Duration = Duration::from_millis(700);
+const TIMEOUT: Duration = Duration::from_millis(700);
 
 #[derive(Args)]
 pub struct Status {
@@ -48,12 +48,12 @@ impl Status {
     /// It fails when a service has no owner.
     pub async fn run(self, out: &mut Printer) -> Result<Succeeded> {
         let access = self.nats.access()?.context("give --nats, or set CUELIGHT_NATS")?;
-        let cluster = Cluster::new(Bus::connect(&access, Patience::FailFast).await?, None, PATIENCE);
-        let (engines, logs) = tokio::join!(Roster::ask(&cluster.bus, PATIENCE, None), cluster.services());
+        let cluster = Cluster::new(Bus::connect(&access, ConnectMode::FailFast).await?, None, TIMEOUT);
+        let (engines, logs) = tokio::join!(Membership::ask(&cluster.bus, TIMEOUT, None), cluster.services());
         let engines = engines?;
         // The positions are read after the ends, or all that arrived between would count as waiting.
         let ends = ends_of_streams(&engines, &cluster).await;
-        let engines = Roster::ask(&cluster.bus, PATIENCE, Some(&engines)).await?;
+        let engines = Membership::ask(&cluster.bus, TIMEOUT, Some(&engines)).await?;
         let logs =
             logs.inspect_err(|cause| remark(format_args!("warning: JetStream does not answer: {cause}")));
         let mut is_well = logs.is_ok();
@@ -72,7 +72,7 @@ impl Status {
 }
 
 /// The last message of each stream that the engines read, where JetStream says.
-async fn ends_of_streams(engines: &[Presence], cluster: &Cluster) -> BTreeMap<String, u64> {
+async fn ends_of_streams(engines: &[Heartbeat], cluster: &Cluster) -> BTreeMap<String, u64> {
     let positions = engines.iter().flat_map(|it| it.services.values()).flat_map(|it| &it.position);
     let streams: BTreeSet<&str> = positions.map(|it| &*it.stream).collect();
     let end_of = async |stream: &str| Some((stream.to_owned(), cluster.end_of(stream).await.ok()?));
@@ -80,15 +80,16 @@ async fn ends_of_streams(engines: &[Presence], cluster: &Cluster) -> BTreeMap<St
 }
 
 impl Service {
-    fn of(service: String, engines: &[Presence], ends: &BTreeMap<String, u64>) -> Self {
-        let seats = || engines.iter().filter_map(|engine| Some((engine, engine.services.get(&service)?)));
-        let epoch = seats().map(|it| it.1.epoch).max();
+    fn of(service: String, engines: &[Heartbeat], ends: &BTreeMap<String, u64>) -> Self {
+        let service_replicas =
+            || engines.iter().filter_map(|engine| Some((engine, engine.services.get(&service)?)));
+        let epoch = service_replicas().map(|it| it.1.epoch).max();
         // One that was cut off may not know yet that it has been replaced.
-        let owner = seats().find(|(_, it)| it.is_owner && Some(it.epoch) == epoch).map(|it| it.0);
-        let newest = seats().map(|it| it.1).max_by_key(|it| it.sequence);
+        let owner = service_replicas().find(|(_, it)| it.is_owner && Some(it.epoch) == epoch).map(|it| it.0);
+        let newest = service_replicas().map(|it| it.1).max_by_key(|it| it.sequence);
         let position = newest.and_then(|it| it.position.as_ref());
         let lag = position.and_then(|it| Some(ends.get(&*it.stream)?.saturating_sub(it.sequence)));
-        let others = seats().filter(|(engine, _)| owner.is_none_or(|owner| owner.id != engine.id));
+        let others = service_replicas().filter(|(engine, _)| owner.is_none_or(|owner| owner.id != engine.id));
         let standbys = others.map(|(engine, it)| Standby {
             name: engine.name.clone(),
             ready: it.is_fit,

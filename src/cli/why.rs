@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::shared::{Common, past_time};
-use crate::analysis::replay::{Answer, Question, why};
+use crate::analysis::replay::{Question, WhyAnswer, why};
 use crate::compile::Program;
 use crate::format::{Clause, Run};
 use crate::value::Text;
@@ -58,7 +58,7 @@ impl Why {
     }
 }
 
-fn text_of(answer: &Answer) -> String {
+fn text_of(answer: &WhyAnswer) -> String {
     let mut lines = answer.remarks.clone();
     lines.extend(answer.notices.iter().map(|it| format!("{}: {}", it.cause, it.reason)));
     lines.dedup_by(|later, earlier| {

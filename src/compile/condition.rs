@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::never_fires::is_never_true;
-use super::targets::{NodeSet, Reach};
+use super::targets::{NodeSet, TargetSet};
 use crate::format::Clause;
-use crate::graph::{Access, Binder, Bound, Context, Graph, NameId, Names, Past, Recall, View};
+use crate::graph::{Access, Binder, Bound, Context, Graph, NameId, Names, TemporalOp, TemporalState, View};
 use crate::tosca::expr::{Finding, Formula, Kind, Truth};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{EqualityKey, Operator, Text, Value};
@@ -36,17 +36,17 @@ impl Condition {
     pub(super) fn compile(
         formula: &Formula,
         policy: EntityId,
-        reach: &Reach,
+        target_set: &TargetSet,
         graph: &Graph,
         binder: &mut Binder<'_>,
     ) -> Self {
         let reads_target = formula.may_read_self();
         let mut condition = Self { reads_target, is_per_node: false, variants: HashMap::default() };
-        condition.bind(formula, policy, reach, graph, binder);
+        condition.bind(formula, policy, target_set, graph, binder);
         if binder.follows_links {
             condition.is_per_node = true;
             condition.variants.clear();
-            condition.bind(formula, policy, reach, graph, binder);
+            condition.bind(formula, policy, target_set, graph, binder);
         }
         binder.finish();
         condition
@@ -56,7 +56,7 @@ impl Condition {
         &mut self,
         formula: &Formula,
         policy: EntityId,
-        reach: &Reach,
+        target_set: &TargetSet,
         graph: &Graph,
         binder: &mut Binder<'_>,
     ) {
@@ -64,15 +64,15 @@ impl Condition {
             if needs_all { &set.nodes } else { &set.samples }
         }
         let service = &graph.service;
-        for watched in members(reach.watched(), self.is_per_node || reach.requirement.is_some()) {
-            let targets = match reach.elsewhere {
-                Some(_) if self.reads_target => members(&reach.targets, self.is_per_node),
+        for watched in members(target_set.watched(), self.is_per_node || target_set.requirement.is_some()) {
+            let targets = match target_set.elsewhere {
+                Some(_) if self.reads_target => members(&target_set.targets, self.is_per_node),
                 _ => std::slice::from_ref(watched),
             };
-            for reader in reach.readers(graph, *watched) {
+            for reader in target_set.readers(graph, *watched) {
                 let offered =
                     |name: &Text| service.capability_called(service.entities[reader].class, name).cloned();
-                let capability = match reach.capability.as_ref().map(offered) {
+                let capability = match target_set.capability.as_ref().map(offered) {
                     Some(None) => continue,
                     other => other.flatten(),
                 };
@@ -99,7 +99,7 @@ impl Condition {
     /// Whether it holds on any of the watched nodes, for the target `view.this`. `named` are the event's nodes.
     pub fn judge(
         &self,
-        reach: &Reach,
+        target_set: &TargetSet,
         view: View<'_>,
         named: Option<&[NodeId]>,
         findings: &mut Vec<Finding<Access>>,
@@ -107,10 +107,10 @@ impl Condition {
         let graph = view.graph;
         let mut verdict = Truth::False;
         findings.clear();
-        let (own, is_elsewhere) = ([view.this], reach.elsewhere.is_some());
-        let watched = reach.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
-        for node in watched.filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view)) {
-            let mut readers = reach.readers(graph, node).peekable();
+        let (own, is_elsewhere) = ([view.this], target_set.elsewhere.is_some());
+        let watched = target_set.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+        for node in watched.filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view)) {
+            let mut readers = target_set.readers(graph, node).peekable();
             if readers.peek().is_none() {
                 verdict.absorb(Truth::Unknown, Truth::True, findings, 0, findings.len());
             }
@@ -135,12 +135,12 @@ impl Condition {
     }
 
     /// What [`Self::judge`] sees. Of many watched nodes, it shows the first few and those that decide.
-    pub fn tree(&self, reach: &Reach, view: View<'_>, named: Option<&[NodeId]>) -> Clause {
-        let (graph, own, is_elsewhere) = (view.graph, [view.this], reach.elsewhere.is_some());
-        let watched = reach.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+    pub fn tree(&self, target_set: &TargetSet, view: View<'_>, named: Option<&[NodeId]>) -> Clause {
+        let (graph, own, is_elsewhere) = (view.graph, [view.this], target_set.elsewhere.is_some());
+        let watched = target_set.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
         let readers = watched
-            .filter(|node| !is_elsewhere || reach.watched().holds_now(*node, &view))
-            .flat_map(|it| reach.readers(graph, it));
+            .filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view))
+            .flat_map(|it| target_set.readers(graph, it));
         let mut parts: Vec<Clause> = Vec::new();
         for reader in readers {
             let Some(variant) = self.variants.get(&self.key(graph, view.this, reader)) else { continue };
@@ -158,8 +158,14 @@ impl Condition {
     }
 
     /// The attributes of this watched node that it compares with a constant.
-    pub fn thresholds(&self, reach: &Reach, graph: &Graph, node: NodeId) -> Vec<(NameId, Operator, Value)> {
-        let target = *reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some()).unwrap_or(&node);
+    pub fn thresholds(
+        &self,
+        target_set: &TargetSet,
+        graph: &Graph,
+        node: NodeId,
+    ) -> Vec<(NameId, Operator, Value)> {
+        let target =
+            *target_set.targets.nodes.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&node);
         let mut found = Vec::new();
         self.variants
             .get(&self.key(graph, target, node))
@@ -170,26 +176,35 @@ impl Condition {
     }
 
     /// Has `past` keep what the condition looks back on.
-    pub(super) fn prepare(&self, past: &mut Past, reach: &Reach, graph: &Graph, names: &Names) {
-        self.variants.values().for_each(|it| past.serve(it, names));
-        if !self.recalls().any(|(it, _)| matches!(it, Recall::Held { .. })) {
+    pub(super) fn prepare(
+        &self,
+        temporal: &mut TemporalState,
+        target_set: &TargetSet,
+        graph: &Graph,
+        names: &Names,
+    ) {
+        self.variants.values().for_each(|it| temporal.serve(it, names));
+        if !self.temporal_ops().any(|(it, _)| matches!(it, TemporalOp::Held { .. })) {
             return;
         }
         let derived = graph.derived_names();
-        for hold in reach.watched().nodes.iter().flat_map(|watched| self.holds_on(reach, graph, *watched)) {
-            past.holds.keep(hold.name, hold.reader, hold.test, &derived);
+        for hold in
+            target_set.watched().nodes.iter().flat_map(|watched| self.holds_on(target_set, graph, *watched))
+        {
+            temporal.holds.keep(hold.name, hold.reader, hold.test, &derived);
         }
     }
 
     /// Each `held_for` that it asks for a watched node.
-    pub fn holds_on(&self, reach: &Reach, graph: &Graph, watched: NodeId) -> Vec<Hold<'_>> {
-        let target = *reach.targets.nodes.first().filter(|_| reach.elsewhere.is_some()).unwrap_or(&watched);
+    pub fn holds_on(&self, target_set: &TargetSet, graph: &Graph, watched: NodeId) -> Vec<Hold<'_>> {
+        let target =
+            *target_set.targets.nodes.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&watched);
         let mut holds = Vec::new();
-        for reader in reach.readers(graph, watched) {
-            for (recall, span) in
-                self.variants.get(&self.key(graph, target, reader)).into_iter().flat_map(recalls_in)
+        for reader in target_set.readers(graph, watched) {
+            for (temporal_op, span) in
+                self.variants.get(&self.key(graph, target, reader)).into_iter().flat_map(temporal_ops_in)
             {
-                if let Recall::Held { name, test } = recall {
+                if let TemporalOp::Held { name, test } = temporal_op {
                     holds.push(Hold { name, test, reader, span });
                 }
             }
@@ -203,8 +218,8 @@ impl Condition {
     }
 
     /// Its questions about the past, each with how far back it looks.
-    pub(super) fn recalls(&self) -> impl Iterator<Item = (&Recall, i64)> {
-        self.variants.values().flat_map(recalls_in)
+    pub(super) fn temporal_ops(&self) -> impl Iterator<Item = (&TemporalOp, i64)> {
+        self.variants.values().flat_map(temporal_ops_in)
     }
 
     /// The values that the event's data must have, wherever the condition is tested.
@@ -221,7 +236,7 @@ impl Condition {
 
 fn gather_thresholds(condition: &Bound, found: &mut Vec<(NameId, Operator, Value)>) {
     condition.walk(&mut |part| match &part.kind {
-        Kind::Read(Access::Recall(Recall::Held { test, .. }, _), _) => gather_thresholds(test, found),
+        Kind::Read(Access::TemporalOp(TemporalOp::Held { test, .. }, _), _) => gather_thresholds(test, found),
         Kind::Test(test) if test.operator.compares() => {
             if let (Kind::Read(Access::Field(place), _), Some(constraint)) =
                 (&test.subject.kind, &test.prepared)
@@ -233,11 +248,11 @@ fn gather_thresholds(condition: &Bound, found: &mut Vec<(NameId, Operator, Value
     });
 }
 
-fn recalls_in(condition: &Bound) -> Vec<(&Recall, i64)> {
+fn temporal_ops_in(condition: &Bound) -> Vec<(&TemporalOp, i64)> {
     let mut found = Vec::new();
     condition.walk(&mut |part| {
-        if let Kind::Read(Access::Recall(recall, span), _) = &part.kind {
-            found.push((recall, *span));
+        if let Kind::Read(Access::TemporalOp(temporal_op, span), _) = &part.kind {
+            found.push((temporal_op, *span));
         }
     });
     found

@@ -52,12 +52,12 @@ pub struct Pick {
 }
 
 impl Guard {
-    pub fn limits_places(&self) -> bool {
+    pub fn limits_slots(&self) -> bool {
         self.max_concurrent.is_some() || self.max_unavailable.is_some()
     }
 
     /// A share is of the nodes that are its targets now.
-    pub fn places(&self, share: Share, view: &View<'_>) -> usize {
+    pub fn slots(&self, share: Share, view: &View<'_>) -> usize {
         let (nodes, is_member) = (&self.targets.nodes, |node: &&usize| self.targets.holds_now(**node, view));
         match share {
             Share::Count(count) => count,
@@ -86,7 +86,7 @@ impl Matcher {
         let governed = self.governed(&mut settings, &targets, own);
         // With no targets of its own, its shares are of the nodes that its triggers can act on.
         if policy.targets.is_empty() {
-            targets = NodeSet::union(graph, governed.iter().map(|it| &self.triggers[*it].reach.targets));
+            targets = NodeSet::union(graph, governed.iter().map(|it| &self.triggers[*it].target_set.targets));
         }
         governed.iter().for_each(|it| self.triggers[*it].guards.push(self.guards.len()));
         let is_shadow = settings.text("mode") == Some("shadow");
@@ -154,8 +154,9 @@ impl Matcher {
         }
         governed.sort_unstable();
         governed.dedup();
-        governed
-            .retain(|it| self.triggers[*it].reach.targets.nodes.iter().any(|node| targets.contains(*node)));
+        governed.retain(|it| {
+            self.triggers[*it].target_set.targets.nodes.iter().any(|node| targets.contains(*node))
+        });
         governed
     }
 }

@@ -49,7 +49,7 @@ impl Index {
                 Some((path, key)) => parts.by_data.entry(path.to_vec()).or_default().entry(key).or_default(),
                 None => &mut parts.rest,
             };
-            group.add(*id, &triggers[*id].reach.watched().nodes);
+            group.add(*id, &triggers[*id].target_set.watched().nodes);
         }
         Self { all, parts: Some(Box::new(parts)) }
     }

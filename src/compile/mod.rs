@@ -18,9 +18,9 @@ use foldhash::HashMap;
 pub use actions::operation_for;
 pub use guards::{Guard, GuardId};
 pub use program::{Program, Purpose};
-pub use timers::{Rhythm, Timer};
+pub use timers::{Timer, TimerSchedule};
 
-use crate::graph::{Binder, Graph, Names, Past, Recall};
+use crate::graph::{Binder, Graph, Names, TemporalOp, TemporalState};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::Formula;
 use crate::tosca::template::{Activity, EntityId, NodeId, Operation, Schedule};
@@ -28,7 +28,7 @@ use crate::value::{EventData, Table, Text};
 use condition::Condition;
 use routes::Routes;
 use settings::{Settings, is_of_type};
-use targets::Reach;
+use targets::TargetSet;
 
 /// Triggers are numbered in template order.
 pub type TriggerId = usize;
@@ -55,7 +55,7 @@ pub struct Matcher {
     pub guards: Vec<Guard>,
     pub timers: Vec<Timer>,
     /// Empty, and ready to keep what the conditions look back on.
-    pub past: Past,
+    pub temporal: TemporalState,
 }
 
 pub struct Trigger {
@@ -63,7 +63,7 @@ pub struct Trigger {
     pub name: Text,
     pub event: Text,
     pub schedule: Schedule,
-    pub reach: Arc<Reach>,
+    pub target_set: Arc<TargetSet>,
     pub condition: Option<Condition>,
     /// It tests the silence of its own event, so it is also evaluated after this many milliseconds of that.
     pub silence: Option<i64>,
@@ -88,13 +88,13 @@ pub struct Query<'a> {
 impl Matcher {
     fn compile(graph: &Graph, names: &mut Names, problems: &mut Problems) -> Self {
         let mut binder = Binder::new(graph, names, problems);
-        let mut reaches = targets::Reaches::default();
+        let mut target_sets = targets::TargetSets::default();
         let mut gaps = actions::Gaps::default();
         let (mut triggers, mut guards, mut timers) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut past, mut counts_engine_events) = (Past::default(), false);
+        let (mut temporal, mut counts_engine_events) = (TemporalState::default(), false);
         let mut span_triggers = Vec::new();
         for policy in &graph.service.policies {
-            let targets = reaches.targets(graph, policy);
+            let targets = target_sets.targets(graph, policy);
             if is_of_type(graph, policy, guards::GUARD_TYPE) {
                 guards.push((
                     policy,
@@ -105,7 +105,7 @@ impl Matcher {
                 timers.extend(Timer::compile(Settings { policy, graph, binder: &mut binder }));
             }
             for written in &policy.triggers {
-                let reach = reaches.of(graph, &targets, written, binder.problems);
+                let target_set = target_sets.of(graph, &targets, written, binder.problems);
                 let hears_results = written.event.starts_with(HANDLED_EVENTS)
                     || ["cuelight.>", "cuelight.*."].iter().any(|it| written.event.starts_with(it));
                 if let Some(condition) =
@@ -120,8 +120,8 @@ impl Matcher {
                 let condition = written
                     .condition
                     .as_ref()
-                    .map(|it| Condition::compile(it, policy.entity, &reach, graph, &mut binder));
-                condition.iter().for_each(|it| it.prepare(&mut past, &reach, graph, binder.names()));
+                    .map(|it| Condition::compile(it, policy.entity, &target_set, graph, &mut binder));
+                condition.iter().for_each(|it| it.prepare(&mut temporal, &target_set, graph, binder.names()));
                 if let Some(formula) =
                     written.condition.as_ref().filter(|_| condition.iter().all(Condition::is_never_true))
                 {
@@ -130,28 +130,28 @@ impl Matcher {
                         format!("this is never true, so `{}` never fires", written.name),
                     );
                 }
-                let recalls = || condition.iter().flat_map(Condition::recalls);
+                let temporal_ops = || condition.iter().flat_map(Condition::temporal_ops);
                 if written.event.starts_with(ATTRIBUTE_EVENTS)
-                    && recalls().any(|it| matches!(it.0, Recall::Held { .. }))
+                    && temporal_ops().any(|it| matches!(it.0, TemporalOp::Held { .. }))
                 {
                     span_triggers.push(triggers.len());
                 }
-                counts_engine_events |= recalls().any(|(it, _)| matches!(it, Recall::Count { event } | Recall::Silence { event } if event.starts_with(ENGINE_EVENTS)));
+                counts_engine_events |= temporal_ops().any(|(it, _)| matches!(it, TemporalOp::Count { event } | TemporalOp::Silence { event } if event.starts_with(ENGINE_EVENTS)));
                 let is_own_silence =
-                    |it: &Recall| matches!(it, Recall::Silence { event } if *event == written.event);
+                    |it: &TemporalOp| matches!(it, TemporalOp::Silence { event } if *event == written.event);
                 triggers.push(Trigger {
-                    silence: recalls().filter(|it| is_own_silence(it.0)).map(|it| it.1).min(),
+                    silence: temporal_ops().filter(|it| is_own_silence(it.0)).map(|it| it.1).min(),
                     policy: policy.entity,
                     name: written.name.clone(),
                     event: written.event.clone(),
                     schedule: written.schedule,
                     condition,
                     guards: Vec::new(),
-                    gaps: gaps.check(&written.action, policy.entity, &reach.targets, graph, &mut binder),
+                    gaps: gaps.check(&written.action, policy.entity, &target_set.targets, graph, &mut binder),
                     written_condition: written.condition.clone(),
                     definition: OnceLock::new(),
                     action: written.action.clone(),
-                    reach,
+                    target_set,
                 });
             }
         }
@@ -174,12 +174,12 @@ impl Matcher {
             span_triggers,
             guards: Vec::new(),
             timers,
-            past,
+            temporal,
         };
         for (policy, targets, own) in guards {
             matcher.add_guard(Settings { policy, graph, binder: &mut binder }, targets, own);
         }
-        matcher.past.holds.mind_staleness(matcher.guards.iter().filter_map(|it| it.stale_after));
+        matcher.temporal.holds.track_staleness(matcher.guards.iter().filter_map(|it| it.stale_after));
         // A trigger's own name, and a silence, can start runs too.
         let has_effect = |name: &str| {
             matcher.hears(name) || !matcher.called(name).is_empty() || name.starts_with("cuelight.silence.")
@@ -187,7 +187,7 @@ impl Matcher {
         for (written, trigger) in
             graph.service.policies.iter().flat_map(|it| &it.triggers).zip(&matcher.triggers)
         {
-            never_fires::check_event(written, &trigger.reach, graph, has_effect, binder.problems);
+            never_fires::check_event(written, &trigger.target_set, graph, has_effect, binder.problems);
         }
         matcher
     }
@@ -206,7 +206,7 @@ impl Matcher {
     }
 
     pub fn hears(&self, event: &str) -> bool {
-        let mut is_heard = self.past.minds(event);
+        let mut is_heard = self.temporal.tracks(event);
         self.routes.visit(event, &mut |_| is_heard = true);
         is_heard
     }
@@ -237,7 +237,10 @@ impl Trigger {
         *self.definition.get_or_init(|| {
             let mut parts = vec![format!("{} {:?} {:?}", self.event, self.schedule.start, self.schedule.end)];
             parts.extend(
-                [&self.reach.requirement, &self.reach.capability].into_iter().flatten().map(Text::to_string),
+                [&self.target_set.requirement, &self.target_set.capability]
+                    .into_iter()
+                    .flatten()
+                    .map(Text::to_string),
             );
             parts.extend(self.written_condition.iter().map(|it| it.to_string()));
             for activity in self.action.iter() {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::settings::is_of_type;
-use super::targets::Reach;
+use super::targets::TargetSet;
 use super::timers::{TIMER_EVENTS, TIMER_TYPE};
 use super::{ATTRIBUTE_EVENTS, ENGINE_EVENTS, HANDLED_EVENTS};
 use crate::format::Status;
@@ -18,7 +18,7 @@ const KINDS: [&str; 4] = ["attribute", "run", "handled", "timer"];
 /// Checks the name of one of the engine's own events. `has_effect` says whether a trigger listens for a name.
 pub fn check_event(
     trigger: &Trigger,
-    reach: &Reach,
+    target_set: &TargetSet,
     graph: &Graph,
     has_effect: impl Fn(&str) -> bool,
     problems: &mut Problems,
@@ -36,9 +36,9 @@ pub fn check_event(
         }
         return;
     } else if event.starts_with(ATTRIBUTE_EVENTS) {
-        let classes = reach.watched().samples.iter().map(|node| service.class_of(*node));
+        let classes = target_set.watched().samples.iter().map(|node| service.class_of(*node));
         let declared = classes.flat_map(|it| it.attributes.keys());
-        if reach.watched().nodes.is_empty()
+        if target_set.watched().nodes.is_empty()
             || !service.faulty_nodes.is_empty()
             || declared.clone().any(|it| **it == *name)
         {

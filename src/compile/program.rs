@@ -56,9 +56,10 @@ impl Program {
     }
 
     /// The same for an engine, which needs the artifacts that the bundle carries as files.
-    pub fn for_running(bundle: Bundle, shelves: &Path) -> anyhow::Result<Self> {
-        let shelf = artifacts::shelve(&bundle, shelves).context("cannot write the template's artifacts")?;
-        let (program, findings) = Self::from_stored(bundle, shelf)?;
+    pub fn for_running(bundle: Bundle, artifact_caches: &Path) -> anyhow::Result<Self> {
+        let artifact_cache = artifacts::cache_artifacts(&bundle, artifact_caches)
+            .context("cannot write the template's artifacts")?;
+        let (program, findings) = Self::from_stored(bundle, artifact_cache)?;
         for Finding { file, line, message, .. } in findings.list.iter().filter(|it| it.is_ambiguous) {
             tracing::warn!("mend the stored template, and reload it: {file}:{line}: {message}");
         }
@@ -76,8 +77,8 @@ impl Program {
         Ok(bundle)
     }
 
-    fn from_stored(bundle: Bundle, shelf: Option<PathBuf>) -> io::Result<(Self, Findings)> {
-        let (program, findings) = Self::compile(Origin::Stored(bundle, shelf), Purpose::Run)?;
+    fn from_stored(bundle: Bundle, artifact_cache: Option<PathBuf>) -> io::Result<(Self, Findings)> {
+        let (program, findings) = Self::compile(Origin::Stored(bundle, artifact_cache), Purpose::Run)?;
         match program {
             Some(program) => Ok((program, findings)),
             None => Err(io::Error::other(format!(
@@ -93,7 +94,7 @@ impl Program {
         let (trigger, node) = (&self.matcher.triggers[id], self.graph.node_named(&decision.node)?);
         let has_same_steps =
             trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation));
-        (has_same_steps && trigger.reach.targets.contains(node) && trigger.lacking(node).is_none())
+        (has_same_steps && trigger.target_set.targets.contains(node) && trigger.lacking(node).is_none())
             .then_some((id, node))
     }
 

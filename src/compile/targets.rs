@@ -24,7 +24,7 @@ struct Test {
     selectors: Vec<Selector>,
 }
 
-pub struct Reach {
+pub struct TargetSet {
     pub targets: Arc<NodeSet>,
     /// Set when no target is watched: the condition is then tested on these, for every target.
     pub elsewhere: Option<Arc<NodeSet>>,
@@ -34,9 +34,9 @@ pub struct Reach {
 
 /// Many triggers reach the same nodes, so each set is built once and shared.
 #[derive(Default)]
-pub struct Reaches {
+pub struct TargetSets {
     sets: HashMap<Vec<Selector>, Arc<NodeSet>>,
-    reaches: HashMap<(*const NodeSet, Option<FilterKey>), Arc<Reach>>,
+    target_sets: HashMap<(*const NodeSet, Option<FilterKey>), Arc<TargetSet>>,
 }
 
 type FilterKey = (Selector, Option<Text>, Option<Text>);
@@ -90,7 +90,7 @@ impl NodeSet {
     }
 }
 
-impl Reach {
+impl TargetSet {
     /// The nodes that an event's `nodes` narrows.
     pub fn watched(&self) -> &NodeSet {
         self.elsewhere.as_ref().unwrap_or(&self.targets)
@@ -118,7 +118,7 @@ impl Reach {
     }
 }
 
-impl Reaches {
+impl TargetSets {
     pub fn targets(&mut self, graph: &Graph, policy: &Policy) -> Arc<NodeSet> {
         self.set(graph, &policy.targets)
     }
@@ -133,46 +133,52 @@ impl Reaches {
         targets: &Arc<NodeSet>,
         trigger: &Trigger,
         problems: &mut Problems,
-    ) -> Arc<Reach> {
+    ) -> Arc<TargetSet> {
         let name = |part: &Option<(Text, _)>| part.as_ref().map(|(name, _)| name.clone());
         let filter =
             trigger.filter.as_ref().map(|it| (it.node.clone(), name(&it.requirement), name(&it.capability)));
         let key = (Arc::as_ptr(targets), filter);
-        let reach = self.reaches.get(&key).cloned().unwrap_or_else(|| {
-            let mut reach =
-                Reach { targets: targets.clone(), elsewhere: None, requirement: None, capability: None };
+        let target_set = self.target_sets.get(&key).cloned().unwrap_or_else(|| {
+            let mut target_set =
+                TargetSet { targets: targets.clone(), elsewhere: None, requirement: None, capability: None };
             if let Some((selector, requirement, capability)) = key.1.clone() {
                 let watched = self.set(graph, &[selector]);
                 let both: Vec<NodeId> = targets.narrowed(Some(&watched.nodes)).collect();
                 if both.is_empty() {
-                    reach.elsewhere = Some(watched);
+                    target_set.elsewhere = Some(watched);
                 } else {
-                    reach.targets = NodeSet::new(graph, both, [&targets.tests[..], &watched.tests].concat());
+                    target_set.targets =
+                        NodeSet::new(graph, both, [&targets.tests[..], &watched.tests].concat());
                 }
-                (reach.requirement, reach.capability) = (requirement, capability);
+                (target_set.requirement, target_set.capability) = (requirement, capability);
             }
-            Arc::new(reach)
+            Arc::new(target_set)
         });
-        if (reach.targets.nodes.is_empty() || reach.watched().nodes.is_empty())
+        if (target_set.targets.nodes.is_empty() || target_set.watched().nodes.is_empty())
             && graph.service.faulty_nodes.is_empty()
         {
             problems.warning(trigger.span, format!("`{}` reaches no node, so it never fires", trigger.name));
         } else if let Some(filter) = &trigger.filter {
-            check_filter(graph, &reach, filter, problems);
+            check_filter(graph, &target_set, filter, problems);
         }
-        self.reaches.insert(key, reach.clone());
-        reach
+        self.target_sets.insert(key, target_set.clone());
+        target_set
     }
 }
 
-fn check_filter(graph: &Graph, reach: &Reach, filter: &TargetFilter<Selector>, problems: &mut Problems) {
+fn check_filter(
+    graph: &Graph,
+    target_set: &TargetSet,
+    filter: &TargetFilter<Selector>,
+    problems: &mut Problems,
+) {
     let service = &graph.service;
-    let readers = || reach.watched().nodes.iter().flat_map(|node| reach.readers(graph, *node));
+    let readers = || target_set.watched().nodes.iter().flat_map(|node| target_set.readers(graph, *node));
     if let Some((name, span)) = &filter.requirement
         && readers().next().is_none()
     {
         let known =
-            reach.watched().samples.iter().flat_map(|node| service.class_of(*node).requirements.keys());
+            target_set.watched().samples.iter().flat_map(|node| service.class_of(*node).requirements.keys());
         let hint = problems.suggest(name, known.filter(|known| *known != name));
         problems.error(*span, format!("no watched node has its requirement `{name}` met{hint}"));
     } else if let Some((name, span)) = &filter.capability

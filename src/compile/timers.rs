@@ -16,12 +16,12 @@ pub const TIMER_EVENTS: &str = "cuelight.timer.";
 pub struct Timer {
     pub name: Text,
     pub event: String,
-    pub rhythm: Rhythm,
+    pub schedule: TimerSchedule,
     /// The rhythm as text.
     pub rule: Text,
 }
 
-pub enum Rhythm {
+pub enum TimerSchedule {
     /// Milliseconds of engine time.
     Every(i64),
     Cron(Box<CronLine>),
@@ -42,15 +42,15 @@ impl Timer {
             settings.refuse("cron", "a timer has either `every` or `cron`".to_owned());
             return None;
         }
-        let (rule, rhythm) = match settings.time("every") {
-            Some(interval) => (interval.to_string(), Rhythm::Every(interval)),
+        let (rule, schedule) = match settings.time("every") {
+            Some(interval) => (interval.to_string(), TimerSchedule::Every(interval)),
             None => cron(&mut settings)?,
         };
-        Some(Self { event: format!("{TIMER_EVENTS}{name}"), name, rhythm, rule: rule.into() })
+        Some(Self { event: format!("{TIMER_EVENTS}{name}"), name, schedule, rule: rule.into() })
     }
 }
 
-impl Rhythm {
+impl TimerSchedule {
     /// The latest tick of a cron timer, up to this time.
     pub fn latest(&self, time: Timestamp) -> Option<Timestamp> {
         let Self::Cron(line) = self else { return None };
@@ -103,7 +103,7 @@ impl CronLine {
     }
 }
 
-fn cron(settings: &mut Settings<'_, '_>) -> Option<(String, Rhythm)> {
+fn cron(settings: &mut Settings<'_, '_>) -> Option<(String, TimerSchedule)> {
     let (pattern, zone_name) = (settings.text("cron")?, settings.text("time_zone").unwrap_or("UTC"));
     let cron = pattern.trim().parse::<Cron>().map_err(|cause| {
         settings.refuse("cron", format!("this is no cron pattern such as \"30 2 * * MON\": {cause}"));
@@ -115,9 +115,9 @@ fn cron(settings: &mut Settings<'_, '_>) -> Option<(String, Rhythm)> {
     let fields: Vec<&str> = pattern.split_whitespace().collect();
     let minute_and_hour = fields.iter().skip(usize::from(fields.len() > 5)).take(2);
     let is_fixed = fields.len() > 1 && !minute_and_hour.into_iter().any(|it| it.starts_with('*'));
-    let rhythm = Rhythm::Cron(Box::new(CronLine { cron: cron.ok()?, zone: zone.ok()?, is_fixed }));
-    if rhythm.next(0, 0).is_none() {
+    let schedule = TimerSchedule::Cron(Box::new(CronLine { cron: cron.ok()?, zone: zone.ok()?, is_fixed }));
+    if schedule.next(0, 0).is_none() {
         settings.refuse("cron", "no date matches this pattern".to_owned());
     }
-    Some((format!("{pattern} {zone_name}"), rhythm))
+    Some((format!("{pattern} {zone_name}"), schedule))
 }

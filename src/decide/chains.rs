@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::Ticket;
+use super::RequestId;
 use crate::format::Run;
 use crate::value::Text;
 
@@ -18,17 +18,17 @@ const LINGER_MS: i64 = 2_000;
 #[derive(Clone, Copy)]
 pub struct Chain {
     pub depth: u32,
-    pub ticket: Option<Ticket>,
+    pub request_id: Option<RequestId>,
 }
 
 /// The depths of the runs whose operations may be sending events from outside.
 #[derive(Default)]
-pub struct Senders {
+pub struct CausationDepths {
     depths: HashMap<Text, u32>,
     ended: VecDeque<(i64, Text)>,
 }
 
-impl Senders {
+impl CausationDepths {
     pub fn enter(&mut self, run: &Run) {
         self.depths.insert(run.id.clone(), run.depth);
     }

@@ -236,7 +236,7 @@ impl World {
 
     /// Returns the age of the event that it sent.
     fn make(&mut self, step: &Move) -> i64 {
-        let signature = Signature { by: "tester".into(), reason: None };
+        let actor = Actor { by: "tester".into(), reason: None };
         let scope =
             |node: &Option<usize>| Scope { node: node.map(|it| format!("n{it}").into()), policy: None };
         match step {
@@ -292,7 +292,7 @@ impl World {
                     &Command::Intervene {
                         action: *action,
                         run: id.as_str().into(),
-                        signature,
+                        actor,
                         waits: false,
                         ended,
                     },
@@ -305,7 +305,7 @@ impl World {
             }
             Move::Pause(node) => {
                 self.paused.insert(*node);
-                self.core.handle_command(&Command::Pause { scope: scope(node), until: None, signature }, 0);
+                self.core.handle_command(&Command::Pause { scope: scope(node), until: None, actor }, 0);
             }
             Move::Resume(node) => {
                 self.paused.remove(node);
@@ -313,7 +313,7 @@ impl World {
                     memory.down.retain(|it| node.is_some_and(|node| node != *it));
                     memory.failures *= usize::from(node.is_some());
                 }
-                self.core.handle_command(&Command::Resume { scope: scope(node), signature }, 0);
+                self.core.handle_command(&Command::Resume { scope: scope(node), actor }, 0);
             }
         }
         0
@@ -332,9 +332,9 @@ impl World {
             );
         }
         self.now += seconds;
-        let stored = Stored { state: self.stored(), sightings: Vec::new() };
-        let opening = Opening { settings: self.core.settings, now: at(self.now), ..Opening::default() };
-        self.core = Core::open(self.core.program.clone(), stored, &opening);
+        let stored = Stored { state: self.stored(), seen_ids: Vec::new() };
+        let startup = Startup { settings: self.core.settings, now: at(self.now), ..Startup::default() };
+        self.core = Core::open(self.core.program.clone(), stored, &startup);
         self.core.advance_to(at(self.now));
     }
 
@@ -345,7 +345,7 @@ impl World {
             serde_json::from_str(&serde_json::to_string(&batch.commit.changes).unwrap()).unwrap();
         self.disk.add(Changes { history: batch.commit.changes.history.clone(), ..through_json }).unwrap();
         let mut chosen = Vec::new();
-        for entry in &batch.news {
+        for entry in &batch.publications {
             match entry {
                 Entry::Decision(decision) if decision.run.is_some() => {
                     chosen.push(number(&decision.node));

@@ -9,7 +9,9 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
     if secrets.is_empty() {
         return;
     }
-    for entry in batch.commit.changes.history.iter_mut().map(|row| &mut row.entry).chain(&mut batch.news) {
+    for entry in
+        batch.commit.changes.history.iter_mut().map(|row| &mut row.entry).chain(&mut batch.publications)
+    {
         match entry {
             Entry::Decision(decision) => secrets.mask_in(&mut decision.reason),
             Entry::Notice(notice) => secrets.mask_in(&mut notice.reason),

@@ -17,18 +17,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use evaluate::envelopes::Arrival;
-pub use evaluate::seen::Sighting;
-pub use evaluate::trace::{Inquiry, Observations};
+pub use evaluate::seen::SeenId;
+pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
-pub use reports::Ticket;
+pub use reports::RequestId;
 pub use restore::Stored;
 
 use crate::compile::Program;
 pub use crate::format::Settings;
 use crate::format::{
-    Cause, Command, Commit, Entry, FactChange, Header, Mode, Now, Outcome, Reply, Report, StepOrder,
+    Cause, Command, Commit, Entry, Header, Mode, Now, Outcome, Reply, Report, StateChange, StepOrder,
 };
-use crate::graph::{Addresses, Live, View};
+use crate::graph::{Addresses, AttributeStore, View};
 
 /// For a thread that runs a core: as much as the main thread has, for the deepest expression.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -37,20 +37,20 @@ pub struct Core {
     program: Arc<Program>,
     settings: Settings,
     header: Header,
-    live: Live,
-    standings: execution::lifecycle_states::Standings,
-    underway: Option<execution::deployment::Underway>,
-    flows: execution::workflows::Flows,
-    cohorts: execution::join_barriers::Cohorts,
+    attribute_store: AttributeStore,
+    lifecycle_states: execution::lifecycle_states::LifecycleStates,
+    active_deployment: Option<execution::deployment::ActiveDeployment>,
+    workflows: execution::workflows::Workflows,
+    join_barriers: execution::join_barriers::JoinBarriers,
     /// When set, steps are noted here instead of being run.
     preview: Option<execution::preview::Preview>,
     seen: evaluate::seen::SeenIds,
-    ledger: evaluate::decision_log::Ledger,
+    decision_log: evaluate::decision_log::DecisionLog,
     scheduler: execution::scheduler::Scheduler,
     reports: reports::Reports,
-    raised: VecDeque<evaluate::triggers::Raised>,
-    senders: chains::Senders,
-    handlings: execution::run_groups::Handlings,
+    raised: VecDeque<evaluate::triggers::InternalEvent>,
+    causation_depths: chains::CausationDepths,
+    run_groups: execution::run_groups::RunGroups,
     scratch: evaluate::triggers::Scratch,
     guards: Vec<guards::GuardState>,
     gate: guards::Gate,
@@ -65,7 +65,7 @@ pub struct Core {
     turn: u64,
     /// It has been told the time.
     has_begun: bool,
-    inquiry: Option<Inquiry>,
+    trace_options: Option<TraceOptions>,
     /// A dry run evaluates every listening trigger, and queues nothing.
     is_dry: bool,
     out: Batch,
@@ -78,8 +78,8 @@ pub struct Batch {
     /// The runs whose step in progress is to be ended.
     pub cancels: Vec<u64>,
     /// Decisions and results to publish.
-    pub news: Vec<Entry>,
-    pub replies: Vec<(Ticket, Reply)>,
+    pub publications: Vec<Entry>,
+    pub replies: Vec<(RequestId, Reply)>,
     pub observed: Observations,
     /// How many decisions had each outcome, and how many notices each cause.
     pub outcomes: [u64; Outcome::ALL.len()],
@@ -89,10 +89,10 @@ pub struct Batch {
 impl Core {
     pub fn new(program: Arc<Program>, settings: Settings, header: Header) -> Self {
         let nodes = program.graph.nodes().len();
-        let mut live = Live::new(&program.graph, program.names.clone());
-        live.past = program.matcher.past.clone();
+        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
+        attribute_store.temporal = program.matcher.temporal.clone();
         Self {
-            live,
+            attribute_store,
             guards: vec![guards::GuardState::default(); program.matcher.guards.len()],
             gate: guards::Gate::default(),
             pauses: guards::Pauses::default(),
@@ -103,19 +103,19 @@ impl Core {
             spans: evaluate::spans::Spans::default(),
             turn: 1,
             has_begun: false,
-            inquiry: None,
-            standings: execution::lifecycle_states::Standings::new(nodes),
-            underway: None,
-            flows: execution::workflows::Flows::default(),
-            cohorts: execution::join_barriers::Cohorts::default(),
+            trace_options: None,
+            lifecycle_states: execution::lifecycle_states::LifecycleStates::new(nodes),
+            active_deployment: None,
+            workflows: execution::workflows::Workflows::default(),
+            join_barriers: execution::join_barriers::JoinBarriers::default(),
             preview: None,
             seen: evaluate::seen::SeenIds::default(),
-            ledger: evaluate::decision_log::Ledger::default(),
+            decision_log: evaluate::decision_log::DecisionLog::default(),
             scheduler: execution::scheduler::Scheduler::new(nodes),
             reports: reports::Reports::default(),
             raised: VecDeque::new(),
-            senders: chains::Senders::default(),
-            handlings: execution::run_groups::Handlings::default(),
+            causation_depths: chains::CausationDepths::default(),
+            run_groups: execution::run_groups::RunGroups::default(),
             scratch: evaluate::triggers::Scratch::default(),
             is_dry: false,
             out: Batch::default(),
@@ -128,12 +128,12 @@ impl Core {
     /// A copy on which an event can be tried, with no effect on this one.
     pub fn for_dry_run(&self) -> Self {
         Self {
-            live: self.live.clone(),
+            attribute_store: self.attribute_store.clone(),
             guards: self.guards.clone(),
             pauses: self.pauses.clone(),
             alerts: self.alerts.clone(),
             has_begun: true,
-            inquiry: Some(Inquiry { wants_conditions: true, ..Inquiry::default() }),
+            trace_options: Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }),
             is_dry: true,
             ..Self::new(self.program.clone(), self.settings, self.header)
         }
@@ -144,35 +144,38 @@ impl Core {
     }
 
     pub fn view(&self) -> View<'_> {
-        View::new(&self.program.graph, &self.live)
+        View::new(&self.program.graph, &self.attribute_store)
     }
 
-    pub fn into_attributes(self) -> Live {
-        self.live
+    pub fn into_attributes(self) -> AttributeStore {
+        self.attribute_store
     }
 
     pub fn advance_to(&mut self, now: Now) {
         self.advance_for(now, None);
     }
 
-    /// What timers and silences lead to goes into the ticket's report.
-    pub fn advance_for(&mut self, now: Now, ticket: Option<Ticket>) {
+    /// What timers and silences lead to goes into the request's report.
+    pub fn advance_for(&mut self, now: Now, request_id: Option<RequestId>) {
         self.header.now = now;
         if !std::mem::replace(&mut self.has_begun, true) {
-            self.live.past.windows.begin(now.wall.as_millisecond(), &mut self.out.commit.changes.facts);
-            self.live.past.holds.test_all();
+            self.attribute_store
+                .temporal
+                .windows
+                .begin(now.wall.as_millisecond(), &mut self.out.commit.changes.state_entries);
+            self.attribute_store.temporal.holds.test_all();
             self.test_holds(now.wall);
         }
         self.alerts.expire(now.engine);
         self.expire_at_gate(now.engine);
         self.expire_pauses(now.engine);
         self.seen.expire(now.engine - self.settings.duplicate_window);
-        self.senders.expire(now.engine);
+        self.causation_depths.expire(now.engine);
         self.scheduler.release_holds(now.engine);
         if self.is_on_watch() {
-            self.tick(ticket);
-            self.judge_silences(ticket);
-            self.judge_spans(ticket);
+            self.tick(request_id);
+            self.judge_silences(request_id);
+            self.judge_spans(request_id);
         }
         self.settle();
     }
@@ -191,28 +194,28 @@ impl Core {
             .min()
     }
 
-    pub fn handle_command(&mut self, command: &Command, ticket: Ticket) {
+    pub fn handle_command(&mut self, command: &Command, request_id: RequestId) {
         // An operation may itself set an attribute, so that must not wait for runs on its node.
         self.open_report(
-            ticket,
+            request_id,
             if matches!(command, Command::SetAttribute { .. }) { Mode::Store } else { Mode::Wait },
         );
         let outcome = match command {
             Command::Deploy { adopt: true, .. } => self.check_no_lifecycle().map(|()| self.adopt_all()),
-            Command::Deploy { resume, .. } => self.deploy(*resume, ticket),
+            Command::Deploy { resume, .. } => self.deploy(*resume, request_id),
             Command::Undeploy { destroy_adopted, only } => {
-                self.undeploy(*destroy_adopted, only.as_deref(), ticket)
+                self.undeploy(*destroy_adopted, only.as_deref(), request_id)
             }
             Command::Forget => self.forget_all(),
             // The owner has made this core for the new template.
             Command::Reload => Ok(()),
-            Command::Workflow { name, inputs } => self.run_workflow(name, inputs, ticket),
+            Command::Workflow { name, inputs } => self.run_workflow(name, inputs, request_id),
             Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
-            Command::Intervene { action, run, signature, waits, ended } => {
-                self.intervene((*action, signature), (run, ended.as_deref()), (ticket, *waits))
+            Command::Intervene { action, run, actor, waits, ended } => {
+                self.intervene((*action, actor), (run, ended.as_deref()), (request_id, *waits))
             }
-            Command::Pause { scope, until, signature } => self.pause(scope, *until, signature, ticket),
-            Command::Resume { scope, signature } => self.resume(scope, signature, ticket),
+            Command::Pause { scope, until, actor } => self.pause(scope, *until, actor, request_id),
+            Command::Resume { scope, actor } => self.resume(scope, actor, request_id),
             Command::NoteRefusals { counts } => {
                 counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
                 Ok(())
@@ -223,10 +226,10 @@ impl Core {
             }
         };
         if let Err(reason) = outcome {
-            self.refuse_report(ticket, reason);
+            self.refuse_report(request_id, reason);
         }
         self.settle();
-        self.release_report(ticket);
+        self.release_report(request_id);
     }
 
     /// Records something that happened to a source of events.
@@ -236,14 +239,14 @@ impl Core {
 
     /// Everything that followed from the inputs since the last call.
     pub fn take(&mut self) -> Batch {
-        self.flush_ledger();
+        self.flush_decision_log();
         self.flush_runs();
-        self.flush_standings();
-        self.flush_handlings();
+        self.flush_lifecycle_states();
+        self.flush_run_groups();
         self.flush_alerts();
         let changes = &mut self.out.commit.changes;
-        changes.attributes = self.live.take_changes(&self.program.graph);
-        self.live.past.take_changes(&self.program.graph, &mut changes.facts);
+        changes.attributes = self.attribute_store.take_changes(&self.program.graph);
+        self.attribute_store.temporal.take_changes(&self.program.graph, &mut changes.state_entries);
         self.header.was_active |= self.header.is_active;
         changes.header = self.header;
         masking::mask(&mut self.out, &self.program.graph.service.secrets);
@@ -293,8 +296,8 @@ impl Core {
         }
     }
 
-    fn note(&mut self, change: FactChange) {
-        self.out.commit.changes.facts.push(change);
+    fn note(&mut self, change: StateChange) {
+        self.out.commit.changes.state_entries.push(change);
     }
 
     fn next_seq(&mut self) -> u64 {

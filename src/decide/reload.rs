@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use super::execution::jobs::{Job, Work};
-use super::{Arrival, Core, Stored, Ticket};
+use super::execution::jobs::{Job, JobKind};
+use super::{Arrival, Core, RequestId, Stored};
 use crate::compile::Program;
-use crate::format::{Cause, Changes, Entry, Status, Wakefulness};
+use crate::format::{Cause, Changes, Entry, RuntimeState, Status};
 
 impl Core {
     /// What `program` could not carry on with, if anything.
     pub fn obstacle_to(&self, program: &Program) -> Option<String> {
-        let goes_on = |job: &Job| match &job.work {
+        let goes_on = |job: &Job| match &job.kind {
             _ if job.run.status == Status::Queued => true,
-            Work::Action { decision, .. } => job.is_outside && program.place_of(decision, &job.run).is_some(),
+            JobKind::Action { decision, .. } => {
+                job.is_outside && program.place_of(decision, &job.run).is_some()
+            }
             _ => false,
         };
         if self.has_work_of_several_runs() {
@@ -24,7 +26,7 @@ impl Core {
 
     /// A deployment or a workflow.
     pub fn has_work_of_several_runs(&self) -> bool {
-        self.underway.is_some() || !self.flows.is_empty()
+        self.active_deployment.is_some() || !self.workflows.is_empty()
     }
 
     /// Whether a core that is rebuilt from the stored state would go on exactly as this one.
@@ -37,41 +39,43 @@ impl Core {
         self.forget_notices();
     }
 
-    pub fn wakefulness(&self) -> Wakefulness {
-        let hearing = self.live.past.hearing.export(&self.program.graph);
-        Wakefulness { settings: self.settings, is_stopping: self.scheduler.is_stopping, ..hearing }
+    pub fn runtime_state(&self) -> RuntimeState {
+        let last_seen = self.attribute_store.temporal.last_seen.export(&self.program.graph);
+        RuntimeState { settings: self.settings, is_stopping: self.scheduler.is_stopping, ..last_seen }
     }
 
     /// `state` is all that this core has had stored. It is spent afterwards.
     pub fn succeeded_by(&mut self, program: Arc<Program>, state: Changes, adopts: bool) -> Self {
-        let stored = Stored { state, sightings: Vec::new() };
+        let stored = Stored { state, seen_ids: Vec::new() };
         let mut next = Self::rebuild(
             program,
             stored,
             self.header.now,
             adopts && self.header.is_active,
-            &self.wakefulness(),
+            &self.runtime_state(),
             true,
         );
         next.seen = std::mem::take(&mut self.seen);
-        next.senders = std::mem::take(&mut self.senders);
+        next.causation_depths = std::mem::take(&mut self.causation_depths);
         next.reports = std::mem::take(&mut self.reports);
-        for (seq, ticket) in self.scheduler.jobs.iter().filter_map(|(seq, job)| Some((*seq, job.ticket?))) {
+        for (seq, request_id) in
+            self.scheduler.jobs.iter().filter_map(|(seq, job)| Some((*seq, job.request_id?)))
+        {
             match next.scheduler.jobs.get_mut(&seq) {
-                Some(job) => job.ticket = Some(ticket),
-                None => next.report_cancelled(seq, ticket),
+                Some(job) => job.request_id = Some(request_id),
+                None => next.report_cancelled(seq, request_id),
             }
         }
         next
     }
 
-    fn report_cancelled(&mut self, seq: u64, ticket: Ticket) {
+    fn report_cancelled(&mut self, seq: u64, request_id: RequestId) {
         if let (Some(Entry::Run(run)), Some(report)) =
-            (self.out.news.iter().find(|it| it.seq() == seq), self.reports.get(Some(ticket)))
+            (self.out.publications.iter().find(|it| it.seq() == seq), self.reports.get(Some(request_id)))
         {
             report.runs.push(run.clone());
         }
-        self.release_report(ticket);
+        self.release_report(request_id);
     }
 
     pub(super) fn note_new_template(&mut self) {
@@ -88,7 +92,7 @@ impl Core {
         job.step = job.run.steps.iter().position(|it| it.status == Status::Running).unwrap_or_default();
         job.is_outside = true;
         self.scheduler.occupy(job.node);
-        self.senders.enter(&job.run);
+        self.causation_depths.enter(&job.run);
         self.enter_running(job);
     }
 }

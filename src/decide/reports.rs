@@ -6,10 +6,10 @@ use super::Core;
 use crate::format::{Mode, Progress, Reply, Report, Run};
 
 /// The caller's name for one request.
-pub type Ticket = u64;
+pub type RequestId = u64;
 
 #[derive(Default)]
-pub struct Reports(HashMap<Ticket, Open>);
+pub struct Reports(HashMap<RequestId, Open>);
 
 struct Open {
     report: Report,
@@ -20,23 +20,23 @@ struct Open {
 }
 
 impl Reports {
-    pub fn get(&mut self, ticket: Option<Ticket>) -> Option<&mut Report> {
-        self.0.get_mut(&ticket?).map(|open| &mut open.report)
+    pub fn get(&mut self, request_id: Option<RequestId>) -> Option<&mut Report> {
+        self.0.get_mut(&request_id?).map(|open| &mut open.report)
     }
 
-    /// The ticket, if its client wants decisions and runs.
-    pub fn following(&self, ticket: Option<Ticket>) -> Option<Ticket> {
-        ticket.filter(|ticket| self.0.get(ticket).is_some_and(|open| open.mode != Mode::Store))
+    /// The request, if its client wants decisions and runs.
+    pub fn following(&self, request_id: Option<RequestId>) -> Option<RequestId> {
+        request_id.filter(|request_id| self.0.get(request_id).is_some_and(|open| open.mode != Mode::Store))
     }
 
-    pub fn hold(&mut self, ticket: Option<Ticket>) {
-        if let Some(open) = ticket.and_then(|ticket| self.0.get_mut(&ticket)) {
+    pub fn hold(&mut self, request_id: Option<RequestId>) {
+        if let Some(open) = request_id.and_then(|request_id| self.0.get_mut(&request_id)) {
             open.holds += 1;
         }
     }
 
-    pub fn count_run(&mut self, ticket: Option<Ticket>) {
-        if let Some(open) = ticket.and_then(|ticket| self.0.get_mut(&ticket)) {
+    pub fn count_run(&mut self, request_id: Option<RequestId>) {
+        if let Some(open) = request_id.and_then(|request_id| self.0.get_mut(&request_id)) {
             (open.holds, open.runs) = (open.holds + 1, open.runs + 1);
         }
     }
@@ -48,43 +48,45 @@ impl Reports {
 
 impl Core {
     /// Begins a report. Release it once the request's envelopes are handled.
-    pub fn open_report(&mut self, ticket: Ticket, mode: Mode) {
-        self.reports.0.insert(ticket, Open { report: Report::default(), mode, holds: 1, runs: 0 });
+    pub fn open_report(&mut self, request_id: RequestId, mode: Mode) {
+        self.reports.0.insert(request_id, Open { report: Report::default(), mode, holds: 1, runs: 0 });
     }
 
-    pub fn release_report(&mut self, ticket: Ticket) {
-        let Some(open) = self.reports.0.get_mut(&ticket) else { return };
+    pub fn release_report(&mut self, request_id: RequestId) {
+        let Some(open) = self.reports.0.get_mut(&request_id) else { return };
         open.holds -= 1;
         if open.holds == 0 {
-            self.close_report(ticket);
+            self.close_report(request_id);
         }
     }
 
     /// Answers every waiting client with the runs as they stand, because the engine is stopping.
     pub fn close_reports(&mut self) {
         for job in self.scheduler.jobs.values() {
-            if let Some(report) = self.reports.get(job.ticket) {
+            if let Some(report) = self.reports.get(job.request_id) {
                 report.runs.push(job.run.clone());
             }
         }
-        let tickets: Vec<Ticket> = self.reports.0.keys().copied().collect();
-        tickets.into_iter().for_each(|ticket| self.close_report(ticket));
+        let request_ids: Vec<RequestId> = self.reports.0.keys().copied().collect();
+        request_ids.into_iter().for_each(|request_id| self.close_report(request_id));
     }
 
-    pub(super) fn refuse_report(&mut self, ticket: Ticket, reason: String) {
-        self.reports.0.remove(&ticket);
-        self.out.replies.push((ticket, Reply::Refused(reason)));
+    pub(super) fn refuse_report(&mut self, request_id: RequestId, reason: String) {
+        self.reports.0.remove(&request_id);
+        self.out.replies.push((request_id, Reply::Refused(reason)));
     }
 
-    pub(super) fn progress(&mut self, ticket: Option<Ticket>, line: impl FnOnce() -> String) {
-        if let Some((ticket, open)) = ticket.and_then(|ticket| self.reports.0.get_key_value(&ticket)) {
+    pub(super) fn progress(&mut self, request_id: Option<RequestId>, line: impl FnOnce() -> String) {
+        if let Some((request_id, open)) =
+            request_id.and_then(|request_id| self.reports.0.get_key_value(&request_id))
+        {
             let progress = Progress { line: line(), ended: open.report.runs.len(), runs: open.runs };
-            self.out.replies.push((*ticket, Reply::Progress(progress)));
+            self.out.replies.push((*request_id, Reply::Progress(progress)));
         }
     }
 
-    fn close_report(&mut self, ticket: Ticket) {
-        let Some(Open { mut report, .. }) = self.reports.0.remove(&ticket) else { return };
+    fn close_report(&mut self, request_id: RequestId) {
+        let Some(Open { mut report, .. }) = self.reports.0.remove(&request_id) else { return };
         if self.is_dry {
             report.explanations = std::mem::take(&mut self.out.observed.explanations);
         }
@@ -93,6 +95,6 @@ impl Core {
         for summary in report.decisions.iter_mut().filter_map(|decision| decision.run.as_mut()) {
             summary.status = by_id.get(&*summary.id).map_or(summary.status, |run| run.status);
         }
-        self.out.replies.push((ticket, Reply::Done(report)));
+        self.out.replies.push((request_id, Reply::Done(report)));
     }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::chains::Chain;
-use super::execution::jobs::{Frame, Job, Task, Work};
+use super::execution::jobs::{Frame, Job, JobKind, Task};
 use super::execution::outputs::reaction_tasks;
 use super::execution::runs::end_run;
-use super::{Core, Sighting};
+use super::{Core, SeenId};
 use crate::compile::Program;
 use crate::format::{
-    CUT_OFF, Cause, Changes, Decision, Entry, Fact, FactChange, NodeRecord, Now, Opening, Outcome, RULES,
-    Row, Run, RunSummary, Standing, Status, Wakefulness,
+    CUT_OFF, Cause, Changes, Decision, Entry, LifecycleState, NodeRecord, Now, Outcome, RULES, Row, Run,
+    RunSummary, RuntimeState, Startup, StateChange, StateEntry, Status,
 };
 use crate::graph::LinkOperation;
 use crate::tosca::template::NodeId;
@@ -23,14 +23,15 @@ use crate::value::Text;
 #[derive(Default)]
 pub struct Stored {
     pub state: Changes,
-    pub sightings: Vec<Sighting>,
+    pub seen_ids: Vec<SeenId>,
 }
 
 impl Stored {
     /// The nodes that Cuelight created and that `program` no longer has.
     pub fn abandoned_by<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = &'a str> {
-        let is_created =
-            |record: &&NodeRecord| !matches!(record.standing, Standing::Absent | Standing::Adopted);
+        let is_created = |record: &&NodeRecord| {
+            !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted)
+        };
         let names = self.state.nodes.iter().filter(is_created).map(|record| &*record.node);
         names.filter(|name| program.graph.node_named(name).is_none())
     }
@@ -38,14 +39,14 @@ impl Stored {
 
 impl Core {
     /// For a new owner, whose predecessor's operations are no longer followed.
-    pub fn open(program: Arc<Program>, mut stored: Stored, opening: &Opening) -> Self {
+    pub fn open(program: Arc<Program>, mut stored: Stored, startup: &Startup) -> Self {
         let header = &mut stored.state.header;
-        (header.instance, header.engine) = (opening.instance, opening.epoch.map(|(_, engine)| engine));
-        header.epoch = opening.epoch.map_or(header.epoch, |(epoch, _)| epoch);
+        (header.instance, header.engine) = (startup.instance, startup.epoch.map(|(_, engine)| engine));
+        header.epoch = startup.epoch.map_or(header.epoch, |(epoch, _)| epoch);
         header.rules = RULES;
-        let asleep = Wakefulness { settings: opening.settings, ..Wakefulness::default() };
-        let mut core = Self::rebuild(program, stored, opening.now, opening.adopts, &asleep, false);
-        if opening.adopts && !core.header.is_active {
+        let asleep = RuntimeState { settings: startup.settings, ..RuntimeState::default() };
+        let mut core = Self::rebuild(program, stored, startup.now, startup.adopts, &asleep, false);
+        if startup.adopts && !core.header.is_active {
             core.adopt_all();
         }
         // It holds the lock that its earlier processes held.
@@ -60,31 +61,31 @@ impl Core {
         stored: Stored,
         now: Now,
         adopts_new: bool,
-        wakefulness: &Wakefulness,
+        runtime_state: &RuntimeState,
         is_warm: bool,
     ) -> Self {
-        let Stored { state, sightings } = stored;
-        let mut core = Self::new(program.clone(), wakefulness.settings, state.header);
+        let Stored { state, seen_ids } = stored;
+        let mut core = Self::new(program.clone(), runtime_state.settings, state.header);
         let graph = &program.graph;
-        (core.header.now, core.scheduler.is_stopping) = (now, wakefulness.is_stopping);
+        (core.header.now, core.scheduler.is_stopping) = (now, runtime_state.is_stopping);
         if state.template.as_ref() != Some(&program.bundle) {
             core.note_new_template();
         }
-        core.seen.restore(sightings);
+        core.seen.restore(seen_ids);
         for record in state.attributes {
             let (Some(node), label) = (graph.keyed(&record.node), format!("{}.{}", record.node, record.name))
             else {
                 core.out.commit.changes.forgotten.push(record.node);
                 continue;
             };
-            if let Err(why) = core.live.restore(graph, node, record) {
+            if let Err(why) = core.attribute_store.restore(graph, node, record) {
                 core.handle_notice(
                     Cause::InvalidValue,
                     format!("{label}: the stored value no longer fits: {why}"),
                 );
             }
         }
-        core.restore_facts(state.facts);
+        core.restore_state_entries(state.state_entries);
         let mut is_known = vec![false; graph.nodes().len()];
         for record in state.nodes {
             let Some(node) = graph.keyed(&record.node) else {
@@ -92,48 +93,50 @@ impl Core {
                 continue;
             };
             if !graph.nodes().contains(&node) {
-                core.standings.done.insert(node, record.done);
+                core.lifecycle_states.done.insert(node, record.done);
                 continue;
             }
-            (is_known[node], core.standings.nodes[node], core.standings.has_failed[node]) =
-                (true, record.standing, record.has_failed);
+            (is_known[node], core.lifecycle_states.nodes[node], core.lifecycle_states.has_failed[node]) =
+                (true, record.lifecycle_state, record.has_failed);
             core.scheduler.hold(node, record.held_until);
             core.scheduler.set_process(node, record.process);
         }
         let new_nodes: Vec<NodeId> = graph.nodes().filter(|node| !is_known[*node]).collect();
         if is_warm {
-            core.live.past.hearing.import(graph, wakefulness, &new_nodes, now.engine);
+            core.attribute_store.temporal.last_seen.import(graph, runtime_state, &new_nodes, now.engine);
         }
         for node in new_nodes {
             core.scheduler.changed_records.insert(node);
             if adopts_new {
-                core.stand(node, Standing::Adopted, "started");
+                core.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
-        core.handlings.restore(state.handlings);
+        core.run_groups.restore(state.run_groups);
         core.restore_history(state.history, &state.event_data.into_iter().collect(), is_warm);
         core
     }
 
-    fn restore_facts(&mut self, facts: Vec<FactChange>) {
-        for (key, fact) in facts.into_iter().filter_map(|(key, fact)| Some((key, fact?))) {
-            let has_place = match &fact {
-                Fact::Guarded { .. } | Fact::Firing { .. } | Fact::Failures { .. } => {
-                    self.restore_guard_fact(&fact)
+    fn restore_state_entries(&mut self, state_entries: Vec<StateChange>) {
+        for (key, state_entry) in
+            state_entries.into_iter().filter_map(|(key, state_entry)| Some((key, state_entry?)))
+        {
+            let has_place = match &state_entry {
+                StateEntry::Guarded { .. } | StateEntry::Firing { .. } | StateEntry::Failures { .. } => {
+                    self.restore_guard_state_entry(&state_entry)
                 }
-                Fact::Window { .. } | Fact::Bucket { .. } | Fact::Held { .. } => {
-                    self.live.past.restore(&self.program.graph, &fact)
+                StateEntry::Window { .. } | StateEntry::Bucket { .. } | StateEntry::Held { .. } => {
+                    self.attribute_store.temporal.restore(&self.program.graph, &state_entry)
                 }
-                Fact::Timer { timer, rule, due } => self.restore_timer(timer, rule, *due),
-                Fact::Silence { policy, trigger, node } => self.restore_silence(policy, trigger, node),
-                Fact::SpanReached { policy, trigger, node, time } => {
+                StateEntry::Timer { timer, rule, due } => self.restore_timer(timer, rule, *due),
+                StateEntry::Silence { policy, trigger, node } => self.restore_silence(policy, trigger, node),
+                StateEntry::SpanReached { policy, trigger, node, time } => {
                     self.restore_span(policy, trigger, node, *time)
                 }
-                Fact::Alert { identity, seen, fired } => {
+                StateEntry::Alert { identity, seen, fired } => {
                     self.restore_alert(identity, *seen, fired);
                     continue;
                 }
-                Fact::Pause(pause) => {
+                StateEntry::Pause(pause) => {
                     self.pauses.insert(pause.clone());
                     continue;
                 }
@@ -156,7 +159,7 @@ impl Core {
                 (Entry::Decision(decision), _) => {
                     let trigger = program.matcher.find_trigger(graph, &decision.policy, &decision.trigger);
                     match trigger.zip(graph.node_named(&decision.node)) {
-                        Some(key) => self.ledger.restore(key, decision),
+                        Some(key) => self.decision_log.restore(key, decision),
                         None => self.keep(Entry::Decision(decision), false),
                     }
                 }
@@ -172,7 +175,7 @@ impl Core {
                 (Entry::Notice(_), _) => {}
             }
         }
-        // The runs that were cut off have their places by now.
+        // The runs that were cut off have their slots by now.
         for job in waiting {
             let (node, seq, has_begun) = (job.node, job.run.seq, job.run.started.is_some());
             if self.enter_gate(job) {
@@ -199,10 +202,10 @@ impl Core {
         guards.dedup();
         run.guards = guards.iter().map(|it| matcher.guards[*it].name.clone()).collect();
         let (data_key, data) = data.unzip();
-        let work = Work::Action { trigger: id, decision: Box::new(decision), data_key };
+        let kind = JobKind::Action { trigger: id, decision: Box::new(decision), data_key };
         let frame =
             Frame { data: data.unwrap_or_default(), policy: Some(trigger.policy), ..Frame::default() };
-        let mut job = Job::new(run, node, work, Task::of_activities(node, &trigger.action));
+        let mut job = Job::new(run, node, kind, Task::of_activities(node, &trigger.action));
         (job.frame, job.guards) = (frame, guards);
         Ok(job)
     }
@@ -220,7 +223,7 @@ impl Core {
             return Some(job);
         }
         let data_key = job.data_key();
-        let decision = if let Work::Action { decision, .. } = job.work { Some(*decision) } else { None };
+        let decision = if let JobKind::Action { decision, .. } = job.kind { Some(*decision) } else { None };
         self.abandon(job.run, decision, data_key);
         None
     }
@@ -237,7 +240,7 @@ impl Core {
                 self.scheduler.put(Job::new(
                     run,
                     node,
-                    Work::Reaction,
+                    JobKind::Reaction,
                     reaction_tasks(node, link.relationship),
                 ));
                 self.requeue(node, seq, false);
@@ -248,7 +251,7 @@ impl Core {
 
     fn requeue(&mut self, node: NodeId, seq: u64, has_begun: bool) {
         self.scheduler.enqueue(node, seq, has_begun);
-        if self.settings.resumes_backlog {
+        if self.settings.is_serving {
             self.scheduler.wake(node, self.header.now.engine);
         }
     }
@@ -285,7 +288,7 @@ impl Core {
             (Some(node), Some(_)) if was_in_a_step => self.mark_failed(node),
             _ => {}
         }
-        self.end_handler(&run, Chain { depth: run.depth + 1, ticket: None });
+        self.end_handler(&run, Chain { depth: run.depth + 1, request_id: None });
         self.publish_end(run, data_key);
     }
 }

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 
 use super::{Arrival, Batch, Core, Settings, Stored};
 use crate::compile::Program;
-use crate::format::{Entry, Header, Now, Opening, Source, Status, StepResult};
+use crate::format::{Entry, Header, Now, Source, Startup, Status, StepResult};
 use crate::ingest::for_each_envelope;
 
 const TEMPLATE: &str = "
@@ -46,9 +46,9 @@ fn started(batch: &Batch) -> Vec<&str> {
 /// A new core from what one batch stored, as after a crash.
 fn restarted(core: &Core, batch: Batch, now: i64) -> Core {
     let mut state = batch.commit.changes;
-    let opening = Opening { settings: core.settings, now: at(now), ..Opening::default() };
+    let startup = Startup { settings: core.settings, now: at(now), ..Startup::default() };
     state.history.retain(|row| row.is_open);
-    let mut core = Core::open(core.program.clone(), Stored { state, sightings: vec![] }, &opening);
+    let mut core = Core::open(core.program.clone(), Stored { state, seen_ids: vec![] }, &startup);
     core.advance_to(at(now));
     core
 }
@@ -73,7 +73,7 @@ fn after_a_crash_what_ran_is_interrupted_and_what_waited_runs() {
     let batch = send(&mut before, Source::Nats, r#"{"event":"hot","nodes":["a","b"],"data":{"n":1}}"#);
     let after = restarted(&before, batch, 5).take();
     assert!(
-        matches!(&after.news[..], [Entry::Run(run)] if &*run.node == "a" && run.status == Status::Interrupted)
+        matches!(&after.publications[..], [Entry::Run(run)] if &*run.node == "a" && run.status == Status::Interrupted)
     );
     assert_eq!((started(&after), &*after.steps[0].data), (vec!["b"], r#"{"n":1}"#));
 }
@@ -90,11 +90,11 @@ fn a_request_that_may_still_run_keeps_its_node_until_its_timeout() {
 }
 
 #[test]
-fn an_id_is_a_duplicate_until_a_window_after_its_last_sighting() {
+fn an_id_is_a_duplicate_until_a_window_after_its_last_seen_id() {
     let mut core = core(4);
     let mut fires_at = |time| {
         core.advance_to(at(time));
-        !send(&mut core, Source::Nats, r#"{"event":"hot","id":"x"}"#).news.is_empty()
+        !send(&mut core, Source::Nats, r#"{"event":"hot","id":"x"}"#).publications.is_empty()
     };
     assert_eq!([0, 900, 1_800, 2_800].map(&mut fires_at), [true, false, false, true]);
 }
@@ -115,9 +115,9 @@ fn a_late_write_from_any_source_does_not_replace_a_newer_one() {
 fn a_repeated_inaction_is_one_record_and_is_published_once() {
     let mut core = core(4);
     let event = |cpu| format!(r#"{{"event":"hot","nodes":["a"],"attributes":{{"a":{{"cpu":{cpu}}}}}}}"#);
-    assert_eq!(send(&mut core, Source::Nats, &event(1)).news.len(), 1);
+    assert_eq!(send(&mut core, Source::Nats, &event(1)).publications.len(), 1);
     let batch = send(&mut core, Source::Nats, &(event(2) + &event(41)));
-    assert!(batch.news.is_empty());
+    assert!(batch.publications.is_empty());
     let [row] = &batch.commit.changes.history[..] else { panic!("{:?}", batch.commit.changes.history) };
     assert!(
         matches!(&row.entry, Entry::Decision(it) if it.tally.count == 3 && it.reason == "cpu = 41, needs > 90")

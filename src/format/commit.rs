@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FactChange, Packed, Row, Source, Wakefulness};
+use super::{Packed, Row, RuntimeState, Source, StateChange};
 use crate::value::{Text, Value};
 
 #[derive(Debug, Default)]
 pub struct Commit {
     pub changes: Changes,
-    /// Hashes of the envelope ids that were sighted.
+    /// Hashes of the envelope ids that were seen.
     pub ids: Vec<u128>,
     /// Each [`super::Input`] in turn, in postcard's encoding. The pieces are cut between inputs.
     pub inputs: Vec<Packed>,
     /// The checkpoint that the owner made just before, for its standbys to make too.
-    pub checkpoint: Option<(Wakefulness, Now)>,
+    pub checkpoint: Option<(RuntimeState, Now)>,
 }
 
 /// How far a copy of a clustered instance has followed the log.
@@ -26,7 +26,8 @@ pub struct Mark {
     pub origin: u64,
     pub sequence: u64,
     /// Tells this entry from another that has its number after NATS lost writes.
-    pub tenure: u64,
+    #[serde(rename = "tenure")]
+    pub leadership: u64,
 }
 
 /// Where a clustered service takes its events from, so that each owner takes the same.
@@ -55,13 +56,15 @@ pub struct Changes {
     pub history: Vec<Row>,
     /// The data of events, once for all the runs that wait to read it.
     pub event_data: Vec<(u64, Text)>,
-    pub handlings: Vec<Handling>,
-    pub facts: Vec<FactChange>,
+    #[serde(rename = "handlings")]
+    pub run_groups: Vec<RunGroup>,
+    #[serde(rename = "facts")]
+    pub state_entries: Vec<StateChange>,
 }
 
 /// The runs that one event started, kept until the last of them ends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Handling {
+pub struct RunGroup {
     /// The `seq` of the first run.
     pub key: u64,
     pub event: Text,
@@ -73,7 +76,7 @@ pub struct Handling {
     pub failed_nodes: Vec<Text>,
 }
 
-impl Handling {
+impl RunGroup {
     pub fn is_over(&self) -> bool {
         self.succeeded + self.failed >= self.runs
     }
@@ -155,7 +158,8 @@ pub struct Position {
 pub struct NodeRecord {
     /// A relationship is named `source/requirement/target`.
     pub node: Text,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub lifecycle_state: LifecycleState,
     /// The engine time until which an operation that may still be running keeps the node.
     pub held_until: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -179,7 +183,7 @@ pub struct Process {
 /// How far a node's lifecycle has come. The `state` attribute cannot say: triggers also write it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum LifecycleState {
     #[default]
     Absent,
     Creating,
@@ -190,7 +194,7 @@ pub enum Standing {
     Adopted,
 }
 
-impl Standing {
+impl LifecycleState {
     pub fn is_up(self) -> bool {
         matches!(self, Self::Started | Self::Adopted)
     }

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use super::{Changes, Commit, Now, StoredRow};
 
 #[derive(Serialize, Deserialize)]
-pub struct Sealed {
+pub struct EncodedCommit {
     pub now: Now,
     /// [`Changes`], as JSON.
     pub changes: Packed,
@@ -41,12 +41,12 @@ impl Packed {
 
 impl Commit {
     /// Only the changes stay behind. The rows are those of its history.
-    pub fn seal(&mut self) -> Result<(Sealed, Vec<StoredRow>)> {
+    pub fn encode(&mut self) -> Result<(EncodedCommit, Vec<StoredRow>)> {
         let rows = StoredRow::of_all(&self.changes.history)?;
         let history = Vec::with_capacity(rows.iter().map(|it| it.record.len() + 32).sum());
         let mut changes = Vec::with_capacity(512 * (1 + self.changes.attributes.len()));
         serde_json::to_writer(&mut changes, &self.changes)?;
-        let sealed = Sealed {
+        let encoded = EncodedCommit {
             now: self.changes.header.now,
             changes: Packed::of(&changes),
             history: Packed::of(&postcard::to_io(&rows, history)?),
@@ -54,11 +54,11 @@ impl Commit {
             inputs: std::mem::take(&mut self.inputs),
             checkpoint: self.checkpoint.take().map(|it| serde_json::to_string(&it)).transpose()?,
         };
-        Ok((sealed, rows))
+        Ok((encoded, rows))
     }
 }
 
-/// The packed `changes` and `history` of a sealed commit, as they were.
-pub fn unseal(changes: &[u8], history: &[u8]) -> Result<(Changes, Vec<StoredRow>)> {
+/// The packed `changes` and `history` of an encoded commit, as they were.
+pub fn decode_commit(changes: &[u8], history: &[u8]) -> Result<(Changes, Vec<StoredRow>)> {
     Ok((serde_json::from_slice(&Packed::unpack(changes)?)?, postcard::from_bytes(&Packed::unpack(history)?)?))
 }

@@ -203,10 +203,12 @@ pub struct Run {
     pub depth: u32,
     /// Shared by the runs of one event, when a trigger waits for the end of them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handling: Option<u64>,
+    #[serde(rename = "handling")]
+    pub run_group: Option<u64>,
     /// Shared by the runs that have one `inline` workflow between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cohort: Option<u64>,
+    #[serde(rename = "cohort")]
+    pub join_barrier: Option<u64>,
     /// A hash of its trigger as written, which tells when that has been edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<u32>,

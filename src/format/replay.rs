@@ -15,11 +15,11 @@ pub enum Input<'a> {
     Command(&'a str),
     /// A run's `seq` and its [`super::StepResult`], as JSON.
     Result(&'a str),
-    Sight(Sight),
+    SourceHealth(SourceHealth),
     /// A process has become the owner.
-    Opening(Opening),
+    Startup(Startup),
     /// The owner has taken this version of the template over, with its runs in progress.
-    Succession {
+    Reload {
         template: u64,
         adopts: bool,
     },
@@ -39,17 +39,18 @@ pub struct Settings {
     /// How long an envelope's id is remembered, in milliseconds.
     pub duplicate_window: i64,
     /// Whether runs that an earlier owner left queued start without a new run behind them.
-    pub resumes_backlog: bool,
+    #[serde(rename = "resumes_backlog")]
+    pub is_serving: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { workers: 16, duplicate_window: 24 * 3_600_000, resumes_backlog: true }
+        Self { workers: 16, duplicate_window: 24 * 3_600_000, is_serving: true }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Opening {
+pub struct Startup {
     pub settings: Settings,
     pub now: Now,
     pub instance: u64,
@@ -63,9 +64,10 @@ pub struct Opening {
 /// What a running core knows beyond its stored state.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Wakefulness {
+pub struct RuntimeState {
     pub settings: Settings,
-    pub sight: Sight,
+    #[serde(rename = "sight")]
+    pub source_health: SourceHealth,
     pub listening_since: i64,
     /// The events whose silence is judged.
     pub events: Vec<Text>,
@@ -74,13 +76,16 @@ pub struct Wakefulness {
     pub is_stopping: bool,
 }
 
-/// How well the engine sees its sources. Silence is judged only when its sight is clear.
+/// Whether the engine gets its sources' events as they come. Silence is judged only then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Sight {
+pub enum SourceHealth {
     /// Events may be going unheard.
     #[default]
-    Blind,
+    #[serde(rename = "Blind")]
+    Disconnected,
     /// Events wait in the stream, and will be heard.
-    Behind,
-    Clear,
+    #[serde(rename = "Behind")]
+    CatchingUp,
+    #[serde(rename = "Clear")]
+    Current,
 }

@@ -44,7 +44,8 @@ pub enum Command {
     Intervene {
         action: Verb,
         run: Text,
-        signature: Signature,
+        #[serde(rename = "signature")]
+        actor: Actor,
         /// The report comes when the run has ended, instead of at once.
         waits: bool,
         /// The owner fills this in from its store.
@@ -54,11 +55,13 @@ pub enum Command {
     Pause {
         scope: Scope,
         until: Option<Timestamp>,
-        signature: Signature,
+        #[serde(rename = "signature")]
+        actor: Actor,
     },
     Resume {
         scope: Scope,
-        signature: Signature,
+        #[serde(rename = "signature")]
+        actor: Actor,
     },
     /// So many posts of events were turned away for each reason.
     NoteRefusals {
@@ -72,7 +75,7 @@ pub enum Command {
 
 /// Who does something, and why.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Signature {
+pub struct Actor {
     pub by: Text,
     pub reason: Option<Text>,
 }

@@ -1,4 +1,4 @@
-//! What guards, windows, timers and alerts remember. Each fact is one row, under its own key.
+//! What guards, windows, timers and alerts remember. Each entry is one row, under its own key.
 //! Everything is named, so that it follows the template through a change.
 
 use jiff::Timestamp;
@@ -8,13 +8,13 @@ use serde_json::json;
 use super::Scope;
 use crate::value::{Text, Value, brief};
 
-/// A key, with `None` when its fact no longer holds.
-pub type FactChange = (String, Option<Fact>);
+/// A key, with `None` when its entry no longer holds.
+pub type StateChange = (String, Option<StateEntry>);
 
 /// Times are engine time, unless they say otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fact {
+pub enum StateEntry {
     Guarded {
         guard: Text,
         node: Text,
@@ -119,16 +119,16 @@ impl Bucket {
     }
 }
 
-impl Fact {
-    pub fn kept(self) -> FactChange {
+impl StateEntry {
+    pub fn kept(self) -> StateChange {
         self.kept_if(true)
     }
 
-    pub fn dropped(self) -> FactChange {
+    pub fn dropped(self) -> StateChange {
         self.kept_if(false)
     }
 
-    pub fn kept_if(self, holds: bool) -> FactChange {
+    pub fn kept_if(self, holds: bool) -> StateChange {
         let key = match &self {
             Self::Guarded { guard, node, .. } => json!(["guarded", guard, node]),
             Self::Firing { guard, seq, .. } => json!(["firing", guard, seq]),

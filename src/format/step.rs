@@ -42,7 +42,7 @@ pub struct Location {
     /// The main file's folder, which another engine of a cluster may lack.
     pub folder: PathBuf,
     /// In a cluster, the folder under which the files that travel lie by their whole paths.
-    pub shelf: Option<PathBuf>,
+    pub artifact_cache: Option<PathBuf>,
 }
 
 #[derive(Debug)]

@@ -31,11 +31,11 @@ pub enum Access {
     /// Its argument is the same for every node, so it is worked out once until something changes.
     Shared(Arc<Mark>),
     /// A question about the current node's last so many milliseconds.
-    Recall(Recall, i64),
+    TemporalOp(TemporalOp, i64),
 }
 
 #[derive(Clone)]
-pub enum Recall {
+pub enum TemporalOp {
     Held { name: Text, test: Arc<Bound> },
     Count { event: Text },
     Silence { event: Text },
@@ -101,7 +101,10 @@ impl Place {
 impl Bound {
     pub(super) fn looks_back(&self) -> bool {
         self.holds(&|kind| {
-            matches!(kind, Kind::Read(Access::Recall(..) | Access::Field(Place { lookback: Some(_), .. }), _))
+            matches!(
+                kind,
+                Kind::Read(Access::TemporalOp(..) | Access::Field(Place { lookback: Some(_), .. }), _)
+            )
         })
     }
 
@@ -110,7 +113,7 @@ impl Bound {
         match &self.kind {
             Kind::Read(Access::Shared(_), _) => true,
             Kind::Read(
-                Access::This | Access::Watched | Access::Candidate | Access::Subject | Access::Recall(..),
+                Access::This | Access::Watched | Access::Candidate | Access::Subject | Access::TemporalOp(..),
                 _,
             )
             | Kind::Read(Access::Field(Place { owner: Owner::This | Owner::Watched, .. }), _) => false,

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::iteration::Memory;
-use super::{Graph, NameId, Names, Past, View};
+use super::iteration::SharedResults;
+use super::{Graph, NameId, Names, TemporalState, View};
 use crate::format::{AttributeRecord, Cause, Source};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
@@ -13,13 +13,13 @@ const MAX_UNDECLARED: usize = 128;
 const MAX_NAME_LENGTH: usize = 256;
 
 #[derive(Clone, Default)]
-pub struct Live {
+pub struct AttributeStore {
     /// The template's names, then those of undeclared attributes.
     pub names: Names,
     slots: Vec<Vec<Slot>>,
     changed: Vec<(NodeId, NameId)>,
-    pub(super) memory: Memory,
-    pub past: Past,
+    pub(super) shared_results: SharedResults,
+    pub temporal: TemporalState,
 }
 
 #[derive(Clone)]
@@ -62,15 +62,15 @@ pub struct Refusal {
     pub reason: String,
 }
 
-impl Live {
+impl AttributeStore {
     pub fn new(graph: &Graph, names: Names) -> Self {
         Self { names, slots: vec![Vec::new(); graph.service.entities.len()], ..Self::default() }
     }
 
     /// Drops what was worked out from the data and the time of the event before.
     pub fn begin_event(&mut self, time: Timestamp, engine_time: i64) {
-        (self.past.event_time, self.past.engine_time) = (time.as_millisecond(), engine_time);
-        self.memory.forget_event();
+        (self.temporal.event_time, self.temporal.engine_time) = (time.as_millisecond(), engine_time);
+        self.shared_results.forget_event();
     }
 
     pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
@@ -163,19 +163,19 @@ impl Live {
             .names
             .get_index_of(&write.name)
             .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
-        self.memory.forget_all();
+        self.shared_results.forget_all();
         if self.slots[node].iter().any(|slot| slot.name == name && slot.is_newer_than(written)) {
-            self.past.windows.add_late_value(node, name, &write.value, time.as_millisecond());
+            self.temporal.windows.add_late_value(node, name, &write.value, time.as_millisecond());
             return false;
         }
-        if self.past.windows.has_attribute(name) {
+        if self.temporal.windows.has_attribute(name) {
             let previous = View::new(graph, self).attribute(node, name);
-            self.past.windows.add_value(node, name, &previous, &write.value, time.as_millisecond());
+            self.temporal.windows.add_value(node, name, &previous, &write.value, time.as_millisecond());
         }
         if let Some(reported) =
-            self.past.holds.minds_staleness().then(|| self.reported_at(node, name)).flatten()
+            self.temporal.holds.tracks_staleness().then(|| self.reported_at(node, name)).flatten()
         {
-            self.past.holds.note_age(node, name, time.as_millisecond() - reported.as_millisecond());
+            self.temporal.holds.note_age(node, name, time.as_millisecond() - reported.as_millisecond());
         }
         let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
         let slots = &mut self.slots[node];
@@ -189,7 +189,7 @@ impl Live {
         if !was_changed {
             self.changed.push((node, name));
         }
-        self.past.holds.note_write(node, name);
+        self.temporal.holds.note_write(node, name);
         true
     }
 
@@ -198,7 +198,7 @@ impl Live {
         let field = graph.service.class_of(node).attributes.get(&record.name);
         let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
         let name = self.names.insert_full(record.name).0;
-        self.memory.forget_all();
+        self.shared_results.forget_all();
         self.slots[node].retain(|slot| slot.name != name);
         self.slots[node].push(Slot {
             name,
@@ -212,9 +212,9 @@ impl Live {
 
     /// False when nothing had been written.
     pub fn forget(&mut self, entity: EntityId) -> bool {
-        self.memory.forget_all();
-        self.past.windows.forget(entity);
-        self.slots[entity].iter().for_each(|slot| self.past.holds.note_write(entity, slot.name));
+        self.shared_results.forget_all();
+        self.temporal.windows.forget(entity);
+        self.slots[entity].iter().for_each(|slot| self.temporal.holds.note_write(entity, slot.name));
         !std::mem::take(&mut self.slots[entity]).is_empty()
     }
 

@@ -11,7 +11,7 @@ use crate::tosca::expr::{Formula, Kind, Query, Reference};
 use crate::tosca::template::EntityId;
 use crate::value::{Text, TypeId, Value};
 
-pub struct Preset {
+pub struct InitialValue {
     name: NameId,
     is_attribute: bool,
     value: Setting,
@@ -19,7 +19,7 @@ pub struct Preset {
 
 pub enum Setting {
     Constant(Value),
-    Live(Box<(Bound, TypeId)>),
+    Derived(Box<(Bound, TypeId)>),
 }
 
 /// A field of one entity.
@@ -34,36 +34,39 @@ type Written = (Slot, TypeId, Arc<Formula>);
 
 impl Graph {
     pub(super) fn setting(&self, entity: EntityId, name: NameId, is_attribute: bool) -> Option<&Setting> {
-        let presets = self.presets.get(entity)?;
-        presets.iter().find(|it| it.name == name && it.is_attribute == is_attribute).map(|it| &it.value)
+        let initial_values = self.initial_values.get(entity)?;
+        initial_values
+            .iter()
+            .find(|it| it.name == name && it.is_attribute == is_attribute)
+            .map(|it| &it.value)
     }
 
     pub(super) fn constant(&self, entity: EntityId, property: NameId) -> Option<&Value> {
         match self.setting(entity, property, false)? {
             Setting::Constant(value) => Some(value),
-            Setting::Live(_) => None,
+            Setting::Derived(_) => None,
         }
     }
 
     pub(super) fn set(&mut self, Slot { entity, name, is_attribute }: Slot, value: Setting) {
-        if !is_attribute && matches!(value, Setting::Live(_)) {
+        if !is_attribute && matches!(value, Setting::Derived(_)) {
             self.live_properties.insert(name);
         }
-        self.presets[entity].push(Preset { name, is_attribute, value });
+        self.initial_values[entity].push(InitialValue { name, is_attribute, value });
     }
 
-    /// The nodes with an attribute whose preset follows other attributes.
+    /// The nodes with an attribute whose initial value follows other attributes.
     pub fn nodes_with_derived_attributes(&self) -> Vec<EntityId> {
-        let is_derived = |it: &Preset| it.is_attribute && matches!(it.value, Setting::Live(_));
-        self.nodes().filter(|node| self.presets[*node].iter().any(is_derived)).collect()
+        let is_derived = |it: &InitialValue| it.is_attribute && matches!(it.value, Setting::Derived(_));
+        self.nodes().filter(|node| self.initial_values[*node].iter().any(is_derived)).collect()
     }
 
-    /// The names whose preset follows attributes on some entity.
+    /// The names whose initial value follows attributes on some entity.
     pub fn derived_names(&self) -> HashSet<NameId> {
-        self.presets
+        self.initial_values
             .iter()
             .flatten()
-            .filter(|it| matches!(it.value, Setting::Live(_)))
+            .filter(|it| matches!(it.value, Setting::Derived(_)))
             .map(|it| it.name)
             .collect()
     }
@@ -72,7 +75,7 @@ impl Graph {
     pub fn fixed_property(&self, entity: EntityId, name: Option<NameId>) -> Option<&Value> {
         match name.and_then(|name| self.setting(entity, name, false)) {
             Some(Setting::Constant(value)) => Some(value),
-            Some(Setting::Live(_)) => None,
+            Some(Setting::Derived(_)) => None,
             None => Some(&Value::Null),
         }
     }
@@ -107,14 +110,14 @@ impl Graph {
     }
 
     /// Starts afresh, with the links that there are so far.
-    pub(super) fn preset(&mut self, names: &mut Names, problems: &mut Problems) {
-        self.presets = self.service.entities.iter().map(|_| Vec::new()).collect();
+    pub(super) fn initial_value(&mut self, names: &mut Names, problems: &mut Problems) {
+        self.initial_values = self.service.entities.iter().map(|_| Vec::new()).collect();
         self.selections = self.service.selections.iter().map(|_| Default::default()).collect();
         self.live_properties.clear();
         let (mut references, mut others, mut refers) = (Vec::new(), Vec::new(), HashMap::default());
         for entity in 0..self.service.entities.len() {
             let formulas = self.formulas(entity, names);
-            self.presets[entity].reserve_exact(formulas.len());
+            self.initial_values[entity].reserve_exact(formulas.len());
             for (slot, ty, formula) in formulas {
                 match (
                     formula.as_value(),

@@ -9,7 +9,7 @@ use super::access::Mark;
 use super::questions::Question;
 use super::{Access, Bound, Staleness, View};
 use crate::tosca::diagnostics::Span;
-use crate::tosca::expr::{Function, Gap, Kind, Truth};
+use crate::tosca::expr::{EvalError, Function, Kind, Truth};
 use crate::value::{EntityKind, EntityRef, Value};
 
 /// The most entities that one selection may visit, with those nested in it.
@@ -17,16 +17,16 @@ const MAX_VISITS: usize = 20_000_000;
 const MOST_REMEMBERED: usize = 1024;
 
 /// A result holds its mark, so that the address is not used again.
-type Remembered = (Arc<Mark>, Result<Value, Gap>);
+type Remembered = (Arc<Mark>, Result<Value, EvalError>);
 
 /// What is kept between evaluations. It changes no result, only what they cost.
 #[derive(Clone, Default)]
-pub struct Memory {
+pub struct SharedResults {
     results: RefCell<HashMap<(usize, Option<Staleness>), Remembered>>,
     visits: Cell<usize>,
 }
 
-impl Memory {
+impl SharedResults {
     pub fn forget_all(&mut self) {
         self.results.get_mut().clear();
     }
@@ -38,11 +38,11 @@ impl Memory {
 
 impl View<'_> {
     /// Counts visits within the outermost selection.
-    pub(super) fn spend(&self, visits: usize, span: Span) -> Result<(), Gap> {
-        let spent = &self.live.memory.visits;
+    pub(super) fn spend(&self, visits: usize, span: Span) -> Result<(), EvalError> {
+        let spent = &self.attribute_store.shared_results.visits;
         spent.set(if self.candidate.is_some() { spent.get() + visits } else { 0 });
         if spent.get() > MAX_VISITS {
-            return Err(Gap::Invalid(
+            return Err(EvalError::Invalid(
                 span,
                 format!("over the limit of {MAX_VISITS} visits for one selection").into(),
             ));
@@ -51,13 +51,13 @@ impl View<'_> {
     }
 
     /// An entity on which the condition is unknown is not selected.
-    pub(super) fn holds_on(&self, condition: &Bound, entity: &EntityRef) -> Result<bool, Gap> {
+    pub(super) fn holds_on(&self, condition: &Bound, entity: &EntityRef) -> Result<bool, EvalError> {
         let view = View { candidate: Some(entity), ..*self };
         let truth = condition.judge(&view, &mut Vec::new());
         view.spend(1, condition.span).map(|()| truth == Truth::True)
     }
 
-    pub(super) fn filter(&self, source: &Bound, condition: &Bound) -> Result<Value, Gap> {
+    pub(super) fn filter(&self, source: &Bound, condition: &Bound) -> Result<Value, EvalError> {
         let (source, mut selected) = (source.evaluate(self)?, Vec::new());
         self.spend(0, condition.span)?;
         for entity in source.entities() {
@@ -69,24 +69,28 @@ impl View<'_> {
     }
 
     /// A member without a value leaves the whole without one: a sum of the others would mislead.
-    pub(super) fn each(&self, source: &Bound, value: &Bound) -> Result<Value, Gap> {
+    pub(super) fn each(&self, source: &Bound, value: &Bound) -> Result<Value, EvalError> {
         let source = source.evaluate(self)?;
         self.spend(0, value.span)?;
         let on = |entity: &EntityRef| {
             let view = View { candidate: Some(entity), ..*self };
             view.spend(1, value.span)?;
             value.evaluate(&view).map_err(|gap| match gap {
-                Gap::Unset => Gap::Invalid(value.span, format!("it is not set on {}", entity.name).into()),
-                Gap::Invalid(span, cause) => {
-                    Gap::Invalid(span, format!("{cause}, on {}", entity.name).into())
+                EvalError::Unset => {
+                    EvalError::Invalid(value.span, format!("it is not set on {}", entity.name).into())
                 }
-                Gap::Pending(cause) => Gap::Pending(format!("{cause}, on {}", entity.name).into()),
+                EvalError::Invalid(span, cause) => {
+                    EvalError::Invalid(span, format!("{cause}, on {}", entity.name).into())
+                }
+                EvalError::Pending(cause) => {
+                    EvalError::Pending(format!("{cause}, on {}", entity.name).into())
+                }
             })
         };
         source.entities().map(on).collect::<Result<_, _>>().map(Value::List)
     }
 
-    pub(super) fn members(&self, groups: &Bound) -> Result<Value, Gap> {
+    pub(super) fn members(&self, groups: &Bound) -> Result<Value, EvalError> {
         let mut nodes = Vec::new();
         for group in groups
             .evaluate(self)?
@@ -101,10 +105,10 @@ impl View<'_> {
         Ok(self.graph.references(nodes))
     }
 
-    pub(super) fn is_among(&self, entity: &Bound, selection: &Bound) -> Result<bool, Gap> {
+    pub(super) fn is_among(&self, entity: &Bound, selection: &Bound) -> Result<bool, EvalError> {
         let entity = entity.evaluate(self)?;
         let (entity, order) =
-            (entity.as_entity().ok_or(Gap::Unset)?, |it: &EntityRef| (it.id, it.name.clone()));
+            (entity.as_entity().ok_or(EvalError::Unset)?, |it: &EntityRef| (it.id, it.name.clone()));
         match selection.as_value() {
             Some(sorted) => Ok(sorted
                 .as_slice()
@@ -115,7 +119,7 @@ impl View<'_> {
     }
 
     /// Whether the selection holds the entity.
-    pub(super) fn selects(&self, selection: &Bound, entity: &EntityRef) -> Result<bool, Gap> {
+    pub(super) fn selects(&self, selection: &Bound, entity: &EntityRef) -> Result<bool, EvalError> {
         match &selection.kind {
             Kind::Read(Access::Shared(_), inner) if is_testable(&inner[0]) => self.selects(&inner[0], entity),
             Kind::Read(Access::Ask(Question::Nodes), _) => Ok(entity.kind == EntityKind::Node),
@@ -144,15 +148,16 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, Gap> {
-        let (results, key) = (&self.live.memory.results, (Arc::as_ptr(mark).addr(), self.staleness));
+    pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, EvalError> {
+        let (results, key) =
+            (&self.attribute_store.shared_results.results, (Arc::as_ptr(mark).addr(), self.staleness));
         if let Some((_, known)) = results.borrow().get(&key) {
             return known.clone();
         }
         // It counts its own visits, so that its result does not depend on who asked first.
-        let spent = self.live.memory.visits.get();
+        let spent = self.attribute_store.shared_results.visits.get();
         let result = inner.evaluate(&View { candidate: None, ..*self });
-        self.live.memory.visits.set(spent);
+        self.attribute_store.shared_results.visits.set(spent);
         let mut results = results.borrow_mut();
         if results.len() == MOST_REMEMBERED {
             results.clear();

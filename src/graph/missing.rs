@@ -1,21 +1,21 @@
 //! Finds the value whose absence leaves an expression without a value, or with a hole in it.
 
 use super::access::{Owner, Place};
-use super::{Access, Binder, Bound, Context, Graph, Live, View};
+use super::{Access, AttributeStore, Binder, Bound, Context, Graph, View};
 use crate::tosca::diagnostics::Problems;
-use crate::tosca::expr::{Formula, Function, Gap, Kind};
+use crate::tosca::expr::{EvalError, Formula, Function, Kind};
 use crate::value::{EventData, Value, brief};
 
 /// Values follow each other no deeper than this.
 const MAX_DEPTH: usize = 32;
 
 struct Search<'a> {
-    live: &'a mut Live,
+    attribute_store: &'a mut AttributeStore,
     graph: &'a Graph,
     data: &'a EventData<'a>,
 }
 
-impl Live {
+impl AttributeStore {
     /// The part that is missing, as it is written. An expression that only reads one value has no parts.
     pub fn missing_part(
         &mut self,
@@ -25,7 +25,7 @@ impl Live {
         data: &EventData<'_>,
     ) -> Option<String> {
         let data = EventData::new(data.text);
-        Search { live: self, graph, data: &data }.find(formula, context, false, MAX_DEPTH)
+        Search { attribute_store: self, graph, data: &data }.find(formula, context, false, MAX_DEPTH)
     }
 }
 
@@ -39,12 +39,12 @@ impl Search<'_> {
             Kind::Read(..) | Kind::Event(_) | Kind::Unset => true,
             _ => false,
         };
-        let bound =
-            Binder::new(self.graph, &mut self.live.names, &mut Problems::default()).bind(formula, context);
-        let view = View::new(self.graph, self.live).on(context.this.unwrap_or_default());
+        let bound = Binder::new(self.graph, &mut self.attribute_store.names, &mut Problems::default())
+            .bind(formula, context);
+        let view = View::new(self.graph, self.attribute_store).on(context.this.unwrap_or_default());
         let shown = || brief(formula.to_string().trim_start_matches(".:"));
         match bound.evaluate(&View { data: Some(self.data), ..view }) {
-            Err(Gap::Unset | Gap::Pending(_)) if is_part || !is_read => Some(shown()),
+            Err(EvalError::Unset | EvalError::Pending(_)) if is_part || !is_read => Some(shown()),
             Ok(Value::List(values)) if reads_many(&bound) => values.iter().any(Value::is_null).then(shown),
             Ok(value) if !value.holds_null() => None,
             _ => self.find_behind(&bound, context, depth),
@@ -59,10 +59,10 @@ impl Search<'_> {
             Owner::This | Owner::Watched => context.this?,
             Owner::Given(_) => return None,
         };
-        if !place.path.is_empty() || self.live.written(entity, place.name).is_some() {
+        if !place.path.is_empty() || self.attribute_store.written(entity, place.name).is_some() {
             return None;
         }
-        let name = self.live.names[place.name].clone();
+        let name = self.attribute_store.names[place.name].clone();
         let context =
             Context { capability: self.graph.capability_holding(entity, &name), ..Context::of(entity) };
         self.find(self.graph.formula_of(entity, &name)?, &context, false, depth.checked_sub(1)?)

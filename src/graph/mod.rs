@@ -26,14 +26,14 @@ use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 
-pub use access::{Access, Bound, Recall};
+pub use access::{Access, Bound, TemporalOp};
 pub use addresses::Addresses;
-pub use attributes::{Given, Live, Refusal, Write, Written};
+pub use attributes::{AttributeStore, Given, Refusal, Write, Written};
 pub use bind::{Binder, Context};
 pub use placement::Placement;
 pub use plan::{Act, LinkOperation, Plan, Scope};
-pub use query::{Fault, TextExpression};
-pub use temporal::Past;
+pub use query::{QueryError, TextExpression};
+pub use temporal::TemporalState;
 pub use view::{Staleness, View};
 
 use crate::tosca::diagnostics::{Problems, Span};
@@ -61,7 +61,7 @@ pub struct Graph {
     node_samples: Vec<NodeId>,
     link_samples: Vec<EntityId>,
     every_node: OnceLock<Value>,
-    presets: Vec<Vec<initial_values::Preset>>,
+    initial_values: Vec<Vec<initial_values::InitialValue>>,
     /// The properties that follow attributes on some entity.
     live_properties: HashSet<NameId>,
     /// For each group, the members that it names, in order, and its selections.
@@ -100,7 +100,7 @@ impl Graph {
         graph.node_samples = graph.one_of_each_type(graph.nodes());
         graph.gather_groups();
         graph.link(names, problems);
-        graph.preset(names, problems);
+        graph.initial_value(names, problems);
         graph.validate(names, problems);
         graph.check(names, problems);
         graph

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::{Binder, Bound, Context, Graph, Live, View};
+use super::{AttributeStore, Binder, Bound, Context, Graph, View};
 use crate::tosca::diagnostics::{Problems, Severity, Span};
-use crate::tosca::expr::{Dialect, Formula, Gap, Syntax, Truth, explain};
+use crate::tosca::expr::{Dialect, EvalError, Formula, Syntax, Truth, explain};
 use crate::tosca::template::NodeId;
 use crate::tosca::yaml;
 use crate::value::{EntityRef, EventData, Value};
@@ -16,21 +16,21 @@ pub struct TextExpression<'a> {
 
 /// A problem at a column of the text, counted from 1.
 #[derive(Debug)]
-pub struct Fault {
+pub struct QueryError {
     pub column: usize,
     pub message: String,
 }
 
-pub struct Answer {
+pub struct QueryResult {
     /// Null when it is unknown.
     pub value: Value,
     /// Why a condition is what it is.
     pub reason: Option<String>,
-    pub warnings: Vec<Fault>,
+    pub warnings: Vec<QueryError>,
 }
 
 impl<'a> TextExpression<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Fault> {
+    pub fn parse(text: &'a str) -> Result<Self, QueryError> {
         let span = Span { file: u32::MAX, start: 0, end: text.len() as u32 };
         let (node, mut problems) =
             (yaml::Node { span, kind: yaml::Kind::Plain(text.into()) }, Problems::default());
@@ -49,40 +49,43 @@ impl<'a> TextExpression<'a> {
     pub fn answer(
         &self,
         graph: &Graph,
-        live: &mut Live,
+        attribute_store: &mut AttributeStore,
         node: Option<NodeId>,
         data: &EventData<'_>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<QueryResult, QueryError> {
         let bind = |binder: &mut Binder<'_>| {
             binder.bind_query(&self.formula, &node.map(Context::of).unwrap_or_default())
         };
-        let (bound, warnings) = self.bound(graph, live, bind)?;
-        let view = View { data: Some(data), ..View::new(graph, live).on(node.unwrap_or_default()) };
+        let (bound, warnings) = self.bound(graph, attribute_store, bind)?;
+        let view =
+            View { data: Some(data), ..View::new(graph, attribute_store).on(node.unwrap_or_default()) };
         let mut findings = Vec::new();
         let value = match bound.judge(&view, &mut findings) {
             Truth::Unknown if findings.is_empty() => self.value(&bound, &view)?,
             Truth::Unknown => Value::Null,
             truth => Value::Bool(truth == Truth::True),
         };
-        Ok(Answer { value, reason: (!findings.is_empty()).then(|| explain(&findings)), warnings })
+        Ok(QueryResult { value, reason: (!findings.is_empty()).then(|| explain(&findings)), warnings })
     }
 
     /// Fails as [`Self::select`] would for a fault in the expression, and evaluates nothing.
-    pub fn check(&self, graph: &Graph, live: &mut Live) -> Result<(), Fault> {
-        self.bound(graph, live, |binder| binder.bind_nodes(&self.formula, &Context::default())).map(drop)
+    pub fn check(&self, graph: &Graph, attribute_store: &mut AttributeStore) -> Result<(), QueryError> {
+        self.bound(graph, attribute_store, |binder| binder.bind_nodes(&self.formula, &Context::default()))
+            .map(drop)
     }
 
     /// The selected nodes, in order, of those `among` if that is given.
     pub fn select(
         &self,
         graph: &Graph,
-        live: &mut Live,
+        attribute_store: &mut AttributeStore,
         among: Option<&[NodeId]>,
         data: &EventData<'_>,
-    ) -> Result<Vec<NodeId>, Fault> {
-        let (bound, _) =
-            self.bound(graph, live, |binder| binder.bind_nodes(&self.formula, &Context::default()))?;
-        let selection = self.value(&bound, &View { data: Some(data), ..View::new(graph, live) })?;
+    ) -> Result<Vec<NodeId>, QueryError> {
+        let (bound, _) = self
+            .bound(graph, attribute_store, |binder| binder.bind_nodes(&self.formula, &Context::default()))?;
+        let selection =
+            self.value(&bound, &View { data: Some(data), ..View::new(graph, attribute_store) })?;
         let is_among = |node: &NodeId| among.is_none_or(|among| among.binary_search(node).is_ok());
         let mut nodes: Vec<NodeId> = selection.entities().map(EntityRef::index).filter(is_among).collect();
         nodes.sort_unstable();
@@ -95,39 +98,39 @@ impl<'a> TextExpression<'a> {
     fn bound(
         &self,
         graph: &Graph,
-        live: &mut Live,
+        attribute_store: &mut AttributeStore,
         bind: impl FnOnce(&mut Binder<'_>) -> Bound,
-    ) -> Result<(Bound, Vec<Fault>), Fault> {
-        let (known, mut problems) = (live.names.len(), Problems::default());
-        let mut binder = Binder::new(graph, &mut live.names, &mut problems);
+    ) -> Result<(Bound, Vec<QueryError>), QueryError> {
+        let (known, mut problems) = (attribute_store.names.len(), Problems::default());
+        let mut binder = Binder::new(graph, &mut attribute_store.names, &mut problems);
         let bound = bind(&mut binder);
         binder.finish();
-        live.names.truncate(known);
+        attribute_store.names.truncate(known);
         Ok((bound, self.warnings(&problems)?))
     }
 
-    fn value(&self, bound: &Bound, view: &View<'_>) -> Result<Value, Fault> {
+    fn value(&self, bound: &Bound, view: &View<'_>) -> Result<Value, QueryError> {
         match bound.evaluate(view) {
             Ok(value) => Ok(value),
-            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
-            Err(Gap::Invalid(span, message)) => Err(self.fault(span, &message)),
+            Err(EvalError::Unset | EvalError::Pending(_)) => Ok(Value::Null),
+            Err(EvalError::Invalid(span, message)) => Err(self.fault(span, &message)),
         }
     }
 
-    fn warnings(&self, problems: &Problems) -> Result<Vec<Fault>, Fault> {
+    fn warnings(&self, problems: &Problems) -> Result<Vec<QueryError>, QueryError> {
         let graded =
             problems.iter().map(|it| (it.severity == Severity::Warning, self.fault(it.span, &it.message)));
         graded.map(|(is_warning, fault)| if is_warning { Ok(fault) } else { Err(fault) }).collect()
     }
 
-    fn fault(&self, span: Span, message: &str) -> Fault {
+    fn fault(&self, span: Span, message: &str) -> QueryError {
         let before =
             self.text.get(..span.start as usize).filter(|_| span.file == u32::MAX).unwrap_or_default();
-        Fault { column: before.chars().count() + 1, message: message.to_owned() }
+        QueryError { column: before.chars().count() + 1, message: message.to_owned() }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for QueryError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "column {}: {}", self.column, self.message)
     }

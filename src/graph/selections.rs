@@ -4,7 +4,7 @@
 use super::questions::Question;
 use super::{Access, Bound, Graph, View};
 use crate::tosca::diagnostics::Problems;
-use crate::tosca::expr::{Function, Gap, Kind};
+use crate::tosca::expr::{EvalError, Function, Kind};
 use crate::tosca::template::{EntityId, NodeId, Selector};
 use crate::value::{EntityKind, EntityRef};
 
@@ -138,8 +138,8 @@ impl View<'_> {
         admitted.retain(|class| service.classes[*class].kind == Some(EntityKind::Node));
         let nodes = match widest.evaluate(&self.on(owner)) {
             Ok(selection) => selection.entities().map(EntityRef::index).collect(),
-            Err(Gap::Unset | Gap::Pending(_)) => Vec::new(),
-            Err(Gap::Invalid(span, message)) => {
+            Err(EvalError::Unset | EvalError::Pending(_)) => Vec::new(),
+            Err(EvalError::Invalid(span, message)) => {
                 problems.error(span, &*message);
                 Vec::new()
             }

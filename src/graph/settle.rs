@@ -6,9 +6,9 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::access::Owner;
 use super::initial_values::{Setting, Slot};
-use super::{Access, Binder, Bound, Graph, Live, NameId, Names, View};
+use super::{Access, AttributeStore, Binder, Bound, Graph, NameId, Names, View};
 use crate::tosca::diagnostics::{Problems, Span};
-use crate::tosca::expr::{Gap, Kind};
+use crate::tosca::expr::{EvalError, Kind};
 use crate::tosca::template::ClassId;
 use crate::value::{TypeId, Value};
 
@@ -55,7 +55,7 @@ impl Graph {
         values.into_iter().for_each(|(slot, ty, bound)| _ = items.add_node(Item::Value(slot, ty, bound)));
         self.add_dependencies(&mut items);
         let (mut costs, unwritten): (Vec<Option<Cost>>, _) =
-            (vec![None; items.node_count()], Live::default());
+            (vec![None; items.node_count()], AttributeStore::default());
         for group in kosaraju_scc(&items) {
             let at = group[0];
             if group.len() > 1 || items.contains_edge(at, at) {
@@ -86,7 +86,7 @@ impl Graph {
             let view = View::new(self, &unwritten);
             match &items[at] {
                 Item::Value(slot, ty, bound) if is_live => {
-                    self.set(*slot, Setting::Live(Box::new((bound.clone(), *ty))))
+                    self.set(*slot, Setting::Derived(Box::new((bound.clone(), *ty))))
                 }
                 Item::Value(slot, ty, bound) => {
                     let value = self.fitted(bound.evaluate(&view.on(slot.entity)), *ty, bound.span, problems);
@@ -181,14 +181,14 @@ impl Graph {
     /// Null when it has no value, or a fault.
     pub(super) fn fitted(
         &self,
-        value: Result<Value, Gap>,
+        value: Result<Value, EvalError>,
         ty: TypeId,
         span: Span,
         problems: &mut Problems,
     ) -> Value {
         let fitted = match value {
-            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
-            Err(Gap::Invalid(span, message)) => Err((span, message.to_string())),
+            Err(EvalError::Unset | EvalError::Pending(_)) => Ok(Value::Null),
+            Err(EvalError::Invalid(span, message)) => Err((span, message.to_string())),
             Ok(value) if !value.is_within_limits() => {
                 Err((span, "this value is over the limit of size or nesting".to_owned()))
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Binder, Context, Graph, Live, Names, View};
+use super::{AttributeStore, Binder, Context, Graph, Names, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::Formula;
 use crate::tosca::template::EntityId;
@@ -28,7 +28,7 @@ impl Graph {
                 validations.entry(self.service.entities[entity].class).or_default().extend(clauses);
             }
         }
-        let unwritten = Live::default();
+        let unwritten = AttributeStore::default();
         for input in self.service.inputs.values() {
             for clause in self.clauses(input.ty) {
                 let bound = binder.bind(clause, &Context { subject: Some(input.ty), ..Context::default() });

@@ -1,19 +1,19 @@
-//! Reading values: what was written, or else what the template presets.
+//! Reading values: what was written, or else what the template gives.
 
 use jiff::Timestamp;
 
 use super::access::{Owner, Place};
 use super::initial_values::Setting;
-use super::{Access, Binder, Bound, Context, Graph, Live, NameId};
+use super::{Access, AttributeStore, Binder, Bound, Context, Graph, NameId};
 use crate::tosca::diagnostics::{Problems, Span};
-use crate::tosca::expr::{Formula, Gap, Scope};
+use crate::tosca::expr::{EvalError, Formula, Scope};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{EntityRef, EventData, Table, Text, TypeId, Value};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub graph: &'a Graph,
-    pub live: &'a Live,
+    pub attribute_store: &'a AttributeStore,
     pub this: EntityId,
     pub watched: NodeId,
     pub data: Option<&'a EventData<'a>>,
@@ -32,8 +32,17 @@ pub struct Staleness {
 }
 
 impl<'a> View<'a> {
-    pub fn new(graph: &'a Graph, live: &'a Live) -> Self {
-        Self { graph, live, this: 0, watched: 0, data: None, candidate: None, subject: None, staleness: None }
+    pub fn new(graph: &'a Graph, attribute_store: &'a AttributeStore) -> Self {
+        Self {
+            graph,
+            attribute_store,
+            this: 0,
+            watched: 0,
+            data: None,
+            candidate: None,
+            subject: None,
+            staleness: None,
+        }
     }
 
     /// Where an expression of this entity's own is evaluated.
@@ -43,45 +52,49 @@ impl<'a> View<'a> {
 
     /// The attribute, or else the property of that name. Null when neither is set.
     pub fn attribute(&self, entity: EntityId, name: NameId) -> Value {
-        let own = self.live.written(entity, name).cloned().or_else(|| self.preset(entity, name, true));
-        own.or_else(|| self.preset(entity, name, false)).unwrap_or(Value::Null)
+        let own = self
+            .attribute_store
+            .written(entity, name)
+            .cloned()
+            .or_else(|| self.initial_value(entity, name, true));
+        own.or_else(|| self.initial_value(entity, name, false)).unwrap_or(Value::Null)
     }
 
     pub fn attribute_named(&self, node: NodeId, name: &str) -> Value {
-        self.live.names.get_index_of(name).map_or(Value::Null, |name| self.attribute(node, name))
+        self.attribute_store.names.get_index_of(name).map_or(Value::Null, |name| self.attribute(node, name))
     }
 
     /// Every declared or written attribute of the node.
     pub fn attributes(&self, node: NodeId) -> Table<Value> {
         let declared = self.graph.service.class_of(node).attributes.keys();
         let with_value = |name: &Text| (name.clone(), self.attribute_named(node, name));
-        declared.chain(self.live.written_names(node)).map(with_value).collect()
+        declared.chain(self.attribute_store.written_names(node)).map(with_value).collect()
     }
 
-    fn preset(&self, entity: EntityId, name: NameId, is_attribute: bool) -> Option<Value> {
+    fn initial_value(&self, entity: EntityId, name: NameId, is_attribute: bool) -> Option<Value> {
         match self.graph.setting(entity, name, is_attribute)? {
             Setting::Constant(value) => Some(value.clone()),
-            Setting::Live(live) => {
-                self.graph.fitter().convert(&live.0.evaluate(&self.on(entity)).ok()?, live.1)
+            Setting::Derived(derived) => {
+                self.graph.fitter().convert(&derived.0.evaluate(&self.on(entity)).ok()?, derived.1)
             }
         }
     }
 
-    fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Result<Value, Gap> {
+    fn field(&self, entity: EntityId, name: NameId, place: &Place) -> Result<Value, EvalError> {
         if let Some(Staleness { before, guard, .. }) = self.staleness.filter(|_| place.is_attribute)
-            && let Some(time) = self.live.reported_at(entity, name).filter(|time| *time <= before)
+            && let Some(time) = self.attribute_store.reported_at(entity, name).filter(|time| *time <= before)
         {
             let guard = self.graph.service.name_of(guard);
             let cause =
                 format!("it was last written at {time:.0}, longer ago than the stale_after of {guard}");
-            return Err(Gap::Invalid(Span::default(), cause.into()));
+            return Err(EvalError::Invalid(Span::default(), cause.into()));
         }
-        let (current, past) = (self.current(entity, name, place), &self.live.past);
+        let (current, temporal) = (self.current(entity, name, place), &self.attribute_store.temporal);
         match place.lookback {
             Some(lookback) => {
-                past.windows.value(entity, (name, &place.path), lookback, past.event_time, current)
+                temporal.windows.value(entity, (name, &place.path), lookback, temporal.event_time, current)
             }
-            None => current.ok_or(Gap::Unset),
+            None => current.ok_or(EvalError::Unset),
         }
     }
 
@@ -89,13 +102,14 @@ impl<'a> View<'a> {
         let own = if place.is_attribute {
             Some(self.attribute(entity, name))
         } else {
-            self.preset(entity, name, false)
+            self.initial_value(entity, name, false)
         };
-        let value = own.filter(|it| !it.is_null()).or_else(|| self.preset(place.fallback?, name, false))?;
+        let value =
+            own.filter(|it| !it.is_null()).or_else(|| self.initial_value(place.fallback?, name, false))?;
         if place.path.is_empty() && !value.is_null() { Some(value) } else { value.at(&place.path).cloned() }
     }
 
-    fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, Gap> {
+    fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, EvalError> {
         let choices = match &place.owner {
             Owner::This => return self.field(self.this, place.name, place),
             Owner::Watched => return self.field(self.watched, place.name, place),
@@ -105,7 +119,9 @@ impl<'a> View<'a> {
         let read = |entity: &EntityRef| {
             let name = match self.graph.part_name(entity) {
                 None => place.name,
-                part => choices.iter().find(|it| it.capability.as_deref() == part).ok_or(Gap::Unset)?.name,
+                part => {
+                    choices.iter().find(|it| it.capability.as_deref() == part).ok_or(EvalError::Unset)?.name
+                }
             };
             self.field(entity.index(), name, place)
         };
@@ -120,25 +136,27 @@ impl<'a> View<'a> {
 }
 
 impl Scope<Access> for View<'_> {
-    fn read(&self, access: &Access, arguments: &[Bound], span: Span) -> Result<Value, Gap> {
+    fn read(&self, access: &Access, arguments: &[Bound], span: Span) -> Result<Value, EvalError> {
         match access {
             Access::Field(place) => self.read_place(place, arguments),
             Access::This => Ok(Value::Entity(self.graph.reference(self.this))),
             Access::Watched => Ok(Value::Entity(self.graph.reference(self.watched))),
-            Access::Candidate => self.candidate.cloned().map(Value::Entity).ok_or(Gap::Unset),
-            Access::Subject => self.subject.cloned().ok_or(Gap::Unset),
+            Access::Candidate => self.candidate.cloned().map(Value::Entity).ok_or(EvalError::Unset),
+            Access::Subject => self.subject.cloned().ok_or(EvalError::Unset),
             Access::Ask(question) => {
                 let values = arguments.iter().map(|it| it.evaluate(self)).collect::<Result<Vec<_>, _>>()?;
-                let answer =
-                    self.graph.answer(question, &values).map_err(|cause| Gap::Invalid(span, cause.into()))?;
+                let answer = self
+                    .graph
+                    .answer(question, &values)
+                    .map_err(|cause| EvalError::Invalid(span, cause.into()))?;
                 self.spend(values.iter().chain([&answer]).map(|it| it.as_slice().len()).sum(), span)?;
-                if answer.is_null() { Err(Gap::Unset) } else { Ok(answer) }
+                if answer.is_null() { Err(EvalError::Unset) } else { Ok(answer) }
             }
             Access::Filter => self.filter(&arguments[0], &arguments[1]),
             Access::Each => self.each(&arguments[0], &arguments[1]),
             Access::Members => self.members(&arguments[0]),
             Access::Among => self.is_among(&arguments[0], &arguments[1]).map(Value::Bool),
-            Access::Recall(recall, span) => self.recall(recall, *span),
+            Access::TemporalOp(temporal_op, span) => self.temporal_op(temporal_op, *span),
             Access::Shared(mark) => self.shared(mark, &arguments[0]),
         }
     }
@@ -148,7 +166,7 @@ impl Scope<Access> for View<'_> {
     }
 }
 
-impl Live {
+impl AttributeStore {
     /// Binds and evaluates in one go, for what is needed rarely. Null when it has no value.
     pub fn work_out(
         &mut self,
@@ -164,8 +182,8 @@ impl Live {
         match bound.evaluate(&view) {
             Ok(value) if ty == TypeId::ANY => Ok(value),
             Ok(value) => graph.fitter().fit_or_say(&value, ty),
-            Err(Gap::Unset | Gap::Pending(_)) => Ok(Value::Null),
-            Err(Gap::Invalid(_, message)) => Err(message.to_string()),
+            Err(EvalError::Unset | EvalError::Pending(_)) => Ok(Value::Null),
+            Err(EvalError::Invalid(_, message)) => Err(message.to_string()),
         }
     }
 }

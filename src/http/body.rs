@@ -41,7 +41,7 @@ pub async fn receive(
     next: Next,
 ) -> Result<Response, Refusal> {
     let (route, (mut head, body)) = (Route::of(&request), request.into_parts());
-    let deadline = route.patience().map(|it| Instant::now() + it);
+    let deadline = route.max_wait().map(|it| Instant::now() + it);
     // A probe and a pause must get through however busy the engine is.
     let shared = Some(&connection.limits).filter(|_| route != Route::Urgent);
     let mut room =

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::access::Caller;
 use super::{Api, Refusal, Shared, records, report_in};
-use crate::format::{Command, Report, Request, Run, Scope, Signature};
+use crate::format::{Actor, Command, Report, Request, Run, Scope};
 use crate::text::text_of;
 use crate::value::Text;
 
@@ -39,13 +39,8 @@ pub async fn intervene(
     let unknown = |_| Refusal::new(StatusCode::NOT_FOUND, "a run takes approve, reject, retry and cancel");
     let action = action.parse().map_err(unknown)?;
     let (Remark { reason }, Json(run)) = (parse(&body)?, records::run(api.clone(), Path(id)).await?);
-    let command = Command::Intervene {
-        action,
-        run: run.id,
-        signature: sign(caller, reason),
-        waits: false,
-        ended: None,
-    };
+    let command =
+        Command::Intervene { action, run: run.id, actor: sign(caller, reason), waits: false, ended: None };
     Ok(Json(order(&api, command).await?.runs.pop()))
 }
 
@@ -55,7 +50,7 @@ pub async fn pause(
     body: Bytes,
 ) -> Result<Json<Report>, Refusal> {
     let Scoped { node, policy, until, reason } = parse(&body)?;
-    order(&api, Command::Pause { scope: Scope { node, policy }, until, signature: sign(caller, reason) })
+    order(&api, Command::Pause { scope: Scope { node, policy }, until, actor: sign(caller, reason) })
         .await
         .map(Json)
 }
@@ -68,13 +63,13 @@ pub async fn resume(
     let Scoped { node, policy, until: None, reason } = parse(&body)? else {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "only a pause has an `until`"));
     };
-    order(&api, Command::Resume { scope: Scope { node, policy }, signature: sign(caller, reason) })
+    order(&api, Command::Resume { scope: Scope { node, policy }, actor: sign(caller, reason) })
         .await
         .map(Json)
 }
 
-fn sign(caller: Caller, reason: Option<Text>) -> Signature {
-    Signature { by: caller.name().unwrap_or_else(|| "anonymous".into()), reason }
+fn sign(caller: Caller, reason: Option<Text>) -> Actor {
+    Actor { by: caller.name().unwrap_or_else(|| "anonymous".into()), reason }
 }
 
 fn parse<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {

@@ -16,11 +16,11 @@ use super::body::Deadline;
 use super::{Api, Refusal, Shared, report_in, signature};
 use crate::format::{Cause, Mode, Reply, Report, Source};
 use crate::ingest::attributes_among;
-use crate::runtime::engine::{OFFER_PATIENCE, Posting};
+use crate::runtime::engine::{DirectMessage, OFFER_TIMEOUT};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Wishes {
+pub struct EventParams {
     wait: bool,
     dry_run: bool,
 }
@@ -34,16 +34,16 @@ pub struct Receipt {
     error: Option<String>,
 }
 
-type Wished = Result<Query<Wishes>, QueryRejection>;
-type Answer = Result<(StatusCode, Json<Receipt>), Refusal>;
+type ParsedParams = Result<Query<EventParams>, QueryRejection>;
+type EventsResponse = Result<(StatusCode, Json<Receipt>), Refusal>;
 
 pub async fn envelopes(
     State(api): Shared,
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
-    wishes: Wished,
+    params: ParsedParams,
     body: Bytes,
-) -> Answer {
+) -> EventsResponse {
     // A subject that cannot be read must still be one, or the event would reach every target.
     let texts: Vec<_> = headers
         .iter()
@@ -52,8 +52,8 @@ pub async fn envelopes(
     let cloud_headers = attributes_among(texts.iter().map(|(name, value)| (*name, &**value)));
     take(
         &api,
-        Posting { by: caller.name(), cloud_headers, ..Posting::new(Source::Http, body) },
-        &wishes?.0,
+        DirectMessage { by: caller.name(), cloud_headers, ..DirectMessage::new(Source::Http, body) },
+        &params?.0,
         Deadline(None),
     )
     .await
@@ -63,14 +63,14 @@ pub async fn alertmanager(
     State(api): Shared,
     Extension(caller): Extension<Caller>,
     Extension(deadline): Extension<Deadline>,
-    wishes: Wished,
+    params: ParsedParams,
     body: Bytes,
-) -> Answer {
+) -> EventsResponse {
     let node_label = Some(api.rules.node_label.clone());
     take(
         &api,
-        Posting { by: caller.name(), node_label, ..Posting::new(Source::Http, body) },
-        &wishes?.0,
+        DirectMessage { by: caller.name(), node_label, ..DirectMessage::new(Source::Http, body) },
+        &params?.0,
         deadline,
     )
     .await
@@ -81,26 +81,31 @@ pub async fn grafana(
     caller: Extension<Caller>,
     deadline: Extension<Deadline>,
     headers: HeaderMap,
-    wishes: Wished,
+    params: ParsedParams,
     body: Bytes,
-) -> Answer {
+) -> EventsResponse {
     if let Some(secret) = &api.rules.grafana_secret {
         signature::check(secret, &headers, &body)
             .map_err(|cause| Refusal(StatusCode::UNAUTHORIZED, cause))?;
     }
-    alertmanager(api, caller, deadline, wishes, body).await
+    alertmanager(api, caller, deadline, params, body).await
 }
 
-async fn take(api: &Api, posting: Posting, wishes: &Wishes, Deadline(deadline): Deadline) -> Answer {
-    let mode = match wishes {
-        Wishes { dry_run: true, .. } => Mode::DryRun,
-        Wishes { wait: true, .. } => Mode::Wait,
+async fn take(
+    api: &Api,
+    direct_message: DirectMessage,
+    params: &EventParams,
+    Deadline(deadline): Deadline,
+) -> EventsResponse {
+    let mode = match params {
+        EventParams { dry_run: true, .. } => Mode::DryRun,
+        EventParams { wait: true, .. } => Mode::Wait,
         _ => Mode::Store,
     };
     let report = loop {
-        let patience = deadline.map_or(OFFER_PATIENCE, |it| it.saturating_duration_since(Instant::now()));
+        let max_wait = deadline.map_or(OFFER_TIMEOUT, |it| it.saturating_duration_since(Instant::now()));
         let reply = match api.engine.is_open_for_events() {
-            true => api.engine.offer(posting.clone(), mode, patience).await.conclusion().await,
+            true => api.engine.offer(direct_message.clone(), mode, max_wait).await.conclusion().await,
             false => Some(Reply::Busy),
         };
         match reply {

@@ -15,8 +15,8 @@ use super::access::Caller;
 use super::records::read;
 use super::tokens::Role;
 use super::{Refusal, Shared};
-use crate::analysis::diagram::Picture;
-use crate::analysis::replay::{self, Answer, Question};
+use crate::analysis::diagram::Diagram;
+use crate::analysis::replay::{self, Question, WhyAnswer};
 use crate::format::Entry;
 use crate::runtime::engine::NodeView;
 use crate::value::brief;
@@ -57,9 +57,9 @@ pub async fn status(State(api): Shared) -> Result<Json<Value>, Refusal> {
     .await
 }
 
-pub async fn topology(State(api): Shared) -> Result<Json<Picture>, Refusal> {
+pub async fn topology(State(api): Shared) -> Result<Json<Diagram>, Refusal> {
     let program = api.program()?;
-    read(&api, move |_| Ok(Json(Picture::of(&program)))).await
+    read(&api, move |_| Ok(Json(Diagram::of(&program)))).await
 }
 
 pub async fn node(State(api): Shared, Path(name): Path<String>) -> Result<Json<NodeView>, Refusal> {
@@ -81,7 +81,7 @@ pub async fn chart(
     read(&api, move |reader| replay::chart(&reader, &program, &name, since, now)).await.map(Json)
 }
 
-pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<Answer>, Refusal> {
+pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<WhyAnswer>, Refusal> {
     let (Query(question), program) = (question?, api.program()?);
     let answer = read(&api, move |reader| Ok(replay::why(&reader, &program, &question))).await?;
     answer.map(Json).map_err(|cause| Refusal(StatusCode::UNPROCESSABLE_ENTITY, format!("{cause:#}")))

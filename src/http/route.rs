@@ -47,7 +47,7 @@ impl Route {
     }
 
     /// Grafana does not send again after a 503, and gives up by itself after 30 s.
-    pub fn patience(self) -> Option<Duration> {
+    pub fn max_wait(self) -> Option<Duration> {
         (self == Self::Grafana).then_some(Duration::from_secs(28))
     }
 }

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 pub use cloud_events::attributes_among;
 pub use lines::{Splitter, for_each_envelope};
 
-use crate::decide::{Arrival, Core, Ticket};
+use crate::decide::{Arrival, Core, RequestId};
 use crate::format::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
 use crate::text::text_of;
 use crate::value::{Value, brief};
@@ -24,11 +24,11 @@ type Visit<'v> = &'v mut dyn FnMut(Result<Envelope<'_>, String>);
 pub fn feed(
     core: &mut Core,
     message: &Message<'_>,
-    ticket: Option<Ticket>,
+    request_id: Option<RequestId>,
     before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
 ) {
     let (source, by, mut index) = (Some(message.source), message.by.map(Into::into), 0);
-    let arrival = Arrival { source, stored: message.stored, sequence: message.sequence, ticket, by };
+    let arrival = Arrival { source, stored: message.stored, sequence: message.sequence, request_id, by };
     let left_out = decode(message, &mut |decoded| {
         before(core, index, decoded.as_ref().ok());
         index += 1;

@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, params};
 use super::read::{self, all, record};
 use super::{Pending, Reader, Store};
 use crate::decide::Stored;
-use crate::format::{Bundle, Changes, Packed, Row, Wakefulness};
+use crate::format::{Bundle, Changes, Packed, Row, RuntimeState};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
@@ -65,14 +65,14 @@ impl Store {
     }
 
     /// Of all that has been committed.
-    pub fn make_checkpoint(&mut self, wakefulness: &Wakefulness, now: crate::format::Now) -> Result<()> {
+    pub fn make_checkpoint(&mut self, runtime_state: &RuntimeState, now: crate::format::Now) -> Result<()> {
         self.catch_up()?;
         self.sync_writes(false)?;
         let transaction = self.database.transaction()?;
         transaction.execute(
             "INSERT INTO checkpoints VALUES (NULL, (SELECT coalesce(max(id), 0) FROM inputs), (SELECT coalesce(max(id), 0) FROM ids),
                 ?, ?, ?, coalesce((SELECT record FROM state WHERE key = 'header'), '{}'), ?)",
-            params![now.wall.as_millisecond(), now.engine, self.input_bytes, serde_json::to_string(wakefulness)?],
+            params![now.wall.as_millisecond(), now.engine, self.input_bytes, serde_json::to_string(runtime_state)?],
         )?;
         transaction.execute(
             "INSERT INTO checkpoint_rows
@@ -103,12 +103,12 @@ impl Reader {
         })
     }
 
-    pub fn state_at(&self, Checkpoint { id, .. }: Checkpoint) -> Result<(Stored, Wakefulness)> {
+    pub fn state_at(&self, Checkpoint { id, .. }: Checkpoint) -> Result<(Stored, RuntimeState)> {
         let (database, query) = (
             &self.database,
             format!("SELECT header, wakefulness, last_ids FROM checkpoints WHERE id = {id}"),
         );
-        let (header, wakefulness, last_ids): (String, String, i64) =
+        let (header, runtime_state, last_ids): (String, String, i64) =
             database.query_row(&query, [], |row| row.try_into())?;
         let rows = |part: &str, columns: &str| {
             format!("SELECT {columns} FROM checkpoint_rows WHERE checkpoint = {id} AND part = '{part}'")
@@ -121,13 +121,13 @@ impl Reader {
             attributes: all(database, &rows("attributes", "record"), record)?,
             history: all::<Row>(database, &rows("history", "record, key"), read::open_row)?,
             event_data: all(database, &rows("event_data", "key, record"), read::event_data)?,
-            handlings: all(database, &rows("handlings", "record"), record)?,
-            facts: all(database, &rows("facts", "record, key"), read::fact)?,
+            run_groups: all(database, &rows("handlings", "record"), record)?,
+            state_entries: all(database, &rows("facts", "record, key"), read::state_entry)?,
             ..Changes::default()
         };
         Ok((
-            Stored { state, sightings: read::sightings(database, i64::MIN, last_ids)? },
-            serde_json::from_str(&wakefulness)?,
+            Stored { state, seen_ids: read::seen_ids(database, i64::MIN, last_ids)? },
+            serde_json::from_str(&runtime_state)?,
         ))
     }
 

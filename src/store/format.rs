@@ -11,7 +11,7 @@ use super::Instance;
 const APPLICATION_ID: i64 = 0x4355_454c;
 /// Entry `n` turns format `n` into format `n + 1`. Released entries never change.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
     instance.make_private()?;
@@ -42,7 +42,7 @@ pub fn open_for_reading(instance: &Instance) -> Result<Option<Connection>> {
 }
 
 pub fn version(database: &Connection) -> Result<usize> {
-    database.busy_timeout(PATIENCE)?;
+    database.busy_timeout(TIMEOUT)?;
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
     let (application, version, tables): (i64, u32, i64) =
         database.query_row(query, [], |row| row.try_into())?;

@@ -27,9 +27,10 @@ impl Ownership {
     /// Names the lock itself, so that a copy of the folder counts as another engine.
     pub fn identity(&self) -> io::Result<u64> {
         let (lock, machine) = (self.lock.metadata()?, rustix::system::uname());
-        let facts = format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
+        let state_entries =
+            format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
         // Any reader of JSON takes 53 bits.
-        Ok(xxhash_rust::xxh3::xxh3_64(facts.as_bytes()) >> 11)
+        Ok(xxhash_rust::xxh3::xxh3_64(state_entries.as_bytes()) >> 11)
     }
 }
 
@@ -61,7 +62,7 @@ impl Instance {
     }
 
     /// Holds the artifacts that came with a cluster's templates.
-    pub fn shelves(&self) -> PathBuf {
+    pub fn artifact_caches(&self) -> PathBuf {
         self.folder.join("artifacts")
     }
 

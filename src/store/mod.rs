@@ -19,7 +19,7 @@ pub use read::Reader;
 pub use retention::Retention;
 
 use crate::decide::Stored;
-use crate::format::{Changes, EndedRun, Mark, Position, Sealed, StoredRow};
+use crate::format::{Changes, EncodedCommit, EndedRun, Mark, Position, StoredRow};
 pub use pending::Pending;
 
 /// The owner's connection.
@@ -61,13 +61,13 @@ impl Store {
 
     pub fn load(&self) -> Result<Stored> {
         let state = self.state()?;
-        let sightings =
-            read::sightings(&self.database, state.header.now.engine - self.duplicate_window, i64::MAX)?;
-        Ok(Stored { state, sightings })
+        let seen_ids =
+            read::seen_ids(&self.database, state.header.now.engine - self.duplicate_window, i64::MAX)?;
+        Ok(Stored { state, seen_ids })
     }
 
     pub fn state(&self) -> Result<Changes> {
-        read::state(&self.database, read::Facts::All)
+        read::state(&self.database, read::StateEntries::All)
     }
 
     /// It also holds for the commands that own the instance later.
@@ -96,7 +96,7 @@ impl Store {
 
     /// On disk when it returns, unless the mark says that a cluster's log has it. After a failure
     /// the same commit can be tried again. Pass its changes to [`Self::absorb`] before the next one.
-    pub fn commit(&mut self, commit: &Sealed, mark: Option<Mark>) -> Result<()> {
+    pub fn commit(&mut self, commit: &EncodedCommit, mark: Option<Mark>) -> Result<()> {
         self.sync_writes(mark.is_none())?;
         let (now, transaction) = (commit.now, self.database.transaction()?);
         transaction

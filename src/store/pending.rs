@@ -9,7 +9,8 @@ use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
 use crate::format::{
-    AttributeRecord, Bundle, Changes, Fact, Handling, Header, Intake, NodeRecord, Position, StoredRow, unseal,
+    AttributeRecord, Bundle, Changes, Header, Intake, NodeRecord, Position, RunGroup, StateEntry, StoredRow,
+    decode_commit,
 };
 use crate::value::{Table, Text};
 
@@ -26,8 +27,8 @@ pub struct Pending {
     pub(super) history: BTreeMap<u64, StoredRow>,
     pub(super) closed_rows: usize,
     event_data: Vec<(u64, Text)>,
-    handlings: BTreeMap<u64, Handling>,
-    facts: BTreeMap<String, Option<Fact>>,
+    run_groups: BTreeMap<u64, RunGroup>,
+    state_entries: BTreeMap<String, Option<StateEntry>>,
 }
 
 pub fn position_key(stream: &str) -> String {
@@ -39,13 +40,13 @@ impl Pending {
         let mut statement = database.prepare("SELECT changes, history FROM journal ORDER BY id")?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let (changes, history) = unseal(row.get_ref(0)?.as_blob()?, row.get_ref(1)?.as_blob()?)?;
+            let (changes, history) = decode_commit(row.get_ref(0)?.as_blob()?, row.get_ref(1)?.as_blob()?)?;
             self.merge(changes, history);
         }
         Ok(())
     }
 
-    /// For changes that no store has sealed.
+    /// For changes that no store has encoded.
     pub fn add(&mut self, changes: Changes) -> Result<()> {
         let history = StoredRow::of_all(&changes.history)?;
         self.merge(changes, history);
@@ -69,15 +70,15 @@ impl Pending {
         self.closed_rows += history.iter().filter(|row| !row.is_open).count();
         self.history.extend(history.into_iter().map(|row| (row.seq, row)));
         self.event_data.extend(changes.event_data);
-        self.handlings.extend(changes.handlings.into_iter().map(|it| (it.key, it)));
-        self.facts.extend(changes.facts);
+        self.run_groups.extend(changes.run_groups.into_iter().map(|it| (it.key, it)));
+        self.state_entries.extend(changes.state_entries);
     }
 
     /// For one that is never written to tables: drops what [`Self::into_state`] would.
     pub fn prune(&mut self) {
         self.history.retain(|_, row| row.is_open);
-        self.facts.retain(|_, fact| fact.is_some());
-        self.handlings.retain(|_, it| !it.is_over());
+        self.state_entries.retain(|_, state_entry| state_entry.is_some());
+        self.run_groups.retain(|_, it| !it.is_over());
         let needed: HashSet<u64> = self.history.values().filter_map(|row| row.data).collect();
         self.event_data.retain(|(key, _)| needed.contains(key));
     }
@@ -92,8 +93,12 @@ impl Pending {
             attributes: self.attributes.into_values().flat_map(Table::into_values).collect(),
             history: open.map(|row| row.row()).collect::<Result<_, _>>()?,
             event_data: self.event_data,
-            handlings: self.handlings.into_values().filter(|it| !it.is_over()).collect(),
-            facts: self.facts.into_iter().filter(|(_, fact)| fact.is_some()).collect(),
+            run_groups: self.run_groups.into_values().filter(|it| !it.is_over()).collect(),
+            state_entries: self
+                .state_entries
+                .into_iter()
+                .filter(|(_, state_entry)| state_entry.is_some())
+                .collect(),
             ..Changes::default()
         })
     }
@@ -127,18 +132,18 @@ impl Pending {
         }
         let mut keep = database.prepare_cached("INSERT OR REPLACE INTO facts VALUES (?, ?)")?;
         let mut drop = database.prepare_cached("DELETE FROM facts WHERE key = ?")?;
-        for (key, fact) in &self.facts {
-            match fact {
-                Some(fact) => keep.execute(params![key, json(fact)?])?,
+        for (key, state_entry) in &self.state_entries {
+            match state_entry {
+                Some(state_entry) => keep.execute(params![key, json(state_entry)?])?,
                 None => drop.execute([key])?,
             };
         }
-        for (key, handling) in &self.handlings {
-            if handling.is_over() {
+        for (key, run_group) in &self.run_groups {
+            if run_group.is_over() {
                 database.prepare_cached("DELETE FROM handlings WHERE key = ?")?.execute([*key as i64])?;
             } else {
                 let mut insert = database.prepare_cached("INSERT OR REPLACE INTO handlings VALUES (?, ?)")?;
-                insert.execute(params![*key as i64, json(handling)?])?;
+                insert.execute(params![*key as i64, json(run_group)?])?;
             }
         }
         self.write_history(database)

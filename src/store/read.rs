@@ -6,8 +6,10 @@ use serde::de::DeserializeOwned;
 
 use super::pending::Pending;
 use super::{Instance, format};
-use crate::decide::Sighting;
-use crate::format::{CUT_OFF, Changes, EndedRun, Entry, Fact, FactChange, Row, Run, Status, StoredRow};
+use crate::decide::SeenId;
+use crate::format::{
+    CUT_OFF, Changes, EndedRun, Entry, Row, Run, StateChange, StateEntry, Status, StoredRow,
+};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
@@ -31,18 +33,19 @@ impl Reader {
     }
 
     pub fn state(&self) -> Result<Changes> {
-        state(&self.database, Facts::None)
+        state(&self.database, StateEntries::None)
             .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
     }
 
     /// Pauses, failures, and nodes that are down.
-    pub fn restraints(&self) -> Result<Vec<Fact>> {
-        let facts = state(&self.database, Facts::OfGuards)?.facts.into_iter().filter_map(|it| it.1);
-        let restrains = |fact: &Fact| match fact {
-            Fact::Guarded { marks, .. } => marks.is_down,
-            other => matches!(other, Fact::Pause(_) | Fact::Failures { .. }),
+    pub fn restraints(&self) -> Result<Vec<StateEntry>> {
+        let state_entries =
+            state(&self.database, StateEntries::OfGuards)?.state_entries.into_iter().filter_map(|it| it.1);
+        let restrains = |state_entry: &StateEntry| match state_entry {
+            StateEntry::Guarded { marks, .. } => marks.is_down,
+            other => matches!(other, StateEntry::Pause(_) | StateEntry::Failures { .. }),
         };
-        Ok(facts.filter(restrains).collect())
+        Ok(state_entries.filter(restrains).collect())
     }
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
@@ -142,7 +145,7 @@ fn without_owner(mut entry: Entry) -> Entry {
 }
 
 /// Windows can be large, and only the owner needs them.
-pub enum Facts {
+pub enum StateEntries {
     None,
     OfGuards,
     All,
@@ -187,7 +190,7 @@ fn stored_open_row(row: &rusqlite::Row<'_>) -> Result<StoredRow> {
     })
 }
 
-pub(super) fn fact(row: &rusqlite::Row<'_>) -> Result<FactChange> {
+pub(super) fn state_entry(row: &rusqlite::Row<'_>) -> Result<StateChange> {
     Ok((row.get(1)?, Some(record(row)?)))
 }
 
@@ -195,13 +198,13 @@ pub(super) fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
     Ok((row.get::<_, i64>(0)? as u64, row.get(1)?))
 }
 
-pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
-    let wanted = match facts {
-        Facts::None => "0",
-        Facts::OfGuards => {
+pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Changes> {
+    let wanted = match state_entries {
+        StateEntries::None => "0",
+        StateEntries::OfGuards => {
             r#"key GLOB '[[]"guarded"*' OR key GLOB '[[]"failures"*' OR key GLOB '[[]"pause"*'"#
         }
-        Facts::All => "1",
+        StateEntries::All => "1",
     };
     let mut merged = Pending::default();
     let history =
@@ -219,8 +222,12 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
                 "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
                 event_data,
             )?,
-            facts: all(database, &format!("SELECT record, key FROM facts WHERE {wanted}"), fact)?,
-            handlings: all(database, "SELECT record FROM handlings", record)?,
+            state_entries: all(
+                database,
+                &format!("SELECT record, key FROM facts WHERE {wanted}"),
+                state_entry,
+            )?,
+            run_groups: all(database, "SELECT record FROM handlings", record)?,
             ..Changes::default()
         },
         history,
@@ -230,7 +237,7 @@ pub fn state(database: &Connection, facts: Facts) -> Result<Changes> {
 }
 
 /// Those after an engine time, up to a row.
-pub fn sightings(database: &Connection, after: i64, last: i64) -> Result<Vec<Sighting>> {
+pub fn seen_ids(database: &Connection, after: i64, last: i64) -> Result<Vec<SeenId>> {
     let query = format!(
         "SELECT engine_time, hashes FROM ids WHERE engine_time > {after} AND id <= {last} ORDER BY id"
     );

@@ -7,7 +7,7 @@ use rusqlite::backup::Progress;
 use rusqlite::{Connection, MAIN_DB};
 
 use super::{Instance, Ownership, Store, format, read};
-use crate::format::{Changes, Intake, Mark, Position, Sealed, StoredRow, unseal};
+use crate::format::{Changes, EncodedCommit, Intake, Mark, Position, StoredRow, decode_commit};
 
 const MARK: &str = "cluster";
 
@@ -35,12 +35,12 @@ impl Store {
     }
 
     /// Takes another engine's commit, whose changes then go to [`Self::absorb`].
-    pub fn follow(&mut self, commit: &Sealed, mark: Mark) -> Result<(Changes, Vec<StoredRow>)> {
-        let changes = unseal(&commit.changes.0, &commit.history.0)?;
-        if let Some((wakefulness, now)) =
+    pub fn follow(&mut self, commit: &EncodedCommit, mark: Mark) -> Result<(Changes, Vec<StoredRow>)> {
+        let changes = decode_commit(&commit.changes.0, &commit.history.0)?;
+        if let Some((runtime_state, now)) =
             commit.checkpoint.as_deref().map(serde_json::from_str).transpose()?
         {
-            self.make_checkpoint(&wakefulness, now)?;
+            self.make_checkpoint(&runtime_state, now)?;
         }
         self.commit(commit, Some(mark)).map(|()| changes)
     }

@@ -20,8 +20,8 @@ fn commit(store: &mut Store, number: i64) {
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });
     let (node, name, value) = ("web".into(), "cpu".into(), Value::Int(number));
     changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats });
-    let (sealed, history) = commit.seal().unwrap();
-    store.commit(&sealed, None).unwrap();
+    let (encoded, history) = commit.encode().unwrap();
+    store.commit(&encoded, None).unwrap();
     store.absorb(commit.changes, history);
 }
 
@@ -39,7 +39,7 @@ fn a_commit_is_seen_and_survives_before_the_tables_catch_up() {
     drop(store);
     let store = Store::open(&owner, WINDOW).unwrap();
     assert_eq!(store.position("s").unwrap().unwrap().sequence, 2);
-    assert_eq!(store.load().unwrap().sightings, [(1, 1), (2, 2)]);
+    assert_eq!(store.load().unwrap().seen_ids, [(1, 1), (2, 2)]);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn ids_and_inputs_go_when_they_are_old() {
         store.make_checkpoint(&Default::default(), Now { engine, ..Now::default() }).unwrap();
     }
     store.catch_up().unwrap();
-    assert_eq!(store.load().unwrap().sightings, [(late as u128, late)]);
+    assert_eq!(store.load().unwrap().seen_ids, [(late as u128, late)]);
     let oldest = store.database.query_row("SELECT min(engine_time) FROM inputs", [], |row| row.get(0));
     assert_eq!(oldest, Ok(200));
 }

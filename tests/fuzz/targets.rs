@@ -5,11 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 
-use crate::analysis::diagram::Picture;
+use crate::analysis::diagram::Diagram;
 use crate::analysis::simulation::Simulation;
 use crate::compile::{Program, Purpose};
 use crate::format::Envelope;
-use crate::graph::{Live, TextExpression};
+use crate::graph::{AttributeStore, TextExpression};
 use crate::tosca::diagnostics::{Problems, Span};
 use crate::tosca::expr::{Dialect, Syntax};
 use crate::tosca::template::Origin;
@@ -31,7 +31,7 @@ fn compile(text: &str) -> Option<Program> {
 /// Reads a template, and decides an event for each of its first triggers.
 pub fn template(text: &str) {
     let Some(program) = compile(text).map(Arc::new) else { return };
-    drop(Picture::of(&program).mermaid());
+    drop(Diagram::of(&program).mermaid());
     let mut simulation = Simulation::new(program.clone(), Timestamp::UNIX_EPOCH);
     for trigger in program.matcher.triggers.iter().take(8) {
         let event = Some((*trigger.event).into());
@@ -43,7 +43,7 @@ pub fn template(text: &str) {
 pub fn expression(text: &str) {
     let Ok(expression) = TextExpression::parse(text) else { return };
     let (graph, data) = (&SHOP.graph, EventData::new(DATA));
-    let mut live = Live::new(graph, SHOP.names.clone());
+    let mut live = AttributeStore::new(graph, SHOP.names.clone());
     for node in [None, Some(0), Some(3), Some(5)] {
         drop(expression.answer(graph, &mut live, node, &data));
     }

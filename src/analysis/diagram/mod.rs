@@ -6,7 +6,7 @@ use crate::compile::Program;
 use crate::value::Text;
 
 #[derive(Serialize)]
-pub struct Picture {
+pub struct Diagram {
     nodes: Vec<Node>,
     relationships: Vec<Relationship>,
     triggers: Vec<Trigger>,
@@ -51,7 +51,7 @@ struct Arrow {
     is_dashed: bool,
 }
 
-impl Picture {
+impl Diagram {
     pub fn of(program: &Program) -> Self {
         let (graph, service) = (&program.graph, &program.graph.service);
         let (name, class) =
@@ -75,7 +75,7 @@ impl Picture {
         }
         for (own, trigger) in (nodes.len()..).zip(&program.matcher.triggers) {
             let (targets, watched) =
-                (&trigger.reach.targets, trigger.reach.elsewhere.iter().flat_map(|it| &it.nodes));
+                (&trigger.target_set.targets, trigger.target_set.elsewhere.iter().flat_map(|it| &it.nodes));
             let acts = Text::from(if targets.follows_attributes() { "when selected" } else { "" });
             arrows.extend(targets.nodes.iter().map(|to| Arrow {
                 from: own,

@@ -11,7 +11,7 @@ use crate::compile::Program;
 use crate::format::Lifecycle;
 use crate::tosca::template::{NodeId, Side};
 use crate::value::Text;
-use snapshot::{Portrayer, is_same};
+use snapshot::{Snapshotter, is_same};
 
 pub struct Comparison {
     /// As `diff` prints it.
@@ -22,7 +22,7 @@ pub struct Comparison {
 
 /// `is_adopted` nodes stay as they are, so nothing is redeployed for their sake.
 pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) -> Comparison {
-    let (mut before, mut after) = (Portrayer::new(old), Portrayer::new(new));
+    let (mut before, mut after) = (Snapshotter::new(old), Snapshotter::new(new));
     let (graph, mut changed) = (&old.graph, Map::new());
     let (mut deleted, mut outdated, mut open) = (Vec::new(), BTreeSet::new(), Vec::new());
     for (node, name) in graph.service.nodes.keys().enumerate() {
@@ -31,7 +31,7 @@ pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) 
             outdated.insert(node);
             continue;
         };
-        let (was, is) = (before.portray(node), after.portray(successor));
+        let (was, is) = (before.snapshot_of(node), after.snapshot_of(successor));
         changed.extend(difference(&was.whole, &is.whole).map(|it| (name.to_string(), it)));
         if !is_adopted(name) && difference(&was.deployed, &is.deployed).is_some() {
             open.push(node);

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::compile::Program;
 use crate::format::Executor;
-use crate::graph::{Context, Live, View};
+use crate::graph::{AttributeStore, Context, View};
 use crate::tosca::expr::Formula;
 use crate::tosca::template::{EntityId, Interface, NodeId, Operation};
 use crate::value::{EventData, TypeId};
@@ -16,32 +16,36 @@ use crate::value::{EventData, TypeId};
 /// Begins the list that stands for a file, before its name and the hash of its content.
 const FILE_MARK: &str = "\0file";
 
-pub struct Portrait {
+pub struct NodeSnapshot {
     pub whole: Json,
     /// Without the interfaces that no deployment calls.
     pub deployed: Json,
 }
 
-pub struct Portrayer<'a> {
+pub struct Snapshotter<'a> {
     program: &'a Program,
-    live: Live,
+    attribute_store: AttributeStore,
     files: HashMap<String, Json>,
 }
 
-impl<'a> Portrayer<'a> {
+impl<'a> Snapshotter<'a> {
     pub fn new(program: &'a Program) -> Self {
-        Self { program, live: Live::new(&program.graph, program.names.clone()), files: HashMap::default() }
+        Self {
+            program,
+            attribute_store: AttributeStore::new(&program.graph, program.names.clone()),
+            files: HashMap::default(),
+        }
     }
 
-    pub fn portray(&mut self, node: NodeId) -> Portrait {
+    pub fn snapshot_of(&mut self, node: NodeId) -> NodeSnapshot {
         let graph = &self.program.graph;
         let mut whole = self.entity(node);
         let mut requirements = Map::new();
         for link in graph.links(node) {
             let name = &graph.label(link.relationship)[graph.label(node).len() + 1..];
-            let portrait =
+            let snapshot =
                 json!({ "target": graph.label(link.target), "relationship": self.entity(link.relationship) });
-            requirements.insert(name.to_owned(), portrait);
+            requirements.insert(name.to_owned(), snapshot);
         }
         whole["requirements"] = requirements.into();
         whole["artifacts"] = graph.service.nodes[node]
@@ -59,28 +63,28 @@ impl<'a> Portrayer<'a> {
                 )
             });
         }
-        Portrait { whole, deployed }
+        NodeSnapshot { whole, deployed }
     }
 
     pub fn entity(&mut self, entity: EntityId) -> Json {
         let (graph, class) = (&self.program.graph, self.program.graph.service.class_of(entity));
-        let mut portrait = json!({ "properties": {}, "capabilities": {} });
-        portrait["types"] = class.lineage.iter().map(|it| json!(graph.service.classes[*it].name)).collect();
+        let mut snapshot = json!({ "properties": {}, "capabilities": {} });
+        snapshot["types"] = class.lineage.iter().map(|it| json!(graph.service.classes[*it].name)).collect();
         for name in class.properties.keys() {
-            let value = json!(View::new(graph, &self.live).attribute_named(entity, name));
+            let value = json!(View::new(graph, &self.attribute_store).attribute_named(entity, name));
             match name.split_once('.').filter(|(capability, _)| class.capabilities.contains_key(*capability))
             {
                 _ if value.is_null() => {}
-                Some((capability, name)) => portrait["capabilities"][capability]["properties"][name] = value,
-                None => portrait["properties"][&**name] = value,
+                Some((capability, name)) => snapshot["capabilities"][capability]["properties"][name] = value,
+                None => snapshot["properties"][&**name] = value,
             }
         }
         let interfaces = graph.service.entities[entity].interfaces.iter();
         let implemented =
             interfaces.filter(|(_, it)| it.operations.values().any(|it| it.implementation.is_some()));
-        portrait["interfaces"] =
+        snapshot["interfaces"] =
             implemented.map(|(name, it)| (name.to_string(), self.interface(entity, it))).collect();
-        portrait
+        snapshot
     }
 
     fn interface(&mut self, entity: EntityId, interface: &Interface) -> Json {
@@ -114,8 +118,13 @@ impl<'a> Portrayer<'a> {
     /// What has no value before the service runs stands as it is written.
     fn value(&mut self, entity: EntityId, formula: &Formula) -> Json {
         let graph = &self.program.graph;
-        let value =
-            self.live.work_out(graph, formula, TypeId::ANY, &Context::of(entity), &EventData::default());
+        let value = self.attribute_store.work_out(
+            graph,
+            formula,
+            TypeId::ANY,
+            &Context::of(entity),
+            &EventData::default(),
+        );
         match value.ok().filter(|it| !it.is_null()) {
             Some(value) => match value.as_text().filter(|text| {
                 graph

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 
 use super::pattern::Pattern;
-use super::step::{Answer, Step};
+use super::step::{ScriptedResult, Step};
 use crate::compile::Program;
 use crate::text::read_text;
 use crate::tosca::diagnostics::{Problems, Span, did_you_mean};
@@ -18,7 +18,7 @@ const MAX_SIZE: usize = 64 << 20;
 const USUAL_START: i64 = 1_893_456_000;
 const LONGEST_MS: u128 = 3_650 * 86_400_000;
 
-pub type Fault = (Span, String);
+pub type ParseError = (Span, String);
 
 pub struct TestFile {
     pub path: PathBuf,
@@ -87,17 +87,17 @@ impl TestFile {
         format!("{}:{}:{}", self.path.display(), before.matches('\n').count() + 1, column + 1)
     }
 
-    fn error(&self, (span, message): Fault) -> anyhow::Error {
+    fn error(&self, (span, message): ParseError) -> anyhow::Error {
         anyhow!("{}: {message}", self.place(span))
     }
 }
 
-fn test(node: &Node, program: &Program) -> Result<Test, Fault> {
+fn test(node: &Node, program: &Program) -> Result<Test, ParseError> {
     check_keys(node, &["name", "start", "strict", "given", "results", "forbid", "steps"])?;
     let start =
         parsed(node, "start", |it| parse_timestamp(it).ok_or("write a time such as 2030-01-31T12:00:00Z"))?;
     let start = start.or(Timestamp::from_second(USUAL_START).ok()).unwrap_or_default();
-    let (mut time, results) = (0, list(node, "results", |it| Answer::read(it, program))?);
+    let (mut time, results) = (0, list(node, "results", |it| ScriptedResult::read(it, program))?);
     let mut steps = vec![Step::opening(node, results)?];
     for step in list(node, "steps", Ok)? {
         steps.push(Step::read(step, &mut time, start, program)?);
@@ -117,7 +117,7 @@ fn test(node: &Node, program: &Program) -> Result<Test, Fault> {
     }
 }
 
-pub fn check_keys(node: &Node, known: &[&str]) -> Result<(), Fault> {
+pub fn check_keys(node: &Node, known: &[&str]) -> Result<(), ParseError> {
     let pairs = node.pairs().ok_or_else(|| (node.span, format!("expected a map, found {}", node.noun())))?;
     let mut keys = pairs.iter().map(|(key, _)| (key.span, key.text().map_or("", |it| it)));
     match keys.find(|(_, name)| !known.contains(name)) {
@@ -126,7 +126,7 @@ pub fn check_keys(node: &Node, known: &[&str]) -> Result<(), Fault> {
     }
 }
 
-pub fn text<'a>(owner: &'a Node, key: &str) -> Result<Option<&'a Text>, Fault> {
+pub fn text<'a>(owner: &'a Node, key: &str) -> Result<Option<&'a Text>, ParseError> {
     let node = owner.get(key).filter(|it| !it.is_null());
     node.map(|it| it.text().ok_or_else(|| (it.span, format!("`{key}` is text, not {}", it.noun()))))
         .transpose()
@@ -136,21 +136,21 @@ pub fn parsed<T, E: ToString>(
     owner: &Node,
     key: &str,
     parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<Option<T>, Fault> {
+) -> Result<Option<T>, ParseError> {
     let span = owner.get(key).map_or(owner.span, |it| it.span);
     text(owner, key)?
         .map(|it| parse(it).map_err(|cause| (span, format!("`{key}`: {}", cause.to_string()))))
         .transpose()
 }
 
-pub fn milliseconds(owner: &Node, key: &str) -> Result<Option<i64>, Fault> {
+pub fn milliseconds(owner: &Node, key: &str) -> Result<Option<i64>, ParseError> {
     let parse = |text: &str| {
         parse_duration(text).map(|it| (it.as_micros() + 500) / 1_000).filter(|it| *it <= LONGEST_MS)
     };
     parsed(owner, key, |it| parse(it).map(|it| it as i64).ok_or("write a time such as 30s, 5m or 2h"))
 }
 
-pub fn node_name(owner: &Node, key: &str, program: &Program) -> Result<Option<Text>, Fault> {
+pub fn node_name(owner: &Node, key: &str, program: &Program) -> Result<Option<Text>, ParseError> {
     let nodes = &program.graph.service.nodes;
     let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, nodes.keys()));
     parsed(owner, key, |name| nodes.get_key_value(name).map(|it| it.0.clone()).ok_or_else(|| unknown(name)))
@@ -160,8 +160,8 @@ pub fn node_name(owner: &Node, key: &str, program: &Program) -> Result<Option<Te
 pub fn list<'a, T>(
     owner: &'a Node,
     key: &str,
-    read: impl FnMut(&'a Node) -> Result<T, Fault>,
-) -> Result<Vec<T>, Fault> {
+    read: impl FnMut(&'a Node) -> Result<T, ParseError>,
+) -> Result<Vec<T>, ParseError> {
     owner.all_at(key).iter().map(read).collect()
 }
 

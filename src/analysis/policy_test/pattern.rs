@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::file::{Fault, check_keys, node_name, parsed, text};
+use super::file::{ParseError, check_keys, node_name, parsed, text};
 use crate::compile::Program;
-use crate::decide::Inquiry;
+use crate::decide::TraceOptions;
 use crate::format::{Cause, Decision, Outcome, Status};
 use crate::tosca::diagnostics::{Span, did_you_mean};
 use crate::tosca::yaml::Node;
@@ -15,7 +15,7 @@ pub struct Pattern {
     /// It stands for a notice with this cause, and for no decision.
     pub notice: Option<Cause>,
     pub count: Option<usize>,
-    subject: Inquiry,
+    subject: TraceOptions,
     event: Option<Text>,
     outcome: Outcome,
     /// A part of the reason.
@@ -25,7 +25,7 @@ pub struct Pattern {
 
 impl Pattern {
     /// A misspelt name is an error, as it would forbid nothing.
-    pub fn read(node: &Node, program: &Program) -> Result<Self, Fault> {
+    pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
         let keys = ["trigger", "node", "event", "outcome", "reason", "status", "count", "notice"];
         check_keys(node, if node.get("notice").is_some() { &["notice", "count"] } else { &keys })?;
         let matcher = &program.matcher;
@@ -40,7 +40,11 @@ impl Pattern {
             span: node.span,
             notice: parsed(node, "notice", str::parse)?,
             count: parsed(node, "count", str::parse)?,
-            subject: Inquiry { trigger, node: node_name(node, "node", program)?, ..Inquiry::default() },
+            subject: TraceOptions {
+                trigger,
+                node: node_name(node, "node", program)?,
+                ..TraceOptions::default()
+            },
             event: text(node, "event")?.cloned(),
             outcome: parsed(node, "outcome", str::parse)?.unwrap_or(Outcome::Fired),
             reason: text(node, "reason")?.cloned(),

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::Coverage;
 use super::file::{Test, TestFile};
 use super::pattern::Pattern;
-use super::step::{Act, Answer, Assignment, Step};
+use super::step::{Act, Assignment, ScriptedResult, Step};
 use crate::compile::Program;
-use crate::decide::{Core, Inquiry, Settings};
+use crate::decide::{Core, Settings, TraceOptions};
 use crate::format::*;
 use crate::ingest;
 use crate::tosca::diagnostics::Span;
@@ -38,12 +38,12 @@ pub struct Failure {
     pub actual: Vec<String>,
 }
 
-struct Course<'a> {
+struct TestRunner<'a> {
     core: Core,
     file: &'a TestFile,
     start: Timestamp,
     now: i64,
-    answers: Vec<&'a Answer>,
+    answers: Vec<&'a ScriptedResult>,
     /// The results on their way, by their time and run.
     due: BTreeMap<(i64, u64), StepResult>,
     ended: HashMap<Text, Run>,
@@ -59,10 +59,10 @@ pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut C
     let header = Header { template: 1, now: Now { wall: test.start, engine: 0 }, ..Header::default() };
     let mut core = Core::new(program, Settings::default(), header);
     core.adopt_all();
-    core.handle_sight(Sight::Clear);
-    core.inquire(Some(Inquiry { wants_conditions: true, ..Inquiry::default() }));
+    core.handle_source_health(SourceHealth::Current);
+    core.trace(Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }));
     let (answers, due, ended, firings, decisions, notices, failures) = Default::default();
-    let mut course = Course {
+    let mut runner = TestRunner {
         core,
         file,
         start: test.start,
@@ -77,24 +77,24 @@ pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut C
         failures,
     };
     for step in &test.steps {
-        course.answers.extend(&step.results);
+        runner.answers.extend(&step.results);
         for repeat in 0..step.times {
-            if !course.advance_to(step.at + repeat * step.every) {
-                course.fail(
+            if !runner.advance_to(step.at + repeat * step.every) {
+                runner.fail(
                     step.span,
                     format!("at most {MOST_MOMENTS} ticks and results between two steps"),
                     Vec::new(),
                 );
                 break;
             }
-            step.acts.iter().for_each(|act| course.act(act, step));
+            step.acts.iter().for_each(|act| runner.act(act, step));
         }
-        course.check(step, test);
+        runner.check(step, test);
     }
-    Verdict { file: file.path.display().to_string(), test: test.name.clone(), failures: course.failures }
+    Verdict { file: file.path.display().to_string(), test: test.name.clone(), failures: runner.failures }
 }
 
-impl Course<'_> {
+impl TestRunner<'_> {
     fn wall(&self, time: i64) -> Timestamp {
         Timestamp::from_millisecond(self.start.as_millisecond() + time).unwrap_or(Timestamp::MAX)
     }
@@ -127,7 +127,7 @@ impl Course<'_> {
             }
             self.notices.extend(batch.observed.notices);
             self.ended.extend(
-                batch.news.into_iter().filter_map(|it| {
+                batch.publications.into_iter().filter_map(|it| {
                     if let Entry::Run(run) = it { Some((run.id.clone(), run)) } else { None }
                 }),
             );
@@ -146,7 +146,7 @@ impl Course<'_> {
 
     /// The last answer that fits decides. With none, the operation succeeds at once.
     fn answer(&mut self, order: &StepOrder) {
-        let fits = |it: &&&Answer| {
+        let fits = |it: &&&ScriptedResult| {
             it.node.as_ref().is_none_or(|it| *it == order.node)
                 && it.operation.as_ref().is_none_or(|it| *it == order.operation)
         };
@@ -172,7 +172,7 @@ impl Course<'_> {
     }
 
     fn act(&mut self, act: &Act, step: &Step) {
-        let signature = Signature { by: "the test".into(), reason: None };
+        let actor = Actor { by: "the test".into(), reason: None };
         let stored = self.wall(self.now).checked_sub(step.age).unwrap_or(Timestamp::MIN);
         let mut send = |topic, body: &str| {
             let message = Message { topic, ..Message::envelopes(Source::Notify, body.as_bytes(), stored) };
@@ -195,14 +195,14 @@ impl Course<'_> {
             Act::Pause(scope, length) => Some(Command::Pause {
                 scope: scope.clone(),
                 until: length.map(|it| self.wall(self.now + it)),
-                signature,
+                actor,
             }),
-            Act::Resume(scope) => Some(Command::Resume { scope: scope.clone(), signature }),
+            Act::Resume(scope) => Some(Command::Resume { scope: scope.clone(), actor }),
             Act::Intervene(action, node) => {
                 let Some((run, ended)) = self.run_for(*action, node) else {
                     return self.fail(step.span, format!("a run on {node} to {action}"), Vec::new());
                 };
-                Some(Command::Intervene { action: *action, run, signature, waits: false, ended })
+                Some(Command::Intervene { action: *action, run, actor, waits: false, ended })
             }
         };
         command.iter().for_each(|it| self.core.handle_command(it, 0));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
-use super::file::{Fault, check_keys, json, list, milliseconds, node_name, parsed, text};
+use super::file::{ParseError, check_keys, json, list, milliseconds, node_name, parsed, text};
 use super::pattern::Pattern;
 use crate::compile::Program;
 use crate::format::{Scope, Status, Verb};
@@ -48,7 +48,7 @@ pub struct Step {
     pub every: i64,
     pub times: i64,
     pub age: Duration,
-    pub results: Vec<Answer>,
+    pub results: Vec<ScriptedResult>,
     pub acts: Vec<Act>,
     pub expected: Vec<Pattern>,
     pub forbidden: Vec<Pattern>,
@@ -74,7 +74,7 @@ pub struct Assignment {
 }
 
 /// How operations end from now on.
-pub struct Answer {
+pub struct ScriptedResult {
     pub node: Option<Text>,
     pub operation: Option<Text>,
     pub status: Status,
@@ -84,13 +84,18 @@ pub struct Answer {
 
 impl Step {
     /// What a test sets before its timeline.
-    pub fn opening(test: &Node, results: Vec<Answer>) -> Result<Self, Fault> {
+    pub fn opening(test: &Node, results: Vec<ScriptedResult>) -> Result<Self, ParseError> {
         let acts = assignments(test, "given")?.into_iter().map(Act::Give).collect();
         Ok(Self { span: test.span, times: 1, results, acts, ..Self::default() })
     }
 
     /// `time` is that of the step before, and then of this one's last repeat.
-    pub fn read(node: &Node, time: &mut i64, start: Timestamp, program: &Program) -> Result<Self, Fault> {
+    pub fn read(
+        node: &Node,
+        time: &mut i64,
+        start: Timestamp,
+        program: &Program,
+    ) -> Result<Self, ParseError> {
         check_keys(node, &KEYS)?;
         let refuse = |message: &str| Err((node.span, message.to_owned()));
         let at = match (milliseconds(node, "at")?, milliseconds(node, "after")?) {
@@ -113,7 +118,7 @@ impl Step {
             every,
             times,
             age: Duration::from_millis(milliseconds(node, "age")?.unwrap_or(0).unsigned_abs()),
-            results: list(node, "results", |it| Answer::read(it, program))?,
+            results: list(node, "results", |it| ScriptedResult::read(it, program))?,
             acts: acts(node, start, program)?,
             expected: list(node, "expect", |it| Pattern::read(it, program))?,
             forbidden: list(node, "forbid", |it| Pattern::read(it, program))?,
@@ -126,8 +131,8 @@ impl Step {
     }
 }
 
-impl Answer {
-    pub fn read(node: &Node, program: &Program) -> Result<Self, Fault> {
+impl ScriptedResult {
+    pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
         check_keys(node, &["node", "operation", "status", "outputs", "takes"])?;
         let status = parsed(node, "status", |word| match word.parse::<Status>()? {
             Status::Queued | Status::Running | Status::Cancelled => {
@@ -154,7 +159,7 @@ impl Answer {
     }
 }
 
-fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Fault> {
+fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, ParseError> {
     let mut acts: Vec<Act> = assignments(step, "given")?.into_iter().map(Act::Give).collect();
     if let Some(pause) = step.get("pause") {
         acts.push(Act::Pause(scope(pause, &["node", "policy", "for"])?, milliseconds(pause, "for")?));
@@ -185,7 +190,7 @@ fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Fa
 }
 
 /// An alert as Alertmanager sends it, with `name` for the label `alertname`.
-fn alert(node: &Node, start: Timestamp) -> Result<Json, Fault> {
+fn alert(node: &Node, start: Timestamp) -> Result<Json, ParseError> {
     let mut alert = json!({ "status": "firing", "startsAt": start });
     let Ok(Json::Object(written)) = serde_json::from_str(&json(node)) else {
         return Err((node.span, "an alert is a map, with `name` and `labels`".to_owned()));
@@ -198,7 +203,7 @@ fn alert(node: &Node, start: Timestamp) -> Result<Json, Fault> {
     Ok(alert)
 }
 
-fn scope(node: &Node, keys: &[&str]) -> Result<Scope, Fault> {
+fn scope(node: &Node, keys: &[&str]) -> Result<Scope, ParseError> {
     if !node.is_null() {
         check_keys(node, keys)?;
     }
@@ -206,11 +211,11 @@ fn scope(node: &Node, keys: &[&str]) -> Result<Scope, Fault> {
 }
 
 /// Written as `node: { attribute: value }`.
-fn assignments(owner: &Node, key: &str) -> Result<Vec<Assignment>, Fault> {
+fn assignments(owner: &Node, key: &str) -> Result<Vec<Assignment>, ParseError> {
     fn entries<'a>(
         node: &'a Node,
         key: &str,
-    ) -> Result<impl Iterator<Item = (Text, &'a Node)> + use<'a>, Fault> {
+    ) -> Result<impl Iterator<Item = (Text, &'a Node)> + use<'a>, ParseError> {
         let pairs = node
             .pairs()
             .ok_or_else(|| (node.span, format!("write `{key}` as NODE: {{ ATTRIBUTE: VALUE }}")))?;

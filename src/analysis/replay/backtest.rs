@@ -9,9 +9,9 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::player::{Player, checkpoint_before, for_each_input};
+use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::compile::Program;
-use crate::decide::{Batch, Core, Inquiry};
+use crate::decide::{Batch, Core, TraceOptions};
 use crate::format::{Command, Decision, Entry, Input, Outcome, StepResult};
 use crate::store::Reader;
 use crate::value::Text;
@@ -41,11 +41,11 @@ pub struct Difference {
 
 type Act = (Text, Text, Outcome, Text);
 
-/// The recorded course, and beside it that of another template. Where both start the same operation
+/// The recorded run of events, and beside it that of another template. Where both start the same operation
 /// on a node, both get its recorded result. Any other operation succeeds at once.
 struct Pair<'a> {
-    recorded: Player<'a>,
-    variant: Player<'a>,
+    recorded: Replayer<'a>,
+    variant: Replayer<'a>,
     /// By node: the recorded run and its operation, with the variant's run that shares it.
     running: HashMap<Text, Running>,
 }
@@ -59,17 +59,17 @@ pub fn recorded_decisions(
 ) -> Result<()> {
     let decisions = |batch: Batch| batch.observed.explanations.into_iter().map(|it| it.decision);
     if let Some(variant) = variant {
-        return compare(reader, variant, span, Some(&Inquiry::default()), |_, _, batches| {
+        return compare(reader, variant, span, Some(&TraceOptions::default()), |_, _, batches| {
             visit(batches.into_iter().flat_map(decisions).collect())
         })
         .map(drop);
     }
     let from = checkpoint_before(reader, span.since)?;
-    let mut player = Player::new(reader, from, None)?;
+    let mut replayer = Replayer::new(reader, from, None)?;
     for_each_input(reader, from, span.until, |_, input| {
-        player.prepare(input)?.inquire(Some(Inquiry::default()));
-        let batch = player.play(input, &mut |_, _, _| {})?;
-        if span.since.is_none_or(|since| player.time >= since) {
+        replayer.prepare(input)?.trace(Some(TraceOptions::default()));
+        let batch = replayer.play(input, &mut |_, _, _| {})?;
+        if span.since.is_none_or(|since| replayer.time >= since) {
             visit(decisions(batch).collect())?;
         }
         Ok(ControlFlow::Continue(()))
@@ -107,7 +107,7 @@ pub fn backtest(
 }
 
 fn acts_in(batch: &Batch) -> impl Iterator<Item = Act> {
-    batch.news.iter().filter_map(|entry| match entry {
+    batch.publications.iter().filter_map(|entry| match entry {
         Entry::Decision(it) if it.run.is_some() => {
             Some((it.policy.clone(), it.trigger.clone(), it.outcome, it.node.clone()))
         }
@@ -120,14 +120,15 @@ fn compare(
     reader: &Reader,
     variant: Arc<Program>,
     span: Span,
-    inquiry: Option<&Inquiry>,
+    trace_options: Option<&TraceOptions>,
     mut visit: impl FnMut(Timestamp, Batch, Vec<Batch>) -> Result<()>,
 ) -> Result<Timestamp> {
     let from = checkpoint_before(reader, span.since)?;
-    let (recorded, variant) = (Player::new(reader, from, None)?, Player::new(reader, from, Some(variant))?);
+    let (recorded, variant) =
+        (Replayer::new(reader, from, None)?, Replayer::new(reader, from, Some(variant))?);
     let (mut pair, mut is_first) = (Pair { recorded, variant, running: HashMap::default() }, true);
     for_each_input(reader, from, span.until, |_, input| {
-        let (recorded, batches) = pair.play(input, inquiry, std::mem::take(&mut is_first))?;
+        let (recorded, batches) = pair.play(input, trace_options, std::mem::take(&mut is_first))?;
         if span.since.is_none_or(|since| pair.recorded.time >= since) {
             visit(pair.recorded.time, recorded, batches)?;
         }
@@ -147,12 +148,12 @@ impl Pair<'_> {
     fn play(
         &mut self,
         input: &Input<'_>,
-        inquiry: Option<&Inquiry>,
+        trace_options: Option<&TraceOptions>,
         is_first: bool,
     ) -> Result<(Batch, Vec<Batch>)> {
         let (recorded, variant) = (self.recorded.prepare(input)?, self.variant.prepare(input)?);
-        variant.inquire(inquiry.cloned());
-        if is_first || matches!(input, Input::Opening(_)) {
+        variant.trace(trace_options.cloned());
+        if is_first || matches!(input, Input::Startup(_)) {
             // At a checkpoint both have the same runs in progress, and after a restart neither has any.
             let running = recorded.open_runs().filter(|it| it.status == crate::format::Status::Running);
             self.running = running
@@ -172,7 +173,7 @@ impl Pair<'_> {
             }
             other => &Some(other.clone()),
         };
-        let play = |player: &mut Player<'_>, input: &Input<'_>| player.play(input, &mut |_, _, _| {});
+        let play = |replayer: &mut Replayer<'_>, input: &Input<'_>| replayer.play(input, &mut |_, _, _| {});
         let (batch, mut batches) = match input {
             Input::Message(message) if message.body.len() >= WORTH_A_THREAD => self
                 .recorded

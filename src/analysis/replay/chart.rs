@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::player::{Player, checkpoint_before, for_each_input};
+use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::compile::Program;
-use crate::decide::Inquiry;
+use crate::decide::TraceOptions;
 use crate::format::Outcome;
 use crate::store::Reader;
 use crate::value::{Table, Text, brief};
@@ -64,14 +64,15 @@ pub fn chart(
         Some(checkpoint_before(reader, Some(since))?).max(earliest).context("no inputs are recorded")?;
     let mut chart =
         Chart { since: since.max(from.time), until, series: Table::default(), firings: Vec::new() };
-    let (mut player, width) = (
-        Player::new(reader, from, None)?,
+    let (mut replayer, width) = (
+        Replayer::new(reader, from, None)?,
         ((until.as_millisecond() - chart.since.as_millisecond()) / SLICES).max(1),
     );
-    let inquiry = Inquiry { node: Some(name.into()), wants_values: true, ..Inquiry::default() };
+    let trace_options =
+        TraceOptions { node: Some(name.into()), wants_values: true, ..TraceOptions::default() };
     for_each_input(reader, from, None, |_, input| {
-        player.prepare(input)?.inquire(Some(inquiry.clone()));
-        let observed = player.play(input, &mut |_, _, _| {})?.observed;
+        replayer.prepare(input)?.trace(Some(trace_options.clone()));
+        let observed = replayer.play(input, &mut |_, _, _| {})?.observed;
         for (attribute, time, value) in observed.values.into_iter().filter(|it| it.1 >= since) {
             chart.since = chart.since.min(time);
             if let Some(amount) = value.amount() {
@@ -86,10 +87,10 @@ pub fn chart(
             .explanations
             .into_iter()
             .map(|it| it.decision)
-            .filter(|it| it.outcome == Outcome::Fired && player.time >= since);
+            .filter(|it| it.outcome == Outcome::Fired && replayer.time >= since);
         chart.firings.extend(fired.map(|it| Firing {
             trigger: format!("{}/{}", it.policy, it.trigger),
-            time: player.time,
+            time: replayer.time,
             seq: it.tally.seq,
         }));
         chart.firings.drain(..chart.firings.len().saturating_sub(MOST_FIRINGS));
@@ -116,9 +117,9 @@ fn add(points: &mut Vec<Point>, point: Point, width: i64) {
 
 fn add_thresholds(series: &mut Table<Series>, program: &Program, node: usize) {
     let graph = &program.graph;
-    for trigger in program.matcher.triggers.iter().filter(|it| it.reach.watched().contains(node)) {
+    for trigger in program.matcher.triggers.iter().filter(|it| it.target_set.watched().contains(node)) {
         for (name, operator, value) in
-            trigger.condition.iter().flat_map(|it| it.thresholds(&trigger.reach, graph, node))
+            trigger.condition.iter().flat_map(|it| it.thresholds(&trigger.target_set, graph, node))
         {
             let (attribute, value): (&Text, _) = (&program.names[name], graph.service.secrets.masked(&value));
             if let Some((series, amount)) = series.get_mut(attribute).zip(value.amount()) {

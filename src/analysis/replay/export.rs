@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value as Json, json};
 
 use super::Span;
-use super::player::{Player, checkpoint_before, for_each_input};
+use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::decide::{Batch, Core};
 use crate::format::{Cause, Command, Entry, Envelope, Input, Status, StepResult};
 use crate::store::Reader;
@@ -28,19 +28,19 @@ struct Timeline {
 /// One test. It does not begin with what guards and windows remembered at its start.
 pub fn export(reader: &Reader, span: Span) -> Result<Json> {
     let from = checkpoint_before(reader, span.since)?;
-    let (mut player, mut timeline) = (Player::new(reader, from, None)?, Timeline::default());
+    let (mut replayer, mut timeline) = (Replayer::new(reader, from, None)?, Timeline::default());
     for_each_input(reader, from, span.until, |_, input| {
-        let time = if let Input::Time(now) = input { now.wall } else { player.time };
-        let core = player.prepare(input)?;
+        let time = if let Input::Time(now) = input { now.wall } else { replayer.time };
+        let core = replayer.prepare(input)?;
         if span.since.is_some_and(|since| time < since) || !core.header().is_active {
-            return player.play(input, &mut |_, _, _| {}).map(|_| ControlFlow::Continue(()));
+            return replayer.play(input, &mut |_, _, _| {}).map(|_| ControlFlow::Continue(()));
         }
         let now = if let Input::Time(now) = input { *now } else { core.header().now };
         if timeline.start.is_none() {
             (timeline.start, timeline.given) = (Some((now.wall, now.engine)), written_values(core));
         }
         timeline.note_input(input, core, now.engine)?;
-        let batch = player.play(input, &mut |core, _, envelope| {
+        let batch = replayer.play(input, &mut |core, _, envelope| {
             // What the envelope before has led to belongs to its own step.
             timeline.note_effects(&core.take_effects(), now.engine, false);
             envelope.into_iter().for_each(|it| timeline.add(step_of(it, input, now.wall), now.engine));
@@ -63,8 +63,10 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
 fn written_values(core: &Core) -> Map<String, Json> {
     let view = core.view();
     let of_node = |node: usize| {
-        let names =
-            view.live.written_names(node).map(|name| (name.clone(), view.attribute_named(node, name)));
+        let names = view
+            .attribute_store
+            .written_names(node)
+            .map(|name| (name.clone(), view.attribute_named(node, name)));
         let values: Map<_, _> = names
             .filter(|(name, value)| !(&**name == "state" && value.as_text() == Some("started")))
             .map(|(name, it)| (name.to_string(), json!(it)))
@@ -118,7 +120,7 @@ impl Timeline {
                 let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
                 self.note_result(run, &result, now);
             }
-            Input::Opening(_) => {
+            Input::Startup(_) => {
                 for run in self.running.keys().copied().collect::<Vec<_>>() {
                     self.note_result(run, &StepResult::ended(Status::Interrupted, ""), now);
                 }
@@ -160,7 +162,7 @@ impl Timeline {
 
     /// What follows from no step of its own gets an empty one.
     fn note_effects(&mut self, batch: &Batch, now: i64, needs_step: bool) {
-        let acts = batch.news.iter().filter_map(|entry| match entry {
+        let acts = batch.publications.iter().filter_map(|entry| match entry {
             Entry::Decision(it) if it.run.is_some() => Some(json!({ "trigger": format!("{}/{}", it.policy, it.trigger), "node": it.node, "outcome": it.outcome })),
             _ => None,
         });

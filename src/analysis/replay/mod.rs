@@ -4,11 +4,11 @@ mod backtest;
 mod chart;
 mod export;
 mod filter;
-mod player;
+mod replayer;
 mod why;
 
 pub use backtest::{Difference, Span, backtest, recorded_decisions};
 pub use chart::chart;
 pub use export::export;
 pub use filter::Filter;
-pub use why::{Answer, Question, why};
+pub use why::{Question, WhyAnswer, why};

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Filter;
-use super::player::{Place, Player, checkpoint_before, for_each_input, inputs_in};
+use super::replayer::{Place, Replayer, checkpoint_before, for_each_input, inputs_in};
 use crate::compile::{Program, Query, Trigger};
-use crate::decide::Inquiry;
+use crate::decide::TraceOptions;
 use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run};
 use crate::ingest;
 use crate::store::{Checkpoint, Reader};
@@ -35,7 +35,7 @@ pub struct Question {
 }
 
 #[derive(Default, Serialize)]
-pub struct Answer {
+pub struct WhyAnswer {
     pub explanations: Vec<Explanation>,
     /// What became of the firings among those.
     pub runs: Vec<Run>,
@@ -52,13 +52,13 @@ struct Arrived {
 }
 
 /// `program` is the template in force.
-pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<Answer> {
+pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<WhyAnswer> {
     let triggers = triggers_of(program, question)?;
-    let inquiry = Inquiry {
+    let trace_options = TraceOptions {
         trigger: question.trigger.clone(),
         node: question.node.clone(),
         wants_conditions: true,
-        ..Inquiry::default()
+        ..TraceOptions::default()
     };
     let decisions = latest_decisions(reader, question)?;
     // An event after the last decision was a duplicate or reached no target, which is then the answer.
@@ -79,7 +79,7 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<An
     let arrived = if searches { last_arrival(reader, question, decided, is_meant)? } else { None };
     let mut answer = match arrived {
         Some(arrived) => {
-            let whole = Inquiry { wants_unreached: true, ..inquiry.clone() };
+            let whole = TraceOptions { wants_unreached: true, ..trace_options.clone() };
             let replayed = explain_arrival(reader, program, &arrived, whole)?;
             // The history says what happened, so a replay that cannot repeat it does not count.
             let recent: Vec<Decision> =
@@ -87,11 +87,11 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<An
             let is_repeated = |record| replayed.explanations.iter().any(|it| agrees(record, &it.decision));
             let recorded = match recent.iter().all(is_repeated) {
                 true => None,
-                false => Some(explain_decisions(reader, recent, question.at, &inquiry)?),
+                false => Some(explain_decisions(reader, recent, question.at, &trace_options)?),
             };
             recorded.filter(|it| it.remarks.iter().any(|it| it == NOT_REPEATED)).unwrap_or(replayed)
         }
-        None => explain_decisions(reader, decisions, question.at, &inquiry)?,
+        None => explain_decisions(reader, decisions, question.at, &trace_options)?,
     };
     if answer.explanations.is_empty() && answer.notices.is_empty() && answer.remarks.is_empty() {
         answer.remarks = silence(reader, program, question, &triggers)?;
@@ -221,18 +221,18 @@ fn explain_arrival(
     reader: &Reader,
     program: &Program,
     arrived: &Arrived,
-    inquiry: Inquiry,
-) -> Result<Answer> {
+    trace_options: TraceOptions,
+) -> Result<WhyAnswer> {
     let from = reader
         .checkpoints()?
         .into_iter()
         .rfind(|it| it.last_input < arrived.place.0)
         .map_or_else(|| checkpoint_before(reader, None), Ok)?;
-    let (mut player, mut answer) = (Player::new(reader, from, None)?, Answer::default());
+    let (mut replayer, mut answer) = (Replayer::new(reader, from, None)?, WhyAnswer::default());
     for_each_input(reader, from, None, |place, input| {
-        player.prepare(input)?;
-        let batch = player.play(input, &mut |core, index, _| {
-            core.inquire((place == arrived.place && index == arrived.index).then(|| inquiry.clone()))
+        replayer.prepare(input)?;
+        let batch = replayer.play(input, &mut |core, index, _| {
+            core.trace((place == arrived.place && index == arrived.index).then(|| trace_options.clone()))
         })?;
         (answer.explanations, answer.notices) = (batch.observed.explanations, batch.observed.notices);
         Ok(if place == arrived.place { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -255,9 +255,9 @@ fn explain_decisions(
     reader: &Reader,
     decisions: Vec<Decision>,
     at: Option<Timestamp>,
-    inquiry: &Inquiry,
-) -> Result<Answer> {
-    let mut answer = Answer::default();
+    trace_options: &TraceOptions,
+) -> Result<WhyAnswer> {
+    let mut answer = WhyAnswer::default();
     answer.explanations.extend(decisions.into_iter().map(|decision| Explanation {
         decision,
         guards: Vec::new(),
@@ -273,17 +273,17 @@ fn explain_decisions(
     }
     let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum());
     for (from, mut wanted) in wanted {
-        let mut player = Player::new(reader, from, None)?;
+        let mut replayer = Replayer::new(reader, from, None)?;
         let nodes: HashSet<&Text> = wanted.iter().map(|it| &it.2.decision.node).collect();
-        let inquiry = Inquiry {
+        let trace_options = TraceOptions {
             node: nodes.iter().next().filter(|_| nodes.len() == 1).copied().cloned(),
-            ..inquiry.clone()
+            ..trace_options.clone()
         };
         for_each_input(reader, from, wanted.iter().map(|it| it.1).max(), |_, input| {
-            let time = if let Input::Time(now) = input { now.wall } else { player.time };
+            let time = if let Input::Time(now) = input { now.wall } else { replayer.time };
             let is_wanted = wanted.iter().any(|(start, end, _)| (*start..=*end).contains(&time));
-            player.prepare(input)?.inquire(is_wanted.then(|| inquiry.clone()));
-            for seen in player.play(input, &mut |_, _, _| {})?.observed.explanations {
+            replayer.prepare(input)?.trace(is_wanted.then(|| trace_options.clone()));
+            for seen in replayer.play(input, &mut |_, _, _| {})?.observed.explanations {
                 let own = wanted.iter_mut().find(|(_, end, it)| {
                     time <= *end
                         && it.decision.tally.seq == seen.decision.tally.seq
@@ -349,7 +349,7 @@ fn silence(
     let node = question.node.as_ref().and_then(|it| graph.node_named(it));
     let remark = |trigger: &&Trigger| {
         let name = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
-        match node.filter(|it| !trigger.reach.targets.contains(*it)) {
+        match node.filter(|it| !trigger.target_set.targets.contains(*it)) {
             Some(node) => question
                 .trigger
                 .as_ref()

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::compile::Program;
-use crate::decide::{Arrival, Core, Settings, Ticket};
-use crate::format::{Envelope, Header, Mode, Now, Report, Row, Sight, Source, StepResult};
-use crate::graph::Live;
+use crate::decide::{Arrival, Core, RequestId, Settings};
+use crate::format::{Envelope, Header, Mode, Now, Report, Row, Source, SourceHealth, StepResult};
+use crate::graph::AttributeStore;
 
-const TICKET: Ticket = 0;
+const REQUEST_ID: RequestId = 0;
 
 pub struct Simulation {
     core: Core,
@@ -30,7 +30,7 @@ impl Simulation {
         Self { core, start, latest: None, now: None, inputs: 0 }
     }
 
-    pub fn into_attributes(self) -> Live {
+    pub fn into_attributes(self) -> AttributeStore {
         self.core.into_attributes()
     }
 
@@ -38,11 +38,11 @@ impl Simulation {
     pub fn feed(&mut self, envelope: &Envelope<'_>, visit: &mut impl FnMut(Report)) {
         let now = self.move_clock(envelope.time);
         while let Some(due) = self.due_before(now) {
-            visit(self.report_on(|core| core.advance_for(due, Some(TICKET))));
+            visit(self.report_on(|core| core.advance_for(due, Some(REQUEST_ID))));
         }
         visit(self.report_on(|core| {
-            core.advance_for(now, Some(TICKET));
-            core.handle_envelope(envelope, &arrival(now, Some(TICKET)));
+            core.advance_for(now, Some(REQUEST_ID));
+            core.handle_envelope(envelope, &arrival(now, Some(REQUEST_ID)));
         }));
     }
 
@@ -81,7 +81,7 @@ impl Simulation {
         };
         if self.now.replace(now).is_none() {
             self.core.advance_to(now);
-            self.core.handle_sight(Sight::Clear);
+            self.core.handle_source_health(SourceHealth::Current);
         }
         now
     }
@@ -97,9 +97,9 @@ impl Simulation {
         if self.inputs.is_multiple_of(4096) {
             self.core.take();
         }
-        self.core.open_report(TICKET, Mode::Wait);
+        self.core.open_report(REQUEST_ID, Mode::Wait);
         input(&mut self.core);
-        self.core.release_report(TICKET);
+        self.core.release_report(REQUEST_ID);
         self.finish_runs();
         self.core.take_report().unwrap_or_default()
     }
@@ -115,6 +115,6 @@ impl Simulation {
     }
 }
 
-fn arrival(now: Now, ticket: Option<Ticket>) -> Arrival {
-    Arrival { source: Some(Source::Notify), stored: now.wall, sequence: None, ticket, by: None }
+fn arrival(now: Now, request_id: Option<RequestId>) -> Arrival {
+    Arrival { source: Some(Source::Notify), stored: now.wall, sequence: None, request_id, by: None }
 }

@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 pub use feed::{BATCH_BYTES, Feed, Line, fresh_id};
 pub use http::HttpRoute;
 pub use nats::NatsRoute;
-pub use owner::{Asking, ask};
+pub use owner::{OwnerRequest, ask};
 pub use route::{Failure, Route};
 pub use signals::Signals;
 pub use spool::Spool;

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use super::conclusion;
 use super::route::Failure;
 use crate::format::{Mode, Report};
-use crate::runtime::nats::{Access, Bus, Patience, Subjects, headers};
+use crate::runtime::nats::{Access, Bus, ConnectMode, Subjects, headers};
 
 /// For the headers, which count towards a server's `max_payload`.
 const HEADROOM: usize = 128;
@@ -28,7 +28,7 @@ impl NatsRoute {
     pub(super) async fn send(&mut self, envelopes: String, mode: Mode) -> Result<Report, Failure> {
         let bus = match self.bus.take() {
             Some(bus) => bus,
-            None => Bus::connect(&self.access, Patience::FailFast).await.map_err(Failure::Passing)?,
+            None => Bus::connect(&self.access, ConnectMode::FailFast).await.map_err(Failure::Passing)?,
         };
         let (size, limit) = (envelopes.len(), bus.client.max_payload());
         if size + HEADROOM > limit {

@@ -13,16 +13,16 @@ use crate::compile::Program;
 use crate::decide::Settings;
 use crate::format::{Reply, Report, Request};
 use crate::runtime::engine::{Engine, GREETING, Intent, Options, no_instance};
-use crate::runtime::nats::{Access, Bus, Patience};
+use crate::runtime::nats::{Access, Bus, ConnectMode};
 use crate::store::{Instance, Ownership};
 
 /// An owner that is starting or stopping has the lock, but takes no requests.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A command would be slow if it read more of the store than this. `serve` reads it all.
 const MOST_INSPECTED: u64 = 16 << 20;
 
-pub struct Asking<'a> {
+pub struct OwnerRequest<'a> {
     pub instance: &'a Instance,
     pub request: Request,
     /// The rest matters only when this process becomes the owner.
@@ -32,20 +32,20 @@ pub struct Asking<'a> {
 }
 
 /// Progress goes to standard error.
-pub async fn ask(asking: Asking<'_>) -> Result<Report> {
-    let (instance, started) = (asking.instance, Instant::now());
-    if asking.program.is_none() && !instance.exists() {
+pub async fn ask(owner_request: OwnerRequest<'_>) -> Result<Report> {
+    let (instance, started) = (owner_request.instance, Instant::now());
+    if owner_request.program.is_none() && !instance.exists() {
         return Err(no_instance(instance));
     }
     loop {
         if let Some(owner) = instance.try_own()? {
-            return ask_here(owner, asking).await;
+            return ask_here(owner, owner_request).await;
         }
-        if let Some(report) = ask_owner(instance, &asking.request).await? {
+        if let Some(report) = ask_owner(instance, &owner_request.request).await? {
             return Ok(report);
         }
         ensure!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < TIMEOUT,
             "another process owns {} and takes no requests",
             instance.folder().display()
         );
@@ -60,7 +60,7 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
     stream.set_nonblocking(true)?;
     let (reader, mut writer) = UnixStream::from_std(stream)?.into_split();
     let mut lines = BufReader::new(reader).lines();
-    let Ok(Ok(Some(greeting))) = tokio::time::timeout(PATIENCE, lines.next_line()).await else {
+    let Ok(Ok(Some(greeting))) = tokio::time::timeout(TIMEOUT, lines.next_line()).await else {
         return Ok(None);
     };
     ensure!(greeting == GREETING, "the instance is owned by another version of Cuelight");
@@ -82,28 +82,28 @@ async fn ask_owner(instance: &Instance, request: &Request) -> Result<Option<Repo
     }
 }
 
-async fn ask_here(owner: Ownership, asking: Asking<'_>) -> Result<Report> {
+async fn ask_here(owner: Ownership, owner_request: OwnerRequest<'_>) -> Result<Report> {
     owner.instance.inspect(MOST_INSPECTED)?;
-    let bus = match asking.nats {
-        Some(access) => Some(Bus::connect(&access, Patience::FailFast).await?),
+    let bus = match owner_request.nats {
+        Some(access) => Some(Bus::connect(&access, ConnectMode::FailFast).await?),
         None => None,
     };
     let mut signals = Signals::listen()?;
-    let settings = Settings { workers: asking.workers, resumes_backlog: false, ..Settings::default() };
-    let intent = if asking.program.is_some() { Intent::Deploy } else { Intent::Command };
+    let settings = Settings { workers: owner_request.workers, is_serving: false, ..Settings::default() };
+    let intent = if owner_request.program.is_some() { Intent::Deploy } else { Intent::Command };
     let engine = Engine::start(
         owner,
         Options {
             settings,
             intent,
-            program: asking.program,
+            program: owner_request.program,
             retention: None,
             bus,
             service: None,
-            tenure: None,
+            leadership: None,
         },
     )?;
-    let mut replies = engine.handle.request(asking.request).await;
+    let mut replies = engine.handle.request(owner_request.request).await;
     engine.stop_when_idle();
     let follow = async {
         let mut display = Display::default();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Error, anyhow};
 
-use super::{Asking, HttpRoute, NatsRoute, ask};
+use super::{HttpRoute, NatsRoute, OwnerRequest, ask};
 use crate::format::{Mode, Report, Request};
 use crate::store::Instance;
 
@@ -43,7 +43,7 @@ impl Route {
             }
             Self::Instance { instance, workers } => {
                 let request = Request::Notify { envelopes, mode };
-                ask(Asking { instance, request, program: None, workers: *workers, nats: None })
+                ask(OwnerRequest { instance, request, program: None, workers: *workers, nats: None })
                     .await
                     .map_err(Failure::Passing)
             }

@@ -49,7 +49,7 @@ pub fn template_from_inventory(
 ) -> Result<Json> {
     inventories.iter().try_for_each(|it| check_source(it))?;
     let workspace =
-        Workspace::new(tempfile::tempdir()?, &Location { folder, shelf: None }, inventories, None)?;
+        Workspace::new(tempfile::tempdir()?, &Location { folder, artifact_cache: None }, inventories, None)?;
     let listing = list(&workspace)?;
     let hosts: BTreeSet<&String> = listing.groups.values().flat_map(|it| &it.hosts).collect();
     ensure!(!hosts.is_empty(), "the inventory has no hosts");

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::compile::{Program, Purpose};
-use crate::format::{AttributeRecord, Changes, Commit, Header, NodeRecord, Now, Source, Standing};
-use crate::graph::{Graph, LinkOperation, Live, View};
+use crate::format::{AttributeRecord, Changes, Commit, Header, LifecycleState, NodeRecord, Now, Source};
+use crate::graph::{AttributeStore, Graph, LinkOperation, View};
 use crate::store::{Instance, Reader, Store};
 use crate::text::read_text;
 use crate::tosca::template::{EntityId, Origin, Side, Sources};
@@ -45,7 +45,7 @@ pub fn take_over(instance: &Instance) -> Result<()> {
         .with_context(|| format!("cannot take over xOpera's {}", instance.folder().display()))?;
     let owner = instance.try_own()?.context("another process is taking over this folder; try again")?;
     if is_due()? {
-        Store::open(&owner, 0)?.commit(&Commit { changes, ..Commit::default() }.seal()?.0, None)?;
+        Store::open(&owner, 0)?.commit(&Commit { changes, ..Commit::default() }.encode()?.0, None)?;
     }
     Ok(())
 }
@@ -58,7 +58,8 @@ fn read(folder: &Path) -> Result<Changes> {
         bail!("its template has errors:\n{}", findings.render_errors());
     };
     let (graph, now) = (&program.graph, Timestamp::now());
-    let (live, mut changes) = (Live::new(graph, program.names.clone()), Changes::default());
+    let (attribute_store, mut changes) =
+        (AttributeStore::new(graph, program.names.clone()), Changes::default());
     let name = |node| format!("{}_0", graph.service.name_of(node));
     let mut take = |entity: EntityId, file: String| {
         let values =
@@ -66,7 +67,7 @@ fn read(folder: &Path) -> Result<Changes> {
         let state = values.get("state").and_then(Value::as_text).unwrap_or("initial").to_owned();
         let written = values
             .into_iter()
-            .filter(|(name, value)| is_written(View::new(graph, &live), entity, name, value));
+            .filter(|(name, value)| is_written(View::new(graph, &attribute_store), entity, name, value));
         let record = |(name, value)| AttributeRecord {
             node: graph.key_of(entity),
             name,
@@ -79,19 +80,24 @@ fn read(folder: &Path) -> Result<Changes> {
     };
     let mut records = Vec::new();
     for node in graph.nodes() {
-        let (standing, has_failed) = standing_of(&take(node, name(node))?);
-        records.push(NodeRecord { node: graph.key_of(node), standing, has_failed, ..NodeRecord::default() });
+        let (lifecycle_state, has_failed) = standing_of(&take(node, name(node))?);
+        records.push(NodeRecord {
+            node: graph.key_of(node),
+            lifecycle_state,
+            has_failed,
+            ..NodeRecord::default()
+        });
     }
     for link in graph.nodes().flat_map(|node| graph.links(node)) {
         take(link.relationship, format!("{}--{}", name(link.source), name(link.target)))?;
-        let ends = [Side::Source, Side::Target].map(|side| (side, records[link.end(side)].standing));
+        let ends = [Side::Source, Side::Target].map(|side| (side, records[link.end(side)].lifecycle_state));
         records.push(NodeRecord {
             node: graph.key_of(link.relationship),
             done: done(ends),
             ..NodeRecord::default()
         });
     }
-    let is_active = records.iter().any(|it| it.standing != Standing::Absent);
+    let is_active = records.iter().any(|it| it.lifecycle_state != LifecycleState::Absent);
     let header = Header {
         now: Now { wall: now, engine: 0 },
         is_active,
@@ -123,7 +129,7 @@ fn values_in(file: &Path) -> Result<Table<Value>> {
     Ok(stored.into_iter().filter(|(_, it)| it.is_set).map(|(name, it)| (name, it.data)).collect())
 }
 
-/// xOpera also stores what the template presets, with its functions not evaluated.
+/// xOpera also stores what the template gives, with its functions not evaluated.
 fn is_written(view: View<'_>, entity: EntityId, name: &str, value: &Value) -> bool {
     let graph: &Graph = view.graph;
     let is_attribute = graph.service.class_of(entity).attributes.contains_key(name);
@@ -145,26 +151,26 @@ fn holds_function(value: &Value) -> bool {
 }
 
 /// With whether a step was left unfinished.
-fn standing_of(state: &str) -> (Standing, bool) {
+fn standing_of(state: &str) -> (LifecycleState, bool) {
     match state {
-        "initial" => (Standing::Absent, false),
-        "created" => (Standing::Created, false),
-        "configuring" => (Standing::Created, true),
-        "configured" => (Standing::Configured, false),
-        "starting" => (Standing::Configured, true),
-        "started" => (Standing::Started, false),
-        "stopping" => (Standing::Started, true),
-        "deleting" => (Standing::Stopped, true),
+        "initial" => (LifecycleState::Absent, false),
+        "created" => (LifecycleState::Created, false),
+        "configuring" => (LifecycleState::Created, true),
+        "configured" => (LifecycleState::Configured, false),
+        "starting" => (LifecycleState::Configured, true),
+        "started" => (LifecycleState::Started, false),
+        "stopping" => (LifecycleState::Started, true),
+        "deleting" => (LifecycleState::Stopped, true),
         // `error` does not say how far the node had come.
-        _ => (Standing::Creating, true),
+        _ => (LifecycleState::Creating, true),
     }
 }
 
 /// The operations that count as done, so that none runs on a relationship that stands.
-fn done(ends: [(Side, Standing); 2]) -> Vec<Text> {
-    let stands = ends.iter().all(|(_, standing)| standing.is_up());
+fn done(ends: [(Side, LifecycleState); 2]) -> Vec<Text> {
+    let stands = ends.iter().all(|(_, lifecycle_state)| lifecycle_state.is_up());
     let configured =
-        ends.into_iter().filter(|(_, it)| matches!(it, Standing::Configured | Standing::Started));
+        ends.into_iter().filter(|(_, it)| matches!(it, LifecycleState::Configured | LifecycleState::Started));
     let operations = configured.flat_map(|(side, _)| LinkOperation::deploying(side));
     operations
         .filter(|it| stands || !matches!(it, LinkOperation::Add(_)))

@@ -18,9 +18,9 @@ use crate::cli::reload::keep_current;
 use crate::cli::shared::duration;
 use crate::format::Intake;
 use crate::http::Services;
-use crate::runtime::cluster::{Charge, Course, Member, Seats};
-use crate::runtime::nats::{Bus, Patience, Subjects};
-use crate::runtime::replication::{Cluster, Roster, check_servers};
+use crate::runtime::cluster::{Member, ServiceConfig, ServiceReplicas, ShutdownPhase};
+use crate::runtime::nats::{Bus, ConnectMode, Subjects};
+use crate::runtime::replication::{Cluster, Membership, check_servers};
 use crate::store::Instance;
 
 const DISCOVERY: Duration = Duration::from_secs(2);
@@ -51,15 +51,15 @@ pub struct ClusterFlags {
     log_size: i64,
 }
 
-/// A service before it has its seat.
+/// A service before it has its replica.
 struct Wanted {
     instance: Instance,
     choice: TemplateChoice,
-    charge: Charge,
+    service_config: ServiceConfig,
 }
 
 struct Host {
-    seats: Seats,
+    service_replicas: ServiceReplicas,
     services: Services,
     watches: bool,
 }
@@ -70,7 +70,7 @@ impl Serve {
         let access = self.running.nats.access()?.context("a cluster needs --nats")?;
         let (listener, mut signals) = (self.bind(&self.addresses(&rules).await?).await?, Signals::listen()?);
         check_servers(&access).await?;
-        let (flags, bus) = (&self.cluster, Bus::connect(&access, Patience::Roam).await?);
+        let (flags, bus) = (&self.cluster, Bus::connect(&access, ConnectMode::Roam).await?);
         let address = format!(
             "{}:{}",
             rustix::system::uname().nodename().to_string_lossy(),
@@ -78,34 +78,35 @@ impl Serve {
         );
         let member = Arc::new(Member {
             cluster: Cluster::new(bus, flags.replicas.map(usize::from), flags.lease),
-            roster: Roster::new(flags.name.clone().unwrap_or(address), flags.lease),
+            membership: Membership::new(flags.name.clone().unwrap_or(address), flags.lease),
             settings: self.settings(),
             retention: self.retention(),
             log_bytes: flags.log_size.unsigned_abs(),
-            course: watch::Sender::new(Course::Serving),
+            shutdown_phase: watch::Sender::new(ShutdownPhase::Serving),
             handover: Default::default(),
         });
         let first = wanted.first().filter(|it| it.instance.folder() == instance.folder());
-        let services = Services::new(rules, first.map(|it| &*it.charge.subjects.service));
+        let services = Services::new(rules, first.map(|it| &*it.service_config.subjects.service));
         let (api, own) = (Listening::start(listener, services.clone())?, member.clone());
-        tokio::spawn(
-            async move { tokio::join!(own.roster.keep(&own.cluster), own.cluster.avoid_isolation()) },
-        );
-        let mut host = Host { seats: Seats::new(member.clone()), services, watches: self.watch };
+        tokio::spawn(async move {
+            tokio::join!(own.membership.keep(&own.cluster), own.cluster.avoid_isolation())
+        });
+        let mut host =
+            Host { service_replicas: ServiceReplicas::new(member.clone()), services, watches: self.watch };
         let mut outcome = tokio::select! {
             fault = host.serve(wanted, flags.all.then_some(&member.cluster), &instance) => fault,
             () = signals.next() => Ok(()),
         };
-        member.course.send_replace(Course::Stopping);
+        member.shutdown_phase.send_replace(ShutdownPhase::Stopping);
         let mut grace = std::pin::pin!(grace_period(self.grace, &mut signals));
         loop {
-            let is_patient = *member.course.borrow() == Course::Stopping;
+            let is_patient = *member.shutdown_phase.borrow() == ShutdownPhase::Stopping;
             tokio::select! {
-                ended = host.seats.next_end() => match ended {
+                ended = host.service_replicas.next_end() => match ended {
                     Some(ended) => outcome = outcome.and(ended),
                     None => break,
                 },
-                () = &mut grace, if is_patient => drop(member.course.send_replace(Course::CuttingOff)),
+                () = &mut grace, if is_patient => drop(member.shutdown_phase.send_replace(ShutdownPhase::CuttingOff)),
             }
         }
         api.close().await;
@@ -121,20 +122,20 @@ impl Serve {
         {
             let mut first = Wanted::new(self.subjects()?, instance.clone(), choice)?;
             let intake = Intake { stream: self.stream.clone(), subscribed: self.subscribe.clone() };
-            first.charge.intake = Some(intake).filter(|it| *it != Intake::default());
+            first.service_config.intake = Some(intake).filter(|it| *it != Intake::default());
             wanted.push(first);
         }
         for (subjects, template) in flags.also.clone() {
             let (name, choice) = (&subjects.service, TemplateChoice::of(template));
             ensure!(
-                wanted.iter().all(|it| it.charge.subjects.service != *name),
+                wanted.iter().all(|it| it.service_config.subjects.service != *name),
                 "the service `{name}` is named twice"
             );
             wanted.push(Wanted::new(subjects.clone(), instance.of_service(name), choice)?);
         }
-        wanted
-            .iter_mut()
-            .for_each(|it| (it.charge.deploys, it.charge.from_start) = (self.deploy, self.from_start));
+        wanted.iter_mut().for_each(|it| {
+            (it.service_config.deploys, it.service_config.from_start) = (self.deploy, self.from_start)
+        });
         Ok(wanted)
     }
 }
@@ -142,14 +143,20 @@ impl Serve {
 impl Wanted {
     fn new(subjects: Subjects, instance: Instance, choice: TemplateChoice) -> Result<Self> {
         let template = choice.is_given().then(|| choice.compile(&instance)?.portable_bundle()).transpose()?;
-        let charge =
-            Charge { subjects, template, intake: None, from_start: false, deploys: false, is_required: true };
-        Ok(Self { instance, choice, charge })
+        let service_config = ServiceConfig {
+            subjects,
+            template,
+            intake: None,
+            from_start: false,
+            deploys: false,
+            is_required: true,
+        };
+        Ok(Self { instance, choice, service_config })
     }
 }
 
 impl Host {
-    /// Returns when a seat cannot begin. With `discovers`, it takes on that cluster's other services.
+    /// Returns when a replica cannot begin. With `discovers`, it takes on that cluster's other services.
     async fn serve(
         &mut self,
         wanted: Vec<Wanted>,
@@ -176,7 +183,7 @@ impl Host {
                 }
             }
             tokio::select! {
-                Some(ended) = self.seats.next_end() => return ended,
+                Some(ended) = self.service_replicas.next_end() => return ended,
                 () = tokio::time::sleep(DISCOVERY) => {}
             }
         }
@@ -185,13 +192,13 @@ impl Host {
     async fn add_discovered(&mut self, name: &str, instance: &Instance) -> Result<()> {
         let subjects = Subjects::new(name).map_err(|it| anyhow!(it))?;
         let mut service = Wanted::new(subjects, instance.of_service(name), TemplateChoice::default())?;
-        service.charge.is_required = false;
+        service.service_config.is_required = false;
         self.add(service).await
     }
 
-    async fn add(&mut self, Wanted { instance, choice, charge }: Wanted) -> Result<()> {
-        let (name, hangups) = (charge.subjects.service.clone(), signal(SignalKind::hangup())?);
-        let front = self.seats.add(own(&instance).await?, charge)?;
+    async fn add(&mut self, Wanted { instance, choice, service_config }: Wanted) -> Result<()> {
+        let (name, hangups) = (service_config.subjects.service.clone(), signal(SignalKind::hangup())?);
+        let front = self.service_replicas.add(own(&instance).await?, service_config)?;
         self.services.add(&name, front.clone());
         if choice.is_given() {
             tokio::spawn(keep_current(choice, front, hangups, self.watches));

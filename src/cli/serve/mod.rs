@@ -64,7 +64,7 @@ pub struct Serve {
     /// How long running operations get to finish after SIGTERM
     #[arg(long, default_value = "30s", value_parser = duration, value_name = "TIME")]
     grace: Duration,
-    /// How long an envelope's id is remembered after its last sighting
+    /// How long an envelope's id is remembered after it was last seen
     #[arg(long, default_value = "24h", value_parser = duration, value_name = "TIME")]
     duplicate_window: Duration,
     /// Reload when the template's files change, as on SIGHUP
@@ -110,7 +110,7 @@ impl Serve {
 
     fn settings(&self) -> Settings {
         let duplicate_window = self.duplicate_window.as_millis() as i64;
-        Settings { workers: self.running.workers(), duplicate_window, resumes_backlog: true }
+        Settings { workers: self.running.workers(), duplicate_window, is_serving: true }
     }
 
     fn retention(&self) -> Retention {

@@ -8,7 +8,7 @@ use crate::cli::client::Signals;
 use crate::cli::reload::keep_current;
 use crate::http::Services;
 use crate::runtime::engine::{Engine, Intent, Options, no_instance};
-use crate::runtime::nats::{Bus, Patience, StreamChoice};
+use crate::runtime::nats::{Bus, ConnectMode, StreamChoice};
 use crate::store::Instance;
 
 impl Serve {
@@ -23,7 +23,7 @@ impl Serve {
         let (owner, listener) = (own(&instance).await?, self.bind(&addresses).await?);
         let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
         let bus = match self.running.nats.access()? {
-            Some(access) => Some(Bus::connect(&access, Patience::Wait).await?),
+            Some(access) => Some(Bus::connect(&access, ConnectMode::Wait).await?),
             None => None,
         };
         let (name, stream) =
@@ -35,7 +35,7 @@ impl Serve {
             retention: Some(self.retention()),
             bus,
             service: Some((subjects, stream)),
-            tenure: None,
+            leadership: None,
         };
         let (mut engine, services) = (Engine::start(owner, options)?, Services::new(rules, Some(&name)));
         services.add(&name, engine.handle.clone());

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::triggers::Event;
 use crate::compile::TriggerId;
 use crate::decide::{Arrival, Core};
-use crate::format::{Alert, Cause, Fact};
+use crate::format::{Alert, Cause, StateEntry};
 use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
@@ -31,18 +31,18 @@ pub struct Alerts {
 }
 
 /// An alert as a trigger meets it.
-pub struct Sighted {
+pub struct AlertState {
     pub identity: Text,
     pub fired: Firings,
     pub is_repeat: bool,
 }
 
 impl Alerts {
-    fn take(&mut self, identity: Text) -> Sighted {
+    fn take(&mut self, identity: Text) -> AlertState {
         let known = self.known.remove(&identity);
         known.iter().for_each(|(seen, _)| _ = self.by_age.remove(&(*seen, identity.clone())));
         self.changed.insert(identity.clone());
-        Sighted { identity, is_repeat: known.is_some(), fired: known.unwrap_or_default().1 }
+        AlertState { identity, is_repeat: known.is_some(), fired: known.unwrap_or_default().1 }
     }
 
     fn put(&mut self, identity: Text, seen: i64, fired: Firings) {
@@ -81,16 +81,16 @@ impl Core {
             let runs = self.gate.of_alerts.range((firing.clone(), 0)..=(firing, u64::MAX));
             self.cancel_queued(&runs.map(|it| it.1).collect::<Vec<_>>(), "the alert was resolved");
         }
-        let mut sighted = self.alerts.take(identity);
-        if !sighted.fired.is_empty() {
+        let mut alert_state = self.alerts.take(identity);
+        if !alert_state.fired.is_empty() {
             let place = alert.place.as_deref().map(|it| format!(" for {}", brief(it))).unwrap_or_default();
             let reason =
                 format!("the alert `{}`{place} does not fire again where it has fired", brief(event.name));
             self.notice(Cause::Duplicate, reason, arrival);
         }
-        let fired = self.decide(&Event { alert: Some(&sighted), ..event }, arrival);
-        sighted.fired.extend(fired);
-        self.alerts.put(sighted.identity, self.header.now.engine, sighted.fired);
+        let fired = self.decide(&Event { alert: Some(&alert_state), ..event }, arrival);
+        alert_state.fired.extend(fired);
+        self.alerts.put(alert_state.identity, self.header.now.engine, alert_state.fired);
     }
 
     pub(in crate::decide) fn restore_alert(&mut self, identity: &Text, seen: i64, fired: &[[Text; 3]]) {
@@ -114,8 +114,8 @@ impl Core {
             self.out
                 .commit
                 .changes
-                .facts
-                .push(Fact::Alert { identity, seen, fired }.kept_if(known.is_some()));
+                .state_entries
+                .push(StateEntry::Alert { identity, seen, fired }.kept_if(known.is_some()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::triggers::Occasion;
+use super::triggers::EvalContext;
 use crate::compile::{Program, TriggerId};
 use crate::decide::{Arrival, Core};
 use crate::format::{Cause, Decision, Entry, Notice, Outcome, Row, Source, Tally};
@@ -15,8 +15,8 @@ use crate::value::Text;
 const MOST_NOTICES: usize = 1024;
 
 #[derive(Default)]
-pub struct Ledger {
-    streaks: HashMap<(TriggerId, NodeId), Streak>,
+pub struct DecisionLog {
+    repeated_decisions: HashMap<(TriggerId, NodeId), RepeatedDecision>,
     changed: Vec<(TriggerId, NodeId)>,
     /// By reason, each with whether it changed in this batch.
     notices: HashMap<String, (Notice, bool)>,
@@ -29,7 +29,7 @@ pub enum Reason {
 }
 
 /// A trigger's unbroken series of one outcome on one node and by one template, with the last event and reason.
-struct Streak {
+struct RepeatedDecision {
     outcome: Outcome,
     tally: Tally,
     event: Text,
@@ -40,7 +40,7 @@ struct Streak {
     is_changed: bool,
 }
 
-impl Streak {
+impl RepeatedDecision {
     fn decision(&self, program: &Program, (trigger, node): (TriggerId, NodeId)) -> Decision {
         let (service, trigger) = (&program.graph.service, &program.matcher.triggers[trigger]);
         Decision {
@@ -62,12 +62,12 @@ impl Streak {
     }
 }
 
-impl Ledger {
+impl DecisionLog {
     pub fn restore(&mut self, key: (TriggerId, NodeId), decision: Decision) {
         let Decision { outcome, tally, event, event_id, by, template, reason, .. } = decision;
-        self.streaks.insert(
+        self.repeated_decisions.insert(
             key,
-            Streak {
+            RepeatedDecision {
                 outcome,
                 tally,
                 event,
@@ -94,34 +94,34 @@ impl Core {
     /// Returns the reason that this one replaces, whose buffer can be used again.
     pub(in crate::decide) fn record_inaction(
         &mut self,
-        occasion: &Occasion<'_>,
+        eval_context: &EvalContext<'_>,
         node: NodeId,
         outcome: Outcome,
         reason: Reason,
     ) -> Option<Reason> {
-        let key = (occasion.trigger, node);
+        let key = (eval_context.trigger, node);
         let previous = self
-            .ledger
-            .streaks
+            .decision_log
+            .repeated_decisions
             .get(&key)
             .filter(|it| it.outcome == outcome && it.template == self.header.template)
             .map(|it| (it.tally, it.is_changed));
         let tally = match previous {
             Some((tally, _)) => Tally { time: self.header.now.wall, count: tally.count + 1, ..tally },
             None => {
-                self.end_streak(key);
+                self.end_repeated_decision(key);
                 self.new_tally()
             }
         };
         if !previous.is_some_and(|(_, is_changed)| is_changed) {
-            self.ledger.changed.push(key);
+            self.decision_log.changed.push(key);
         }
-        let streak = Streak {
+        let repeated_decision = RepeatedDecision {
             outcome,
             tally,
-            event: occasion.event.clone(),
-            event_id: occasion.event_id.clone(),
-            by: occasion.by.clone(),
+            event: eval_context.event.clone(),
+            event_id: eval_context.event_id.clone(),
+            by: eval_context.by.clone(),
             template: self.header.template,
             reason,
             is_changed: true,
@@ -129,21 +129,21 @@ impl Core {
         if previous.is_none()
             || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown | Outcome::Pending)
         {
-            self.out.news.push(Entry::Decision(streak.decision(&self.program, key)));
+            self.out.publications.push(Entry::Decision(repeated_decision.decision(&self.program, key)));
         }
-        if let Some(report) = self.reports.get(occasion.chain.ticket) {
-            report.decisions.push(streak.decision(&self.program, key));
+        if let Some(report) = self.reports.get(eval_context.chain.request_id) {
+            report.decisions.push(repeated_decision.decision(&self.program, key));
         }
-        if self.inquiry.is_some() {
-            self.observe(streak.decision(&self.program, key));
+        if self.trace_options.is_some() {
+            self.observe(repeated_decision.decision(&self.program, key));
         }
         self.out.outcomes[outcome as usize] += 1;
-        self.ledger.streaks.insert(key, streak).map(|old| old.reason)
+        self.decision_log.repeated_decisions.insert(key, repeated_decision).map(|old| old.reason)
     }
 
-    pub(in crate::decide) fn end_streak(&mut self, key: (TriggerId, NodeId)) {
-        if let Some(streak) = self.ledger.streaks.remove(&key) {
-            self.keep(Entry::Decision(streak.decision(&self.program, key)), false);
+    pub(in crate::decide) fn end_repeated_decision(&mut self, key: (TriggerId, NodeId)) {
+        if let Some(repeated_decision) = self.decision_log.repeated_decisions.remove(&key) {
+            self.keep(Entry::Decision(repeated_decision.decision(&self.program, key)), false);
         }
     }
 
@@ -151,9 +151,9 @@ impl Core {
         // What people do is told in order, however often they do it.
         if matches!(cause, Cause::Paused | Cause::Resumed | Cause::Halted) {
             self.flush_notices();
-            self.ledger.notices.remove(&reason);
+            self.decision_log.notices.remove(&reason);
         }
-        let tally = match self.ledger.notices.get(&reason) {
+        let tally = match self.decision_log.notices.get(&reason) {
             Some((Notice { tally, .. }, _)) => {
                 Tally { time: self.header.now.wall, count: tally.count + 1, ..*tally }
             }
@@ -167,16 +167,16 @@ impl Core {
             by: arrival.by.clone(),
             tally,
         };
-        if let Some(report) = self.reports.get(arrival.ticket) {
+        if let Some(report) = self.reports.get(arrival.request_id) {
             report.notices.push(notice.clone());
         }
-        self.out.observed.notices.extend(self.inquiry.as_ref().map(|_| notice.clone()));
+        self.out.observed.notices.extend(self.trace_options.as_ref().map(|_| notice.clone()));
         self.out.causes[cause as usize] += 1;
-        if tally.count == 1 && self.ledger.notices.len() == MOST_NOTICES {
+        if tally.count == 1 && self.decision_log.notices.len() == MOST_NOTICES {
             self.forget_notices();
         }
-        self.ledger.has_changed_notices = true;
-        self.ledger.notices.insert(notice.reason.clone(), (notice, true));
+        self.decision_log.has_changed_notices = true;
+        self.decision_log.notices.insert(notice.reason.clone(), (notice, true));
     }
 
     pub(in crate::decide) fn note_refusals(&mut self, reason: &str, count: u64) {
@@ -184,16 +184,18 @@ impl Core {
         self.notice(Cause::Refused, reason.to_owned(), &arrival);
         let repeats = count.saturating_sub(1);
         self.out.causes[Cause::Refused as usize] += repeats;
-        if let Some((notice, _)) = self.ledger.notices.get_mut(reason) {
+        if let Some((notice, _)) = self.decision_log.notices.get_mut(reason) {
             notice.tally.count += repeats;
         }
     }
 
-    pub(in crate::decide) fn flush_ledger(&mut self) {
-        for key in self.ledger.changed.drain(..) {
-            if let Some(streak) = self.ledger.streaks.get_mut(&key).filter(|it| it.is_changed) {
-                streak.is_changed = false;
-                let entry = Entry::Decision(streak.decision(&self.program, key));
+    pub(in crate::decide) fn flush_decision_log(&mut self) {
+        for key in self.decision_log.changed.drain(..) {
+            if let Some(repeated_decision) =
+                self.decision_log.repeated_decisions.get_mut(&key).filter(|it| it.is_changed)
+            {
+                repeated_decision.is_changed = false;
+                let entry = Entry::Decision(repeated_decision.decision(&self.program, key));
                 self.out.commit.changes.history.push(Row { entry, is_open: true, data: None });
             }
         }
@@ -202,14 +204,14 @@ impl Core {
 
     pub(in crate::decide) fn forget_notices(&mut self) {
         self.flush_notices();
-        self.ledger.notices.clear();
+        self.decision_log.notices.clear();
     }
 
     fn flush_notices(&mut self) {
-        if !std::mem::take(&mut self.ledger.has_changed_notices) {
+        if !std::mem::take(&mut self.decision_log.has_changed_notices) {
             return;
         }
-        for (notice, is_changed) in self.ledger.notices.values_mut() {
+        for (notice, is_changed) in self.decision_log.notices.values_mut() {
             if std::mem::take(is_changed) {
                 let entry = Entry::Notice(notice.clone());
                 self.out.commit.changes.history.push(Row { entry, is_open: false, data: None });

@@ -6,9 +6,9 @@ use super::seen::SeenIds;
 use super::triggers::Event;
 use crate::compile::ATTRIBUTE_EVENTS;
 use crate::decide::chains::Chain;
-use crate::decide::{Core, Ticket};
+use crate::decide::{Core, RequestId};
 use crate::format::{Cause, Envelope, Source};
-use crate::graph::{Addresses, Fault, Given, Refusal, TextExpression, View, Write, Written};
+use crate::graph::{Addresses, Given, QueryError, Refusal, TextExpression, View, Write, Written};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::{NodeId, OutputMapping};
 use crate::value::{EventData, Text, Value, brief};
@@ -18,14 +18,14 @@ pub struct Arrival {
     pub source: Option<Source>,
     pub stored: Timestamp,
     pub sequence: Option<u64>,
-    pub ticket: Option<Ticket>,
+    pub request_id: Option<RequestId>,
     /// The name of the sender's token.
     pub by: Option<Text>,
 }
 
 impl Arrival {
-    pub(in crate::decide) fn internal(now: Timestamp, ticket: Option<Ticket>) -> Self {
-        Self { source: None, stored: now, sequence: None, ticket, by: None }
+    pub(in crate::decide) fn internal(now: Timestamp, request_id: Option<RequestId>) -> Self {
+        Self { source: None, stored: now, sequence: None, request_id, by: None }
     }
 }
 
@@ -37,7 +37,7 @@ impl Core {
     pub fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
         match self.take_envelope(envelope, arrival) {
             Ok(is_accepted) => {
-                if let Some(report) = self.reports.get(arrival.ticket) {
+                if let Some(report) = self.reports.get(arrival.request_id) {
                     report.accepted += u64::from(is_accepted);
                 }
             }
@@ -68,7 +68,7 @@ impl Core {
         let data = EventData::new(&envelope.data);
         if let (Some(alert), Some(name)) = (&envelope.alert, &envelope.event) {
             let nodes = alert.place.as_deref().map(|place| self.locate(place, arrival));
-            let chain = Chain { depth: 0, ticket: self.reports.following(arrival.ticket) };
+            let chain = Chain { depth: 0, request_id: self.reports.following(arrival.request_id) };
             let event =
                 Event { id: Some(&alert.identity), ..Event::new(name, nodes.as_deref(), &data, time, chain) };
             self.decide_alert(alert, event, arrival);
@@ -93,8 +93,8 @@ impl Core {
             self.remember(hash);
         }
         let chain = Chain {
-            depth: self.senders.depth_after(envelope.caused_by.as_deref()),
-            ticket: self.reports.following(arrival.ticket),
+            depth: self.causation_depths.depth_after(envelope.caused_by.as_deref()),
+            request_id: self.reports.following(arrival.request_id),
         };
         let written = Written { time, source, is_dated: envelope.time.is_some(), now: self.header.now.wall };
         self.write_all(&writes, written, chain, arrival);
@@ -102,7 +102,7 @@ impl Core {
         if let Some(selection) = selection {
             nodes = Some(
                 selection
-                    .select(&self.program.graph, &mut self.live, nodes.as_deref(), &data)
+                    .select(&self.program.graph, &mut self.attribute_store, nodes.as_deref(), &data)
                     .map_err(faulty_selection)?,
             );
             writes.clear();
@@ -117,9 +117,9 @@ impl Core {
         Ok(is_accepted)
     }
 
-    fn selection<'a>(&mut self, text: &'a str) -> Result<TextExpression<'a>, Fault> {
+    fn selection<'a>(&mut self, text: &'a str) -> Result<TextExpression<'a>, QueryError> {
         let expression = TextExpression::parse(text)?;
-        expression.check(&self.program.graph, &mut self.live).map(|()| expression)
+        expression.check(&self.program.graph, &mut self.attribute_store).map(|()| expression)
     }
 
     fn write_all(&mut self, writes: &[Write], written: Written, chain: Chain, arrival: &Arrival) {
@@ -136,7 +136,7 @@ impl Core {
 
     pub(in crate::decide) fn test_holds(&mut self, time: Timestamp) {
         if self.has_begun {
-            self.live.test_holds(&self.program.graph, time.as_millisecond());
+            self.attribute_store.test_holds(&self.program.graph, time.as_millisecond());
             self.schedule_spans();
         }
     }
@@ -146,7 +146,7 @@ impl Core {
         let graph = &self.program.graph;
         let by_address = || {
             self.addresses
-                .get_or_insert_with(|| Addresses::of(&View::new(graph, &self.live)))
+                .get_or_insert_with(|| Addresses::of(&View::new(graph, &self.attribute_store)))
                 .find(graph, place)
         };
         let found = graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address);
@@ -205,7 +205,7 @@ impl Core {
             };
             let node = graph.node_named(&update.node).ok_or_else(unknown)?;
             for (name, json) in &update.values {
-                self.live.check(graph, node, name, Given::Json(json), source, &mut writes)?;
+                self.attribute_store.check(graph, node, name, Given::Json(json), source, &mut writes)?;
             }
         }
         Ok(writes)
@@ -231,7 +231,7 @@ impl Core {
         for (node, notification) in reached {
             for (key, OutputMapping { attribute, .. }) in &notification.outputs {
                 if let Some(value) = data.at(std::slice::from_ref(key)) {
-                    self.live.check(
+                    self.attribute_store.check(
                         &self.program.graph,
                         *node,
                         attribute,
@@ -255,10 +255,10 @@ impl Core {
         let node = graph.node_named(node).ok_or_else(|| self.unknown_node(node, true))?;
         let value = if text == "null" { Value::Null } else { Value::Plain(text.into()) };
         let mut writes = Vec::new();
-        self.live
+        self.attribute_store
             .check(graph, node, name, Given::Value(&value), Source::Operator, &mut writes)
             .map_err(|it| it.reason)?;
-        self.write_now(&writes, Source::Operator, Some(Chain { depth: 0, ticket: None }));
+        self.write_now(&writes, Source::Operator, Some(Chain { depth: 0, request_id: None }));
         Ok(())
     }
 
@@ -281,7 +281,7 @@ impl Core {
             .map(|chain| (chain, format!("{ATTRIBUTE_EVENTS}{}", write.name)));
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));
-        if !self.live.apply(&self.program.graph, write, written) {
+        if !self.attribute_store.apply(&self.program.graph, write, written) {
             return false;
         }
         self.observe_write(write, time);
@@ -303,6 +303,6 @@ impl Core {
     }
 }
 
-fn faulty_selection(fault: Fault) -> Refusal {
+fn faulty_selection(fault: QueryError) -> Refusal {
     Refusal { cause: Cause::Malformed, reason: format!("`select`, {fault}") }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 
 use super::decision_log::Reason;
-use super::triggers::{Event, Occasion};
+use super::triggers::{EvalContext, Event};
 use crate::compile::{GuardId, Trigger};
 use crate::decide::Core;
 use crate::format::{Approval, Outcome};
@@ -17,13 +17,13 @@ impl Core {
     /// Fires the trigger on the node, unless a guard or a pause holds it back.
     pub(in crate::decide) fn offer(
         &mut self,
-        occasion: &mut Occasion<'_>,
+        eval_context: &mut EvalContext<'_>,
         event: &Event<'_>,
         node: NodeId,
         reason: String,
     ) {
         let program = self.program.clone();
-        let ids = self.guards_over(&program.matcher.triggers[occasion.trigger], node);
+        let ids = self.guards_over(&program.matcher.triggers[eval_context.trigger], node);
         let guards = || ids.iter().map(|it| &program.matcher.guards[*it]);
         let age = self.header.now.wall.as_millisecond() - event.time.as_millisecond();
         let too_old = guards().find_map(|guard| {
@@ -37,16 +37,16 @@ impl Core {
         });
         let no_room = || ids.first().and(self.scheduler.too_many_held_back());
         if let Some(objection) =
-            too_old.or_else(|| self.objection(occasion.trigger, &ids, node)).or_else(no_room)
+            too_old.or_else(|| self.objection(eval_context.trigger, &ids, node)).or_else(no_room)
         {
-            self.record_inaction(occasion, node, Outcome::Guarded, Reason::Words(objection.into()));
+            self.record_inaction(eval_context, node, Outcome::Guarded, Reason::Words(objection.into()));
         } else if let Some(guard) = guards().find(|it| it.is_shadow) {
             // What only would have fired must not use up what other guards allow.
             ids.iter()
                 .filter(|it| program.matcher.guards[**it].is_shadow)
-                .for_each(|it| self.charge(*it, node));
+                .for_each(|it| self.count_firing(*it, node));
             let words = format!("{reason}; {} is in shadow mode", guard.name);
-            self.record_inaction(occasion, node, Outcome::Shadow, Reason::Words(words.into()));
+            self.record_inaction(eval_context, node, Outcome::Shadow, Reason::Words(words.into()));
         } else {
             let approval = guards().filter_map(|it| it.approval).min().map(|timeout| Approval {
                 expires: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() + timeout)
@@ -54,8 +54,8 @@ impl Core {
                 expires_engine_time: self.header.now.engine + timeout,
             });
             // What needs an approval fires when it gets one.
-            ids.iter().filter(|_| approval.is_none()).for_each(|it| self.charge(*it, node));
-            self.fire(occasion, event, node, reason, (ids, approval));
+            ids.iter().filter(|_| approval.is_none()).for_each(|it| self.count_firing(*it, node));
+            self.fire(eval_context, event, node, reason, (ids, approval));
         }
     }
 
@@ -63,28 +63,27 @@ impl Core {
     /// node, or a second event would promote a second replica.
     pub(in crate::decide) fn offer_picked(
         &mut self,
-        occasion: &mut Occasion<'_>,
+        eval_context: &mut EvalContext<'_>,
         event: &Event<'_>,
         candidates: Vec<(NodeId, String)>,
     ) {
         let program = self.program.clone();
-        let trigger = &program.matcher.triggers[occasion.trigger];
+        let trigger = &program.matcher.triggers[eval_context.trigger];
         let governing: Vec<Vec<GuardId>> =
             candidates.iter().map(|it| self.guards_over(trigger, it.0)).collect();
         let mut passed_over: Vec<Option<String>> = candidates
             .iter()
             .zip(&governing)
-            .map(|(it, guards)| self.pause_over(occasion.trigger, guards, it.0))
+            .map(|(it, guards)| self.pause_over(eval_context.trigger, guards, it.0))
             .collect();
         for id in &trigger.guards {
             let guard = &program.matcher.guards[*id];
             let Some(pick) = &guard.pick else { continue };
             let mut rank = |at: usize| {
                 let context = Context { policy: Some(guard.entity), ..Context::of(candidates[at].0) };
-                let key = pick
-                    .order_by
-                    .as_ref()
-                    .map(|it| self.live.work_out(&program.graph, it, TypeId::ANY, &context, event.data));
+                let key = pick.order_by.as_ref().map(|it| {
+                    self.attribute_store.work_out(&program.graph, it, TypeId::ANY, &context, event.data)
+                });
                 (at, key.and_then(Result::ok).map_or(Value::Null, |it| it.by_spelling()))
             };
             let in_the_running =
@@ -92,7 +91,7 @@ impl Core {
             let mut ranked: Vec<(usize, Value)> = in_the_running.map(&mut rank).collect();
             sort_by_value(&mut ranked);
             let earlier =
-                event.fired_before(occasion.trigger).filter(|it| guard.targets.contains(*it)).count();
+                event.fired_before(eval_context.trigger).filter(|it| guard.targets.contains(*it)).count();
             for (at, _) in ranked.iter().skip(pick.count.saturating_sub(earlier)) {
                 passed_over[*at] =
                     Some(format!("{}: pick takes {}, and others come first", guard.name, pick.count));
@@ -100,10 +99,13 @@ impl Core {
         }
         for ((node, reason), passed_over) in candidates.into_iter().zip(passed_over) {
             match passed_over {
-                Some(words) => {
-                    drop(self.record_inaction(occasion, node, Outcome::Guarded, Reason::Words(words.into())))
-                }
-                None => self.offer(occasion, event, node, reason),
+                Some(words) => drop(self.record_inaction(
+                    eval_context,
+                    node,
+                    Outcome::Guarded,
+                    Reason::Words(words.into()),
+                )),
+                None => self.offer(eval_context, event, node, reason),
             }
         }
     }

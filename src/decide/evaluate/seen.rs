@@ -5,16 +5,16 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 /// Past this many, the oldest ids are forgotten before their window ends.
-const MAX_SIGHTINGS: usize = 4_000_000;
+const MAX_SEEN_IDS: usize = 4_000_000;
 
 /// An id's hash, and the engine time at which it was seen.
-pub type Sighting = (u128, i64);
+pub type SeenId = (u128, i64);
 
 #[derive(Default)]
 pub struct SeenIds {
-    /// For each id, how many of the sightings are of it. Bytes pack tighter than `u128`.
+    /// For each id, how often it was seen. Bytes pack tighter than `u128`.
     counts: HashMap<[u8; 16], u32>,
-    sightings: VecDeque<([u8; 16], i64)>,
+    seen_ids: VecDeque<([u8; 16], i64)>,
 }
 
 impl SeenIds {
@@ -27,27 +27,27 @@ impl SeenIds {
         self.counts.contains_key(&hash.to_le_bytes())
     }
 
-    pub fn add(&mut self, (hash, time): Sighting) {
-        if self.sightings.len() == MAX_SIGHTINGS {
+    pub fn add(&mut self, (hash, time): SeenId) {
+        if self.seen_ids.len() == MAX_SEEN_IDS {
             self.forget_oldest();
         }
         *self.counts.entry(hash.to_le_bytes()).or_default() += 1;
-        self.sightings.push_back((hash.to_le_bytes(), time));
+        self.seen_ids.push_back((hash.to_le_bytes(), time));
     }
 
-    pub fn restore(&mut self, sightings: Vec<Sighting>) {
-        self.counts.reserve(sightings.len().min(MAX_SIGHTINGS));
-        sightings.into_iter().for_each(|sighting| self.add(sighting));
+    pub fn restore(&mut self, seen_ids: Vec<SeenId>) {
+        self.counts.reserve(seen_ids.len().min(MAX_SEEN_IDS));
+        seen_ids.into_iter().for_each(|seen_id| self.add(seen_id));
     }
 
     pub fn expire(&mut self, up_to: i64) {
-        while self.sightings.front().is_some_and(|(_, time)| *time <= up_to) {
+        while self.seen_ids.front().is_some_and(|(_, time)| *time <= up_to) {
             self.forget_oldest();
         }
     }
 
     fn forget_oldest(&mut self) {
-        let Some((hash, _)) = self.sightings.pop_front() else { return };
+        let Some((hash, _)) = self.seen_ids.pop_front() else { return };
         match self.counts.get_mut(&hash) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(self.counts.remove(&hash)),

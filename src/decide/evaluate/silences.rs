@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::triggers::Event;
 use crate::compile::{ENGINE_EVENTS, Program, TriggerId};
 use crate::decide::chains::Chain;
-use crate::decide::{Arrival, Core, Ticket};
-use crate::format::{Fact, Sight};
+use crate::decide::{Arrival, Core, RequestId};
+use crate::format::{SourceHealth, StateEntry};
 use crate::tosca::template::NodeId;
 use crate::value::{EventData, Text};
 
@@ -22,43 +22,43 @@ impl Silences {
     pub fn new(program: &Program) -> Self {
         let triggers = program.matcher.triggers.iter().enumerate().filter(|(_, it)| it.silence.is_some());
         let due = triggers
-            .flat_map(|(id, it)| it.reach.watched().nodes.iter().map(move |node| (i64::MIN, id, *node)));
+            .flat_map(|(id, it)| it.target_set.watched().nodes.iter().map(move |node| (i64::MIN, id, *node)));
         Self { due: due.collect(), fired: BTreeSet::new() }
     }
 }
 
 impl Core {
-    /// Whether [`Self::handle_sight`] makes any difference.
-    pub fn minds_sight(&self) -> bool {
-        self.live.past.hearing.is_needed()
+    /// Whether [`Self::handle_source_health`] makes any difference.
+    pub fn needs_source_health(&self) -> bool {
+        self.attribute_store.temporal.last_seen.is_needed()
             || !self.ticks.is_empty()
             || !self.program.matcher.span_triggers.is_empty()
     }
 
-    pub fn sight(&self) -> Sight {
-        self.live.past.hearing.sight()
+    pub fn source_health(&self) -> SourceHealth {
+        self.attribute_store.temporal.last_seen.source_health()
     }
 
-    pub fn handle_sight(&mut self, sight: Sight) {
-        self.live.past.hearing.set_sight(sight, self.header.now.engine);
+    pub fn handle_source_health(&mut self, source_health: SourceHealth) {
+        self.attribute_store.temporal.last_seen.set_source_health(source_health, self.header.now.engine);
     }
 
     pub(in crate::decide) fn next_silence(&self) -> Option<i64> {
         self.silences
             .due
             .first()
-            .filter(|_| self.sight() == Sight::Clear)
+            .filter(|_| self.source_health() == SourceHealth::Current)
             .map(|it| it.0.max(self.header.now.engine))
     }
 
-    pub(in crate::decide) fn judge_silences(&mut self, ticket: Option<Ticket>) {
+    pub(in crate::decide) fn judge_silences(&mut self, request_id: Option<RequestId>) {
         let (program, now) = (self.program.clone(), self.header.now);
         let mut silent: BTreeMap<TriggerId, Vec<NodeId>> = BTreeMap::new();
         while self.next_silence().is_some_and(|due| due <= now.engine)
             && let Some((_, id, node)) = self.silences.due.pop_first()
         {
             let trigger = &program.matcher.triggers[id];
-            let due = self.live.past.hearing.quiet_since(&trigger.event, node)
+            let due = self.attribute_store.temporal.last_seen.quiet_since(&trigger.event, node)
                 + trigger.silence.unwrap_or_default();
             if due > now.engine {
                 self.silences.due.insert((due, id, node));
@@ -68,16 +68,16 @@ impl Core {
         }
         for (id, mut nodes) in silent {
             nodes.sort_unstable();
-            let (trigger, chain) = (&program.matcher.triggers[id], Chain { depth: 0, ticket });
+            let (trigger, chain) = (&program.matcher.triggers[id], Chain { depth: 0, request_id });
             let (name, data) = (format!("{ENGINE_EVENTS}silence.{}", trigger.event), EventData::default());
             let event = Event { only: Some(id), ..Event::new(&name, Some(&nodes), &data, now.wall, chain) };
-            let fired = self.decide(&event, &Arrival::internal(now.wall, ticket));
+            let fired = self.decide(&event, &Arrival::internal(now.wall, request_id));
             for node in nodes {
                 if fired.binary_search(&(id, node)).is_ok()
-                    || (trigger.reach.elsewhere.is_some() && !fired.is_empty())
+                    || (trigger.target_set.elsewhere.is_some() && !fired.is_empty())
                 {
                     self.prove_silence(id, node);
-                    self.note(self.silence_fact(id, node).kept());
+                    self.note(self.silence_state_entry(id, node).kept());
                 } else {
                     self.silences.due.insert((now.engine + trigger.silence.unwrap_or_default(), id, node));
                 }
@@ -87,8 +87,8 @@ impl Core {
 
     /// Notes an event that some condition counts or waits for.
     pub(in crate::decide) fn hear(&mut self, event: &Event<'_>) {
-        let (past, name) = (&mut self.live.past, Text::from(event.name));
-        past.hearing.hear(event.name, event.nodes, self.header.now.engine);
+        let (temporal, name) = (&mut self.attribute_store.temporal, Text::from(event.name));
+        temporal.last_seen.hear(event.name, event.nodes, self.header.now.engine);
         if !event.alert.is_some_and(|it| it.is_repeat) {
             let holders = event
                 .nodes
@@ -97,8 +97,9 @@ impl Core {
                 .copied()
                 .map(Some)
                 .chain(event.nodes.is_none().then_some(None));
-            holders
-                .for_each(|holder| past.windows.add_event(event.name, holder, event.time.as_millisecond()));
+            holders.for_each(|holder| {
+                temporal.windows.add_event(event.name, holder, event.time.as_millisecond())
+            });
         }
         let ranges =
             event.nodes.map_or(vec![(0, NodeId::MAX)], |nodes| nodes.iter().map(|it| (*it, *it)).collect());
@@ -108,7 +109,7 @@ impl Core {
         for ended in fired.cloned().collect::<Vec<_>>() {
             self.silences.fired.remove(&ended);
             self.silences.due.insert((self.header.now.engine, ended.2, ended.1));
-            self.note(self.silence_fact(ended.2, ended.1).dropped());
+            self.note(self.silence_state_entry(ended.2, ended.1).dropped());
         }
     }
 
@@ -126,13 +127,17 @@ impl Core {
 
     fn prove_silence(&mut self, id: TriggerId, node: NodeId) {
         let trigger = &self.program.matcher.triggers[id];
-        self.live.past.hearing.prove(&trigger.event, node, trigger.silence.unwrap_or_default());
+        self.attribute_store.temporal.last_seen.prove(
+            &trigger.event,
+            node,
+            trigger.silence.unwrap_or_default(),
+        );
         self.silences.fired.insert((trigger.event.clone(), node, id));
     }
 
-    fn silence_fact(&self, id: TriggerId, node: NodeId) -> Fact {
+    fn silence_state_entry(&self, id: TriggerId, node: NodeId) -> StateEntry {
         let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
         let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
-        Fact::Silence { policy, trigger: trigger.name.clone(), node }
+        StateEntry::Silence { policy, trigger: trigger.name.clone(), node }
     }
 }

@@ -9,8 +9,8 @@ use super::timers::GLANCE_MS;
 use super::triggers::Event;
 use crate::compile::{ATTRIBUTE_EVENTS, TriggerId};
 use crate::decide::chains::Chain;
-use crate::decide::{Arrival, Core, Ticket};
-use crate::format::Fact;
+use crate::decide::{Arrival, Core, RequestId};
+use crate::format::StateEntry;
 use crate::tosca::template::NodeId;
 use crate::value::{EventData, Text, Value};
 
@@ -42,10 +42,10 @@ impl Spans {
 impl Core {
     /// Follows each test of the conditions under `held_for`.
     pub(in crate::decide) fn schedule_spans(&mut self) {
-        let (program, begun) = (self.program.clone(), self.live.past.holds.take_begun());
+        let (program, begun) = (self.program.clone(), self.attribute_store.temporal.holds.take_begun());
         for id in &program.matcher.span_triggers {
-            let reach = &program.matcher.triggers[*id].reach;
-            for watched in begun.iter().flat_map(|node| reach.watchers_of(&program.graph, *node)) {
+            let target_set = &program.matcher.triggers[*id].target_set;
+            for watched in begun.iter().flat_map(|node| target_set.watchers_of(&program.graph, *node)) {
                 self.spans.schedule((*id, watched), self.end_of_span((*id, watched), i64::MIN));
             }
         }
@@ -54,12 +54,13 @@ impl Core {
     /// The first end that lies after `time`, and has not been evaluated.
     fn end_of_span(&self, (id, watched): Watch, time: i64) -> Option<i64> {
         let trigger = &self.program.matcher.triggers[id];
-        let target = trigger.reach.targets.nodes.first().filter(|_| trigger.reach.elsewhere.is_some());
+        let target =
+            trigger.target_set.targets.nodes.first().filter(|_| trigger.target_set.elsewhere.is_some());
         let stale_after = self.staleness(trigger, *target.unwrap_or(&watched)).map(|it| it.limit);
         let after = self.spans.reached.get(&(id, watched)).map_or(time, |it| time.max(*it));
-        let holds = trigger.condition.as_ref()?.holds_on(&trigger.reach, &self.program.graph, watched);
+        let holds = trigger.condition.as_ref()?.holds_on(&trigger.target_set, &self.program.graph, watched);
         let ends = holds.into_iter().filter_map(|hold| {
-            Some(self.live.past.holds.since(hold.name, hold.reader, stale_after)? + hold.span)
+            Some(self.attribute_store.temporal.holds.since(hold.name, hold.reader, stale_after)? + hold.span)
         });
         ends.filter(|end| *end > after).min()
     }
@@ -70,7 +71,7 @@ impl Core {
         Some(now.engine + (due - now.wall.as_millisecond()).clamp(0, GLANCE_MS))
     }
 
-    pub(in crate::decide) fn judge_spans(&mut self, ticket: Option<Ticket>) {
+    pub(in crate::decide) fn judge_spans(&mut self, request_id: Option<RequestId>) {
         let now = self.header.now.wall.as_millisecond();
         let mut reached: BTreeMap<TriggerId, Vec<NodeId>> = BTreeMap::new();
         while let Some((_, watch)) = self.spans.due.first().copied().filter(|it| it.0 <= now) {
@@ -81,26 +82,29 @@ impl Core {
             self.spans.schedule(watch, self.end_of_span(watch, now));
         }
         for (id, nodes) in reached {
-            nodes.into_iter().for_each(|node| self.decide_span(id, node, ticket));
+            nodes.into_iter().for_each(|node| self.decide_span(id, node, request_id));
         }
     }
 
-    fn decide_span(&mut self, id: TriggerId, node: NodeId, ticket: Option<Ticket>) {
+    fn decide_span(&mut self, id: TriggerId, node: NodeId, request_id: Option<RequestId>) {
         let (name, now) = (self.program.matcher.triggers[id].event.clone(), self.header.now.wall);
         let attribute = name.strip_prefix(ATTRIBUTE_EVENTS).unwrap_or_default();
         let value = self.view().attribute_named(node, attribute);
         let data = [("attribute", Value::text(attribute)), ("value", value.clone()), ("previous", value)];
         let data = data.into_iter().map(|(key, it)| (Text::from(key), it)).collect::<Value>().to_string();
         let (nodes, data) = ([node], EventData::new(&data));
-        let event = Event::new(&name, Some(&nodes), &data, now, Chain { depth: 0, ticket });
-        self.decide(&Event { only: Some(id), is_counted: false, ..event }, &Arrival::internal(now, ticket));
+        let event = Event::new(&name, Some(&nodes), &data, now, Chain { depth: 0, request_id });
+        self.decide(
+            &Event { only: Some(id), is_counted: false, ..event },
+            &Arrival::internal(now, request_id),
+        );
     }
 
     fn note_reached(&mut self, (id, node): Watch, time: i64) {
         self.spans.reached.insert((id, node), time);
         let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
         let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
-        self.note(Fact::SpanReached { policy, trigger: trigger.name.clone(), node, time }.kept());
+        self.note(StateEntry::SpanReached { policy, trigger: trigger.name.clone(), node, time }.kept());
     }
 
     pub(in crate::decide) fn restore_span(

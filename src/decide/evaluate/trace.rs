@@ -13,7 +13,7 @@ use crate::value::{Text, Value};
 const MOST_UNREACHED: usize = 100;
 
 #[derive(Clone, Default)]
-pub struct Inquiry {
+pub struct TraceOptions {
     /// Only of this trigger, as `trigger` or `policy/trigger`, and only on this node.
     pub trigger: Option<Text>,
     pub node: Option<Text>,
@@ -30,7 +30,7 @@ pub struct Observations {
     pub values: Vec<(Text, Timestamp, Value)>,
 }
 
-impl Inquiry {
+impl TraceOptions {
     pub fn covers(&self, decision: &Decision) -> bool {
         let is_called = |name: &Text| {
             *name == decision.trigger
@@ -43,12 +43,12 @@ impl Inquiry {
 }
 
 impl Core {
-    pub fn inquire(&mut self, inquiry: Option<Inquiry>) {
-        self.inquiry = inquiry;
+    pub fn trace(&mut self, trace_options: Option<TraceOptions>) {
+        self.trace_options = trace_options;
     }
 
     pub(in crate::decide) fn observe(&mut self, decision: Decision) {
-        if self.inquiry.as_ref().is_some_and(|it| it.covers(&decision)) {
+        if self.trace_options.as_ref().is_some_and(|it| it.covers(&decision)) {
             self.out.observed.explanations.push(Explanation {
                 decision,
                 guards: Vec::new(),
@@ -58,20 +58,20 @@ impl Core {
     }
 
     pub(in crate::decide) fn observe_write(&mut self, write: &Write, time: Timestamp) {
-        let is_wanted = |it: &Inquiry| {
+        let is_wanted = |it: &TraceOptions| {
             it.wants_values && it.node.as_ref() == Some(self.program.graph.service.name_of(write.node))
         };
-        if self.inquiry.as_ref().is_some_and(is_wanted) {
+        if self.trace_options.as_ref().is_some_and(is_wanted) {
             self.out.observed.values.push((write.name.clone(), time, write.value.clone()));
         }
     }
 
     /// Completes the event's explanations, which begin at `first`. No run has started in between.
     pub(in crate::decide) fn explain_event(&mut self, event: &Event<'_>, first: usize) {
-        if self.inquiry.as_ref().is_some_and(|it| it.wants_unreached) {
+        if self.trace_options.as_ref().is_some_and(|it| it.wants_unreached) {
             self.observe_unreached(event, first);
         }
-        if !self.inquiry.as_ref().is_some_and(|it| it.wants_conditions) {
+        if !self.trace_options.as_ref().is_some_and(|it| it.wants_conditions) {
             return;
         }
         let (graph, matcher) = (&self.program.graph, &self.program.matcher);
@@ -90,7 +90,8 @@ impl Core {
                     staleness: self.staleness(trigger, node),
                     ..self.view()
                 };
-                *condition = trigger.condition.as_ref().map(|it| it.tree(&trigger.reach, view, event.nodes));
+                *condition =
+                    trigger.condition.as_ref().map(|it| it.tree(&trigger.target_set, view, event.nodes));
                 *guards = self
                     .guards_over(trigger, node)
                     .iter()
@@ -105,7 +106,7 @@ impl Core {
         let (program, mut listening) = (self.program.clone(), Vec::new());
         let (graph, matcher) = (&program.graph, &program.matcher);
         matcher.find(Query { name: event.name, nodes: None, data: None }, &mut listening);
-        let asked = self.inquiry.as_ref().and_then(|it| graph.node_named(it.node.as_ref()?));
+        let asked = self.trace_options.as_ref().and_then(|it| graph.node_named(it.node.as_ref()?));
         let reached: foldhash::HashSet<_> = (self.out.observed.explanations[first..]
             .iter()
             .map(|it| &it.decision))
@@ -117,9 +118,9 @@ impl Core {
             let named = asked
                 .as_ref()
                 .map(std::slice::from_ref)
-                .or(event.nodes.filter(|_| trigger.reach.elsewhere.is_none()));
+                .or(event.nodes.filter(|_| trigger.target_set.elsewhere.is_none()));
             for node in named
-                .unwrap_or(&trigger.reach.targets.nodes)
+                .unwrap_or(&trigger.target_set.targets.nodes)
                 .iter()
                 .filter(|node| !reached.contains(&(id, **node)))
             {
@@ -145,14 +146,16 @@ impl Core {
     }
 
     fn why_unreached(&self, event: &Event<'_>, id: TriggerId, node: NodeId) -> (Outcome, &'static str) {
-        let (reach, view) = (&self.program.matcher.triggers[id].reach, self.view());
-        let mut watched =
-            reach.watched().narrowed(event.nodes).filter(|it| reach.watched().holds_now(*it, &view));
-        let reason = if !reach.targets.contains(node) {
+        let (target_set, view) = (&self.program.matcher.triggers[id].target_set, self.view());
+        let mut watched = target_set
+            .watched()
+            .narrowed(event.nodes)
+            .filter(|it| target_set.watched().holds_now(*it, &view));
+        let reason = if !target_set.targets.contains(node) {
             "the node is not a target"
-        } else if !reach.targets.holds_now(node, &view) {
+        } else if !target_set.targets.holds_now(node, &view) {
             "the node was not a target then, as the selection did not hold it"
-        } else if !watched.any(|it| it == node || reach.elsewhere.is_some()) {
+        } else if !watched.any(|it| it == node || target_set.elsewhere.is_some()) {
             "the event was for other nodes"
         } else if event.fired_before(id).any(|it| it == node) {
             "the alert was a duplicate, as it had fired here before"

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::alerts::Sighted;
+use super::alerts::AlertState;
 use super::decision_log::Reason;
 use crate::compile::{Program, Query, Trigger, TriggerId};
 use crate::decide::chains::{Chain, MAX_DEPTH};
@@ -23,7 +23,7 @@ pub struct Event<'a> {
     pub time: Timestamp,
     pub chain: Chain,
     pub or_trigger: bool,
-    pub alert: Option<&'a Sighted>,
+    pub alert: Option<&'a AlertState>,
     /// It is for this one trigger, whatever that listens for.
     pub only: Option<TriggerId>,
     /// False for a second look at an event, which `event_count` must not count again.
@@ -62,7 +62,7 @@ impl<'a> Event<'a> {
 }
 
 /// An event of the engine's own, which waits until the input that caused it is decided.
-pub struct Raised {
+pub struct InternalEvent {
     name: String,
     node: Option<NodeId>,
     data: String,
@@ -78,7 +78,7 @@ pub struct Scratch {
 }
 
 /// One trigger's look at one event.
-pub struct Occasion<'a> {
+pub struct EvalContext<'a> {
     pub trigger: TriggerId,
     pub event: Text,
     pub event_id: Option<Text>,
@@ -88,7 +88,7 @@ pub struct Occasion<'a> {
     /// Where the event has started a run so far.
     pub fired: &'a mut Vec<(TriggerId, NodeId)>,
     /// The first run of this trigger, once there is one that inlines a workflow.
-    pub cohort: Option<u64>,
+    pub join_barrier: Option<u64>,
 }
 
 impl Core {
@@ -100,17 +100,20 @@ impl Core {
         time: Timestamp,
         chain: Chain,
     ) {
-        self.reports.hold(chain.ticket);
-        self.raised.push_back(Raised { name, node, data: data.to_string(), time, chain });
+        self.reports.hold(chain.request_id);
+        self.raised.push_back(InternalEvent { name, node, data: data.to_string(), time, chain });
     }
 
-    pub(in crate::decide) fn decide_raised(&mut self, Raised { name, node, data, time, chain }: Raised) {
+    pub(in crate::decide) fn decide_raised(
+        &mut self,
+        InternalEvent { name, node, data, time, chain }: InternalEvent,
+    ) {
         let data = EventData::new(&data);
         let event = Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain);
         if self.header.is_active {
-            self.decide(&event, &Arrival::internal(time, chain.ticket));
+            self.decide(&event, &Arrival::internal(time, chain.request_id));
         }
-        chain.ticket.into_iter().for_each(|ticket| self.release_report(ticket));
+        chain.request_id.into_iter().for_each(|request_id| self.release_report(request_id));
     }
 
     /// Returns where it started runs, in order.
@@ -121,9 +124,9 @@ impl Core {
     ) -> Vec<(TriggerId, NodeId)> {
         let program = self.program.clone();
         let matcher = &program.matcher;
-        self.live.begin_event(event.time, self.header.now.engine);
-        let is_minded = self.live.past.minds(event.name);
-        if is_minded && event.is_counted {
+        self.attribute_store.begin_event(event.time, self.header.now.engine);
+        let is_tracked = self.attribute_store.temporal.tracks(event.name);
+        if is_tracked && event.is_counted {
             self.hear(event);
         }
         let first_explanation = self.out.observed.explanations.len();
@@ -134,13 +137,13 @@ impl Core {
         if let Some(named) = named.or(event.only.as_ref().map(std::slice::from_ref)) {
             named.clone_into(&mut scratch.triggers);
         } else if !matcher.find(query, &mut scratch.triggers)
-            && !is_minded
+            && !is_tracked
             && !matcher.notifications.contains_key(event.name)
         {
             self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
         }
         scratch.triggers.retain(|id| {
-            let (watched, view) = (matcher.triggers[*id].reach.watched(), self.view());
+            let (watched, view) = (matcher.triggers[*id].target_set.watched(), self.view());
             watched.narrowed(event.nodes).any(|node| watched.holds_now(node, &view))
         });
         if let Some((cause, reason)) =
@@ -157,7 +160,7 @@ impl Core {
             } else {
                 event.name.into()
             };
-            let mut occasion = Occasion {
+            let mut eval_context = EvalContext {
                 trigger: *id,
                 event: name,
                 event_id: event_id.clone(),
@@ -165,12 +168,12 @@ impl Core {
                 by: arrival.by.clone(),
                 firing: &mut firing,
                 fired: &mut fired,
-                cohort: None,
+                join_barrier: None,
             };
-            self.evaluate(trigger, event, &mut occasion, &mut scratch.findings);
+            self.evaluate(trigger, event, &mut eval_context, &mut scratch.findings);
         }
         self.scratch = scratch;
-        if self.inquiry.is_some() {
+        if self.trace_options.is_some() {
             self.explain_event(event, first_explanation);
         }
         fired
@@ -204,28 +207,29 @@ impl Core {
         &mut self,
         trigger: &Trigger,
         event: &Event<'_>,
-        occasion: &mut Occasion<'_>,
+        eval_context: &mut EvalContext<'_>,
         findings: &mut Vec<Finding<Access>>,
     ) {
-        let reach = &trigger.reach;
-        let is_elsewhere = reach.elsewhere.is_some();
+        let target_set = &trigger.target_set;
+        let is_elsewhere = target_set.elsewhere.is_some();
         let off_schedule = off_schedule(trigger.schedule, event.time);
         let would_spread = event.alert.is_some()
             && event.nodes.is_none()
-            && reach
+            && target_set
                 .targets
                 .nodes
                 .iter()
-                .filter(|it| reach.targets.holds_now(**it, &self.view()))
+                .filter(|it| target_set.targets.holds_now(**it, &self.view()))
                 .nth(1)
                 .is_some();
         let picks = trigger.guards.iter().any(|it| self.program.matcher.guards[*it].pick.is_some());
         let mut candidates = Vec::new();
         // A verdict that does not depend on the target is reached once for all of them.
         let mut shared: Option<(Option<Staleness>, Outcome, Text)> = None;
-        for target in reach.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
-            let is_duplicate = event.alert.is_some_and(|it| it.fired.contains(&(occasion.trigger, target)));
-            if is_duplicate || !reach.targets.holds_now(target, &self.view()) {
+        for target in target_set.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
+            let is_duplicate =
+                event.alert.is_some_and(|it| it.fired.contains(&(eval_context.trigger, target)));
+            if is_duplicate || !target_set.targets.holds_now(target, &self.view()) {
                 continue;
             }
             let staleness = self.staleness(trigger, target);
@@ -242,7 +246,7 @@ impl Core {
                 (*outcome, Some(words.clone()))
             } else if let Some(condition) = &trigger.condition {
                 let view = View { this: target, data: Some(event.data), staleness, ..self.view() };
-                let outcome = match condition.judge(reach, view, event.nodes, findings) {
+                let outcome = match condition.judge(target_set, view, event.nodes, findings) {
                     Truth::True => Outcome::Fired,
                     Truth::False => Outcome::ConditionFalse,
                     Truth::Unknown if findings.iter().any(Finding::is_pending) => Outcome::Pending,
@@ -262,18 +266,19 @@ impl Core {
                 if picks {
                     candidates.push((target, reason));
                 } else {
-                    self.offer(occasion, event, target, reason);
+                    self.offer(eval_context, event, target, reason);
                 }
             } else {
                 let reason = words.map_or_else(|| Reason::Findings(std::mem::take(findings)), Reason::Words);
-                if let Some(Reason::Findings(spare)) = self.record_inaction(occasion, target, outcome, reason)
+                if let Some(Reason::Findings(spare)) =
+                    self.record_inaction(eval_context, target, outcome, reason)
                 {
                     *findings = spare;
                 }
             }
         }
         if picks {
-            self.offer_picked(occasion, event, candidates);
+            self.offer_picked(eval_context, event, candidates);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Deployment and undeployment: the plan's chains become runs that wait for each other.
 
-use super::jobs::{Job, Task, Work};
-use crate::decide::{Core, Ticket};
-use crate::format::{Lifecycle, Run, Standing, Status};
+use super::jobs::{Job, JobKind, Task};
+use crate::decide::{Core, RequestId};
+use crate::format::{Lifecycle, LifecycleState, Run, Status};
 use crate::graph::{Link, LinkOperation, Plan, Scope};
 use crate::tosca::template::{NodeId, Phase};
 use crate::value::Text;
@@ -10,7 +10,7 @@ use crate::value::Text;
 const MOST_NAMED: usize = 10;
 
 /// The one deployment or undeployment in progress.
-pub struct Underway {
+pub struct ActiveDeployment {
     lifecycle: Lifecycle,
     /// Its runs, or its workflow, that have not ended.
     parts: usize,
@@ -20,11 +20,11 @@ pub struct Underway {
 }
 
 impl Core {
-    pub(in crate::decide) fn deploy(&mut self, resume: bool, ticket: Ticket) -> Result<(), String> {
+    pub(in crate::decide) fn deploy(&mut self, resume: bool, request_id: RequestId) -> Result<(), String> {
         self.check_no_lifecycle()?;
         let program = self.program.clone();
         let failed: Vec<NodeId> =
-            program.graph.nodes().filter(|node| self.standings.has_failed[*node]).collect();
+            program.graph.nodes().filter(|node| self.lifecycle_states.has_failed[*node]).collect();
         if !resume && !failed.is_empty() {
             let names: Vec<&str> =
                 failed.iter().take(MOST_NAMED).map(|it| &**program.graph.service.name_of(*it)).collect();
@@ -34,7 +34,7 @@ impl Core {
             ));
         }
         let nodes: Vec<NodeId> = program.graph.nodes().collect();
-        self.begin_lifecycle(Lifecycle::Deploy, &nodes, nodes.clone(), true, ticket)?;
+        self.begin_lifecycle(Lifecycle::Deploy, &nodes, nodes.clone(), true, request_id)?;
         failed.into_iter().for_each(|node| self.clear_failure(node));
         self.header.is_active = true;
         Ok(())
@@ -44,7 +44,7 @@ impl Core {
         &mut self,
         destroy_adopted: bool,
         only: Option<&[Text]>,
-        ticket: Ticket,
+        request_id: RequestId,
     ) -> Result<(), String> {
         self.check_no_lifecycle()?;
         let graph = &self.program.graph;
@@ -55,7 +55,7 @@ impl Core {
         named.sort_unstable();
         named.dedup();
         let is_taken_down =
-            |node: &NodeId| destroy_adopted || self.standings.nodes[*node] != Standing::Adopted;
+            |node: &NodeId| destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted;
         let nodes: Vec<NodeId> = named.iter().copied().filter(is_taken_down).collect();
         let forgotten = if only.is_some() { nodes.clone() } else { named };
         let is_in_the_way =
@@ -68,11 +68,11 @@ impl Core {
             .filter(is_in_the_way)
             .map(|it| it.run.seq)
             .collect();
-        let workflows = self.flows.ids();
-        self.begin_lifecycle(Lifecycle::Undeploy, &nodes, forgotten, only.is_none(), ticket)?;
+        let workflows = self.workflows.ids();
+        self.begin_lifecycle(Lifecycle::Undeploy, &nodes, forgotten, only.is_none(), request_id)?;
         if only.is_none() {
             self.header.is_active = false;
-            self.flows.halt(&workflows);
+            self.workflows.halt(&workflows);
         }
         for seq in waiting {
             if let Some(job) = self.scheduler.take(seq) {
@@ -83,7 +83,7 @@ impl Core {
     }
 
     pub(in crate::decide) fn forget_all(&mut self) -> Result<(), String> {
-        if self.scheduler.running > 0 || self.underway.is_some() {
+        if self.scheduler.running > 0 || self.active_deployment.is_some() {
             return Err("runs are in progress; try again when they have ended".to_owned());
         }
         while let Some(job) =
@@ -97,7 +97,9 @@ impl Core {
     }
 
     pub(in crate::decide) fn check_no_lifecycle(&self) -> Result<(), String> {
-        self.underway.as_ref().map_or(Ok(()), |it| Err(format!("another {} is in progress", it.lifecycle)))
+        self.active_deployment
+            .as_ref()
+            .map_or(Ok(()), |it| Err(format!("another {} is in progress", it.lifecycle)))
     }
 
     /// A workflow with the lifecycle's name replaces the plan of the whole service.
@@ -107,18 +109,19 @@ impl Core {
         acting: &[NodeId],
         nodes: Vec<NodeId>,
         is_whole: bool,
-        ticket: Ticket,
+        request_id: RequestId,
     ) -> Result<(), String> {
         let name = lifecycle.to_string();
-        let has_work = acting.iter().any(|node| !self.standings.phases(*node, lifecycle).is_empty());
+        let has_work = acting.iter().any(|node| !self.lifecycle_states.phases(*node, lifecycle).is_empty());
         let parts = if is_whole && has_work && self.program.graph.service.workflows.contains_key(&*name) {
-            self.run_lifecycle_workflow(&name, lifecycle, ticket).map(|()| 1)?
+            self.run_lifecycle_workflow(&name, lifecycle, request_id).map(|()| 1)?
         } else {
             let plan = self.plan(lifecycle, acting);
             self.check_plan(&plan, lifecycle)?;
-            self.queue_plan(lifecycle, plan, ticket)
+            self.queue_plan(lifecycle, plan, request_id)
         };
-        self.underway = Some(Underway { lifecycle, parts: parts + 1, has_failed: false, nodes });
+        self.active_deployment =
+            Some(ActiveDeployment { lifecycle, parts: parts + 1, has_failed: false, nodes });
         self.end_lifecycle_part(true);
         Ok(())
     }
@@ -134,35 +137,36 @@ impl Core {
 
     /// `nodes` are in order.
     pub(in crate::decide) fn plan(&self, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
-        let (graph, standings) = (&self.program.graph, &self.standings);
-        let will_be_up = |node: NodeId| standings.nodes[node].is_up() || nodes.binary_search(&node).is_ok();
+        let (graph, lifecycle_states) = (&self.program.graph, &self.lifecycle_states);
+        let will_be_up =
+            |node: NodeId| lifecycle_states.nodes[node].is_up() || nodes.binary_search(&node).is_ok();
         let is_due = |link: &Link, operation: LinkOperation| {
-            let is_adopted = standings.are_both(link, |it| it == Standing::Adopted);
-            !standings.has_done(link, operation)
+            let is_adopted = lifecycle_states.are_both(link, |it| it == LifecycleState::Adopted);
+            !lifecycle_states.has_done(link, operation)
                 && match operation {
                     LinkOperation::Remove(side) => {
                         let add = LinkOperation::Add(side);
                         let needs_no_adding = is_adopted || !graph.implements(link, add);
-                        standings.has_done(link, add)
-                            || (needs_no_adding && standings.are_both(link, Standing::is_up))
+                        lifecycle_states.has_done(link, add)
+                            || (needs_no_adding && lifecycle_states.are_both(link, LifecycleState::is_up))
                     }
                     _ => !is_adopted && will_be_up(link.source) && will_be_up(link.target),
                 }
         };
-        let with_phases = nodes.iter().map(|node| (*node, standings.phases(*node, lifecycle)));
+        let with_phases = nodes.iter().map(|node| (*node, lifecycle_states.phases(*node, lifecycle)));
         let takes_part =
             |(_, phases): &(NodeId, &[Phase])| lifecycle == Lifecycle::Deploy || !phases.is_empty();
         graph.plan(&Scope { lifecycle, nodes: with_phases.filter(takes_part).collect(), is_due: &is_due })
     }
 
     /// Returns how many runs it made.
-    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, ticket: Ticket) -> usize {
+    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, request_id: RequestId) -> usize {
         let mut jobs = Vec::with_capacity(plan.chains.len());
         for chain in &plan.chains {
             let tasks: Vec<Task> = chain.acts.iter().map(|act| Task::of_act(chain.node, *act)).collect();
             let run = Run { lifecycle: Some(lifecycle), ..self.new_run(chain.node, &tasks) };
-            let mut job = Job::new(run, chain.node, Work::Lifecycle, tasks);
-            job.ticket = Some(ticket);
+            let mut job = Job::new(run, chain.node, JobKind::Lifecycle, tasks);
+            job.request_id = Some(request_id);
             jobs.push(job);
         }
         for wait in &plan.waits {
@@ -176,17 +180,19 @@ impl Core {
     }
 
     pub(in crate::decide) fn end_lifecycle_part(&mut self, has_succeeded: bool) {
-        let Some(underway) = &mut self.underway else { return };
-        (underway.parts, underway.has_failed) = (underway.parts - 1, underway.has_failed || !has_succeeded);
-        let Some(ended) = self.underway.take_if(|it| it.parts == 0).filter(|it| !it.has_failed) else {
+        let Some(active_deployment) = &mut self.active_deployment else { return };
+        (active_deployment.parts, active_deployment.has_failed) =
+            (active_deployment.parts - 1, active_deployment.has_failed || !has_succeeded);
+        let Some(ended) = self.active_deployment.take_if(|it| it.parts == 0).filter(|it| !it.has_failed)
+        else {
             return;
         };
         for node in ended.nodes {
             match ended.lifecycle {
                 Lifecycle::Undeploy => self.forget(node),
                 // A workflow may have brought it up in a way of its own.
-                Lifecycle::Deploy if !self.standings.nodes[node].is_up() => {
-                    self.stand(node, Standing::Started, "started")
+                Lifecycle::Deploy if !self.lifecycle_states.nodes[node].is_up() => {
+                    self.set_lifecycle_state(node, LifecycleState::Started, "started")
                 }
                 Lifecycle::Deploy => {}
             }

@@ -131,14 +131,14 @@ impl Core {
             let (graph, ty) = (&self.program.graph, parameter.ty);
             let value = match &parameter.value {
                 Some(formula) => self
-                    .live
+                    .attribute_store
                     .work_out(graph, formula, ty, &context, &data)
                     .map_err(|why| format!("the input `{name}`: {why}"))?,
                 None => Value::Null,
             };
             // `rm -r $folder/*` must not start with no folder, or with half of its path.
             if let Some(formula) = parameter.value.as_ref().filter(|_| value.holds_null())
-                && let Some(part) = self.live.missing_part(graph, formula, &context, &data)
+                && let Some(part) = self.attribute_store.missing_part(graph, formula, &context, &data)
             {
                 return Err(format!("the input `{name}` needs `{part}`, which has no value"));
             } else if value.is_null() && parameter.required {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::compile::{GuardId, TriggerId};
 use crate::decide::guards::Wait;
-use crate::decide::{Core, Ticket};
+use crate::decide::{Core, RequestId};
 use crate::format::{Decision, Intervention, Run, Status, Step, Verb};
 use crate::graph::{Act, Context, Graph};
 use crate::tosca::template::{Activity, EntityId, HostChoice, NodeId};
@@ -17,13 +17,13 @@ pub type StepId = (u64, usize);
 pub struct Job {
     pub run: Run,
     pub node: NodeId,
-    pub work: Work,
+    pub kind: JobKind,
     pub frame: Frame,
     /// One for each step of the run.
     pub tasks: Vec<Task>,
     /// The index of the step in progress, or of the next one.
     pub step: usize,
-    pub ticket: Option<Ticket>,
+    pub request_id: Option<RequestId>,
     /// It waits for another run, with no worker and no place in its node's queue.
     pub is_parked: bool,
     /// Its step in hand has been sent out.
@@ -31,14 +31,14 @@ pub struct Job {
     pub guards: Vec<GuardId>,
     /// What holds it back at the gate. This changes only while it is out of the scheduler.
     pub waits: Option<Wait>,
-    pub has_places: bool,
+    pub has_slots: bool,
     /// The core's turn in which its condition was last seen to hold.
     pub turn: u64,
     /// How many milliseconds the receiver of its last step asked to be left alone.
     pub retry_after: i64,
 }
 
-pub enum Work {
+pub enum JobKind {
     Action {
         trigger: TriggerId,
         decision: Box<Decision>,
@@ -84,31 +84,31 @@ pub enum TaskKind {
 
 impl Job {
     /// It is large, and changes hands often.
-    pub fn new(run: Run, node: NodeId, work: Work, tasks: Vec<Task>) -> Box<Self> {
+    pub fn new(run: Run, node: NodeId, kind: JobKind, tasks: Vec<Task>) -> Box<Self> {
         Box::new(Self {
             run,
             node,
-            work,
+            kind,
             frame: Frame::default(),
             tasks,
             step: 0,
-            ticket: None,
+            request_id: None,
             is_parked: false,
             is_outside: false,
             guards: Vec::new(),
             waits: None,
-            has_places: false,
+            has_slots: false,
             turn: 0,
             retry_after: 0,
         })
     }
 
     pub fn trigger(&self) -> Option<TriggerId> {
-        if let Work::Action { trigger, .. } = self.work { Some(trigger) } else { None }
+        if let JobKind::Action { trigger, .. } = self.kind { Some(trigger) } else { None }
     }
 
     pub fn data_key(&self) -> Option<u64> {
-        if let Work::Action { data_key, .. } = self.work { data_key } else { None }
+        if let JobKind::Action { data_key, .. } = self.kind { data_key } else { None }
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -188,8 +188,8 @@ impl Core {
     pub(in crate::decide) fn submit(&mut self, mut job: Box<Job>) {
         job.is_parked = job.tasks.first().is_some_and(|task| task.waits_for > 0);
         let (seq, is_parked) = (job.run.seq, job.is_parked);
-        self.reports.count_run(job.ticket);
-        self.join_cohort(&job.run);
+        self.reports.count_run(job.request_id);
+        self.enter_join_barrier(&job.run);
         self.scheduler.put(job);
         if !is_parked {
             self.admit(seq);
@@ -200,15 +200,15 @@ impl Core {
     pub(in crate::decide) fn admit(&mut self, seq: u64) {
         let Some(job) = self.scheduler.jobs.get_mut(&seq) else { return };
         job.is_parked = false;
-        let (node, ticket, has_begun, now) =
-            (job.node, job.ticket, job.run.started.is_some(), self.header.now.engine);
+        let (node, request_id, has_begun, now) =
+            (job.node, job.request_id, job.run.started.is_some(), self.header.now.engine);
         self.scheduler.enqueue(node, seq, has_begun);
         self.scheduler.wake(node, now);
         if let Some(left) =
             self.scheduler.free_from(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
         {
             let name = self.program.graph.service.name_of(node).clone();
-            self.progress(ticket, || {
+            self.progress(request_id, || {
                 format!("{name}: waiting up to {left} s for an earlier operation that may still be running")
             });
         }

@@ -1,5 +1,5 @@
 //! An `inline` workflow runs once for all the runs that share it, when each has come that far.
-//! One that is held back at the gate is not waited for, as it may be waiting for their places.
+//! One that is held back at the gate is not waited for, as it may be waiting for their slots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,15 +10,15 @@ use crate::tosca::template::{Activity, ActivityKind};
 /// A run that has come to a step which calls a workflow.
 pub struct Caller {
     pub seq: u64,
-    pub cohort: Option<u64>,
+    pub join_barrier: Option<u64>,
 }
 
 /// By the `seq` of the first run.
 #[derive(Default)]
-pub struct Cohorts(BTreeMap<u64, Cohort>);
+pub struct JoinBarriers(BTreeMap<u64, JoinBarrier>);
 
 #[derive(Default)]
-struct Cohort {
+struct JoinBarrier {
     members: BTreeSet<u64>,
     waiting: BTreeSet<u64>,
     held_back: BTreeSet<u64>,
@@ -29,58 +29,66 @@ pub fn has_inline(activities: &[Activity]) -> bool {
 }
 
 impl Core {
-    pub(in crate::decide) fn join_cohort(&mut self, run: &Run) {
-        if let Some(key) = run.cohort {
-            self.cohorts.0.entry(key).or_default().members.insert(run.seq);
+    pub(in crate::decide) fn enter_join_barrier(&mut self, run: &Run) {
+        if let Some(key) = run.join_barrier {
+            self.join_barriers.0.entry(key).or_default().members.insert(run.seq);
         }
     }
 
-    pub(in crate::decide) fn leave_cohort(&mut self, run: &Run) {
-        if let Some((key, cohort)) = run.cohort.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) {
-            cohort.members.remove(&run.seq);
-            cohort.waiting.remove(&run.seq);
-            self.check_cohort(key);
+    pub(in crate::decide) fn leave_join_barrier(&mut self, run: &Run) {
+        if let Some((key, join_barrier)) =
+            run.join_barrier.and_then(|key| Some((key, self.join_barriers.0.get_mut(&key)?)))
+        {
+            join_barrier.members.remove(&run.seq);
+            join_barrier.waiting.remove(&run.seq);
+            self.check_join_barrier(key);
         }
     }
 
-    pub(in crate::decide) fn hold_in_cohort(&mut self, key: Option<u64>, seq: u64, is_held: bool) {
-        let Some((key, cohort)) = key.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) else {
+    pub(in crate::decide) fn hold_in_join_barrier(&mut self, key: Option<u64>, seq: u64, is_held: bool) {
+        let Some((key, join_barrier)) = key.and_then(|key| Some((key, self.join_barriers.0.get_mut(&key)?)))
+        else {
             return;
         };
         if is_held {
-            cohort.held_back.insert(seq);
-            self.check_cohort(key);
+            join_barrier.held_back.insert(seq);
+            self.check_join_barrier(key);
         } else {
-            cohort.held_back.remove(&seq);
+            join_barrier.held_back.remove(&seq);
         }
     }
 
-    pub(in crate::decide) fn await_workflow(&mut self, Caller { seq, cohort }: Caller) {
-        let Some((key, cohort)) = cohort.and_then(|key| Some((key, self.cohorts.0.get_mut(&key)?))) else {
-            return self.flows.call(vec![seq]);
+    pub(in crate::decide) fn await_workflow(&mut self, Caller { seq, join_barrier }: Caller) {
+        let Some((key, join_barrier)) =
+            join_barrier.and_then(|key| Some((key, self.join_barriers.0.get_mut(&key)?)))
+        else {
+            return self.workflows.call(vec![seq]);
         };
         // Members that an earlier owner left queued may not have been woken.
-        if cohort.waiting.is_empty() {
-            for member in &cohort.members {
+        if join_barrier.waiting.is_empty() {
+            for member in &join_barrier.members {
                 if let Some(node) = self.scheduler.jobs.get(member).map(|job| job.node) {
                     self.scheduler.wake(node, self.header.now.engine);
                 }
             }
         }
-        cohort.waiting.insert(seq);
-        self.check_cohort(key);
+        join_barrier.waiting.insert(seq);
+        self.check_join_barrier(key);
     }
 
-    fn check_cohort(&mut self, key: u64) {
-        match self.cohorts.0.get_mut(&key) {
-            Some(cohort) if cohort.members.is_empty() => drop(self.cohorts.0.remove(&key)),
-            Some(cohort) if cohort.members.len() == cohort.waiting.len() + cohort.held_back.len() => {
-                let callers: Vec<u64> = std::mem::take(&mut cohort.waiting).into_iter().collect();
+    fn check_join_barrier(&mut self, key: u64) {
+        match self.join_barriers.0.get_mut(&key) {
+            Some(join_barrier) if join_barrier.members.is_empty() => drop(self.join_barriers.0.remove(&key)),
+            Some(join_barrier)
+                if join_barrier.members.len()
+                    == join_barrier.waiting.len() + join_barrier.held_back.len() =>
+            {
+                let callers: Vec<u64> = std::mem::take(&mut join_barrier.waiting).into_iter().collect();
                 let Some(first) = callers.first().and_then(|seq| self.scheduler.jobs.get(seq)) else {
                     return;
                 };
                 let label = first.run.steps[first.step].operation.clone();
-                for seq in &cohort.held_back {
+                for seq in &join_barrier.held_back {
                     let mut steps =
                         self.scheduler.jobs.get_mut(seq).into_iter().flat_map(|job| &mut job.run.steps);
                     if let Some(step) = steps.find(|it| it.operation == label && it.status == Status::Queued)
@@ -90,7 +98,7 @@ impl Core {
                         self.scheduler.changed.insert(*seq);
                     }
                 }
-                self.flows.call(callers);
+                self.workflows.call(callers);
             }
             _ => {}
         }

@@ -3,22 +3,22 @@
 use foldhash::HashMap;
 
 use crate::decide::Core;
-use crate::format::{Lifecycle, NodeRecord, Standing};
+use crate::format::{Lifecycle, LifecycleState, NodeRecord};
 use crate::graph::{Act, Link, LinkOperation};
 use crate::tosca::template::{EntityId, NodeId, Phase};
 use crate::value::Text;
 
-pub struct Standings {
-    pub nodes: Vec<Standing>,
+pub struct LifecycleStates {
+    pub nodes: Vec<LifecycleState>,
     pub has_failed: Vec<bool>,
     /// The operations of each relationship that have succeeded.
     pub done: HashMap<EntityId, Vec<Text>>,
 }
 
-impl Standings {
+impl LifecycleStates {
     pub fn new(nodes: usize) -> Self {
         Self {
-            nodes: vec![Standing::Absent; nodes],
+            nodes: vec![LifecycleState::Absent; nodes],
             has_failed: vec![false; nodes],
             done: HashMap::default(),
         }
@@ -26,7 +26,7 @@ impl Standings {
 
     /// What is left to do. A second attempt so skips what the first one finished.
     pub fn phases(&self, node: NodeId, lifecycle: Lifecycle) -> &'static [Phase] {
-        use Standing::*;
+        use LifecycleState::*;
         match (lifecycle, self.nodes[node]) {
             (Lifecycle::Deploy, Absent | Creating) => Phase::DEPLOYING,
             (Lifecycle::Deploy, Created) => &[Phase::Configure, Phase::Start],
@@ -41,7 +41,7 @@ impl Standings {
         self.done.get(&link.relationship).is_some_and(|done| done.iter().any(|it| &**it == operation.name()))
     }
 
-    pub fn are_both(&self, link: &Link, test: impl Fn(Standing) -> bool) -> bool {
+    pub fn are_both(&self, link: &Link, test: impl Fn(LifecycleState) -> bool) -> bool {
         test(self.nodes[link.source]) && test(self.nodes[link.target])
     }
 }
@@ -52,8 +52,8 @@ impl Core {
         self.header.is_active = true;
         for node in self.program.graph.nodes() {
             self.clear_failure(node);
-            if !self.standings.nodes[node].is_up() {
-                self.stand(node, Standing::Adopted, "started");
+            if !self.lifecycle_states.nodes[node].is_up() {
+                self.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
     }
@@ -68,28 +68,31 @@ impl Core {
             Phase::Delete => "deleting",
         };
         // A create that fails halfway may leave something for delete to remove.
-        let standing = if phase == Phase::Create { Standing::Creating } else { self.standings.nodes[node] };
-        self.standings.has_failed[node] = false;
-        self.stand(node, standing, state);
+        let lifecycle_state =
+            if phase == Phase::Create { LifecycleState::Creating } else { self.lifecycle_states.nodes[node] };
+        self.lifecycle_states.has_failed[node] = false;
+        self.set_lifecycle_state(node, lifecycle_state, state);
     }
 
     pub(in crate::decide) fn leave_act(&mut self, node: NodeId, act: Act) {
         match act {
-            Act::Phase(Phase::Create) => self.stand(node, Standing::Created, "created"),
-            Act::Phase(Phase::Configure) => self.stand(node, Standing::Configured, "configured"),
-            Act::Phase(Phase::Start) => self.stand(node, Standing::Started, "started"),
-            Act::Phase(Phase::Stop) => self.stand(node, Standing::Stopped, "configured"),
+            Act::Phase(Phase::Create) => self.set_lifecycle_state(node, LifecycleState::Created, "created"),
+            Act::Phase(Phase::Configure) => {
+                self.set_lifecycle_state(node, LifecycleState::Configured, "configured")
+            }
+            Act::Phase(Phase::Start) => self.set_lifecycle_state(node, LifecycleState::Started, "started"),
+            Act::Phase(Phase::Stop) => self.set_lifecycle_state(node, LifecycleState::Stopped, "configured"),
             Act::Phase(Phase::Delete) => {
-                self.stand(node, Standing::Absent, "initial");
+                self.set_lifecycle_state(node, LifecycleState::Absent, "initial");
                 for relationship in self.relationships_of(node) {
                     self.scheduler
                         .changed_records
-                        .extend(self.standings.done.remove(&relationship).map(|_| relationship));
+                        .extend(self.lifecycle_states.done.remove(&relationship).map(|_| relationship));
                 }
             }
             Act::Link(_, LinkOperation::TargetChanged) => {}
             Act::Link(relationship, operation) => {
-                let done = self.standings.done.entry(relationship).or_default();
+                let done = self.lifecycle_states.done.entry(relationship).or_default();
                 done.retain(|it| Some(&**it) != operation.undoes().map(LinkOperation::name));
                 done.push(operation.name().into());
                 self.scheduler.changed_records.insert(relationship);
@@ -98,25 +101,30 @@ impl Core {
     }
 
     pub(in crate::decide) fn mark_failed(&mut self, node: NodeId) {
-        self.standings.has_failed[node] = true;
-        self.stand(node, self.standings.nodes[node], "error");
+        self.lifecycle_states.has_failed[node] = true;
+        self.set_lifecycle_state(node, self.lifecycle_states.nodes[node], "error");
     }
 
     pub(in crate::decide) fn clear_failure(&mut self, node: NodeId) {
-        if std::mem::take(&mut self.standings.has_failed[node]) {
-            let standing = self.standings.nodes[node];
-            let state = match standing {
-                Standing::Absent | Standing::Creating => "initial",
-                Standing::Created => "created",
-                Standing::Configured | Standing::Stopped => "configured",
-                Standing::Started | Standing::Adopted => "started",
+        if std::mem::take(&mut self.lifecycle_states.has_failed[node]) {
+            let lifecycle_state = self.lifecycle_states.nodes[node];
+            let state = match lifecycle_state {
+                LifecycleState::Absent | LifecycleState::Creating => "initial",
+                LifecycleState::Created => "created",
+                LifecycleState::Configured | LifecycleState::Stopped => "configured",
+                LifecycleState::Started | LifecycleState::Adopted => "started",
             };
-            self.stand(node, standing, state);
+            self.set_lifecycle_state(node, lifecycle_state, state);
         }
     }
 
-    pub(in crate::decide) fn stand(&mut self, node: NodeId, standing: Standing, state: &str) {
-        self.standings.nodes[node] = standing;
+    pub(in crate::decide) fn set_lifecycle_state(
+        &mut self,
+        node: NodeId,
+        lifecycle_state: LifecycleState,
+        state: &str,
+    ) {
+        self.lifecycle_states.nodes[node] = lifecycle_state;
         self.scheduler.changed_records.insert(node);
         // A type that constrains `state` to words of its own keeps the one that it has.
         let _ = self.set_state(node, state, None);
@@ -124,11 +132,14 @@ impl Core {
 
     /// Drops all that is known of the node and its relationships.
     pub(in crate::decide) fn forget(&mut self, node: NodeId) {
-        (self.standings.nodes[node], self.standings.has_failed[node]) = (Standing::Absent, false);
+        (self.lifecycle_states.nodes[node], self.lifecycle_states.has_failed[node]) =
+            (LifecycleState::Absent, false);
         self.addresses = None;
         self.scheduler.changed_records.insert(node);
         for entity in self.relationships_of(node).into_iter().chain([node]) {
-            if self.live.forget(entity) | self.standings.done.remove(&entity).is_some() || entity == node {
+            if self.attribute_store.forget(entity) | self.lifecycle_states.done.remove(&entity).is_some()
+                || entity == node
+            {
                 self.out.commit.changes.forgotten.push(self.program.graph.key_of(entity));
             }
         }
@@ -139,15 +150,16 @@ impl Core {
         graph.links(node).iter().chain(graph.incoming(node)).map(|link| link.relationship).collect()
     }
 
-    pub(in crate::decide) fn flush_standings(&mut self) {
+    pub(in crate::decide) fn flush_lifecycle_states(&mut self) {
         for entity in std::mem::take(&mut self.scheduler.changed_records) {
             let mut record = NodeRecord { node: self.program.graph.key_of(entity), ..NodeRecord::default() };
-            if let Some(standing) = self.standings.nodes.get(entity) {
-                (record.standing, record.has_failed) = (*standing, self.standings.has_failed[entity]);
+            if let Some(lifecycle_state) = self.lifecycle_states.nodes.get(entity) {
+                (record.lifecycle_state, record.has_failed) =
+                    (*lifecycle_state, self.lifecycle_states.has_failed[entity]);
                 record.held_until = self.scheduler.held_until(entity);
                 record.process = self.scheduler.process(entity);
             }
-            record.done = self.standings.done.get(&entity).cloned().unwrap_or_default();
+            record.done = self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default();
             self.out.commit.changes.nodes.push(record);
         }
     }

@@ -1,7 +1,7 @@
 //! What a step writes: its outputs and states, and the `target_changed` that follows from them.
 
 use super::invocation::Invocation;
-use super::jobs::{Job, Task, Work};
+use super::jobs::{Job, JobKind, Task};
 use crate::decide::Core;
 use crate::decide::chains::Chain;
 use crate::format::{Executor, Lifecycle, Run, Source};
@@ -29,9 +29,9 @@ impl Core {
                 None => Some((subject, name)),
             };
             for (holder, attribute) in
-                place.into_iter().chain(self.live.kept_output(label, name).map(|it| (subject, it)))
+                place.into_iter().chain(self.attribute_store.kept_output(label, name).map(|it| (subject, it)))
             {
-                let checked = self.live.check(
+                let checked = self.attribute_store.check(
                     graph,
                     holder,
                     attribute,
@@ -57,13 +57,13 @@ impl Core {
     fn tell_sources(&mut self, target: NodeId, cause: &Job) {
         let program = self.program.clone();
         for link in program.graph.incoming(target) {
-            if self.standings.nodes[link.source].is_up()
+            if self.lifecycle_states.nodes[link.source].is_up()
                 && program.graph.implements(link, LinkOperation::TargetChanged)
             {
                 let tasks = reaction_tasks(link.source, link.relationship);
                 let run = Run { depth: cause.run.depth, ..self.new_run(link.source, &tasks) };
-                let mut job = Job::new(run, link.source, Work::Reaction, tasks);
-                job.ticket = cause.ticket;
+                let mut job = Job::new(run, link.source, JobKind::Reaction, tasks);
+                job.request_id = cause.request_id;
                 self.submit(job);
             }
         }
@@ -76,7 +76,7 @@ impl Core {
         chain: Option<Chain>,
     ) -> Result<(), String> {
         let (state, mut writes) = (Value::text(state), Vec::new());
-        self.live
+        self.attribute_store
             .check(&self.program.graph, entity, "state", Given::Value(&state), Source::Operation, &mut writes)
             .map_err(|it| it.reason)?;
         self.write_now(&writes, Source::Operation, chain);
@@ -90,5 +90,5 @@ pub fn reaction_tasks(source: NodeId, relationship: EntityId) -> Vec<Task> {
 
 /// A lifecycle raises no events: a policy must not restart a node that is being taken down.
 pub fn chain_of(job: &Job) -> Option<Chain> {
-    job.run.lifecycle.is_none().then_some(Chain { depth: job.run.depth + 1, ticket: job.ticket })
+    job.run.lifecycle.is_none().then_some(Chain { depth: job.run.depth + 1, request_id: job.request_id })
 }

@@ -5,20 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::compile::HANDLED_EVENTS;
 use crate::decide::Core;
 use crate::decide::chains::Chain;
-use crate::decide::evaluate::triggers::Occasion;
-use crate::format::{Handling, Run, Status};
+use crate::decide::evaluate::triggers::EvalContext;
+use crate::format::{Run, RunGroup, Status};
 use crate::value::{Text, Value};
 
 const MOST_NODES_NAMED: usize = 100;
 
 #[derive(Default)]
-pub struct Handlings {
-    open: BTreeMap<u64, Handling>,
+pub struct RunGroups {
+    open: BTreeMap<u64, RunGroup>,
     changed: BTreeSet<u64>,
 }
 
-impl Handlings {
-    pub fn restore(&mut self, stored: Vec<Handling>) {
+impl RunGroups {
+    pub fn restore(&mut self, stored: Vec<RunGroup>) {
         self.open.extend(stored.into_iter().map(|it| (it.key, it)));
     }
 }
@@ -26,52 +26,58 @@ impl Handlings {
 impl Core {
     /// The key under which an event's runs are counted, if any trigger waits for their end.
     /// The runs of such a trigger are not, or one that hears every name would raise itself.
-    pub(in crate::decide) fn begin_handling(&mut self, occasion: &Occasion<'_>, key: u64) -> Option<u64> {
-        let (matcher, event) = (&self.program.matcher, occasion.event.clone());
+    pub(in crate::decide) fn begin_run_group(
+        &mut self,
+        eval_context: &EvalContext<'_>,
+        key: u64,
+    ) -> Option<u64> {
+        let (matcher, event) = (&self.program.matcher, eval_context.event.clone());
         let is_awaited = matcher.hears_engine
             && !event.starts_with(HANDLED_EVENTS)
             && matcher.hears(&format!("{HANDLED_EVENTS}{event}"));
         is_awaited.then(|| {
-            let event_id = occasion.event_id.clone();
-            self.handlings.open.insert(
+            let event_id = eval_context.event_id.clone();
+            self.run_groups.open.insert(
                 key,
-                Handling { key, event, event_id, runs: 0, succeeded: 0, failed: 0, failed_nodes: Vec::new() },
+                RunGroup { key, event, event_id, runs: 0, succeeded: 0, failed: 0, failed_nodes: Vec::new() },
             );
             key
         })
     }
 
     pub(in crate::decide) fn count_handler(&mut self, run: &Run) {
-        if let Some(handling) = run.handling.and_then(|key| self.handlings.open.get_mut(&key)) {
-            handling.runs += 1;
-            self.handlings.changed.insert(handling.key);
+        if let Some(run_group) = run.run_group.and_then(|key| self.run_groups.open.get_mut(&key)) {
+            run_group.runs += 1;
+            self.run_groups.changed.insert(run_group.key);
         }
     }
 
     /// Any end other than success counts as a failure.
     pub(in crate::decide) fn end_handler(&mut self, run: &Run, chain: Chain) {
-        let Some(handling) = run.handling.and_then(|key| self.handlings.open.get_mut(&key)) else { return };
+        let Some(run_group) = run.run_group.and_then(|key| self.run_groups.open.get_mut(&key)) else {
+            return;
+        };
         if run.status == Status::Succeeded {
-            handling.succeeded += 1;
+            run_group.succeeded += 1;
         } else {
-            handling.failed += 1;
-            handling
+            run_group.failed += 1;
+            run_group
                 .failed_nodes
-                .extend((handling.failed_nodes.len() < MOST_NODES_NAMED).then(|| run.node.clone()));
+                .extend((run_group.failed_nodes.len() < MOST_NODES_NAMED).then(|| run.node.clone()));
         }
-        self.handlings.changed.insert(handling.key);
-        let name = format!("{HANDLED_EVENTS}{}", handling.event);
-        if handling.is_over() && self.program.matcher.hears(&name) {
-            let data = summary(handling);
+        self.run_groups.changed.insert(run_group.key);
+        let name = format!("{HANDLED_EVENTS}{}", run_group.event);
+        if run_group.is_over() && self.program.matcher.hears(&name) {
+            let data = summary(run_group);
             self.raise(name, None, data, self.header.now.wall, chain);
         }
     }
 
-    pub(in crate::decide) fn flush_handlings(&mut self) {
-        let Handlings { open, changed } = &mut self.handlings;
+    pub(in crate::decide) fn flush_run_groups(&mut self) {
+        let RunGroups { open, changed } = &mut self.run_groups;
         for key in std::mem::take(changed) {
-            let is_over = open.get(&key).is_some_and(Handling::is_over);
-            self.out.commit.changes.handlings.extend(if is_over {
+            let is_over = open.get(&key).is_some_and(RunGroup::is_over);
+            self.out.commit.changes.run_groups.extend(if is_over {
                 open.remove(&key)
             } else {
                 open.get(&key).cloned()
@@ -80,17 +86,17 @@ impl Core {
     }
 }
 
-fn summary(handling: &Handling) -> Value {
+fn summary(run_group: &RunGroup) -> Value {
     let count = |count: u64| Value::Int(count as i64);
     let data = [
-        ("event", Value::Text(handling.event.clone())),
-        ("event_id", handling.event_id.clone().map_or(Value::Null, Value::Text)),
-        ("runs", count(handling.runs)),
-        ("succeeded", count(handling.succeeded)),
-        ("failed", count(handling.failed)),
-        ("failed_nodes", Value::List(handling.failed_nodes.iter().cloned().map(Value::Text).collect())),
-        ("all_succeeded", Value::Bool(handling.failed == 0)),
-        ("any_failed", Value::Bool(handling.failed > 0)),
+        ("event", Value::Text(run_group.event.clone())),
+        ("event_id", run_group.event_id.clone().map_or(Value::Null, Value::Text)),
+        ("runs", count(run_group.runs)),
+        ("succeeded", count(run_group.succeeded)),
+        ("failed", count(run_group.failed)),
+        ("failed_nodes", Value::List(run_group.failed_nodes.iter().cloned().map(Value::Text).collect())),
+        ("all_succeeded", Value::Bool(run_group.failed == 0)),
+        ("any_failed", Value::Bool(run_group.failed > 0)),
     ];
     data.into_iter().map(|(key, value)| (Text::from(key), value)).collect()
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::jobs::{Frame, Job, StepId, Task, Work};
+use super::jobs::{Frame, Job, JobKind, StepId, Task};
 use super::join_barriers::has_inline;
 use crate::compile::{ENGINE_EVENTS, GuardId};
 use crate::decide::Core;
 use crate::decide::chains::Chain;
-use crate::decide::evaluate::triggers::{Event, Occasion};
+use crate::decide::evaluate::triggers::{EvalContext, Event};
 use crate::format::{Approval, Decision, Entry, Outcome, Row, Run, RunSummary, Status};
 use crate::tosca::template::NodeId;
 use crate::value::{Text, Value};
@@ -16,7 +16,7 @@ use crate::value::{Text, Value};
 pub struct Firing {
     key: Option<u64>,
     data: Text,
-    handling: Option<u64>,
+    run_group: Option<u64>,
     /// The names of its nodes, once a run needs them.
     nodes: Option<Arc<[Text]>>,
 }
@@ -24,7 +24,7 @@ pub struct Firing {
 impl Core {
     /// Whether outside events may be taken. When not, they wait in their source.
     pub fn has_room(&self) -> bool {
-        self.scheduler.has_room() || !self.settings.resumes_backlog
+        self.scheduler.has_room() || !self.settings.is_serving
     }
 
     pub fn running(&self) -> usize {
@@ -67,26 +67,26 @@ impl Core {
 
     pub(in crate::decide) fn fire(
         &mut self,
-        occasion: &mut Occasion<'_>,
+        eval_context: &mut EvalContext<'_>,
         event: &Event<'_>,
         node: NodeId,
         reason: String,
         (guards, approval): (Vec<GuardId>, Option<Approval>),
     ) {
-        occasion.fired.push((occasion.trigger, node));
-        self.end_streak((occasion.trigger, node));
+        eval_context.fired.push((eval_context.trigger, node));
+        self.end_repeated_decision((eval_context.trigger, node));
         let program = self.program.clone();
-        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[occasion.trigger]);
+        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[eval_context.trigger]);
         let mut decision = Decision {
-            event: occasion.event.clone(),
+            event: eval_context.event.clone(),
             policy: service.name_of(trigger.policy).clone(),
             trigger: trigger.name.clone(),
             node: service.name_of(node).clone(),
             outcome: if approval.is_some() { Outcome::AwaitingApproval } else { Outcome::Fired },
             reason,
             run: None,
-            event_id: occasion.event_id.clone(),
-            by: occasion.by.clone(),
+            event_id: eval_context.event_id.clone(),
+            by: eval_context.by.clone(),
             template: self.header.template,
             tally: self.new_tally(),
         };
@@ -95,7 +95,7 @@ impl Core {
             event: Some(decision.event.clone()),
             policy: Some(decision.policy.clone()),
             trigger: Some(decision.trigger.clone()),
-            depth: occasion.chain.depth,
+            depth: eval_context.chain.depth,
             guards: guards.iter().map(|it| program.matcher.guards[*it].name.clone()).collect(),
             approval,
             definition: Some(trigger.definition()),
@@ -103,37 +103,43 @@ impl Core {
             ..self.new_run(node, &tasks)
         };
         decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
-        if let Some(report) = self.reports.get(occasion.chain.ticket) {
+        if let Some(report) = self.reports.get(eval_context.chain.request_id) {
             report.decisions.push(decision.clone());
         }
-        if self.inquiry.is_some() {
+        if self.trace_options.is_some() {
             self.observe(decision.clone());
         }
         self.out.outcomes[decision.outcome as usize] += 1;
         if self.is_dry {
             return;
         }
-        self.out.news.push(Entry::Decision(decision.clone()));
-        let handling = occasion.firing.is_none().then(|| self.begin_handling(occasion, run.seq)).flatten();
-        let firing = occasion.firing.get_or_insert_with(|| {
+        self.out.publications.push(Entry::Decision(decision.clone()));
+        let run_group =
+            eval_context.firing.is_none().then(|| self.begin_run_group(eval_context, run.seq)).flatten();
+        let firing = eval_context.firing.get_or_insert_with(|| {
             let (key, data) = ((!event.data.text.is_empty()).then_some(run.seq), Text::from(event.data.text));
             self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
-            Firing { key, data, handling, nodes: None }
+            Firing { key, data, run_group, nodes: None }
         });
-        run.handling = firing.handling;
+        run.run_group = firing.run_group;
         if let Some(nodes) =
-            event.nodes.filter(|_| trigger.reach.elsewhere.is_some() && !trigger.guards.is_empty())
+            event.nodes.filter(|_| trigger.target_set.elsewhere.is_some() && !trigger.guards.is_empty())
         {
             let names = || nodes.iter().map(|it| service.name_of(*it).clone()).collect();
             run.watched = Some(firing.nodes.get_or_insert_with(names).clone());
         }
         self.count_handler(&run);
-        let work =
-            Work::Action { trigger: occasion.trigger, decision: Box::new(decision), data_key: firing.key };
+        let kind = JobKind::Action {
+            trigger: eval_context.trigger,
+            decision: Box::new(decision),
+            data_key: firing.key,
+        };
         let frame = Frame { data: firing.data.clone(), policy: Some(trigger.policy), ..Frame::default() };
-        run.cohort = has_inline(&trigger.action).then(|| *occasion.cohort.get_or_insert(run.seq));
-        let mut job = Job::new(run, node, work, tasks);
-        (job.frame, job.guards, job.turn, job.ticket) = (frame, guards, self.turn, occasion.chain.ticket);
+        run.join_barrier =
+            has_inline(&trigger.action).then(|| *eval_context.join_barrier.get_or_insert(run.seq));
+        let mut job = Job::new(run, node, kind, tasks);
+        (job.frame, job.guards, job.turn, job.request_id) =
+            (frame, guards, self.turn, eval_context.chain.request_id);
         self.submit_action(job);
     }
 
@@ -157,8 +163,8 @@ impl Core {
             started: None,
             ended: None,
             depth: 0,
-            handling: None,
-            cohort: None,
+            run_group: None,
+            join_barrier: None,
             definition: None,
             attempts: Vec::new(),
             interventions: Vec::new(),
@@ -180,7 +186,7 @@ impl Core {
 
     /// Ends a run that has a worker.
     pub(in crate::decide) fn finish(&mut self, job: Box<Job>, status: Status, reason: Option<String>) {
-        self.senders.leave(&job.run, self.header.now.engine);
+        self.causation_depths.leave(&job.run, self.header.now.engine);
         self.scheduler.vacate(job.node, self.header.now.engine);
         self.close(job, status, reason);
     }
@@ -194,30 +200,30 @@ impl Core {
     ) -> Vec<StepId> {
         self.leave_guards(&mut job, status);
         let data_key = job.data_key();
-        let Job { mut run, node, work, ticket, tasks, .. } = *job;
+        let Job { mut run, node, kind, request_id, tasks, .. } = *job;
         end_run(&mut run, status, reason, self.header.now.wall);
-        self.leave_cohort(&run);
-        match work {
-            Work::Action { mut decision, .. } => {
+        self.leave_join_barrier(&run);
+        match kind {
+            JobKind::Action { mut decision, .. } => {
                 decision.run = Some(RunSummary { id: run.id.clone(), status });
                 self.keep(Entry::Decision(*decision), false);
-                self.raise_run_event(&run, node, ticket);
-                self.end_handler(&run, Chain { depth: run.depth + 1, ticket });
+                self.raise_run_event(&run, node, request_id);
+                self.end_handler(&run, Chain { depth: run.depth + 1, request_id });
             }
-            Work::Lifecycle => self.end_lifecycle_part(status == Status::Succeeded),
-            Work::WorkflowStep { flow, step } => self.end_workflow_run(flow, step, &run),
-            Work::Reaction => {}
+            JobKind::Lifecycle => self.end_lifecycle_part(status == Status::Succeeded),
+            JobKind::WorkflowStep { flow, step } => self.end_workflow_run(flow, step, &run),
+            JobKind::Reaction => {}
         }
-        if let Some(report) = self.reports.get(ticket) {
+        if let Some(report) = self.reports.get(request_id) {
             report.runs.push(run.clone());
         }
         self.publish_end(run, data_key);
-        ticket.into_iter().for_each(|ticket| self.release_report(ticket));
+        request_id.into_iter().for_each(|request_id| self.release_report(request_id));
         tasks.into_iter().flat_map(|task| task.followers).rev().collect()
     }
 
     pub(in crate::decide) fn publish_end(&mut self, run: Run, data: Option<u64>) {
-        self.out.news.push(Entry::Run(run.clone()));
+        self.out.publications.push(Entry::Run(run.clone()));
         self.out.commit.changes.history.push(Row { entry: Entry::Run(run), is_open: false, data });
     }
 
@@ -225,7 +231,7 @@ impl Core {
         &mut self,
         run: &Run,
         node: NodeId,
-        ticket: Option<crate::decide::Ticket>,
+        request_id: Option<crate::decide::RequestId>,
     ) {
         let matcher = &self.program.matcher;
         let name = matcher.hears_engine.then(|| format!("{ENGINE_EVENTS}run.{}", run.status));
@@ -241,7 +247,7 @@ impl Core {
             .into_iter()
             .map(|(key, text)| (Text::from(key), text.map_or(Value::Null, Value::Text)))
             .collect();
-        self.raise(name, Some(node), data, self.header.now.wall, Chain { depth: run.depth + 1, ticket });
+        self.raise(name, Some(node), data, self.header.now.wall, Chain { depth: run.depth + 1, request_id });
     }
 
     pub(in crate::decide) fn flush_runs(&mut self) {
@@ -250,7 +256,7 @@ impl Core {
         for job in
             std::mem::take(&mut self.scheduler.changed).iter().filter_map(|seq| self.scheduler.jobs.get(seq))
         {
-            if let Work::Action { decision, .. } = &job.work {
+            if let JobKind::Action { decision, .. } = &job.kind {
                 let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
                 changes.history.push(Row {
                     entry: Entry::Decision(Decision { run, ..Decision::clone(decision) }),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::jobs::{Job, Work};
+use super::jobs::{Job, JobKind};
 use crate::format::Process;
 use crate::tosca::template::{EntityId, NodeId};
 
@@ -88,7 +88,7 @@ impl Scheduler {
 
     fn load_of(&mut self, job: &Job) -> Option<&mut Load> {
         let load = if job.waits.is_some() { &mut self.held_back } else { &mut self.queued };
-        (!matches!(job.work, Work::Lifecycle)).then_some(load)
+        (!matches!(job.kind, JobKind::Lifecycle)).then_some(load)
     }
 
     pub fn put(&mut self, job: Box<Job>) {

@@ -1,7 +1,7 @@
 //! Takes a run through its steps.
 
 use super::invocation::Invocation;
-use super::jobs::{Job, Task, TaskKind, Work, blocked_reason};
+use super::jobs::{Job, JobKind, Task, TaskKind, blocked_reason};
 use super::join_barriers::Caller;
 use super::outputs::chain_of;
 use crate::decide::Core;
@@ -81,11 +81,11 @@ impl Core {
                 self.set_state(job.task().subject, state, chain_of(job))?
             }
             Some(ActivityKind::Inline(_)) => {
-                return Ok(Begun::Workflow(Caller { seq, cohort: job.run.cohort }));
+                return Ok(Begun::Workflow(Caller { seq, join_barrier: job.run.join_barrier }));
             }
             Some(ActivityKind::Delegate(call)) => {
                 let Some(lifecycle) = call.lifecycle() else {
-                    return Ok(Begun::Workflow(Caller { seq, cohort: None }));
+                    return Ok(Begun::Workflow(Caller { seq, join_barrier: None }));
                 };
                 self.insert_lifecycle(job, lifecycle);
                 return Ok(Begun::Done);
@@ -126,10 +126,10 @@ impl Core {
         if job.run.lifecycle.is_some() || job.run.workflow.is_some() {
             let subject = self.program.graph.label(job.task().subject).clone();
             let place = order.remote().map(|host| format!(" on {}", host.node)).unwrap_or_default();
-            self.progress(job.ticket, || format!("{subject}: {}{place}", order.operation));
+            self.progress(job.request_id, || format!("{subject}: {}{place}", order.operation));
         }
         job.is_outside = true;
-        self.senders.enter(&job.run);
+        self.causation_depths.enter(&job.run);
         self.out.steps.push(order);
         self.scheduler.put(job);
     }
@@ -155,7 +155,7 @@ impl Core {
             return self.scheduler.put(job);
         }
         let is_of_lifecycle =
-            matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.work, Work::Reaction);
+            matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.kind, JobKind::Reaction);
         if is_of_lifecycle || job.run.lifecycle.is_some() {
             self.mark_failed(job.node);
         }

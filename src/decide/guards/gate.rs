@@ -1,5 +1,5 @@
 //! Where a trigger's run waits before it joins its node's queue: for an approval, for the end of a
-//! pause, or for a place. So a run that is held back keeps no other from its node.
+//! pause, or for a slot. So a run that is held back keeps no other from its node.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -15,17 +15,17 @@ pub enum Wait {
     /// Until this engine time.
     Approval(i64),
     Pause,
-    Place(GuardId),
+    Slot(GuardId),
 }
 
 /// Runs go by their `seq`.
 #[derive(Default)]
 pub struct Gate {
     waiting: BTreeSet<(Wait, u64)>,
-    wanting_places: BTreeSet<(NodeId, u64)>,
+    wanting_slots: BTreeSet<(NodeId, u64)>,
     /// The open runs of each alert.
     pub of_alerts: BTreeSet<(Text, u64)>,
-    /// The places that operations which may still be running keep, by the end of that.
+    /// The slots that operations which may still be running keep, by the end of that.
     pub(super) lingering: BTreeSet<(i64, GuardId, NodeId)>,
     due: VecDeque<Due>,
 }
@@ -67,14 +67,14 @@ impl Gate {
     }
 
     fn try_node_again(&mut self, node: NodeId) {
-        self.due.extend(self.wanting_places.range((node, 0)..=(node, u64::MAX)).map(|it| Due::Run(it.1)));
+        self.due.extend(self.wanting_slots.range((node, 0)..=(node, u64::MAX)).map(|it| Due::Run(it.1)));
     }
 }
 
 impl Core {
     /// Takes in a trigger's run that is new, or that starts again.
     pub(in crate::decide) fn submit_action(&mut self, job: Box<Job>) {
-        self.reports.count_run(job.ticket);
+        self.reports.count_run(job.request_id);
         let seq = job.run.seq;
         if self.enter_gate(job) {
             self.admit(seq);
@@ -87,15 +87,15 @@ impl Core {
         self.try_gate(job)
     }
 
-    /// It has its places, whatever the guards allow now.
+    /// It has its slots, whatever the guards allow now.
     pub(in crate::decide) fn enter_running(&mut self, mut job: Box<Job>) {
         self.register(&job);
-        self.take_places(&mut job);
+        self.take_slots(&mut job);
         self.scheduler.put(job);
     }
 
     fn register(&mut self, job: &Job) {
-        self.join_cohort(&job.run);
+        self.enter_join_barrier(&job.run);
         self.gate.of_alerts.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
     }
 
@@ -105,23 +105,23 @@ impl Core {
             self.hold_back(job, wait, reason);
             return false;
         }
-        self.take_places(&mut job);
+        self.take_slots(&mut job);
         self.scheduler.put(job);
         true
     }
 
-    fn take_places(&mut self, job: &mut Job) {
-        if !std::mem::replace(&mut job.has_places, true) {
-            for guard in self.guards_with_places(job) {
+    fn take_slots(&mut self, job: &mut Job) {
+        if !std::mem::replace(&mut job.has_slots, true) {
+            for guard in self.guards_with_slots(job) {
                 *self.guards[guard].runs.entry(job.node).or_default() += 1;
-                self.guards[guard].count_places(job.node);
+                self.guards[guard].count_slots(job.node);
             }
             self.gate.try_node_again(job.node);
         }
     }
 
-    fn guards_with_places(&self, job: &Job) -> Vec<GuardId> {
-        job.guards.iter().copied().filter(|it| self.program.matcher.guards[*it].limits_places()).collect()
+    fn guards_with_slots(&self, job: &Job) -> Vec<GuardId> {
+        job.guards.iter().copied().filter(|it| self.program.matcher.guards[*it].limits_slots()).collect()
     }
 
     fn obstacle(&self, job: &Job) -> Option<(Wait, String)> {
@@ -129,77 +129,77 @@ impl Core {
             let reason = format!("awaits approval until {:.0}", approval.expires);
             return Some((Wait::Approval(approval.expires_engine_time), reason));
         }
-        let mut guards = job.guards.iter().filter(|_| !job.has_places);
+        let mut guards = job.guards.iter().filter(|_| !job.has_slots);
         let paused =
             self.pause_over(job.trigger()?, &job.guards, job.node).map(|reason| (Wait::Pause, reason));
-        paused.or_else(|| guards.find_map(|it| Some((Wait::Place(*it), self.lack_of_place(*it, job.node)?))))
+        paused.or_else(|| guards.find_map(|it| Some((Wait::Slot(*it), self.lack_of_slot(*it, job.node)?))))
     }
 
-    fn lack_of_place(&self, id: GuardId, node: NodeId) -> Option<String> {
+    fn lack_of_slot(&self, id: GuardId, node: NodeId) -> Option<String> {
         let (guard, state) = (&self.program.matcher.guards[id], &self.guards[id]);
         let limits = [
             ("max_unavailable", guard.max_unavailable, &state.unavailable),
             ("max_concurrent", guard.max_concurrent, &state.busy),
         ];
         limits.into_iter().find_map(|(name, share, taken)| {
-            let places = guard.places(share?, &self.view());
-            (taken.len() >= places && !taken.contains(&node))
-                .then(|| format!("{}: waits under {name} of {places}", guard.name))
+            let slots = guard.slots(share?, &self.view());
+            (taken.len() >= slots && !taken.contains(&node))
+                .then(|| format!("{}: waits under {name} of {slots}", guard.name))
         })
     }
 
     fn hold_back(&mut self, mut job: Box<Job>, wait: Wait, reason: String) {
-        let (seq, cohort, is_awaited) = (job.run.seq, job.run.cohort, job.ticket.is_some());
+        let (seq, join_barrier, is_awaited) = (job.run.seq, job.run.join_barrier, job.request_id.is_some());
         if job.run.started.is_none() {
-            self.give_up_places(&mut job);
+            self.give_up_slots(&mut job);
         }
         (job.waits, job.run.reason) = (Some(wait), Some(reason));
         self.gate.waiting.insert((wait, seq));
-        self.gate.wanting_places.extend(matches!(wait, Wait::Place(_)).then_some((job.node, seq)));
+        self.gate.wanting_slots.extend(matches!(wait, Wait::Slot(_)).then_some((job.node, seq)));
         self.scheduler.put(job);
         match wait {
-            Wait::Place(guard) if !self.guards[guard].busy.is_empty() => {
-                // The runs that have the places may be an earlier owner's, which nobody has woken.
+            Wait::Slot(guard) if !self.guards[guard].busy.is_empty() => {
+                // The runs that have the slots may be an earlier owner's, which nobody has woken.
                 let sleeping =
-                    self.guards[guard].busy.iter().filter(|_| is_awaited && !self.settings.resumes_backlog);
+                    self.guards[guard].busy.iter().filter(|_| is_awaited && !self.settings.is_serving);
                 let sleeping: BTreeSet<NodeId> = sleeping.copied().collect();
                 sleeping.into_iter().for_each(|node| self.scheduler.wake(node, self.header.now.engine));
             }
             _ => self.leave_client(seq),
         }
-        self.hold_in_cohort(cohort, seq, true);
+        self.hold_in_join_barrier(join_barrier, seq, true);
     }
 
     /// A client does not wait for what only a person can set going.
     fn leave_client(&mut self, seq: u64) {
         let Some(job) = self.scheduler.jobs.get_mut(&seq) else { return };
-        let Some(ticket) = job.ticket.take() else { return };
-        if let Some(report) = self.reports.get(Some(ticket)) {
+        let Some(request_id) = job.request_id.take() else { return };
+        if let Some(report) = self.reports.get(Some(request_id)) {
             report.runs.push(job.run.clone());
         }
-        self.release_report(ticket);
+        self.release_report(request_id);
     }
 
     pub(in crate::decide) fn stop_waiting(&mut self, job: &mut Job) {
         if let Some(wait) = job.waits.take() {
             self.gate.waiting.remove(&(wait, job.run.seq));
-            self.gate.wanting_places.remove(&(job.node, job.run.seq));
-            self.hold_in_cohort(job.run.cohort, job.run.seq, false);
+            self.gate.wanting_slots.remove(&(job.node, job.run.seq));
+            self.hold_in_join_barrier(job.run.join_barrier, job.run.seq, false);
             job.run.reason = None;
         }
     }
 
-    pub(super) fn give_up_places(&mut self, job: &mut Job) {
-        if !std::mem::take(&mut job.has_places) {
+    pub(super) fn give_up_slots(&mut self, job: &mut Job) {
+        if !std::mem::take(&mut job.has_slots) {
             return;
         }
-        for guard in self.guards_with_places(job) {
+        for guard in self.guards_with_slots(job) {
             let state = &mut self.guards[guard];
             match state.runs.get_mut(&job.node) {
                 Some(runs) if *runs > 1 => *runs -= 1,
                 _ => _ = state.runs.remove(&job.node),
             }
-            state.count_places(job.node);
+            state.count_slots(job.node);
             self.gate.note_freed(guard);
         }
     }
@@ -208,7 +208,7 @@ impl Core {
     pub(in crate::decide) fn advance_gate(&mut self) -> bool {
         match self.gate.due.pop_front() {
             Some(Due::Run(seq)) => self.try_again(seq),
-            Some(Due::Freed(guard)) => self.fill_places(guard),
+            Some(Due::Freed(guard)) => self.fill_slots(guard),
             Some(Due::Halted(guard)) => {
                 let governed = self.scheduler.jobs.values().filter(|job| job.guards.contains(&guard));
                 let (runs, reason): (Vec<u64>, _) =
@@ -228,23 +228,23 @@ impl Core {
         }
     }
 
-    fn fill_places(&mut self, guard: GuardId) {
-        let wait = Wait::Place(guard);
+    fn fill_slots(&mut self, guard: GuardId) {
+        let wait = Wait::Slot(guard);
         loop {
             let Some(job) = self.gate.waiting_for(wait).next().and_then(|seq| self.scheduler.jobs.get(&seq))
             else {
                 return;
             };
-            if self.lack_of_place(guard, job.node).is_some() {
+            if self.lack_of_slot(guard, job.node).is_some() {
                 break;
             }
             self.try_again(job.run.seq);
         }
-        // A node that is down has its place already, so its runs need not wait their turn.
+        // A node that is down has its slot already, so its runs need not wait their turn.
         let state = &self.guards[guard];
         let down: BTreeSet<NodeId> = state.unavailable.difference(&state.busy).copied().collect();
         let of_down =
-            down.into_iter().flat_map(|node| self.gate.wanting_places.range((node, 0)..=(node, u64::MAX)));
+            down.into_iter().flat_map(|node| self.gate.wanting_slots.range((node, 0)..=(node, u64::MAX)));
         of_down.map(|it| it.1).collect::<Vec<_>>().into_iter().for_each(|seq| self.try_again(seq));
         if self.guards[guard].busy.is_empty() {
             self.gate

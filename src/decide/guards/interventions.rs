@@ -1,11 +1,9 @@
 //! What a person does to one run.
 
 use super::results::reopen;
-use crate::decide::execution::jobs::{Job, Work};
-use crate::decide::{Core, Ticket};
-use crate::format::{
-    Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Signature, Status, Verb,
-};
+use crate::decide::execution::jobs::{Job, JobKind};
+use crate::decide::{Core, RequestId};
+use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Status, Verb};
 use crate::value::brief;
 
 impl Core {
@@ -17,9 +15,9 @@ impl Core {
     /// `ended` is the run, if it is not open. The report has the run: once it has ended, if the client `waits`.
     pub(in crate::decide) fn intervene(
         &mut self,
-        (action, signature): (Verb, &Signature),
+        (action, actor): (Verb, &Actor),
         (id, ended): (&str, Option<&EndedRun>),
-        (ticket, waits): (Ticket, bool),
+        (request_id, waits): (RequestId, bool),
     ) -> Result<(), String> {
         let mut job = match (self.open_run(id).map(|it| it.seq), ended) {
             (Some(seq), _) => self.take_for(action, seq)?,
@@ -27,12 +25,12 @@ impl Core {
             (None, Some(ended)) => return Err(format!("the run has ended as {}", ended.run.status)),
             (None, None) => return Err(format!("there is no run `{}`", brief(id))),
         };
-        let Signature { by, reason } = signature.clone();
+        let Actor { by, reason } = actor.clone();
         job.run.interventions.push(Intervention { action, by, reason, time: self.header.now.wall });
-        let (seq, is_followed) = (job.run.seq, waits && job.ticket.is_none());
+        let (seq, is_followed) = (job.run.seq, waits && job.request_id.is_none());
         if is_followed {
-            job.ticket = Some(ticket);
-            self.reports.count_run(job.ticket);
+            job.request_id = Some(request_id);
+            self.reports.count_run(job.request_id);
         }
         match action {
             Verb::Approve => self.approve(job),
@@ -48,7 +46,7 @@ impl Core {
             Verb::Reject | Verb::Cancel => {
                 // A backoff ends with its run. The wait for an operation that was cut off does not.
                 if job.run.status == Status::Queued
-                    && job.has_places
+                    && job.has_slots
                     && job.run.attempts.last().is_some_and(|it| it.status != Status::Interrupted)
                 {
                     self.scheduler.hold(job.node, None);
@@ -61,13 +59,13 @@ impl Core {
         self.settle();
         let ended = self
             .out
-            .news
+            .publications
             .iter()
             .rev()
             .filter_map(|it| if let Entry::Run(run) = it { Some(run) } else { None });
         let run =
             self.scheduler.jobs.get(&seq).map(|it| &it.run).into_iter().chain(ended).find(|it| it.seq == seq);
-        if let (Some(run), Some(report), false) = (run, self.reports.get(Some(ticket)), is_followed) {
+        if let (Some(run), Some(report), false) = (run, self.reports.get(Some(request_id)), is_followed) {
             report.runs.push(run.clone());
         }
         Ok(())
@@ -90,15 +88,15 @@ impl Core {
         if let Some(reason) = self.recheck(&job) {
             return self.close(job, Status::Cancelled, Some(reason));
         }
-        job.guards.iter().for_each(|guard| self.charge(*guard, job.node));
+        job.guards.iter().for_each(|guard| self.count_firing(*guard, job.node));
         (job.run.approval, job.turn) = (None, self.turn);
-        if let Work::Action { decision, .. } = &mut job.work {
+        if let JobKind::Action { decision, .. } = &mut job.kind {
             decision.outcome = Outcome::Fired;
             self.out.outcomes[Outcome::Fired as usize] += 1;
             let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
             let decision = Decision { run, ..*decision.clone() };
             self.observe(decision.clone());
-            self.out.news.push(Entry::Decision(decision));
+            self.out.publications.push(Entry::Decision(decision));
         }
         let seq = job.run.seq;
         if self.try_gate(job) {
@@ -116,7 +114,7 @@ impl Core {
         } else if !self.header.is_active {
             return Err("the service is not deployed".to_owned());
         }
-        (run.handling, run.cohort, run.alert) = (None, None, None);
+        (run.run_group, run.join_barrier, run.alert) = (None, None, None);
         let mut job = self
             .action_job(run, decision, data)
             .map_err(|_| "its trigger, node or action has changed since")?;

@@ -2,7 +2,7 @@
 
 use crate::compile::{Guard, GuardId, TriggerId};
 use crate::decide::Core;
-use crate::format::Fact;
+use crate::format::StateEntry;
 use crate::tosca::template::NodeId;
 use crate::value::spoken_time;
 
@@ -45,20 +45,21 @@ impl Core {
     }
 
     /// Counts a firing towards the guard's cooldown and rate limit.
-    pub(in crate::decide) fn charge(&mut self, id: GuardId, node: NodeId) {
+    pub(in crate::decide) fn count_firing(&mut self, id: GuardId, node: NodeId) {
         let (program, now) = (self.program.clone(), self.header.now.engine);
         let guard = &program.matcher.guards[id];
         if guard.cooldown.is_some() {
             self.mark(id, node, |marks| marks.fired = Some(now));
         }
         let Some((_, per)) = guard.rate_limit else { return };
-        let fact = |(time, seq): (i64, u64)| Fact::Firing { guard: guard.name.clone(), seq, time };
+        let state_entry =
+            |(time, seq): (i64, u64)| StateEntry::Firing { guard: guard.name.clone(), seq, time };
         while let Some(old) = self.guards[id].firings.front().copied().filter(|(time, _)| now - time >= per) {
             self.guards[id].firings.pop_front();
-            self.note(fact(old).dropped());
+            self.note(state_entry(old).dropped());
         }
         let firing = (now, self.next_seq());
         self.guards[id].firings.push_back(firing);
-        self.note(fact(firing).kept());
+        self.note(state_entry(firing).kept());
     }
 }

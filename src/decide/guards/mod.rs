@@ -16,7 +16,7 @@ pub use pauses::Pauses;
 
 use super::Core;
 use crate::compile::{GuardId, Trigger};
-use crate::format::{Fact, GuardMarks};
+use crate::format::{GuardMarks, StateEntry};
 use crate::tosca::template::NodeId;
 
 /// What one guard remembers.
@@ -26,7 +26,7 @@ pub struct GuardState {
     /// The time and number of each recent firing, oldest first.
     firings: VecDeque<(i64, u64)>,
     failures: u64,
-    /// How many runs have a place on each node.
+    /// How many runs have a slot on each node.
     runs: HashMap<NodeId, usize>,
     /// The nodes that count towards `max_concurrent`, and towards `max_unavailable`.
     busy: HashSet<NodeId>,
@@ -38,7 +38,7 @@ impl GuardState {
         self.marks.get(&node).copied().unwrap_or_default()
     }
 
-    fn count_places(&mut self, node: NodeId) {
+    fn count_slots(&mut self, node: NodeId) {
         let marks = self.marks_of(node);
         let is_busy = self.runs.contains_key(&node) || marks.busy_until.is_some();
         for (nodes, is_in) in [(&mut self.busy, is_busy), (&mut self.unavailable, is_busy || marks.is_down)] {
@@ -64,17 +64,17 @@ impl Core {
         change(marks);
         let marks = *marks;
         if marks != before {
-            state.count_places(node);
+            state.count_slots(node);
             let (guard, node) =
                 (self.program.matcher.guards[guard].name.clone(), self.program.graph.key_of(node));
-            self.note(Fact::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
+            self.note(StateEntry::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
         }
     }
 
     fn set_failures(&mut self, guard: GuardId, count: u64) {
         if std::mem::replace(&mut self.guards[guard].failures, count) != count {
             let guard = self.program.matcher.guards[guard].name.clone();
-            self.note(Fact::Failures { guard, count }.kept_if(count > 0));
+            self.note(StateEntry::Failures { guard, count }.kept_if(count > 0));
         }
     }
 
@@ -84,28 +84,30 @@ impl Core {
             .is_some_and(|most| self.guards[guard].failures >= most)
     }
 
-    /// `None` when the template has no place for the fact any more.
-    pub(super) fn restore_guard_fact(&mut self, fact: &Fact) -> Option<()> {
+    /// `None` when the template has no place for the entry any more.
+    pub(super) fn restore_guard_state_entry(&mut self, state_entry: &StateEntry) -> Option<()> {
         let (graph, matcher) = (&self.program.graph, &self.program.matcher);
-        match fact {
-            Fact::Guarded { guard, node, marks } => {
+        match state_entry {
+            StateEntry::Guarded { guard, node, marks } => {
                 let (guard, node) = (matcher.guard_named(guard)?, graph.node_named(node)?);
                 self.guards[guard].marks.insert(node, *marks);
-                self.guards[guard].count_places(node);
+                self.guards[guard].count_slots(node);
                 self.gate.lingering.extend(marks.busy_until.map(|until| (until, guard, node)));
             }
-            Fact::Firing { guard, seq, time } => {
+            StateEntry::Firing { guard, seq, time } => {
                 let guard =
                     matcher.guard_named(guard).filter(|it| matcher.guards[*it].rate_limit.is_some())?;
                 self.guards[guard].firings.push_back((*time, *seq));
             }
-            Fact::Failures { guard, count } => self.guards[matcher.guard_named(guard)?].failures = *count,
+            StateEntry::Failures { guard, count } => {
+                self.guards[matcher.guard_named(guard)?].failures = *count
+            }
             _ => return None,
         }
         Some(())
     }
 
-    /// Follows the last of [`Self::restore_guard_fact`].
+    /// Follows the last of [`Self::restore_guard_state_entry`].
     pub(super) fn order_firings(&mut self) {
         self.guards.iter_mut().for_each(|it| it.firings.make_contiguous().sort_unstable());
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::compile::{GuardId, TriggerId};
-use crate::decide::{Arrival, Core, Ticket};
-use crate::format::{Cause, Fact, Pause, Scope, Signature};
+use crate::decide::{Arrival, Core, RequestId};
+use crate::format::{Actor, Cause, Pause, Scope, StateEntry};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
@@ -55,18 +55,18 @@ impl Core {
         &mut self,
         scope: &Scope,
         until: Option<Timestamp>,
-        signature: &Signature,
-        ticket: Ticket,
+        actor: &Actor,
+        request_id: RequestId,
     ) -> Result<(), String> {
         self.check_scope(scope)?;
-        let (now, Signature { by, reason }) = (self.header.now, signature.clone());
+        let (now, Actor { by, reason }) = (self.header.now, actor.clone());
         if let Some(until) = until.filter(|until| *until <= now.wall) {
             return Err(format!("the end of the pause, {until:.0}, has passed"));
         }
         let until_engine_time = until.map(|it| now.engine + it.as_millisecond() - now.wall.as_millisecond());
         let pause = Pause { scope: scope.clone(), by, reason, time: now.wall, until, until_engine_time };
-        self.announce(Cause::Paused, pause.to_string(), Some(&signature.by), Some(ticket));
-        self.note(Fact::Pause(pause.clone()).kept());
+        self.announce(Cause::Paused, pause.to_string(), Some(&actor.by), Some(request_id));
+        self.note(StateEntry::Pause(pause.clone()).kept());
         self.pauses.insert(pause);
         Ok(())
     }
@@ -75,8 +75,8 @@ impl Core {
     pub(in crate::decide) fn resume(
         &mut self,
         scope: &Scope,
-        signature: &Signature,
-        ticket: Ticket,
+        actor: &Actor,
+        request_id: RequestId,
     ) -> Result<(), String> {
         let program = self.program.clone();
         let (graph, matcher) = (&program.graph, &program.matcher);
@@ -102,12 +102,12 @@ impl Core {
             }
             self.gate.note_freed(guard);
         }
-        let reason = signature.reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default();
+        let reason = actor.reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default();
         self.announce(
             Cause::Resumed,
-            format!("{} resumed {scope}{reason}", signature.by),
-            Some(&signature.by),
-            Some(ticket),
+            format!("{} resumed {scope}{reason}", actor.by),
+            Some(&actor.by),
+            Some(request_id),
         );
         Ok(())
     }
@@ -126,7 +126,7 @@ impl Core {
     fn lift(&mut self, scope: &Scope) -> bool {
         let Some(pause) = self.pauses.all.remove(scope) else { return false };
         self.pauses.find_next_end();
-        self.note(Fact::Pause(pause).dropped());
+        self.note(StateEntry::Pause(pause).dropped());
         self.gate.try_paused_again();
         true
     }
@@ -143,11 +143,11 @@ impl Core {
         }
     }
 
-    fn announce(&mut self, cause: Cause, reason: String, by: Option<&Text>, ticket: Option<Ticket>) {
+    fn announce(&mut self, cause: Cause, reason: String, by: Option<&Text>, request_id: Option<RequestId>) {
         self.notice(
             cause,
             reason,
-            &Arrival { by: by.cloned(), ..Arrival::internal(self.header.now.wall, ticket) },
+            &Arrival { by: by.cloned(), ..Arrival::internal(self.header.now.wall, request_id) },
         );
     }
 }

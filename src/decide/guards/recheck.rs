@@ -34,8 +34,8 @@ impl Core {
     pub(super) fn recheck(&mut self, job: &Job) -> Option<String> {
         let (program, now) = (self.program.clone(), self.header.now);
         let trigger = &program.matcher.triggers[job.trigger()?];
-        self.live.begin_event(now.wall, now.engine);
-        if !trigger.reach.targets.holds_now(job.node, &self.view()) {
+        self.attribute_store.begin_event(now.wall, now.engine);
+        if !trigger.target_set.targets.holds_now(job.node, &self.view()) {
             return Some("recheck: the node is no longer a target".to_owned());
         }
         let named =
@@ -49,7 +49,8 @@ impl Core {
             ..self.view()
         };
         let mut findings = Vec::new();
-        let truth = trigger.condition.as_ref()?.judge(&trigger.reach, view, named.as_deref(), &mut findings);
+        let truth =
+            trigger.condition.as_ref()?.judge(&trigger.target_set, view, named.as_deref(), &mut findings);
         (truth != Truth::True)
             .then(|| format!("recheck: the condition no longer holds: {}", explain(&findings)))
     }

@@ -14,10 +14,10 @@ const LONGEST_BACKOFF_MS: i64 = 3_600_000;
 impl Core {
     pub(in crate::decide) fn leave_guards(&mut self, job: &mut Job, status: Status) {
         self.stop_waiting(job);
-        if job.has_places && job.run.started.is_some() {
+        if job.has_slots && job.run.started.is_some() {
             self.judge_run(&job.guards, job.node, status);
         }
-        self.give_up_places(job);
+        self.give_up_slots(job);
         if let Some(alert) = job.run.alert.clone() {
             // It never fired, so a repeat of the alert may ask again.
             if let Some(trigger) = job.trigger().filter(|_| job.run.approval.is_some()) {
@@ -51,7 +51,7 @@ impl Core {
     fn judge_attempt(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
         let program = self.program.clone();
         let busy_until = self.scheduler.free_from(node).filter(|until| *until > self.header.now.engine);
-        for id in guards.iter().filter(|it| program.matcher.guards[**it].limits_places()) {
+        for id in guards.iter().filter(|it| program.matcher.guards[**it].limits_slots()) {
             let is_down =
                 status != Status::Succeeded && program.matcher.guards[*id].max_unavailable.is_some();
             self.mark(*id, node, |marks| (marks.is_down, marks.busy_until) = (is_down, busy_until));
@@ -59,7 +59,7 @@ impl Core {
         }
     }
 
-    /// Frees the nodes and the places that were kept for the engine's interrupted operations.
+    /// Frees the nodes and the slots that were kept for the engine's interrupted operations.
     pub(in crate::decide) fn forget_processes(&mut self, engine: u64) {
         let now = self.header.now.engine;
         for node in self.program.graph.nodes() {

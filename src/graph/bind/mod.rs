@@ -18,7 +18,7 @@ use super::access::{Lookback, Mark};
 use super::questions::Question;
 use super::{Access, Bound, Graph, NameId, Names};
 use crate::tosca::diagnostics::{Problems, Severity, Span};
-use crate::tosca::expr::{Formula, Function, Gap, Kind, Query, Reference, Test};
+use crate::tosca::expr::{EvalError, Formula, Function, Kind, Query, Reference, Test};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Operator, Shape, Table, Text, TypeId, Value};
 use samples::Samples;
@@ -232,8 +232,8 @@ impl<'a> Binder<'a> {
         if ty.is_ok() && bound.parts().all(|part| part.as_value().is_some()) {
             match bound.evaluate_alone() {
                 Ok(value) => bound.kind = Kind::Value(value),
-                Err(Gap::Invalid(span, message)) => self.problems.error(span, &*message),
-                Err(Gap::Unset | Gap::Pending(_)) => {}
+                Err(EvalError::Invalid(span, message)) => self.problems.error(span, &*message),
+                Err(EvalError::Unset | EvalError::Pending(_)) => {}
             }
         }
         Typed { bound, ty: ty.unwrap_or(TypeId::ANY), samples }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Binder, Context, Typed};
-use crate::graph::access::{Lookback, Owner, Place, Recall};
+use crate::graph::access::{Lookback, Owner, Place, TemporalOp};
 use crate::graph::{Access, Bound};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Kind, Method, Query, Reference, Test, Window};
@@ -29,18 +29,19 @@ impl Binder<'_> {
             _ => return Typed::unset(span),
         };
         let Some(length) = length else { return Typed::unset(span) };
-        let recall =
-            |recall, ty| Typed::new(span, Kind::Read(Access::Recall(recall, length), Vec::new()), ty);
+        let temporal_op = |temporal_op, ty| {
+            Typed::new(span, Kind::Read(Access::TemporalOp(temporal_op, length), Vec::new()), ty)
+        };
         let is_exact = |name: &&Text| !name.split('.').any(|part| matches!(part, "*" | ">"));
         match (query, subject.as_text().filter(is_exact).cloned()) {
             (Query::Over(method), _) => {
                 self.over(subject, Lookback { period: length, back: 0, method }, context)
             }
             (Query::HeldFor, _) => {
-                self.held(subject, context).map_or(Typed::unset(span), |it| recall(it, TypeId::BOOLEAN))
+                self.held(subject, context).map_or(Typed::unset(span), |it| temporal_op(it, TypeId::BOOLEAN))
             }
-            (Query::EventCount, Some(event)) => recall(Recall::Count { event }, TypeId::INTEGER),
-            (_, Some(event)) => recall(Recall::Silence { event }, TypeId::BOOLEAN),
+            (Query::EventCount, Some(event)) => temporal_op(TemporalOp::Count { event }, TypeId::INTEGER),
+            (_, Some(event)) => temporal_op(TemporalOp::Silence { event }, TypeId::BOOLEAN),
             (_, None) => self.refuse(subject.span, "the name of the event is written out, with no wildcard"),
         }
     }
@@ -90,7 +91,7 @@ impl Binder<'_> {
         }
     }
 
-    fn held(&mut self, condition: &Formula, context: &Context) -> Option<Recall> {
+    fn held(&mut self, condition: &Formula, context: &Context) -> Option<TemporalOp> {
         let inner = Context { has_past: false, ..context.clone() };
         let test = self.at_present(|binder| binder.bind(condition, &inner));
         let reads_target = test.holds(&|kind| {
@@ -105,7 +106,7 @@ impl Binder<'_> {
         } else {
             let policy = context.policy.map_or("", |it| self.graph.service.name_of(it));
             let capability = context.watched.as_ref().and_then(|it| it.1.as_deref()).unwrap_or_default();
-            return Some(Recall::Held {
+            return Some(TemporalOp::Held {
                 name: format!("{policy}/{capability}: {condition}").into(),
                 test: Arc::new(test),
             });

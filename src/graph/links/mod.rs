@@ -29,7 +29,7 @@ impl Graph {
         self.meet(plain, names, problems);
         for round in self.rounds(open, problems) {
             // The last of these passes, with every link, reports what is wrong with the values.
-            self.preset(names, &mut Problems::default());
+            self.initial_value(names, &mut Problems::default());
             self.meet(round, names, problems);
         }
     }

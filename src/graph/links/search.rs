@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::graph::{Binder, Context, Graph, Live, View};
-use crate::tosca::expr::Gap;
+use crate::graph::{AttributeStore, Binder, Context, Graph, View};
+use crate::tosca::expr::EvalError;
 use crate::tosca::template::{Candidates, ClassId, NodeId, Requirement, WantedCapability};
 use crate::value::{Arithmetic, Text, Value};
 
@@ -19,7 +19,7 @@ pub struct Search<'a> {
     graph: &'a Graph,
     pub binder: Binder<'a>,
     pub allocated: HashMap<(NodeId, Text), Value>,
-    unwritten: Live,
+    unwritten: AttributeStore,
     /// Requirements that ask for the same are searched for once. Each list comes with how many
     /// at its start have no capacity left.
     known: HashMap<Key, (Rc<[NodeId]>, usize)>,
@@ -40,7 +40,7 @@ impl<'a> Search<'a> {
             graph,
             binder,
             allocated: graph.allocated.clone(),
-            unwritten: Live::default(),
+            unwritten: AttributeStore::default(),
             known: HashMap::default(),
         }
     }
@@ -165,8 +165,8 @@ impl<'a> Search<'a> {
         let bound = self.binder.bind_targets(formula, &Context::of(source));
         let selection = match bound.evaluate(&View::new(self.graph, &self.unwritten).on(source)) {
             Ok(selection) => selection,
-            Err(Gap::Unset | Gap::Pending(_)) => Value::Null,
-            Err(Gap::Invalid(span, message)) => {
+            Err(EvalError::Unset | EvalError::Pending(_)) => Value::Null,
+            Err(EvalError::Invalid(span, message)) => {
                 self.binder.problems.error(span, &*message);
                 Value::Null
             }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::format::{Fact, FactChange};
+use crate::format::{StateChange, StateEntry};
 use crate::graph::access::Owner;
-use crate::graph::{Access, Bound, Graph, Live, NameId, View};
+use crate::graph::{Access, AttributeStore, Bound, Graph, NameId, View};
 use crate::tosca::expr::{Kind, Truth};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Table, Text};
@@ -66,13 +66,13 @@ impl Holds {
         }
     }
 
-    pub fn mind_staleness(&mut self, limits: impl Iterator<Item = i64>) {
+    pub fn track_staleness(&mut self, limits: impl Iterator<Item = i64>) {
         self.stale_limits = limits.filter(|_| !self.conditions.is_empty()).collect();
         self.stale_limits.sort_unstable();
         self.stale_limits.dedup();
     }
 
-    pub fn minds_staleness(&self) -> bool {
+    pub fn tracks_staleness(&self) -> bool {
         !self.stale_limits.is_empty()
     }
 
@@ -105,7 +105,7 @@ impl Holds {
         Some(())
     }
 
-    pub fn take_changes(&mut self, graph: &Graph, facts: &mut Vec<FactChange>) {
+    pub fn take_changes(&mut self, graph: &Graph, state_entries: &mut Vec<StateChange>) {
         for (index, node) in std::mem::take(&mut self.changed) {
             let Some((name, hold)) = self.conditions.get_index(index) else { continue };
             let (condition, since) = (name.clone(), hold.since.get(&node).copied());
@@ -114,24 +114,24 @@ impl Holds {
                 .iter()
                 .filter_map(|limit| Some((*limit, *hold.refreshed.get(&(node, *limit))?)))
                 .collect();
-            let fact = Fact::Held {
+            let state_entry = StateEntry::Held {
                 condition,
                 node: graph.key_of(node),
                 since: since.unwrap_or_default(),
                 refreshed,
             };
-            facts.push(fact.kept_if(since.is_some()));
+            state_entries.push(state_entry.kept_if(since.is_some()));
         }
     }
 }
 
-impl Live {
+impl AttributeStore {
     /// Follows a set of writes that belong together, and were made at this event time.
     pub fn test_holds(&mut self, graph: &Graph, time: i64) {
-        if self.past.holds.due.is_empty() {
-            return self.past.holds.aged.clear();
+        if self.temporal.holds.due.is_empty() {
+            return self.temporal.holds.aged.clear();
         }
-        let mut holds = std::mem::take(&mut self.past.holds);
+        let mut holds = std::mem::take(&mut self.temporal.holds);
         holds.due.sort_unstable();
         holds.due.dedup();
         for (index, only) in holds.due.drain(..) {
@@ -167,7 +167,7 @@ impl Live {
             }
         }
         holds.aged.clear();
-        self.past.holds = holds;
+        self.temporal.holds = holds;
     }
 }
 

@@ -3,15 +3,15 @@
 
 use foldhash::HashMap;
 
-use crate::format::{Sight, Wakefulness};
+use crate::format::{RuntimeState, SourceHealth};
 use crate::graph::Graph;
-use crate::tosca::expr::Gap;
+use crate::tosca::expr::EvalError;
 use crate::tosca::template::NodeId;
 use crate::value::{Text, Value};
 
 #[derive(Clone, Default)]
-pub struct Hearing {
-    sight: Sight,
+pub struct LastSeen {
+    source_health: SourceHealth,
     /// Nothing that was sent since then has been missed.
     listening_since: i64,
     events: HashMap<Text, Heard>,
@@ -25,7 +25,7 @@ struct Heard {
     proven: HashMap<NodeId, i64>,
 }
 
-impl Hearing {
+impl LastSeen {
     pub fn listen_for(&mut self, event: &Text) {
         self.events.entry(event.clone()).or_default();
     }
@@ -38,12 +38,12 @@ impl Hearing {
         !self.events.is_empty()
     }
 
-    pub fn sight(&self) -> Sight {
-        self.sight
+    pub fn source_health(&self) -> SourceHealth {
+        self.source_health
     }
 
-    pub fn set_sight(&mut self, sight: Sight, now: i64) {
-        if std::mem::replace(&mut self.sight, sight) == Sight::Blind {
+    pub fn set_source_health(&mut self, source_health: SourceHealth, now: i64) {
+        if std::mem::replace(&mut self.source_health, source_health) == SourceHealth::Disconnected {
             self.listening_since = now;
         }
     }
@@ -58,25 +58,25 @@ impl Hearing {
         }
     }
 
-    pub fn export(&self, graph: &Graph) -> Wakefulness {
+    pub fn export(&self, graph: &Graph) -> RuntimeState {
         let times = |(event, it): (&Text, &Heard)| {
             let own = it.from.iter().map(|(node, time)| (Some(graph.key_of(*node)), *time));
             let all = it.from_all.map(|time| (None, time)).into_iter().chain(own);
             all.map(|(node, time)| (event.clone(), node, time)).collect::<Vec<_>>()
         };
         let heard = self.events.iter().flat_map(times).collect();
-        Wakefulness {
-            sight: self.sight,
+        RuntimeState {
+            source_health: self.source_health,
             listening_since: self.listening_since,
             events: self.events.keys().cloned().collect(),
             heard,
-            ..Wakefulness::default()
+            ..RuntimeState::default()
         }
     }
 
     /// An event or a node that was not listened for before has only just begun to be.
-    pub fn import(&mut self, graph: &Graph, earlier: &Wakefulness, new_nodes: &[NodeId], now: i64) {
-        (self.sight, self.listening_since) = (earlier.sight, earlier.listening_since);
+    pub fn import(&mut self, graph: &Graph, earlier: &RuntimeState, new_nodes: &[NodeId], now: i64) {
+        (self.source_health, self.listening_since) = (earlier.source_health, earlier.listening_since);
         for (event, heard) in &mut self.events {
             heard.from_all = (!earlier.events.contains(event)).then_some(now);
             heard.from.extend(new_nodes.iter().map(|node| (*node, now)));
@@ -101,17 +101,17 @@ impl Hearing {
         last.map_or(self.listening_since, |last| last.max(self.listening_since))
     }
 
-    pub fn is_silent(&self, event: &str, node: NodeId, span: i64, now: i64) -> Result<Value, Gap> {
-        let Some(heard) = self.events.get(event) else { return Err(Gap::Unset) };
+    pub fn is_silent(&self, event: &str, node: NodeId, span: i64, now: i64) -> Result<Value, EvalError> {
+        let Some(heard) = self.events.get(event) else { return Err(EvalError::Unset) };
         let last = heard.from.get(&node).copied().max(heard.from_all);
         if heard.proven.get(&node).is_some_and(|proven| *proven >= span) {
             Ok(Value::Bool(true))
         } else if last.is_some_and(|last| now - last < span) {
             Ok(Value::Bool(false))
-        } else if self.sight != Sight::Clear {
-            Err(Gap::Pending("the engine is not connected and caught up".into()))
+        } else if self.source_health != SourceHealth::Current {
+            Err(EvalError::Pending("the engine is not connected and caught up".into()))
         } else if now - self.listening_since < span {
-            Err(Gap::Pending("the engine has not been listening for that long".into()))
+            Err(EvalError::Pending("the engine has not been listening for that long".into()))
         } else {
             Ok(Value::Bool(true))
         }

@@ -5,23 +5,23 @@ mod last_seen;
 mod series;
 mod windows;
 
-use super::access::Recall;
+use super::access::TemporalOp;
 use super::{Access, Bound, Graph, Names, View};
-use crate::format::{Fact, FactChange};
-use crate::tosca::expr::{Gap, Kind};
+use crate::format::{StateChange, StateEntry};
+use crate::tosca::expr::{EvalError, Kind};
 use crate::value::{Value, spoken_time};
 
 #[derive(Clone, Default)]
-pub struct Past {
+pub struct TemporalState {
     pub windows: windows::Windows,
     pub holds: holds::Holds,
-    pub hearing: last_seen::Hearing,
+    pub last_seen: last_seen::LastSeen,
     /// The event time and the engine time from which conditions look back, in milliseconds.
     pub(super) event_time: i64,
     pub(super) engine_time: i64,
 }
 
-impl Past {
+impl TemporalState {
     /// Starts to keep the windows and silences that the condition reads.
     pub fn serve(&mut self, condition: &Bound, names: &Names) {
         condition.walk(&mut |part| match &part.kind {
@@ -32,47 +32,54 @@ impl Past {
                         .for_each(|it| self.windows.keep_attribute(names, it, &place.path, lookback));
                 }
             }
-            Kind::Read(Access::Recall(Recall::Count { event }, span), _) => {
+            Kind::Read(Access::TemporalOp(TemporalOp::Count { event }, span), _) => {
                 self.windows.keep_event(event, *span)
             }
-            Kind::Read(Access::Recall(Recall::Silence { event }, _), _) => self.hearing.listen_for(event),
+            Kind::Read(Access::TemporalOp(TemporalOp::Silence { event }, _), _) => {
+                self.last_seen.listen_for(event)
+            }
             _ => {}
         });
     }
 
     /// Whether some condition counts this event, or waits for it.
-    pub fn minds(&self, event: &str) -> bool {
-        self.windows.has_event(event) || self.hearing.listens_for(event)
+    pub fn tracks(&self, event: &str) -> bool {
+        self.windows.has_event(event) || self.last_seen.listens_for(event)
     }
 
-    /// `None` when the template has no place for the fact any more.
-    pub fn restore(&mut self, graph: &Graph, fact: &Fact) -> Option<()> {
-        match fact {
-            Fact::Held { condition, node, since, refreshed } => {
+    /// `None` when the template has no place for the entry any more.
+    pub fn restore(&mut self, graph: &Graph, state_entry: &StateEntry) -> Option<()> {
+        match state_entry {
+            StateEntry::Held { condition, node, since, refreshed } => {
                 self.holds.restore(condition, graph.keyed(node)?, *since, refreshed)
             }
-            _ => self.windows.restore(graph, fact),
+            _ => self.windows.restore(graph, state_entry),
         }
     }
 
-    pub fn take_changes(&mut self, graph: &Graph, facts: &mut Vec<FactChange>) {
-        self.windows.take_changes(graph, facts);
-        self.holds.take_changes(graph, facts);
+    pub fn take_changes(&mut self, graph: &Graph, state_entries: &mut Vec<StateChange>) {
+        self.windows.take_changes(graph, state_entries);
+        self.holds.take_changes(graph, state_entries);
     }
 }
 
 impl View<'_> {
-    pub(super) fn recall(&self, recall: &Recall, span: i64) -> Result<Value, Gap> {
-        let (past, node) = (&self.live.past, self.candidate.map_or(self.watched, |it| it.index()));
-        match recall {
-            Recall::Count { event } => Ok(Value::Int(past.windows.count(event, node, span, past.event_time))),
-            Recall::Silence { event } => past.hearing.is_silent(event, node, span, past.engine_time),
-            Recall::Held { name, test } => {
-                let since = past.holds.since(name, node, self.staleness.map(|it| it.limit));
-                let held = since.map_or(0, |since| (past.event_time - since).max(0));
+    pub(super) fn temporal_op(&self, temporal_op: &TemporalOp, span: i64) -> Result<Value, EvalError> {
+        let (temporal, node) =
+            (&self.attribute_store.temporal, self.candidate.map_or(self.watched, |it| it.index()));
+        match temporal_op {
+            TemporalOp::Count { event } => {
+                Ok(Value::Int(temporal.windows.count(event, node, span, temporal.event_time)))
+            }
+            TemporalOp::Silence { event } => {
+                temporal.last_seen.is_silent(event, node, span, temporal.engine_time)
+            }
+            TemporalOp::Held { name, test } => {
+                let since = temporal.holds.since(name, node, self.staleness.map(|it| it.limit));
+                let held = since.map_or(0, |since| (temporal.event_time - since).max(0));
                 match test.evaluate(self)? {
                     Value::Bool(true) if held < span => {
-                        Err(Gap::Pending(format!("it has held for {}", spoken_time(held)).into()))
+                        Err(EvalError::Pending(format!("it has held for {}", spoken_time(held)).into()))
                     }
                     verdict => Ok(verdict),
                 }

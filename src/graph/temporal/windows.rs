@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 
 use super::series::{BUCKETS_PER_PERIOD, Series, index_at};
-use crate::format::{Bucket, Fact, FactChange};
+use crate::format::{Bucket, StateChange, StateEntry};
 use crate::graph::access::Lookback;
 use crate::graph::{Graph, NameId, Names};
-use crate::tosca::expr::{Gap, Method};
+use crate::tosca::expr::{EvalError, Method};
 use crate::tosca::template::EntityId;
 use crate::value::{Table, Text, TypeId, Value, spoken_time};
 
@@ -63,10 +63,10 @@ impl Windows {
         !self.by_event.is_empty() && self.by_event.contains_key(event)
     }
 
-    pub fn begin(&mut self, now: i64, facts: &mut Vec<FactChange>) {
+    pub fn begin(&mut self, now: i64, state_entries: &mut Vec<StateChange>) {
         for (window, kept) in self.kept.iter_mut().filter(|(_, it)| it.began.is_none()) {
             kept.began = Some(now);
-            facts.push(Fact::Window { window: window.clone(), began: now }.kept());
+            state_entries.push(StateEntry::Window { window: window.clone(), began: now }.kept());
         }
     }
 
@@ -118,16 +118,16 @@ impl Windows {
         lookback: Lookback,
         now: i64,
         current: Option<Value>,
-    ) -> Result<Value, Gap> {
+    ) -> Result<Value, EvalError> {
         let Lookback { period, back, method } = lookback;
         let mut windows = self.by_attribute.get(&name).into_iter().flatten().map(|it| &self.kept[*it]);
-        let kept = windows.find(|it| it.period == period && it.path[1..] == *keys).ok_or(Gap::Unset)?;
+        let kept = windows.find(|it| it.period == period && it.path[1..] == *keys).ok_or(EvalError::Unset)?;
         let mut unwritten = Series::default();
         let series = match kept.series.get(&Some(entity)) {
             Some(series) => series,
             None => {
                 unwritten.bucket(index_at(kept.began.unwrap_or(now), period)).last =
-                    current.ok_or(Gap::Unset)?;
+                    current.ok_or(EvalError::Unset)?;
                 &unwritten
             }
         };
@@ -135,11 +135,11 @@ impl Windows {
         let (first, end) = (series.first_index().unwrap_or(latest), latest - periods * BUCKETS_PER_PERIOD);
         if first > end - BUCKETS_PER_PERIOD {
             let known = spoken_time((latest - first).max(0) * period / BUCKETS_PER_PERIOD);
-            return Err(Gap::Pending(
+            return Err(EvalError::Pending(
                 format!("only {known} of {} is known", spoken_time((periods + 1) * period)).into(),
             ));
         }
-        Some(series.value(end, method)).filter(|it| !it.is_null()).ok_or(Gap::Unset)
+        Some(series.value(end, method)).filter(|it| !it.is_null()).ok_or(EvalError::Unset)
     }
 
     pub fn count(&self, event: &str, node: EntityId, period: i64, now: i64) -> i64 {
@@ -157,11 +157,11 @@ impl Windows {
         }
     }
 
-    /// `None` when the template has no place for the fact any more.
-    pub fn restore(&mut self, graph: &Graph, fact: &Fact) -> Option<()> {
-        match fact {
-            Fact::Window { window, began } => self.kept.get_mut(window)?.began = Some(*began),
-            Fact::Bucket { window, node, bucket } => {
+    /// `None` when the template has no place for the entry any more.
+    pub fn restore(&mut self, graph: &Graph, state_entry: &StateEntry) -> Option<()> {
+        match state_entry {
+            StateEntry::Window { window, began } => self.kept.get_mut(window)?.began = Some(*began),
+            StateEntry::Bucket { window, node, bucket } => {
                 let kept = self.kept.get_mut(window)?;
                 let holder = match node {
                     Some(node) => Some(graph.keyed(node)?),
@@ -180,9 +180,9 @@ impl Windows {
         Some(())
     }
 
-    pub fn take_changes(&mut self, graph: &Graph, facts: &mut Vec<FactChange>) {
+    pub fn take_changes(&mut self, graph: &Graph, state_entries: &mut Vec<StateChange>) {
         for (window, kept) in &mut self.kept {
-            let fact = |holder: Holder, bucket: Bucket| Fact::Bucket {
+            let state_entry = |holder: Holder, bucket: Bucket| StateEntry::Bucket {
                 window: window.clone(),
                 node: holder.map(|it| graph.key_of(it)),
                 bucket,
@@ -190,12 +190,12 @@ impl Windows {
             for (holder, index) in std::mem::take(&mut kept.dropped) {
                 // One that is there again has changed, and is written below.
                 if kept.series.get(&holder).is_none_or(|it| it.get(index).is_none()) {
-                    facts.push(fact(holder, Bucket::empty(index)).kept_if(false));
+                    state_entries.push(state_entry(holder, Bucket::empty(index)).kept_if(false));
                 }
             }
             for holder in std::mem::take(&mut kept.changed) {
                 let buckets = kept.series.get_mut(&holder).into_iter().flat_map(Series::take_changes);
-                facts.extend(buckets.map(|it| fact(holder, it.clone()).kept()));
+                state_entries.extend(buckets.map(|it| state_entry(holder, it.clone()).kept()));
             }
         }
     }

@@ -6,49 +6,56 @@ use anyhow::Result;
 use tracing::{Instrument, error, warn};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::local_copy::Replica;
-use super::service_replica::Seat;
+use super::local_copy::LocalCopy;
+use super::service_replica::ServiceReplica;
 use crate::format::{Bundle, Command, Mark, Reply, Request};
 use crate::runtime::engine::{Clock, Handle};
-use crate::runtime::nats::Fault;
-use crate::runtime::replication::{Head, Log, Writer};
+use crate::runtime::nats::NatsError;
+use crate::runtime::replication::{EntryHeader, Log, Writer};
 
-impl Seat {
+impl ServiceReplica {
     /// Begins the log, from the stored instance or else from the template. `None` if another engine was first.
-    pub async fn found(&self, replica: &mut Replica, log: Option<Log>) -> Result<Option<(Log, Writer)>> {
+    pub async fn bootstrap(
+        &self,
+        local_copy: &mut LocalCopy,
+        log: Option<Log>,
+    ) -> Result<Option<(Log, Writer)>> {
         let (service, origin) = (self.service(), self.identity);
-        let first = Mark { origin, sequence: 0, tenure: 0 };
-        if replica.mark.is_some_and(|it| it != first) {
+        let first = Mark { origin, sequence: 0, leadership: 0 };
+        if local_copy.mark.is_some_and(|it| it != first) {
             let cause =
                 "NATS has no log for this instance; the manual's page on clusters says how to recover";
-            return Err(Fault::Lasting(cause.to_owned()).into());
-        } else if replica.program().is_none() && self.charge.template.is_none() {
-            return Err(Fault::Passing(format!("the cluster has no service `{service}` yet")).into());
+            return Err(NatsError::Lasting(cause.to_owned()).into());
+        } else if local_copy.program().is_none() && self.service_config.template.is_none() {
+            return Err(NatsError::Passing(format!("the cluster has no service `{service}` yet")).into());
         }
         let log = match log {
             Some(log) => log,
             None => Log::create(&self.member.cluster, service).await?,
         };
         let mut snapshot = None;
-        if replica.program().is_some() {
+        if local_copy.program().is_some() {
             // From here on nothing else may change it.
-            replica.store.set_mark(Some(*replica.mark.insert(first)))?;
+            local_copy.store.set_mark(Some(*local_copy.mark.insert(first)))?;
             let uploaded = log.upload_snapshot(&self.owner.instance).await;
-            uploaded
-                .map_err(|cause| Fault::Passing(format!("cannot store the instance in NATS: {cause:#}")))?;
+            uploaded.map_err(|cause| {
+                NatsError::Passing(format!("cannot store the instance in NATS: {cause:#}"))
+            })?;
             snapshot = Some(first.sequence);
         }
-        let (epoch, engine_time) = (replica.header.epoch + 1, Clock::resume(replica.header).now().engine);
-        let head = Head { origin, epoch, engine: origin, engine_time, snapshot, tenure: 0, lease_ms: 0 };
+        let (epoch, engine_time) =
+            (local_copy.header.epoch + 1, Clock::resume(local_copy.header).now().engine);
+        let head =
+            EntryHeader { origin, epoch, engine: origin, engine_time, snapshot, leadership: 0, lease_ms: 0 };
         Ok(Writer::claim(&log, 0, head).await.ok().map(|writer| (log, writer)))
     }
 
-    pub fn refuse_foreign_instance(&self, replica: &mut Replica) -> Result<Fault> {
+    pub fn refuse_foreign_instance(&self, local_copy: &mut LocalCopy) -> Result<NatsError> {
         // It lost the race to begin the log, and is still what it was.
-        if replica.mark.take_if(|it| it.sequence == 0 && it.origin == self.identity).is_some() {
-            replica.store.set_mark(None)?;
+        if local_copy.mark.take_if(|it| it.sequence == 0 && it.origin == self.identity).is_some() {
+            local_copy.store.set_mark(None)?;
         }
-        Ok(Fault::Lasting(format!(
+        Ok(NatsError::Lasting(format!(
             "the cluster has this service already, and {} holds another instance; join with an empty instance path",
             self.owner.instance.folder().display()
         )))
@@ -57,7 +64,8 @@ impl Seat {
     /// Reloads only a template that has changed since this engine's last start. Otherwise an engine
     /// that comes back with an old one would undo what was reloaded meanwhile.
     pub fn offer_template(&self) {
-        let (Some(given), Some(in_force)) = (self.charge.template.clone(), self.front.view.program()) else {
+        let (Some(given), Some(in_force)) = (self.service_config.template.clone(), self.front.view.program())
+        else {
             return;
         };
         let (front, note, content) = (self.front.clone(), self.owner.instance.given(), fingerprint(&given));

@@ -11,13 +11,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::service_replica::Shared;
 use crate::compile::Program;
 use crate::format::{Bundle, Command, Mode, Reply, Request};
-use crate::runtime::engine::{Client, Control, Delivery, Handle, Lanes, OFFER_PATIENCE, Posting, Replies};
-use crate::runtime::replication::{Calls, Cluster, Lease, Line};
+use crate::runtime::engine::{
+    Client, Control, Delivery, DirectMessage, Handle, Lanes, OFFER_TIMEOUT, Replies,
+};
+use crate::runtime::replication::{Callers, Cluster, Conversation, Lease};
 
 /// A request waits this much longer than a takeover should take.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
-pub struct Desk {
+pub struct RequestForwarder {
     pub cluster: Cluster,
     pub service: String,
     pub shared: Arc<Shared>,
@@ -25,27 +27,27 @@ pub struct Desk {
 
 /// The encoding is positional.
 #[derive(Clone, Serialize, Deserialize)]
-enum Errand {
+enum ForwardedRequest {
     /// A [`Request`], as JSON.
     Request(String),
-    Posting(Posting, Mode),
+    DirectMessage(DirectMessage, Mode),
 }
 
 #[derive(Serialize, Deserialize)]
-struct Answer {
+struct ForwardedReply {
     reply: Reply,
     /// The owner's last commit.
     sequence: u64,
 }
 
-impl Desk {
+impl RequestForwarder {
     pub async fn serve(self, mut lanes: Lanes) {
-        let desk = Arc::new(self);
+        let forwarder = Arc::new(self);
         loop {
-            let desk = desk.clone();
+            let forwarder = forwarder.clone();
             tokio::select! {
-                Some(control) = lanes.control.recv() => drop(tokio::spawn(desk.take_control(control))),
-                Some((delivery, room)) = lanes.events.recv() => drop(tokio::spawn(desk.take_delivery(delivery, room))),
+                Some(control) = lanes.control.recv() => drop(tokio::spawn(forwarder.take_control(control))),
+                Some((delivery, room)) = lanes.events.recv() => drop(tokio::spawn(forwarder.take_delivery(delivery, room))),
                 else => return,
             }
         }
@@ -65,31 +67,36 @@ impl Desk {
         };
         match bundle.and_then(|template| Ok(serde_json::to_string(&Request::Command { command, template })?))
         {
-            Ok(request) => self.run(Errand::Request(request), &client, None).await,
+            Ok(request) => self.run(ForwardedRequest::Request(request), &client, None).await,
             Err(cause) => drop(client.send(Reply::Refused(format!("{cause:#}")))),
         }
     }
 
     async fn take_delivery(self: Arc<Self>, delivery: Delivery, room: OwnedSemaphorePermit) {
-        if let Delivery::Direct { posting, mode, client, .. } = delivery
-            && posting.claim.win()
+        if let Delivery::Direct { direct_message, mode, client, .. } = delivery
+            && direct_message.claim.win()
         {
-            self.run(Errand::Posting(posting, mode), &client, Some(room)).await;
+            self.run(ForwardedRequest::DirectMessage(direct_message, mode), &client, Some(room)).await;
         }
     }
 
     /// It is sent again only when it is known not to have been taken.
-    async fn run(&self, errand: Errand, client: &Client, mut room: Option<OwnedSemaphorePermit>) {
-        let end = Instant::now() + self.cluster.lease + PATIENCE;
+    async fn run(
+        &self,
+        forwarded_request: ForwardedRequest,
+        client: &Client,
+        mut room: Option<OwnedSemaphorePermit>,
+    ) {
+        let end = Instant::now() + self.cluster.lease + TIMEOUT;
         let last = loop {
             let here = self.shared.engine.borrow().clone().filter(|(_, lease)| lease.is_held());
             let last = match here {
                 Some((engine, _)) => {
-                    let replies = attend(&engine, errand.clone()).await;
+                    let replies = attend(&engine, forwarded_request.clone()).await;
                     room.take();
                     pass_progress(replies, client).await
                 }
-                None => self.ask_elsewhere(&errand, client, &mut room).await,
+                None => self.ask_elsewhere(&forwarded_request, client, &mut room).await,
             };
             match last {
                 Some(Reply::Stopping) if Instant::now() < end && !client.is_closed() => {
@@ -104,17 +111,17 @@ impl Desk {
 
     async fn ask_elsewhere(
         &self,
-        errand: &Errand,
+        forwarded_request: &ForwardedRequest,
         client: &Client,
         room: &mut Option<OwnedSemaphorePermit>,
     ) -> Option<Reply> {
-        let Some(mut line) = Line::call(&self.cluster, &self.service).await else {
+        let Some(mut line) = Conversation::call(&self.cluster, &self.service).await else {
             return Some(Reply::Stopping);
         };
-        line.send(&postcard::to_stdvec(errand).ok()?).await.ok()?;
+        line.send(&postcard::to_stdvec(forwarded_request).ok()?).await.ok()?;
         room.take();
         loop {
-            let Answer { reply, sequence } = serde_json::from_slice(&line.receive().await?).ok()?;
+            let ForwardedReply { reply, sequence } = serde_json::from_slice(&line.receive().await?).ok()?;
             match reply {
                 progress @ Reply::Progress(_) => drop(client.send(progress)),
                 done @ Reply::Done(_) => {
@@ -131,28 +138,28 @@ impl Desk {
 
 /// The owner's side, until its engine has ended.
 pub async fn answer_calls(cluster: Cluster, service: String, engine: Handle, lease: Lease) -> Result<()> {
-    let mut calls = Calls::listen(&cluster, &service).await?;
+    let mut calls = Callers::listen(&cluster, &service).await?;
     loop {
         let caller = tokio::select! {
             Some(caller) = calls.next() => caller,
             () = engine.closed() => return Ok(()),
         };
         if lease.is_held() {
-            let (line, engine) = (Line::greet(&cluster, caller).await?, engine.clone());
+            let (line, engine) = (Conversation::greet(&cluster, caller).await?, engine.clone());
             tokio::spawn(answer(line, engine, cluster.lease / 4));
         }
     }
 }
 
-async fn answer(mut line: Line, engine: Handle, pulse: Duration) -> Option<()> {
-    let errand = postcard::from_bytes(&line.receive().await?).ok()?;
+async fn answer(mut line: Conversation, engine: Handle, pulse: Duration) -> Option<()> {
+    let forwarded_request = postcard::from_bytes(&line.receive().await?).ok()?;
     let work = async {
-        let mut replies = attend(&engine, errand).await;
+        let mut replies = attend(&engine, forwarded_request).await;
         loop {
             let reply = replies.recv().await?;
             let is_last = !matches!(reply, Reply::Progress(_));
             let sequence = engine.commits().borrow().0;
-            line.send(&serde_json::to_vec(&Answer { reply, sequence }).ok()?).await.ok()?;
+            line.send(&serde_json::to_vec(&ForwardedReply { reply, sequence }).ok()?).await.ok()?;
             if is_last {
                 return Some(());
             }
@@ -167,11 +174,13 @@ async fn answer(mut line: Line, engine: Handle, pulse: Duration) -> Option<()> {
     }
 }
 
-async fn attend(engine: &Handle, errand: Errand) -> Replies {
-    match errand {
-        Errand::Posting(..) if !engine.is_open_for_events() => Replies::of(Reply::Stopping),
-        Errand::Posting(posting, mode) => engine.offer(posting, mode, OFFER_PATIENCE).await,
-        Errand::Request(json) => match serde_json::from_str(&json) {
+async fn attend(engine: &Handle, forwarded_request: ForwardedRequest) -> Replies {
+    match forwarded_request {
+        ForwardedRequest::DirectMessage(..) if !engine.is_open_for_events() => Replies::of(Reply::Stopping),
+        ForwardedRequest::DirectMessage(direct_message, mode) => {
+            engine.offer(direct_message, mode, OFFER_TIMEOUT).await
+        }
+        ForwardedRequest::Request(json) => match serde_json::from_str(&json) {
             Ok(request) => engine.request(request).await,
             Err(cause) => {
                 Replies::of(Reply::Refused(format!("the owner does not know this request: {cause}")))

@@ -10,15 +10,15 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::forwarder::answer_calls;
-use super::local_copy::Replica;
-use super::service_replica::Seat;
-use super::standby::Won;
-use super::{Course, Member};
+use super::local_copy::LocalCopy;
+use super::service_replica::ServiceReplica;
+use super::standby::Elected;
+use super::{Member, ShutdownPhase};
 use crate::compile::Program;
 use crate::format::{Command, Request};
-use crate::runtime::engine::{Engine, Handle, Intent, Options, Tenure};
-use crate::runtime::nats::{Fault, StreamChoice};
-use crate::runtime::replication::{Deposed, Log, Writer};
+use crate::runtime::engine::{Engine, Handle, Intent, Leadership, Options};
+use crate::runtime::nats::{NatsError, StreamChoice};
+use crate::runtime::replication::{Fenced, Log, Writer};
 use crate::store::Instance;
 
 const PULSE: Duration = Duration::from_millis(100);
@@ -28,32 +28,36 @@ const LEAST_LOG_BYTES: u64 = 256 << 10;
 const HANDOVER: Duration = Duration::from_secs(2);
 const NEXT_HANDOVER: Duration = Duration::from_secs(10);
 
-impl Seat {
-    pub async fn own(&mut self, replica: Replica, Won { log, writer, claim: _claim }: Won) -> Result<()> {
+impl ServiceReplica {
+    pub async fn own(
+        &mut self,
+        local_copy: LocalCopy,
+        Elected { log, writer, claim: _claim }: Elected,
+    ) -> Result<()> {
         let (member, service, epoch) = (self.member.clone(), self.service().to_owned(), writer.head.epoch);
-        member.roster.update(&service, |it| (it.is_owner, it.is_fit, it.epoch) = (true, false, epoch));
+        member.membership.update(&service, |it| (it.is_owner, it.is_fit, it.epoch) = (true, false, epoch));
         info!(epoch, "owning the service");
-        let deploys = self.charge.deploys && !replica.header.was_active;
-        let ended = match self.start_engine(replica, &writer) {
+        let deploys = self.service_config.deploys && !local_copy.header.was_active;
+        let ended = match self.start_engine(local_copy, &writer) {
             Ok(engine) => self.run_engine(engine, &log, &writer, deploys).await,
-            Err(cause) => Err(Fault::Lasting(format!("{cause:#}")).into()),
+            Err(cause) => Err(NatsError::Lasting(format!("{cause:#}")).into()),
         };
-        member.roster.update(&service, |it| (it.is_owner, it.commits) = (false, None));
+        member.membership.update(&service, |it| (it.is_owner, it.commits) = (false, None));
         writer.release().await;
         self.front.metrics.stand_by();
         ended
     }
 
-    fn start_engine(&self, mut replica: Replica, writer: &Writer) -> Result<Engine> {
-        let (member, charge) = (&self.member, &self.charge);
-        replica.catch_up()?;
-        let intake = charge.intake.clone().map_or_else(|| replica.store.intake(), Ok)?;
-        let mut subjects = charge.subjects.clone();
+    fn start_engine(&self, mut local_copy: LocalCopy, writer: &Writer) -> Result<Engine> {
+        let (member, service_config) = (&self.member, &self.service_config);
+        local_copy.catch_up()?;
+        let intake = service_config.intake.clone().map_or_else(|| local_copy.store.intake(), Ok)?;
+        let mut subjects = service_config.subjects.clone();
         intake.subscribed.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
-        let stream = StreamChoice::new(&subjects, intake.stream.clone(), charge.from_start);
+        let stream = StreamChoice::new(&subjects, intake.stream.clone(), service_config.from_start);
         let stream = StreamChoice { replicas: Some(member.cluster.replicas()), ..stream };
-        let (program, intent) = self.program_to_run(&replica)?;
-        drop(replica);
+        let (program, intent) = self.program_to_run(&local_copy)?;
+        drop(local_copy);
         let options = Options {
             settings: member.settings,
             intent,
@@ -61,22 +65,22 @@ impl Seat {
             retention: None,
             bus: Some(member.cluster.bus.clone()),
             service: Some((subjects, stream)),
-            tenure: Some(Tenure { log: writer.clone(), front: self.front.clone(), intake }),
+            leadership: Some(Leadership { log: writer.clone(), front: self.front.clone(), intake }),
         };
         Engine::start(self.owner.share()?, options)
     }
 
     /// Only the first owner brings a template, and adopts its nodes.
-    fn program_to_run(&self, replica: &Replica) -> Result<(Option<Arc<Program>>, Intent)> {
-        let (bundle, adopts) = match (replica.program(), &self.charge.template) {
+    fn program_to_run(&self, local_copy: &LocalCopy) -> Result<(Option<Arc<Program>>, Intent)> {
+        let (bundle, adopts) = match (local_copy.program(), &self.service_config.template) {
             (Some(program), _) if program.bundle.artifacts.is_some() => {
                 return Ok((Some(program.clone()), Intent::ServeAsStored));
             }
-            (_, Some(given)) => (Some(given.clone()), !self.charge.deploys),
+            (_, Some(given)) => (Some(given.clone()), !self.service_config.deploys),
             (stored, None) => (stored.map(|it| it.portable_bundle()).transpose()?, false),
         };
         let program =
-            bundle.map(|it| Program::for_running(it, &self.owner.instance.shelves())).transpose()?;
+            bundle.map(|it| Program::for_running(it, &self.owner.instance.artifact_caches())).transpose()?;
         Ok((program.map(Arc::new), if adopts { Intent::Serve } else { Intent::ServeAsStored }))
     }
 
@@ -90,7 +94,7 @@ impl Seat {
         let (member, service, handle) =
             (self.member.clone(), self.service().to_owned(), engine.handle.clone());
         let (shared, instance) = (self.shared.clone(), self.owner.instance.clone());
-        member.roster.update(&service, |it| it.commits = Some(handle.commits()));
+        member.membership.update(&service, |it| it.commits = Some(handle.commits()));
         shared.engine.send_replace(Some((handle.clone(), writer.lease.clone())));
         tokio::spawn(answer_calls(
             member.cluster.clone(),
@@ -100,14 +104,14 @@ impl Seat {
         ));
         let serve = async {
             if deploys && let Err(cause) = handle.deploy().await {
-                return Some(Fault::Lasting(format!("{cause:#}")).into());
+                return Some(NatsError::Lasting(format!("{cause:#}")).into());
             }
             engine.serve().await
         };
         let fault = tokio::select! {
             fault = serve => fault,
-            () = writer.deposed() => Some(Deposed.into()),
-            () = member.reached(Course::Stopping) => None,
+            () = writer.fenced() => Some(Fenced.into()),
+            () = member.reached(ShutdownPhase::Stopping) => None,
             never = self.keep_watch(&handle, writer) => match never {},
             never = even_out(&member, &service, &handle) => match never {},
             never = bound_log(&member, log, writer, &instance) => match never {},
@@ -115,8 +119,8 @@ impl Seat {
         engine.stop();
         let cut_off = async {
             tokio::select! {
-                () = writer.deposed() => {}
-                () = member.reached(Course::CuttingOff) => {}
+                () = writer.fenced() => {}
+                () = member.reached(ShutdownPhase::CuttingOff) => {}
             }
         };
         let ended = engine.finish(cut_off).await;
@@ -134,7 +138,7 @@ impl Seat {
                 (false, true) if began.elapsed() < self.member.cluster.lease => {}
                 _ => self.front.set_ready(false),
             }
-            for other in self.member.roster.others(self.service()) {
+            for other in self.member.membership.others(self.service()) {
                 // One that has read this epoch's claim ended its operations before it began to read.
                 if !other.is_owner
                     && other.epoch == writer.head.epoch
@@ -153,7 +157,7 @@ impl Seat {
 async fn even_out(member: &Member, service: &str, engine: &Handle) -> Infallible {
     loop {
         sleep(Duration::from_millis(fastrand::u64(1_000..2_000))).await;
-        if member.roster.is_better_elsewhere(service)
+        if member.membership.is_better_elsewhere(service)
             && let Ok(turn) = member.handover.try_lock()
         {
             info!("handing over to an engine that owns less");

@@ -5,35 +5,36 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::service_replica::Seat;
+use super::service_replica::ServiceReplica;
 use crate::compile::Program;
-use crate::format::{AttributeRecord, Header, Mark, Position, Sealed};
-use crate::graph::{Live, View};
+use crate::format::{AttributeRecord, EncodedCommit, Header, Mark, Position};
+use crate::graph::{AttributeStore, View};
 use crate::runtime::engine::Handle;
 use crate::store::Store;
 
-pub struct Replica {
+pub struct LocalCopy {
     pub store: Store,
     pub mark: Option<Mark>,
     pub header: Header,
     /// Where the last owner has come to in the stream of inputs.
     pub position: Option<Position>,
-    shown: Option<(Arc<Program>, Live)>,
+    shown: Option<(Arc<Program>, AttributeStore)>,
     front: Handle,
 }
 
-impl Replica {
-    pub fn open(seat: &Seat) -> Result<Self> {
-        let mut store = Store::open(&seat.owner, seat.member.settings.duplicate_window)?;
-        store.set_retention(seat.member.retention)?;
-        let (mark, position, front) = (store.mark()?, store.any_position()?, seat.front.clone());
-        let mut replica = Self { store, mark, header: Header::default(), position, shown: None, front };
-        replica.show_all().map(|()| replica)
+impl LocalCopy {
+    pub fn open(service_replica: &ServiceReplica) -> Result<Self> {
+        let mut store =
+            Store::open(&service_replica.owner, service_replica.member.settings.duplicate_window)?;
+        store.set_retention(service_replica.member.retention)?;
+        let (mark, position, front) = (store.mark()?, store.any_position()?, service_replica.front.clone());
+        let mut local_copy = Self { store, mark, header: Header::default(), position, shown: None, front };
+        local_copy.show_all().map(|()| local_copy)
     }
 
-    pub fn restore(&mut self, seat: &Seat, snapshot: &Path) -> Result<()> {
-        seat.owner.restore_snapshot(snapshot).context("cannot restore the cluster's snapshot")?;
-        *self = Self::open(seat)?;
+    pub fn restore(&mut self, service_replica: &ServiceReplica, snapshot: &Path) -> Result<()> {
+        service_replica.owner.restore_snapshot(snapshot).context("cannot restore the cluster's snapshot")?;
+        *self = Self::open(service_replica)?;
         Ok(())
     }
 
@@ -41,18 +42,23 @@ impl Replica {
         self.shown.as_ref().map(|it| &it.0)
     }
 
-    pub fn apply(&mut self, commit: &Sealed, mark: Mark) -> Result<()> {
+    pub fn apply(&mut self, commit: &EncodedCommit, mark: Mark) -> Result<()> {
         let (changes, history) = self.store.follow(commit, mark).context("cannot write to the store")?;
         (self.mark, self.header) = (Some(mark), changes.header);
         self.position = changes.position.clone().or(self.position.take());
         self.front.feed.add(&history);
-        let Some((program, live)) = self.shown.as_mut().filter(|_| changes.template.is_none()) else {
+        let Some((program, attribute_store)) = self.shown.as_mut().filter(|_| changes.template.is_none())
+        else {
             self.store.absorb(changes, history);
             return self.show_all();
         };
-        changes.forgotten.iter().filter_map(|it| program.graph.keyed(it)).for_each(|it| _ = live.forget(it));
-        restore(program, live, changes.attributes.iter().cloned());
-        self.front.view.update(View::new(&program.graph, live), &changes);
+        changes
+            .forgotten
+            .iter()
+            .filter_map(|it| program.graph.keyed(it))
+            .for_each(|it| _ = attribute_store.forget(it));
+        restore(program, attribute_store, changes.attributes.iter().cloned());
+        self.front.view.update(View::new(&program.graph, attribute_store), &changes);
         self.store.absorb(changes, history);
         Ok(())
     }
@@ -68,20 +74,27 @@ impl Replica {
         let Some(bundle) = state.template else { return Ok(()) };
         let program = match self.front.view.program().filter(|it| it.bundle == bundle) {
             Some(program) => program,
-            None => Arc::new(Program::for_running(bundle, &self.front.instance.shelves())?),
+            None => Arc::new(Program::for_running(bundle, &self.front.instance.artifact_caches())?),
         };
-        let mut live = Live::new(&program.graph, program.names.clone());
-        restore(&program, &mut live, state.attributes);
-        self.front.view.rebuild(&program, View::new(&program.graph, &live));
+        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
+        restore(&program, &mut attribute_store, state.attributes);
+        self.front.view.rebuild(&program, View::new(&program.graph, &attribute_store));
         self.front.metrics.template.set(state.header.template as i64);
-        self.shown = Some((program, live));
+        self.shown = Some((program, attribute_store));
         Ok(())
     }
 }
 
 /// The owner records a value that no longer fits, and treats it as unset too.
-fn restore(program: &Program, live: &mut Live, records: impl IntoIterator<Item = AttributeRecord>) {
+fn restore(
+    program: &Program,
+    attribute_store: &mut AttributeStore,
+    records: impl IntoIterator<Item = AttributeRecord>,
+) {
     for record in records {
-        let _ = program.graph.keyed(&record.node).map(|node| live.restore(&program.graph, node, record));
+        let _ = program
+            .graph
+            .keyed(&record.node)
+            .map(|node| attribute_store.restore(&program.graph, node, record));
     }
 }

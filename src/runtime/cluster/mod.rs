@@ -1,4 +1,4 @@
-//! An engine in a cluster. It has a seat for each service, and in each it is the owner or stands by.
+//! An engine in a cluster. It has a replica for each service, and in each it is the owner or stands by.
 
 mod bootstrap;
 mod forwarder;
@@ -13,62 +13,62 @@ use anyhow::{Result, ensure};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
-pub use service_replica::Charge;
+pub use service_replica::ServiceConfig;
 
 use super::engine::Handle;
-use super::replication::{Cluster, Roster};
+use super::replication::{Cluster, Membership};
 use crate::decide::Settings;
 use crate::store::{Ownership, Retention};
 
 /// Each has threads and open files of its own.
 const MAX_SERVICES: usize = 128;
 
-/// What all the seats of an engine share.
+/// What all the replicas of an engine share.
 pub struct Member {
     pub cluster: Cluster,
-    pub roster: Roster,
+    pub membership: Membership,
     pub settings: Settings,
     pub retention: Retention,
     /// A log that is larger, and larger than the last snapshot, is cut.
     pub log_bytes: u64,
-    pub course: watch::Sender<Course>,
+    pub shutdown_phase: watch::Sender<ShutdownPhase>,
     /// Held while a service is handed over, so that shares change one at a time.
     pub handover: Mutex<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Course {
+pub enum ShutdownPhase {
     Serving,
     /// Running operations may finish.
     Stopping,
     CuttingOff,
 }
 
-pub struct Seats {
+pub struct ServiceReplicas {
     member: Arc<Member>,
     threads: JoinSet<Result<()>>,
 }
 
 impl Member {
-    async fn reached(&self, course: Course) {
-        let _ = self.course.subscribe().wait_for(|it| *it >= course).await;
+    async fn reached(&self, shutdown_phase: ShutdownPhase) {
+        let _ = self.shutdown_phase.subscribe().wait_for(|it| *it >= shutdown_phase).await;
     }
 }
 
-impl Seats {
+impl ServiceReplicas {
     pub fn new(member: Arc<Member>) -> Self {
         Self { member, threads: JoinSet::new() }
     }
 
     /// Returns what this process's clients of the service use.
-    pub fn add(&mut self, owner: Ownership, charge: Charge) -> Result<Handle> {
+    pub fn add(&mut self, owner: Ownership, service_config: ServiceConfig) -> Result<Handle> {
         ensure!(self.threads.len() < MAX_SERVICES, "an engine takes up to {MAX_SERVICES} services");
-        let (front, ended) = service_replica::start(self.member.clone(), owner, charge)?;
+        let (front, ended) = service_replica::start(self.member.clone(), owner, service_config)?;
         self.threads.spawn(async { ended.await? });
         Ok(front)
     }
 
-    /// A seat ends when the engine stops, or when it cannot begin. `None` once all have.
+    /// A replica ends when the engine stops, or when it cannot begin. `None` once all have.
     pub async fn next_end(&mut self) -> Option<Result<()>> {
         Some(self.threads.join_next().await?.unwrap_or_else(|cause| Err(cause.into())))
     }

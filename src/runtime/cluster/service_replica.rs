@@ -7,18 +7,18 @@ use anyhow::Result;
 use tokio::sync::{oneshot, watch};
 use tracing::{Instrument, error, info_span, warn};
 
-use super::forwarder::Desk;
-use super::local_copy::Replica;
-use super::{Course, Member};
+use super::forwarder::RequestForwarder;
+use super::local_copy::LocalCopy;
+use super::{Member, ShutdownPhase};
 use crate::decide::STACK_BYTES;
 use crate::format::{Bundle, Intake};
 use crate::runtime::engine::{Handle, Socket};
-use crate::runtime::nats::{Fault, Subjects};
-use crate::runtime::replication::{Deposed, Lease};
+use crate::runtime::nats::{NatsError, Subjects};
+use crate::runtime::replication::{Fenced, Lease};
 use crate::store::Ownership;
 
 /// What the command line says of a service.
-pub struct Charge {
+pub struct ServiceConfig {
     pub subjects: Subjects,
     /// With its artifacts.
     pub template: Option<Bundle>,
@@ -30,7 +30,7 @@ pub struct Charge {
     pub is_required: bool,
 }
 
-/// What a seat's thread and its desk both see.
+/// What a replica's thread and its forwarder both see.
 #[derive(Default)]
 pub struct Shared {
     /// Set while this engine is the owner.
@@ -39,11 +39,11 @@ pub struct Shared {
     pub sequence: watch::Sender<u64>,
 }
 
-pub struct Seat {
+pub struct ServiceReplica {
     pub member: Arc<Member>,
     pub owner: Ownership,
     pub identity: u64,
-    pub charge: Charge,
+    pub service_config: ServiceConfig,
     pub front: Handle,
     pub shared: Arc<Shared>,
     /// It has been ready, so a fault is no mistake on the command line.
@@ -54,20 +54,20 @@ pub struct Seat {
 pub fn start(
     member: Arc<Member>,
     owner: Ownership,
-    charge: Charge,
+    service_config: ServiceConfig,
 ) -> Result<(Handle, oneshot::Receiver<Result<()>>)> {
     let ((front, lanes), shared) = (Handle::new(owner.instance.clone())?, Arc::<Shared>::default());
-    let (service, identity) = (charge.subjects.service.clone(), owner.identity()?);
+    let (service, identity) = (service_config.subjects.service.clone(), owner.identity()?);
     let span = info_span!("service", name = service);
-    let desk = Desk { cluster: member.cluster.clone(), service, shared: shared.clone() };
-    tokio::spawn(desk.serve(lanes).instrument(span.clone()));
+    let forwarder = RequestForwarder { cluster: member.cluster.clone(), service, shared: shared.clone() };
+    tokio::spawn(forwarder.serve(lanes).instrument(span.clone()));
     front.open_for_events();
     let (socket, runtime) = (Socket::listen(front.clone())?, tokio::runtime::Handle::current());
-    let mut seat = Seat {
+    let mut service_replica = ServiceReplica {
         member,
         owner,
         identity,
-        charge,
+        service_config,
         front: front.clone(),
         shared,
         has_begun: false,
@@ -76,8 +76,8 @@ pub fn start(
     let (report_end, ended) = oneshot::channel();
     std::thread::Builder::new().name("seat".into()).stack_size(STACK_BYTES).spawn(move || {
         let keep = async {
-            let ended = seat.keep().await;
-            seat.stand_down();
+            let ended = service_replica.keep().await;
+            service_replica.stand_down();
             let _ = tokio::time::timeout(Duration::from_secs(1), socket.close()).await;
             ended
         };
@@ -86,27 +86,27 @@ pub fn start(
     Ok((front, ended))
 }
 
-impl Seat {
+impl ServiceReplica {
     pub fn service(&self) -> &str {
-        &self.charge.subjects.service
+        &self.service_config.subjects.service
     }
 
     async fn keep(&mut self) -> Result<()> {
         let member = self.member.clone();
-        member.roster.update(self.service(), |it| it.engine = self.identity);
-        while *member.course.borrow() == Course::Serving {
+        member.membership.update(self.service(), |it| it.engine = self.identity);
+        while *member.shutdown_phase.borrow() == ShutdownPhase::Serving {
             let turn = async {
-                let mut replica = Replica::open(self)?;
-                let won = tokio::select! {
-                    won = self.stand_by(&mut replica) => won?,
-                    () = member.reached(Course::Stopping) => return Ok(()),
+                let mut local_copy = LocalCopy::open(self)?;
+                let elected = tokio::select! {
+                    elected = self.stand_by(&mut local_copy) => elected?,
+                    () = member.reached(ShutdownPhase::Stopping) => return Ok(()),
                 };
-                self.own(replica, won).await
+                self.own(local_copy, elected).await
             };
             match turn.await {
                 Ok(()) => {}
-                Err(cause) if cause.is::<Deposed>() => warn!("{cause}; standing by"),
-                Err(cause) if *member.course.borrow() != Course::Serving => return Err(cause),
+                Err(cause) if cause.is::<Fenced>() => warn!("{cause}; standing by"),
+                Err(cause) if *member.shutdown_phase.borrow() != ShutdownPhase::Serving => return Err(cause),
                 Err(cause) if self.is_hopeless(&cause) => {
                     return Err(cause.context(format!("cannot serve `{}`", self.service())));
                 }
@@ -114,7 +114,8 @@ impl Seat {
                     self.note_trouble(&cause);
                     // Long enough for another engine to take over.
                     let _ =
-                        tokio::time::timeout(member.cluster.lease, member.reached(Course::Stopping)).await;
+                        tokio::time::timeout(member.cluster.lease, member.reached(ShutdownPhase::Stopping))
+                            .await;
                 }
             }
         }
@@ -122,14 +123,16 @@ impl Seat {
     }
 
     fn is_hopeless(&self, cause: &anyhow::Error) -> bool {
-        self.charge.is_required && !self.has_begun && matches!(cause.downcast_ref(), Some(Fault::Lasting(_)))
+        self.service_config.is_required
+            && !self.has_begun
+            && matches!(cause.downcast_ref(), Some(NatsError::Lasting(_)))
     }
 
     pub fn note_trouble(&mut self, cause: &anyhow::Error) {
         let trouble = Some(format!("{cause:#}"));
         if self.trouble != trouble {
             match cause.downcast_ref() {
-                Some(Fault::Passing(_)) => warn!("{cause:#}; trying again"),
+                Some(NatsError::Passing(_)) => warn!("{cause:#}; trying again"),
                 _ => error!("{cause:#}; trying again"),
             }
             self.trouble = trouble;
@@ -140,7 +143,7 @@ impl Seat {
     fn stand_down(&self) {
         self.front.set_ready(false);
         self.member
-            .roster
+            .membership
             .update(self.service(), |it| (it.is_fit, it.trouble) = (false, self.trouble.clone()));
     }
 
@@ -148,7 +151,7 @@ impl Seat {
     pub fn become_ready(&mut self) {
         self.front.set_ready(true);
         if self.trouble.take().is_some() {
-            self.member.roster.update(self.service(), |it| it.trouble = None);
+            self.member.membership.update(self.service(), |it| it.trouble = None);
         }
         if !std::mem::replace(&mut self.has_begun, true) {
             self.offer_template();

@@ -6,10 +6,10 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::info;
 
-use super::local_copy::Replica;
-use super::service_replica::Seat;
-use crate::runtime::nats::{Claim, Claimant, Fault};
-use crate::runtime::replication::{Beginning, Follower, Head, Log, Tip, Writer};
+use super::local_copy::LocalCopy;
+use super::service_replica::ServiceReplica;
+use crate::runtime::nats::{Claim, Claimant, NatsError};
+use crate::runtime::replication::{Beginning, EntryHeader, Follower, Log, LogHead, Writer};
 
 /// Each standby gives those that own less this much of a start.
 const TURN: Duration = Duration::from_millis(250);
@@ -18,28 +18,28 @@ const ELECTION: Duration = Duration::from_secs(12);
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 const CATCH_UP_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Won {
+pub struct Elected {
     pub log: Log,
     pub writer: Writer,
     /// Keeps a single engine off the service.
     pub claim: Claim,
 }
 
-impl Seat {
-    pub async fn stand_by(&mut self, replica: &mut Replica) -> Result<Won> {
+impl ServiceReplica {
+    pub async fn stand_by(&mut self, local_copy: &mut LocalCopy) -> Result<Elected> {
         let cluster = self.member.cluster.clone();
         cluster.connected().await?;
-        let claim = Claim::make(&cluster.bus, &self.charge.subjects, Claimant::Cluster).await?;
+        let claim = Claim::make(&cluster.bus, &self.service_config.subjects, Claimant::Cluster).await?;
         loop {
             let connection = cluster.connected().await?;
             let attempt = tokio::select! {
-                attempt = self.attach_and_follow(replica) => attempt,
-                () = cluster.bus.broken_since(connection) => Err(Fault::passing("the connection to NATS was lost").into()),
+                attempt = self.attach_and_follow(local_copy) => attempt,
+                () = cluster.bus.broken_since(connection) => Err(NatsError::passing("the connection to NATS was lost").into()),
             };
             match attempt {
-                Ok(Some((log, writer))) => return Ok(Won { log, writer, claim }),
+                Ok(Some((log, writer))) => return Ok(Elected { log, writer, claim }),
                 Ok(None) => {}
-                Err(cause) if matches!(cause.downcast_ref(), Some(Fault::Passing(_))) => {
+                Err(cause) if matches!(cause.downcast_ref(), Some(NatsError::Passing(_))) => {
                     self.note_trouble(&cause);
                     sleep(Duration::from_millis(fastrand::u64(100..300))).await;
                 }
@@ -49,91 +49,95 @@ impl Seat {
     }
 
     /// `None` when things have changed, and it is time to look again.
-    async fn attach_and_follow(&mut self, replica: &mut Replica) -> Result<Option<(Log, Writer)>> {
+    async fn attach_and_follow(&mut self, local_copy: &mut LocalCopy) -> Result<Option<(Log, Writer)>> {
         let Some(log) = Log::find(&self.member.cluster, self.service()).await? else {
-            return self.found(replica, None).await;
+            return self.bootstrap(local_copy, None).await;
         };
-        match log.beginning_for(replica.mark).await? {
-            Beginning::Found => self.found(replica, Some(log)).await,
-            Beginning::Foreign => Err(self.refuse_foreign_instance(replica)?.into()),
-            _ if replica.mark.is_none() && replica.program().is_some() => {
-                Err(self.refuse_foreign_instance(replica)?.into())
+        match log.beginning_for(local_copy.mark).await? {
+            Beginning::Bootstrap => self.bootstrap(local_copy, Some(log)).await,
+            Beginning::Foreign => Err(self.refuse_foreign_instance(local_copy)?.into()),
+            _ if local_copy.mark.is_none() && local_copy.program().is_some() => {
+                Err(self.refuse_foreign_instance(local_copy)?.into())
             }
             Beginning::Restore { origin, snapshot } => {
                 let file = log.download_snapshot(origin, snapshot, &self.owner.instance).await;
-                let file =
-                    file.map_err(|cause| Fault::Passing(format!("cannot fetch the snapshot: {cause:#}")))?;
-                replica.restore(self, file.path())?;
+                let file = file
+                    .map_err(|cause| NatsError::Passing(format!("cannot fetch the snapshot: {cause:#}")))?;
+                local_copy.restore(self, file.path())?;
                 info!(snapshot, "restored the cluster's snapshot");
                 Ok(None)
             }
-            Beginning::Follow => Ok(self.follow(&log, replica).await?.map(|writer| (log, writer))),
+            Beginning::Follow => Ok(self.follow(&log, local_copy).await?.map(|writer| (log, writer))),
         }
     }
 
-    async fn follow(&mut self, log: &Log, replica: &mut Replica) -> Result<Option<Writer>> {
-        let mut follower = Follower::open(log, replica.mark).await?;
-        let (mut tip, mut catch_up_at) = (None, Instant::now());
+    async fn follow(&mut self, log: &Log, local_copy: &mut LocalCopy) -> Result<Option<Writer>> {
+        let mut follower = Follower::open(log, local_copy.mark).await?;
+        let (mut log_head, mut catch_up_at) = (None, Instant::now());
         loop {
-            let look_at = tip.map(|it| self.vacant_from(&it).max(Instant::now() + LOOK_AGAIN));
+            let look_at = log_head.map(|it| self.vacant_from(&it).max(Instant::now() + LOOK_AGAIN));
             tokio::select! {
                 biased;
                 next = follower.next() => {
                     let (newest, commit) = next?;
-                    commit.into_iter().try_for_each(|it| replica.apply(&it, newest.head.mark(newest.sequence)))?;
-                    self.note_progress(replica, tip.insert(newest));
+                    commit.into_iter().try_for_each(|it| local_copy.apply(&it, newest.head.mark(newest.sequence)))?;
+                    self.note_progress(local_copy, log_head.insert(newest));
                 }
                 () = sleep_until(look_at.unwrap_or_else(Instant::now)), if look_at.is_some() => {
-                    let Some(tip) = tip.filter(|it| self.may_own(replica, it) && self.has_turn(it)) else { continue };
-                    let (epoch, engine_time) = (tip.head.epoch + 1, tip.engine_time());
-                    let head = Head { epoch, engine: self.identity, engine_time, ..tip.head };
+                    let Some(log_head) = log_head.filter(|it| self.may_own(local_copy, it) && self.has_turn(it)) else { continue };
+                    let (epoch, engine_time) = (log_head.head.epoch + 1, log_head.engine_time());
+                    let head = EntryHeader { epoch, engine: self.identity, engine_time, ..log_head.head };
                     // If it is refused, the log says who was first.
-                    return Ok(Writer::claim(log, tip.sequence, head).await.ok());
+                    return Ok(Writer::claim(log, log_head.sequence, head).await.ok());
                 }
             }
             if catch_up_at <= Instant::now() {
-                replica.catch_up()?;
+                local_copy.catch_up()?;
                 catch_up_at = Instant::now() + CATCH_UP_EVERY;
             }
         }
     }
 
-    fn note_progress(&mut self, replica: &Replica, tip: &Tip) {
-        let sequence = replica.mark.map_or(0, |it| it.sequence);
+    fn note_progress(&mut self, local_copy: &LocalCopy, log_head: &LogHead) {
+        let sequence = local_copy.mark.map_or(0, |it| it.sequence);
         self.shared.sequence.send_replace(sequence);
         // Until a position is stored, a new owner would begin at the stream's end.
-        if tip.is_last && replica.position.is_some() && self.may_own(replica, tip) && !self.front.is_ready() {
-            info!(epoch = tip.head.epoch, "standing by");
+        if log_head.is_last
+            && local_copy.position.is_some()
+            && self.may_own(local_copy, log_head)
+            && !self.front.is_ready()
+        {
+            info!(epoch = log_head.head.epoch, "standing by");
             self.become_ready();
         }
-        self.member.roster.update(self.service(), |it| {
-            (it.is_fit, it.epoch, it.sequence) = (self.front.is_ready(), tip.head.epoch, sequence);
-            it.position.clone_from(&replica.position);
+        self.member.membership.update(self.service(), |it| {
+            (it.is_fit, it.epoch, it.sequence) = (self.front.is_ready(), log_head.head.epoch, sequence);
+            it.position.clone_from(&local_copy.position);
         });
     }
 
     /// Before the first commit, only an engine that has the template's files can run it.
-    fn may_own(&self, replica: &Replica, tip: &Tip) -> bool {
-        match replica.program() {
-            Some(program) => program.bundle.artifacts.is_some() || tip.head.origin == self.identity,
-            None => self.charge.template.is_some(),
+    fn may_own(&self, local_copy: &LocalCopy, log_head: &LogHead) -> bool {
+        match local_copy.program() {
+            Some(program) => program.bundle.artifacts.is_some() || log_head.head.origin == self.identity,
+            None => self.service_config.template.is_some(),
         }
     }
 
     /// This engine's own lease binds nobody once it holds the lock and is standing by.
-    fn is_given_up(&self, tip: &Tip) -> bool {
-        tip.is_last && (tip.is_released || tip.head.engine == self.identity)
+    fn is_given_up(&self, log_head: &LogHead) -> bool {
+        log_head.is_last && (log_head.is_released || log_head.head.engine == self.identity)
     }
 
-    fn vacant_from(&self, tip: &Tip) -> Instant {
-        if self.is_given_up(tip) { tip.heard } else { tip.lease_ends() }
+    fn vacant_from(&self, log_head: &LogHead) -> Instant {
+        if self.is_given_up(log_head) { log_head.heard } else { log_head.lease_ends() }
     }
 
-    fn has_turn(&self, tip: &Tip) -> bool {
-        let (roster, service) = (&self.member.roster, self.service());
-        let is_heard = !self.is_given_up(tip)
-            && roster.others(service).iter().any(|it| it.is_owner && it.epoch == tip.head.epoch);
-        let wait = if is_heard { ELECTION } else { Duration::ZERO } + TURN * roster.rank(service) as u32;
-        self.vacant_from(tip) + wait <= Instant::now()
+    fn has_turn(&self, log_head: &LogHead) -> bool {
+        let (membership, service) = (&self.member.membership, self.service());
+        let is_heard = !self.is_given_up(log_head)
+            && membership.others(service).iter().any(|it| it.is_owner && it.epoch == log_head.head.epoch);
+        let wait = if is_heard { ELECTION } else { Duration::ZERO } + TURN * membership.rank(service) as u32;
+        self.vacant_from(log_head) + wait <= Instant::now()
     }
 }

@@ -15,12 +15,12 @@ const SHORT_QUEUE: usize = 64;
 const MOST_STEPS: usize = 256;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct Backpressure {
     results: usize,
     quick_until: Option<Instant>,
 }
 
-impl Pace {
+impl Backpressure {
     pub fn count_result(&mut self) {
         self.results += 1;
     }

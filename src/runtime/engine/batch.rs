@@ -2,11 +2,11 @@
 
 use async_nats::Subject;
 
-use super::backpressure::Pace;
+use super::backpressure::Backpressure;
 use super::delivery::Chunk;
 use super::effects::{Effects, Recipient};
-use crate::decide::{Batch, Core, Ticket};
-use crate::format::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, Wakefulness};
+use crate::decide::{Batch, Core, RequestId};
+use crate::format::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, RuntimeState};
 use crate::ingest;
 use crate::runtime::nats::Received;
 
@@ -18,21 +18,21 @@ const MOST_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 60 << 10;
 
 #[derive(Default)]
-pub struct Gathering {
+pub struct BatchBuilder {
     pieces: Vec<Packed>,
     piece: Vec<u8>,
     bytes: usize,
     earlier_bytes: usize,
     pub position: Option<Position>,
     pub intake: Option<Intake>,
-    pub checkpoint: Option<(Wakefulness, Now)>,
+    pub checkpoint: Option<(RuntimeState, Now)>,
     acknowledge: Option<Subject>,
     /// The last chunk came from a backlog, so the next is worth a short wait.
     pub expects_more: bool,
-    pub replies: Vec<(Ticket, Reply)>,
+    pub replies: Vec<(RequestId, Reply)>,
 }
 
-impl Gathering {
+impl BatchBuilder {
     pub fn is_full(&self) -> bool {
         self.bytes >= (2 * self.earlier_bytes).clamp(LEAST_BYTES, MOST_BYTES)
     }
@@ -57,15 +57,16 @@ impl Gathering {
         mut chunk: Chunk,
         core: &mut Core,
         effects: &mut Effects,
-        pace: &Pace,
+        backpressure: &Backpressure,
     ) -> Option<Chunk> {
         let mut unread = &*chunk.messages;
         while let Ok((next, rest)) = postcard::take_from_bytes::<Received<'_>>(unread) {
             unread = rest;
             let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
-            let ticket = next.reply_token.map(|token| effects.ticket_for(Recipient::Nats(token.into())));
-            self.take_message(next.message, next.mode, ticket, core);
-            if !pace.has_room(core) && !unread.is_empty() {
+            let request_id =
+                next.reply_token.map(|token| effects.request_id_for(Recipient::Nats(token.into())));
+            self.take_message(next.message, next.mode, request_id, core);
+            if !backpressure.has_room(core) && !unread.is_empty() {
                 chunk.messages = chunk.messages.slice_ref(unread);
                 self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
                 return Some(chunk);
@@ -80,16 +81,16 @@ impl Gathering {
         &mut self,
         message: Message<'_>,
         mode: Mode,
-        ticket: Option<Ticket>,
+        request_id: Option<RequestId>,
         core: &mut Core,
     ) {
         self.bytes += message.body.len() + 64;
         if mode == Mode::DryRun {
             let mut trial = core.for_dry_run();
-            feed(&mut trial, &message, mode, ticket);
+            feed(&mut trial, &message, mode, request_id);
             self.replies.extend(trial.take().replies);
         } else {
-            feed(core, &message, mode, ticket);
+            feed(core, &message, mode, request_id);
             self.log(&Input::Message(message));
         }
     }
@@ -108,8 +109,8 @@ impl Gathering {
     }
 }
 
-fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, ticket: Option<Ticket>) {
-    ticket.into_iter().for_each(|ticket| core.open_report(ticket, mode));
-    ingest::feed(core, message, ticket, &mut |_, _, _| {});
-    ticket.into_iter().for_each(|ticket| core.release_report(ticket));
+fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, request_id: Option<RequestId>) {
+    request_id.into_iter().for_each(|request_id| core.open_report(request_id, mode));
+    ingest::feed(core, message, request_id, &mut |_, _, _| {});
+    request_id.into_iter().for_each(|request_id| core.release_report(request_id));
 }

@@ -16,13 +16,13 @@ use crate::value::Text;
 pub const BACKLOG: u64 = 1_000;
 
 pub enum Delivery {
-    Direct { posting: Posting, stored: Timestamp, mode: Mode, client: Client },
+    Direct { direct_message: DirectMessage, stored: Timestamp, mode: Mode, client: Client },
     Stream(Chunk),
 }
 
 /// A message that comes by no stream.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Posting {
+pub struct DirectMessage {
     pub source: Source,
     pub body: Bytes,
     /// Set for a group of alerts: the label that names the node.
@@ -33,7 +33,7 @@ pub struct Posting {
     pub claim: Claim,
 }
 
-/// Settles whether the engine takes a posting, or its sender gives up on it first.
+/// Settles whether the engine takes a message, or its sender gives up on it first.
 #[derive(Clone, Default)]
 pub struct Claim(Arc<AtomicBool>);
 
@@ -44,7 +44,7 @@ impl Claim {
     }
 }
 
-impl Posting {
+impl DirectMessage {
     pub fn new(source: Source, body: Bytes) -> Self {
         Self { source, body, node_label: None, cloud_headers: None, by: None, claim: Claim::default() }
     }
@@ -80,7 +80,7 @@ impl Chunk {
 impl Delivery {
     /// About what it takes in memory.
     pub(super) fn size(&self) -> usize {
-        let (Self::Direct { posting: Posting { body: bytes, .. }, .. }
+        let (Self::Direct { direct_message: DirectMessage { body: bytes, .. }, .. }
         | Self::Stream(Chunk { messages: bytes, .. })) = self;
         bytes.len() + 256
     }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tracing::{info, warn};
 
 use super::{Client, Handle, starter};
-use crate::decide::{Batch, Core, Ticket};
+use crate::decide::{Batch, Core, RequestId};
 use crate::format::{Entry, Outcome, Reply, Status, StepOrder};
 use crate::runtime::executors::Dispatcher;
 use crate::runtime::nats::{Outbox, Outgoing};
@@ -28,8 +28,8 @@ pub struct Effects {
     dispatcher: Arc<Dispatcher>,
     starter: UnboundedSender<Vec<StepOrder>>,
     outbox: Option<Outbox>,
-    recipients: HashMap<Ticket, Recipient>,
-    last_ticket: Ticket,
+    recipients: HashMap<RequestId, Recipient>,
+    last_request_id: RequestId,
     /// A command prints its own results, and has no API to keep a view for.
     is_serving: bool,
     log_second: (Instant, usize),
@@ -48,16 +48,16 @@ impl Effects {
             dispatcher,
             outbox,
             recipients: HashMap::default(),
-            last_ticket: 0,
+            last_request_id: 0,
             is_serving,
             log_second: (Instant::now(), 0),
         }
     }
 
-    pub fn ticket_for(&mut self, recipient: Recipient) -> Ticket {
-        self.last_ticket += 1;
-        self.recipients.insert(self.last_ticket, recipient);
-        self.last_ticket
+    pub fn request_id_for(&mut self, recipient: Recipient) -> RequestId {
+        self.last_request_id += 1;
+        self.recipients.insert(self.last_request_id, recipient);
+        self.last_request_id
     }
 
     pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, core: &Core) {
@@ -67,16 +67,19 @@ impl Effects {
 
             self.log(batch);
         }
-        let mut outgoing =
-            Outgoing { acknowledge, news: std::mem::take(&mut batch.news), replies: Vec::new() };
-        for (ticket, reply) in batch.replies.drain(..) {
+        let mut outgoing = Outgoing {
+            acknowledge,
+            publications: std::mem::take(&mut batch.publications),
+            replies: Vec::new(),
+        };
+        for (request_id, reply) in batch.replies.drain(..) {
             if let Reply::Progress(_) = reply {
-                if let Some(Recipient::Client(client)) = self.recipients.get(&ticket) {
+                if let Some(Recipient::Client(client)) = self.recipients.get(&request_id) {
                     let _ = client.send(reply);
                 }
                 continue;
             }
-            match self.recipients.remove(&ticket) {
+            match self.recipients.remove(&request_id) {
                 Some(Recipient::Client(client)) => drop(client.send(reply)),
                 Some(Recipient::Nats(token)) => outgoing.replies.push((token, reply)),
                 None => {}
@@ -108,7 +111,7 @@ impl Effects {
             .iter()
             .map(|row| &row.entry)
             .filter(|it| matches!(it, Entry::Notice(_)));
-        for entry in batch.news.iter().chain(notices) {
+        for entry in batch.publications.iter().chain(notices) {
             match entry {
                 Entry::Decision(it) if is_worth_a_line(it.outcome) && self.may_log() => {
                     let (event, policy, trigger, node) = (&*it.event, &*it.policy, &*it.trigger, &*it.node);

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
-use super::delivery::{Claim, Delivery, Posting};
+use super::delivery::{Claim, Delivery, DirectMessage};
 use super::feed::Feed;
 use super::health::Health;
 use super::live_view::LiveView;
@@ -105,13 +105,13 @@ impl Handle {
     pub async fn request(&self, request: Request) -> Replies {
         match request {
             Request::Notify { envelopes, mode } => {
-                self.submit(Posting::new(Source::Notify, envelopes.into()), mode).await
+                self.submit(DirectMessage::new(Source::Notify, envelopes.into()), mode).await
             }
             // The old template goes on deciding while the new one is compiled.
             Request::Command { command: Command::Reload, template: Some(bundle) } => {
-                let shelves = self.instance.shelves();
+                let artifact_caches = self.instance.artifact_caches();
                 let compiled =
-                    tokio::task::spawn_blocking(move || Program::for_running(bundle, &shelves)).await;
+                    tokio::task::spawn_blocking(move || Program::for_running(bundle, &artifact_caches)).await;
                 match compiled.unwrap_or_else(|cause| Err(cause.into())) {
                     Ok(program) => self.reload(Arc::new(program)),
                     Err(cause) => Replies::of(Reply::Refused(format!("{cause:#}"))),
@@ -151,8 +151,8 @@ impl Handle {
     }
 
     /// Makes the engine end, if it comes to rest in this time. It goes on deciding meanwhile.
-    pub fn hand_over(&self, patience: Duration) {
-        self.control(Control::HandOver(patience));
+    pub fn hand_over(&self, max_wait: Duration) {
+        self.control(Control::HandOver(max_wait));
     }
 
     fn order(&self, control: impl FnOnce(Client) -> Control) -> Replies {
@@ -161,18 +161,23 @@ impl Handle {
     }
 
     /// The same as a request, but the reply is `Busy` unless the engine takes it in this time.
-    pub async fn offer(&self, posting: Posting, mode: Mode, patience: Duration) -> Replies {
-        let (claim, deadline) = (Claim::default(), Instant::now() + patience);
-        match timeout_at(deadline, self.submit(Posting { claim: claim.clone(), ..posting }, mode)).await {
+    pub async fn offer(&self, direct_message: DirectMessage, mode: Mode, max_wait: Duration) -> Replies {
+        let (claim, deadline) = (Claim::default(), Instant::now() + max_wait);
+        match timeout_at(
+            deadline,
+            self.submit(DirectMessage { claim: claim.clone(), ..direct_message }, mode),
+        )
+        .await
+        {
             Ok(replies) => replies.until(claim, deadline),
             Err(_) => Replies::of(Reply::Busy),
         }
     }
 
     /// Waits for room. Nothing has been taken until it returns, so it is safe to give up on.
-    async fn submit(&self, posting: Posting, mode: Mode) -> Replies {
+    async fn submit(&self, direct_message: DirectMessage, mode: Mode) -> Replies {
         let (client, replies) = Replies::open();
-        let delivery = Delivery::Direct { posting, stored: Timestamp::now(), mode, client };
+        let delivery = Delivery::Direct { direct_message, stored: Timestamp::now(), mode, client };
         if self.deliver(delivery).await { replies } else { Replies::of(Reply::Stopping) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// For so long a post waits for room, so a shorter hold-up turns nobody away.
-pub const OFFER_PATIENCE: Duration = Duration::from_secs(5);
+pub const OFFER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Health {
@@ -28,7 +28,7 @@ impl Health {
             Some("the service is not deployed")
         } else {
             blocked_since
-                .filter(|it| it.elapsed() > OFFER_PATIENCE)
+                .filter(|it| it.elapsed() > OFFER_TIMEOUT)
                 .map(|_| "no event is being decided, as too many runs wait or a commit does not end")
         }
     }

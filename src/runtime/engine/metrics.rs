@@ -90,7 +90,7 @@ impl Metrics {
         for (cause, count) in Cause::ALL.iter().zip(batch.causes).filter(|it| it.1 > 0) {
             self.notices.with_label_values(&[cause.to_string()]).inc_by(count);
         }
-        for entry in &batch.news {
+        for entry in &batch.publications {
             if let Entry::Run(run) = entry {
                 let seconds = run
                     .started

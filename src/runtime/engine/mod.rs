@@ -26,9 +26,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 pub use clock::Clock;
-pub use delivery::{Delivery, Posting};
+pub use delivery::{Delivery, DirectMessage};
 pub use handle::{Control, Handle, Lanes};
-pub use health::OFFER_PATIENCE;
+pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
 pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
@@ -43,7 +43,7 @@ use crate::format::{Intake, Position};
 use crate::store::{Ownership, Retention, Store};
 
 /// How long the last replies and publications get to leave.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Options {
     pub settings: Settings,
@@ -56,11 +56,11 @@ pub struct Options {
     pub bus: Option<Bus>,
     /// With a bus, the service whose inputs are consumed and whose decisions are published.
     pub service: Option<(Subjects, StreamChoice)>,
-    pub tenure: Option<Tenure>,
+    pub leadership: Option<Leadership>,
 }
 
 /// One time as a service's owner in a cluster.
-pub struct Tenure {
+pub struct Leadership {
     pub log: Writer,
     /// What clients of this process reach, whichever engine is the owner.
     pub front: Handle,
@@ -79,13 +79,13 @@ pub struct Engine {
 impl Engine {
     /// Must be called inside the runtime, which then carries the I/O of sources and clients.
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
-        let Options { settings, intent, program, retention, bus, service, tenure } = options;
+        let Options { settings, intent, program, retention, bus, service, leadership } = options;
         let mut store = Store::open(&owner, settings.duplicate_window)?;
-        let log = tenure.as_ref().map(|it| it.log.clone());
+        let log = leadership.as_ref().map(|it| it.log.clone());
         let mut opened = startup::open(&mut store, &owner.instance, program, intent, settings, log.as_ref())?;
         retention.into_iter().try_for_each(|it| store.set_retention(it))?;
-        let ((handle, lanes), socket) = match tenure {
-            Some(Tenure { front, intake, .. }) => {
+        let ((handle, lanes), socket) = match leadership {
+            Some(Leadership { front, intake, .. }) => {
                 opened.batch.intake = Some(intake);
                 (front.inner(), None)
             }
@@ -189,7 +189,7 @@ impl Engine {
                 let _ = publisher.await;
             }
         };
-        let _ = tokio::time::timeout(FAREWELL, farewell).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, farewell).await;
         ended.context("the engine's loop ended unexpectedly")?
     }
 }

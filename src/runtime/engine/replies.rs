@@ -11,7 +11,7 @@ pub type Client = UnboundedSender<Reply>;
 /// The replies to a request, which end with one that is not progress.
 pub struct Replies {
     replies: UnboundedReceiver<Reply>,
-    /// When a posting that the engine has not taken is withdrawn.
+    /// When a message that the engine has not taken is withdrawn.
     offer: Option<(Claim, Instant)>,
 }
 
@@ -54,7 +54,7 @@ impl Replies {
         replies
     }
 
-    /// Unless the engine has taken the posting by then, it never will.
+    /// Unless the engine has taken the message by then, it never will.
     pub(super) fn until(self, claim: Claim, deadline: Instant) -> Self {
         Self { offer: Some((claim, deadline)), ..self }
     }

@@ -9,7 +9,9 @@ use tracing::warn;
 use super::delivery::{BACKLOG, Chunk, Delivery};
 use super::handle::{Control, Handle};
 use crate::format::Position;
-use crate::runtime::nats::{Bus, Claim, Claimant, Consumer, Fault, Storage, StreamChoice, Subjects, receive};
+use crate::runtime::nats::{
+    Bus, Claim, Claimant, Consumer, NatsError, Storage, StreamChoice, Subjects, receive,
+};
 
 const CHUNK_BYTES: usize = 60 << 10;
 
@@ -81,7 +83,7 @@ async fn follow(
         };
         handle.set_ready(false);
         match fault {
-            Some(fault @ Fault::Lasting(_)) if !source.has_attached => return fault.into(),
+            Some(fault @ NatsError::Lasting(_)) if !source.has_attached => return fault.into(),
             Some(fault) => {
                 if source.last_fault != fault.to_string() {
                     warn!("the stream `{}`: {fault}; attaching again", stream.name);
@@ -110,7 +112,7 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    async fn attach_and_follow(&mut self) -> Result<Infallible, Fault> {
+    async fn attach_and_follow(&mut self) -> Result<Infallible, NatsError> {
         // An engine of a cluster has made its claim as a standby.
         let _claim = match self.stream.replicas {
             None => Some(Claim::make(self.bus, self.subjects, Claimant::Single).await?),
@@ -141,7 +143,7 @@ impl Source<'_> {
     }
 
     /// One message and those that have arrived behind it. After a fault all are read again.
-    async fn next_chunk(&mut self, consumer: &mut Consumer) -> Result<Chunk, Fault> {
+    async fn next_chunk(&mut self, consumer: &mut Consumer) -> Result<Chunk, NatsError> {
         let mut last = consumer.next().await?;
         let mut messages =
             Vec::with_capacity(if last.behind >= BACKLOG { CHUNK_BYTES + (2 << 10) } else { 0 });
@@ -151,7 +153,7 @@ impl Source<'_> {
                 self.handle.control(Control::StreamChanged(self.stream.loss_of(first..last.sequence)));
             }
             if let Some(received) = receive(&last, self.subjects) {
-                postcard::to_io(&received, &mut messages).map_err(Fault::passing)?;
+                postcard::to_io(&received, &mut messages).map_err(NatsError::passing)?;
             }
             match (messages.len() < CHUNK_BYTES).then(|| consumer.next_if_ready()).flatten() {
                 Some(next) => last = next?,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::batch::Gathering;
+use super::batch::BatchBuilder;
 use super::clock::Clock;
 use crate::compile::Program;
 use crate::decide::{Core, Settings, Stored};
-use crate::format::{Input, Opening, RULES, Wakefulness};
+use crate::format::{Input, RULES, RuntimeState, Startup};
 use crate::runtime::replication::Writer;
 use crate::store::{Instance, Store, Urgency};
 
@@ -29,7 +29,7 @@ pub struct Opened {
     pub clock: Clock,
     pub settings: Settings,
     /// What the first commit begins with.
-    pub batch: Gathering,
+    pub batch: BatchBuilder,
 }
 
 pub fn no_instance(instance: &Instance) -> anyhow::Error {
@@ -58,7 +58,7 @@ pub fn open(
         (None, Some(_)) if intent == Intent::Serve && !header.is_active => {
             bail!("the service is undeployed; give its template to adopt it, or --deploy")
         }
-        (None, Some(bundle)) => Arc::new(Program::for_running(bundle.clone(), &instance.shelves())?),
+        (None, Some(bundle)) => Arc::new(Program::for_running(bundle.clone(), &instance.artifact_caches())?),
     };
     if intent == Intent::Deploy {
         check_nothing_is_abandoned(&stored, &program)?;
@@ -67,18 +67,18 @@ pub fn open(
         || Clock::resume(header),
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
     );
-    let mut batch = Gathering::default();
+    let mut batch = BatchBuilder::default();
     if header.rules != RULES || store.needs_checkpoint(clock.now().engine) != Urgency::None {
-        let (wakefulness, now) = batch.checkpoint.insert((Wakefulness::default(), clock.now()));
-        store.make_checkpoint(wakefulness, *now)?;
+        let (runtime_state, now) = batch.checkpoint.insert((RuntimeState::default(), clock.now()));
+        store.make_checkpoint(runtime_state, *now)?;
     }
     let instance = if header.instance == 0 { fastrand::u64(1..1 << 36) } else { header.instance };
     let epoch = log.map(|it| (it.head.epoch, it.head.engine));
-    let opening =
-        Opening { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve, epoch };
-    let core = Core::open(program, stored, &opening);
+    let startup =
+        Startup { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve, epoch };
+    let core = Core::open(program, stored, &startup);
     let template = core.header().template;
-    batch.log(&Input::Opening(Opening { template, ..opening }));
+    batch.log(&Input::Startup(Startup { template, ..startup }));
     Ok(Opened { core, clock, settings, batch })
 }
 

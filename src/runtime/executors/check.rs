@@ -11,10 +11,10 @@ use tempfile::TempDir;
 use super::ansible::{MISSING, Workspace};
 use super::launch::interpreter_of;
 use super::ssh;
-use super::staging::Parcel;
+use super::staging::StagingDir;
 use crate::compile::Program;
 use crate::format::{Executor, Host, Location};
-use crate::graph::{Graph, Live, View};
+use crate::graph::{AttributeStore, Graph, View};
 use crate::tosca::template::{ActivityKind, EntityId, Operation};
 use crate::value::{Table, Text};
 
@@ -32,11 +32,11 @@ struct Check {
 /// Every problem, each in its own words.
 pub fn check_operations(program: &Program) -> Vec<String> {
     let (graph, mut check) = (&program.graph, Check::default());
-    let live = Live::new(graph, program.names.clone());
+    let attribute_store = AttributeStore::new(graph, program.names.clone());
     for (owner, label, operation) in uses(program) {
         let node = graph.place(owner, operation.host, &label).ok().and_then(|it| it.host);
         // A deployment may yet give the host its address.
-        let host = node.map(|node| View::new(graph, &live).host(node).ok());
+        let host = node.map(|node| View::new(graph, &attribute_store).host(node).ok());
         check.operation(graph, owner, operation, host.as_ref().map(Option::as_ref));
     }
     for (inventories, demands) in std::mem::take(&mut check.inventories) {
@@ -55,7 +55,7 @@ fn uses(program: &Program) -> Vec<(EntityId, String, &Operation)> {
             uses.extend(implemented.map(|(name, it)| (owner, format!("{interface}.{name}"), &**it)));
         }
     }
-    let actions = program.matcher.triggers.iter().map(|it| (&it.action, it.reach.targets.nodes.clone()));
+    let actions = program.matcher.triggers.iter().map(|it| (&it.action, it.target_set.targets.nodes.clone()));
     let steps = graph.service.workflows.values().flat_map(|it| it.steps.values());
     let steps = steps.map(|it| (&it.activities, graph.select(it.subjects.nodes.as_slice())));
     for (activities, nodes) in actions.chain(steps) {
@@ -111,12 +111,12 @@ impl Check {
         }
         let artifacts: Arc<Table<Text>> =
             graph.service.nodes.get_index(owner).map(|it| it.1.artifacts.clone()).unwrap_or_default();
-        self.note(Parcel::new(file, &operation.dependencies, &artifacts).and_then(
-            |parcel| match is_script {
+        self.note(StagingDir::new(file, &operation.dependencies, &artifacts).and_then(|staging_dir| {
+            match is_script {
                 true => check_script(file, is_local),
-                false => check_playbook(&graph.service.location, &inventories, file, &parcel),
-            },
-        ));
+                false => check_playbook(&graph.service.location, &inventories, file, &staging_dir),
+            }
+        }));
     }
 }
 
@@ -148,8 +148,13 @@ fn is_executable(file: &Path) -> bool {
 }
 
 /// Listing the hosts reads the whole playbook with its roles, as a check of the syntax does.
-fn check_playbook(location: &Location, inventories: &[PathBuf], file: &Path, parcel: &Parcel) -> Result<()> {
-    let workspace = Workspace::new(TempDir::new()?, location, inventories, Some((file, parcel)))?;
+fn check_playbook(
+    location: &Location,
+    inventories: &[PathBuf],
+    file: &Path,
+    staging_dir: &StagingDir,
+) -> Result<()> {
+    let workspace = Workspace::new(TempDir::new()?, location, inventories, Some((file, staging_dir)))?;
     let mut command = workspace.command("ansible-playbook", &[])?;
     if inventories.is_empty() {
         command.arg("--inventory=opera,").env("ANSIBLE_INVENTORY_ENABLED", "host_list");

@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 use super::capture::Capture;
 use super::group::Group;
 use super::outputs::{outputs_in, read_outputs};
-use super::staging::{Parcel, base_name};
+use super::staging::{StagingDir, base_name};
 use super::{Dispatcher, environment, launch};
 use crate::format::{Status, StepOrder, StepResult};
 
@@ -36,8 +36,8 @@ impl Dispatcher {
         if !order.dependencies.is_empty() {
             folder = files.path().join("files");
             std::fs::create_dir(&folder)?;
-            let (parcel, place) = (Parcel::of(order, &file)?, folder.clone());
-            spawn_blocking(move || parcel.unpack_in(&place)).await??;
+            let (staging_dir, place) = (StagingDir::of(order, &file)?, folder.clone());
+            spawn_blocking(move || staging_dir.unpack_in(&place)).await??;
             file = folder.join(&*base_name(&file));
         }
         let mut words = launch::interpreter_of(&file)?.into_iter().map(PathBuf::from).chain([file]);

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use super::capture::Capture;
 use super::outputs::{MAX_OUTPUTS_SIZE, outputs_in};
 use super::ssh::{Route, quoted};
-use super::staging::{OWN, Parcel, base_name};
+use super::staging::{OWN, StagingDir, base_name};
 use super::{Dispatcher, environment, launch};
 use crate::format::{Host, Status, StepOrder, StepResult};
 use crate::text::text_of;
@@ -23,7 +23,7 @@ const RUNNER: &str = include_str!("remote.sh");
 const READY: &str = "cuelight: ready\n";
 const ENDED: &str = "cuelight: ended ";
 /// How long the host gets to confirm that it has ended the script.
-const FAREWELL: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Dispatcher {
     pub(super) async fn run_remote(
@@ -33,13 +33,13 @@ impl Dispatcher {
         host: &Host,
         route: &Route,
     ) -> Result<StepResult> {
-        let mut parcel = Parcel::of(order, file)?;
-        parcel.add("command", command_for(order, file, &parcel)?);
-        parcel.add("event", launch::event_file(&order.data));
-        parcel.add("outputs", "");
-        parcel.add("run", RUNNER);
+        let mut staging_dir = StagingDir::of(order, file)?;
+        staging_dir.add("command", command_for(order, file, &staging_dir)?);
+        staging_dir.add("event", launch::event_file(&order.data));
+        staging_dir.add("outputs", "");
+        staging_dir.add("run", RUNNER);
         let scratch = self.owner.instance.scratch();
-        let packed = spawn_blocking(move || parcel.packed(&scratch)).await??;
+        let packed = spawn_blocking(move || staging_dir.packed(&scratch)).await??;
         let mut given_up = std::pin::pin!(self.cut_off(order));
         let mut login = tokio::select! {
             turn = self.ssh.turn_to_log_in(host) => turn,
@@ -81,14 +81,14 @@ impl Dispatcher {
                 };
                 cut_off = Some(tokio::select! { never = feed => never, result = given_up => result });
                 drop(lifeline.take());
-                tokio::time::sleep(FAREWELL).await;
+                tokio::time::sleep(CLOSE_TIMEOUT).await;
             };
             tokio::select! { () = follow => true, () = supervise => false }
         };
         if !is_seen_to_end {
             let _ = child.start_kill();
         }
-        let _ = tokio::time::timeout(FAREWELL, child.wait()).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, child.wait()).await;
         let output = capture.into_text();
         let report = after(&reported, READY).filter(|_| may_have_begun);
         let result = conclude(report, cut_off, &output, &format!("`{}` at {}", host.node, route.address));
@@ -121,9 +121,9 @@ impl Dispatcher {
 }
 
 /// A shell script that sets the operation's variables and starts it.
-fn command_for(order: &StepOrder, file: &Path, parcel: &Parcel) -> Result<String> {
+fn command_for(order: &StepOrder, file: &Path, staging_dir: &StagingDir) -> Result<String> {
     let (mut script, mut words) = (String::new(), vec!["env".to_owned()]);
-    for (name, value) in launch::variables(order, &parcel.inputs(order))? {
+    for (name, value) in launch::variables(order, &staging_dir.inputs(order))? {
         let is_for_shell = !name.starts_with(|it: char| it.is_ascii_digit())
             && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
         match value {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Dispatcher;
 use super::capture::Capture;
 use crate::format::{Status, StepOrder, StepResult};
-use crate::runtime::nats::{Answer, Bus};
+use crate::runtime::nats::{Bus, RequestOutcome};
 use crate::text::text_of;
 use crate::value::{ExactJson, Secrets, Table, Value, brief};
 
@@ -60,11 +60,11 @@ impl Dispatcher {
             bus.request(subject.to_owned(), serde_json::to_vec(&Body::of(order))?.into()).await?;
         Ok(tokio::select! {
             answer = request.answer() => match answer {
-                Answer::Reply(reply) => {
+                RequestOutcome::Reply(reply) => {
                     let error = reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error"));
                     result_of(&reply.payload, error.map(|it| it.to_string()), &order.secrets)
                 }
-                Answer::NoResponder => StepResult::ended(Status::Failed, format!("no responder on {subject}")),
+                RequestOutcome::NoResponder => StepResult::ended(Status::Failed, format!("no responder on {subject}")),
             },
             result = cut_off => match result.status {
                 Status::TimedOut if bus.is_broken_since(connection) => {

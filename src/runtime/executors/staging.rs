@@ -9,16 +9,16 @@ use anyhow::{Context, Result, ensure};
 use crate::format::StepOrder;
 use crate::value::{Table, Text, Value};
 
-/// The folder in a parcel for Cuelight's own files.
+/// The folder in a staging folder for Cuelight's own files.
 pub const OWN: &str = ".cuelight";
 
-pub struct Parcel {
+pub struct StagingDir {
     /// By base name. The first is the implementation.
     files: Table<PathBuf>,
     own: Vec<(PathBuf, Vec<u8>)>,
 }
 
-impl Parcel {
+impl StagingDir {
     pub fn of(order: &StepOrder, primary: &Path) -> Result<Self> {
         Self::new(primary, &order.dependencies, &order.artifacts)
     }

@@ -6,10 +6,10 @@ use futures_util::StreamExt;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Answer, Bus, Fault, Subjects};
+use super::{Bus, NatsError, RequestOutcome, Subjects};
 
 /// Spent only when something that never answers listens on the subject, such as a stream.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Answers for the service until it is dropped.
 pub struct Claim(JoinHandle<()>);
@@ -23,9 +23,9 @@ pub enum Claimant {
 
 impl Claim {
     /// Listens before it asks, so of two engines that start together at least one sees the other.
-    pub async fn make(bus: &Bus, subjects: &Subjects, claimant: Claimant) -> Result<Self, Fault> {
+    pub async fn make(bus: &Bus, subjects: &Subjects, claimant: Claimant) -> Result<Self, NatsError> {
         let (subject, client) = (subjects.under("owner"), bus.client.clone());
-        let mut questions = client.subscribe(subject.clone()).await.map_err(Fault::passing)?;
+        let mut questions = client.subscribe(subject.clone()).await.map_err(NatsError::passing)?;
         let answer = if claimant == Claimant::Single { "taken" } else { "cluster" };
         let claim = Self(tokio::spawn(async move {
             while let Some(question) = questions.next().await {
@@ -34,14 +34,16 @@ impl Claim {
                 }
             }
         }));
-        let mut request = bus.request(subject, "".into()).await.map_err(Fault::passing)?;
-        match timeout(PATIENCE, request.answer()).await {
-            Ok(Answer::Reply(reply)) if reply.payload == "taken" => Err(Fault::Lasting(format!(
+        let mut request = bus.request(subject, "".into()).await.map_err(NatsError::passing)?;
+        match timeout(TIMEOUT, request.answer()).await {
+            Ok(RequestOutcome::Reply(reply)) if reply.payload == "taken" => Err(NatsError::Lasting(format!(
                 "another live instance consumes the service `{}`; stop it, or choose another --service",
                 subjects.service
             ))),
-            Ok(Answer::Reply(reply)) if reply.payload == "cluster" && claimant == Claimant::Single => {
-                Err(Fault::Lasting(format!(
+            Ok(RequestOutcome::Reply(reply))
+                if reply.payload == "cluster" && claimant == Claimant::Single =>
+            {
+                Err(NatsError::Lasting(format!(
                     "a cluster serves the service `{}`; join it with --cluster, or choose another --service",
                     subjects.service
                 )))

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
 use super::subjects::covers;
-use super::{Bus, Fault, Resumption, StreamChoice, Subjects};
+use super::{Bus, NatsError, Resumption, StreamChoice, Subjects};
 use crate::format::Position;
 
 /// What one pull asks for. About one and a half are on their way at a time, so more is faster but
@@ -42,7 +42,7 @@ impl Consumer {
         subjects: &Subjects,
         choice: &StreamChoice,
         stored: Option<Position>,
-    ) -> Result<(Self, Resumption), Fault> {
+    ) -> Result<(Self, Resumption), NatsError> {
         let (stream, is_new) = choice.open(bus, subjects).await?;
         let mut resumption = choice.resumption(&stream, is_new, stored).await?;
         let (name, ours) = (format!("cuelight-{}", subjects.service), subjects.under(">"));
@@ -71,7 +71,7 @@ impl Consumer {
         resumption.next.take_if(|_| is_shared);
         match Self::open(bus, &stream, config.clone()).await {
             // The stream may have no place for a second consumer, and a former owner's stays for a minute.
-            Err(Fault::Lasting(_)) if remove_former(&stream, &name).await? => {
+            Err(NatsError::Lasting(_)) if remove_former(&stream, &name).await? => {
                 Self::open(bus, &stream, config).await
             }
             opened => opened,
@@ -80,7 +80,7 @@ impl Consumer {
     }
 
     /// One with no durable name is this engine's alone, so a former owner cannot disturb it.
-    pub async fn open<T>(bus: &Bus, stream: &Stream<T>, mut config: pull::Config) -> Result<Self, Fault> {
+    pub async fn open<T>(bus: &Bus, stream: &Stream<T>, mut config: pull::Config) -> Result<Self, NatsError> {
         let mut heartbeat = Duration::from_secs(5);
         if config.durable_name.is_none() {
             config.name.get_or_insert_with(|| format!("cuelight-{:016x}", fastrand::u64(..)));
@@ -100,8 +100,10 @@ impl Consumer {
         }
         let is_at_limit = code_of(&created) == Some(ErrorCode::MAXIMUM_CONSUMERS_LIMIT);
         let consumer = created.map_err(|error| match is_at_limit {
-            true => Fault::Lasting(format!("the stream or the account allows no more consumers: {error}")),
-            false => Fault::passing(error),
+            true => {
+                NatsError::Lasting(format!("the stream or the account allows no more consumers: {error}"))
+            }
+            false => NatsError::passing(error),
         })?;
         // A server's `max_request_batch` shows here, and it refuses a larger pull.
         let allowed = usize::try_from(consumer.cached_info().config.max_batch).ok().filter(|it| *it > 0);
@@ -111,7 +113,7 @@ impl Consumer {
             .heartbeat(heartbeat);
         let pulls = pulls.max_bytes_per_batch(PULL_BYTES.max(2 * bus.client.max_payload()));
         Ok(Self {
-            messages: pulls.messages().await.map_err(Fault::passing)?,
+            messages: pulls.messages().await.map_err(NatsError::passing)?,
             delivered: 0,
             last_sequence,
             end_of_name: None,
@@ -119,32 +121,32 @@ impl Consumer {
     }
 
     /// After an error this consumer is spent.
-    pub async fn next(&mut self) -> Result<Delivered, Fault> {
+    pub async fn next(&mut self) -> Result<Delivered, NatsError> {
         let message = self
             .messages
             .next()
             .await
-            .ok_or_else(|| Fault::passing("the consumer ended"))?
-            .map_err(Fault::passing)?;
+            .ok_or_else(|| NatsError::passing("the consumer ended"))?
+            .map_err(NatsError::passing)?;
         let subject = message.reply.as_deref().unwrap_or_default();
         let numbers = subject
             .as_bytes()
             .get(*self.end_of_name.get_or_insert_with(|| end_of_name(subject))..)
             .and_then(numbers_in);
         let [sequence, delivery, nanoseconds, behind] =
-            numbers.ok_or_else(|| Fault::passing("a message came without its place"))?;
+            numbers.ok_or_else(|| NatsError::passing("a message came without its place"))?;
         let stored = Timestamp::new((nanoseconds / NANOSECONDS) as i64, (nanoseconds % NANOSECONDS) as i32)
             .unwrap_or_default();
         self.delivered += 1;
         if delivery != self.delivered || sequence <= self.last_sequence {
-            return Err(Fault::passing("a delivery was missed or repeated"));
+            return Err(NatsError::passing("a delivery was missed or repeated"));
         }
         self.last_sequence = sequence;
         Ok(Delivered { behind, message: message.message, sequence, stored })
     }
 
     /// The next message, if it has arrived already.
-    pub fn next_if_ready(&mut self) -> Option<Result<Delivered, Fault>> {
+    pub fn next_if_ready(&mut self) -> Option<Result<Delivered, NatsError>> {
         self.next().now_or_never()
     }
 }
@@ -157,14 +159,14 @@ fn code_of<T>(created: &Result<T, ConsumerError>) -> Option<ErrorCode> {
 }
 
 /// Removes the consumers through which this service was read before. False when there are none.
-async fn remove_former(stream: &Stream, name: &str) -> Result<bool, Fault> {
+async fn remove_former(stream: &Stream, name: &str) -> Result<bool, NatsError> {
     let is_random = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|it| it.is_ascii_hexdigit());
     let is_former = |other: &&String| {
         other
             .strip_prefix(name)
             .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_random))
     };
-    let all: Vec<String> = stream.consumer_names().try_collect().await.map_err(Fault::passing)?;
+    let all: Vec<String> = stream.consumer_names().try_collect().await.map_err(NatsError::passing)?;
     for former in all.iter().filter(is_former) {
         // It may have gone by itself meanwhile.
         let _ = stream.delete_consumer(former).await;

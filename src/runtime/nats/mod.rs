@@ -24,9 +24,9 @@ pub use claim::{Claim, Claimant};
 pub use consumer::{Consumer, Delivered};
 pub use messages::{Received, receive};
 pub use outbox::{Outbox, Outgoing};
-pub use request::Answer;
+pub use request::RequestOutcome;
 pub use storage::{Storage, required_max_bytes};
-pub use stream::{Fault, Resumption, StreamChoice};
+pub use stream::{NatsError, Resumption, StreamChoice};
 pub use subjects::{Channel, Subjects, covers, headers};
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ struct Link {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
+pub enum ConnectMode {
     FailFast,
     /// Returns at once, and connects whenever the server is there.
     Wait,
@@ -56,7 +56,7 @@ pub enum Patience {
 }
 
 impl Bus {
-    pub async fn connect(access: &Access, patience: Patience) -> Result<Self> {
+    pub async fn connect(access: &Access, max_wait: ConnectMode) -> Result<Self> {
         let servers = access.servers()?;
         // Without its credentials, the address is safe to log.
         let shown =
@@ -65,7 +65,7 @@ impl Bus {
         let watcher = Arc::new(Watcher {
             link,
             shown: shown.clone(),
-            is_verbose: patience != Patience::FailFast,
+            is_verbose: max_wait != ConnectMode::FailFast,
             last: Mutex::default(),
         });
         let mut options = access
@@ -73,8 +73,8 @@ impl Bus {
             .name("cuelight")
             // Lets a claim find that no other engine listens, although this one does.
             .no_echo()
-            .ping_interval(Duration::from_secs(if patience == Patience::Roam { 2 } else { 10 }))
-            .connection_timeout(Duration::from_secs(if patience == Patience::Roam { 2 } else { 5 }))
+            .ping_interval(Duration::from_secs(if max_wait == ConnectMode::Roam { 2 } else { 10 }))
+            .connection_timeout(Duration::from_secs(if max_wait == ConnectMode::Roam { 2 } else { 5 }))
             .reconnect_delay_callback(|attempts| {
                 Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
             })
@@ -82,7 +82,7 @@ impl Bus {
                 watcher.observe(&event);
                 std::future::ready(())
             });
-        if patience != Patience::FailFast {
+        if max_wait != ConnectMode::FailFast {
             info!("connecting to NATS at {shown}");
             options = options.retry_on_initial_connect();
         }

@@ -19,7 +19,7 @@ const CAPACITY: usize = 4096;
 pub struct Outgoing {
     /// Acknowledges this message and all before it.
     pub acknowledge: Option<Subject>,
-    pub news: Vec<Entry>,
+    pub publications: Vec<Entry>,
     /// By the token that the sender gave.
     pub replies: Vec<(String, Reply)>,
 }
@@ -46,7 +46,7 @@ impl Outbox {
     }
 
     pub fn post(&mut self, outgoing: Outgoing) {
-        if outgoing.acknowledge.is_none() && outgoing.news.is_empty() && outgoing.replies.is_empty() {
+        if outgoing.acknowledge.is_none() && outgoing.publications.is_empty() && outgoing.replies.is_empty() {
             return;
         }
         let is_overflowing = self.queue.try_send(outgoing).is_err();
@@ -62,7 +62,7 @@ async fn send(bus: &Bus, subjects: &Subjects, outgoing: Outgoing) -> anyhow::Res
     if let Some(subject) = outgoing.acknowledge {
         client.publish(subject, Bytes::new()).await?;
     }
-    for mut entry in outgoing.news {
+    for mut entry in outgoing.publications {
         let mut body = Vec::with_capacity(1024);
         serde_json::to_writer(&mut body, &entry)?;
         let subject = match &mut entry {

@@ -25,17 +25,17 @@ pub(super) struct Inbox {
 type Waiting = DashMap<u64, Asker, foldhash::fast::RandomState>;
 
 struct Asker {
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<RequestOutcome>,
     was_captured: bool,
 }
 
 pub struct Request {
     inbox: Arc<Inbox>,
     number: u64,
-    answer: oneshot::Receiver<Answer>,
+    answer: oneshot::Receiver<RequestOutcome>,
 }
 
-pub enum Answer {
+pub enum RequestOutcome {
     Reply(Message),
     NoResponder,
 }
@@ -79,7 +79,11 @@ fn pass_on(requests: &Waiting, number: u64, reply: Message) {
         requests.get_mut(&number).iter_mut().for_each(|it| it.was_captured = true);
     } else if let Some((_, asker)) = requests.remove(&number) {
         let is_unheard = reply.status == Some(StatusCode::NO_RESPONDERS);
-        let _ = asker.answer.send(if is_unheard { Answer::NoResponder } else { Answer::Reply(reply) });
+        let _ = asker.answer.send(if is_unheard {
+            RequestOutcome::NoResponder
+        } else {
+            RequestOutcome::Reply(reply)
+        });
     }
 }
 
@@ -110,8 +114,8 @@ impl Drop for Request {
 
 impl Request {
     /// It has one, so this is not to be awaited again once it has ended.
-    pub async fn answer(&mut self) -> Answer {
-        (&mut self.answer).await.unwrap_or(Answer::NoResponder)
+    pub async fn answer(&mut self) -> RequestOutcome {
+        (&mut self.answer).await.unwrap_or(RequestOutcome::NoResponder)
     }
 
     /// A stream has stored it, and nothing has answered.

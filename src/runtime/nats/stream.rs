@@ -36,7 +36,7 @@ pub struct StreamChoice {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum NatsError {
     /// Trying again will not help.
     #[error("{0}")]
     Lasting(String),
@@ -54,7 +54,7 @@ pub struct Resumption {
     pub next: Option<u64>,
 }
 
-impl Fault {
+impl NatsError {
     /// A limit of the account or the server stays until a person changes it.
     pub fn of_creation(what: &str, cause: &jetstream::Error) -> Self {
         const LIMITS: [ErrorCode; 5] = [
@@ -84,7 +84,7 @@ impl StreamChoice {
     }
 
     /// The stream, and whether it was created just now.
-    pub(super) async fn open(&self, bus: &Bus, subjects: &Subjects) -> Result<(Stream, bool), Fault> {
+    pub(super) async fn open(&self, bus: &Bus, subjects: &Subjects) -> Result<(Stream, bool), NatsError> {
         let (context, name) = (bus.jetstream(self.replicas.is_some()), &self.name);
         let error = match context.get_stream(name).await {
             Ok(stream) => {
@@ -112,23 +112,23 @@ impl StreamChoice {
                     }
                     updated => updated?,
                 }
-                return context.get_stream(name).await.map(|it| (it, false)).map_err(Fault::passing);
+                return context.get_stream(name).await.map(|it| (it, false)).map_err(NatsError::passing);
             }
             Err(error) => error,
         };
         match error.kind() {
             GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => {}
             GetStreamErrorKind::EmptyName | GetStreamErrorKind::InvalidStreamName => {
-                return Err(Fault::Lasting(format!("`{name}` is not a valid name for a stream")));
+                return Err(NatsError::Lasting(format!("`{name}` is not a valid name for a stream")));
             }
             _ => {
-                return Err(Fault::Passing(format!(
+                return Err(NatsError::Passing(format!(
                     "JetStream does not answer ({error}); is it enabled, as with `nats-server -js`, or does it need --nats-domain or --nats-inbox-prefix?"
                 )));
             }
         }
         if self.is_users {
-            return Err(Fault::Lasting(format!(
+            return Err(NatsError::Lasting(format!(
                 "there is no stream `{name}`; create it, or leave out --stream"
             )));
         }
@@ -147,61 +147,71 @@ impl StreamChoice {
         };
         context.create_stream(config).await.map(|stream| (stream, true)).map_err(|error| match error.kind() {
             CreateStreamErrorKind::JetStream(cause) => self.fault(&cause, subjects),
-            _ => Fault::Passing(format!("cannot set up the stream `{name}`: {error}")),
+            _ => NatsError::Passing(format!("cannot set up the stream `{name}`: {error}")),
         })
     }
 
     /// As JSON, since the client's own type would reset every setting that it does not know.
-    async fn update(&self, context: &Context, changes: Json, subjects: &Subjects) -> Result<(), Fault> {
+    async fn update(&self, context: &Context, changes: Json, subjects: &Subjects) -> Result<(), NatsError> {
         let ask = async |verb: &str, body: &Json| match context
             .request(format!("STREAM.{verb}.{}", self.name), body)
             .await
         {
             Ok(Response::<Json>::Ok(answer)) => Ok(answer),
             Ok(Response::Err { error }) => Err(self.fault(&error, subjects)),
-            Err(error) => Err(Fault::Passing(format!("cannot change the stream `{}`: {error}", self.name))),
+            Err(error) => {
+                Err(NatsError::Passing(format!("cannot change the stream `{}`: {error}", self.name)))
+            }
         };
         let Some(Json::Object(mut config)) = ask("INFO", &json!({})).await?.get_mut("config").map(Json::take)
         else {
-            return Err(Fault::passing("the server did not send the stream's settings"));
+            return Err(NatsError::passing("the server did not send the stream's settings"));
         };
         config.extend(changes.as_object().cloned().unwrap_or_default());
         ask("UPDATE", &config.into()).await.map(drop)
     }
 
-    fn fault(&self, cause: &jetstream::Error, subjects: &Subjects) -> Fault {
+    fn fault(&self, cause: &jetstream::Error, subjects: &Subjects) -> NatsError {
         let (name, wanted) =
             (&self.name, [&[subjects.under(">")][..], &subjects.subscribed].concat().join(", "));
         match cause.error_code() {
             ErrorCode::STREAM_SUBJECT_OVERLAP => {
-                Fault::Lasting(format!("another stream captures some of {wanted}; name it with --stream"))
+                NatsError::Lasting(format!("another stream captures some of {wanted}; name it with --stream"))
             }
             ErrorCode::STREAM_INVALID_CONFIG => {
-                Fault::Lasting(format!("the stream `{name}` cannot capture {wanted}: {cause}"))
+                NatsError::Lasting(format!("the stream `{name}` cannot capture {wanted}: {cause}"))
             }
-            _ => Fault::of_creation(&format!("cannot set up the stream `{name}`"), cause),
+            _ => NatsError::of_creation(&format!("cannot set up the stream `{name}`"), cause),
         }
     }
 
     /// When room is short, removes the messages before the last one that is decided and stored.
-    pub async fn make_room(&self, bus: &Bus, storage: &mut Storage, decided: &Position) -> Result<(), Fault> {
-        let stream =
-            bus.jetstream(self.replicas.is_some()).get_stream(&self.name).await.map_err(Fault::passing)?;
+    pub async fn make_room(
+        &self,
+        bus: &Bus,
+        storage: &mut Storage,
+        decided: &Position,
+    ) -> Result<(), NatsError> {
+        let stream = bus
+            .jetstream(self.replicas.is_some())
+            .get_stream(&self.name)
+            .await
+            .map_err(NatsError::passing)?;
         let info = stream.cached_info();
         // In a stream that was made again, that number may be of a message that is not decided.
         if info.state.first_sequence.max(1) < decided.sequence
             && storage.is_short(info).await
             && time_of(&stream, decided.sequence).await? == Some(decided.time)
         {
-            stream.purge().sequence(decided.sequence).await.map_err(Fault::passing)?;
+            stream.purge().sequence(decided.sequence).await.map_err(NatsError::passing)?;
         }
         Ok(())
     }
 
-    fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), Fault> {
+    fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), NatsError> {
         let name = &self.name;
         if config.retention != RetentionPolicy::Limits {
-            return Err(Fault::Lasting(format!(
+            return Err(NatsError::Lasting(format!(
                 "the stream `{name}` needs `limits` retention: any other drops events while the consumer is made anew"
             )));
         }
@@ -213,11 +223,11 @@ impl StreamChoice {
         match (missing.len(), unheard) {
             _ if config.subjects.is_empty() || config.sources.is_some() => {}
             (_, Some(pattern)) => {
-                return Err(Fault::Lasting(format!("the stream `{name}` does not capture {pattern}")));
+                return Err(NatsError::Lasting(format!("the stream `{name}` does not capture {pattern}")));
             }
             (0, _) => {}
             (3, _) if subjects.subscribed.is_empty() => {
-                return Err(Fault::Lasting(format!(
+                return Err(NatsError::Lasting(format!(
                     "the stream `{name}` captures none of: {}",
                     missing.join(", ")
                 )));
@@ -235,7 +245,7 @@ impl StreamChoice {
         stream: &Stream,
         is_new: bool,
         stored: Option<Position>,
-    ) -> Result<Resumption, Fault> {
+    ) -> Result<Resumption, NatsError> {
         let state = &stream.cached_info().state;
         let before_first = state.first_sequence.saturating_sub(1);
         let Some(position) = stored else {
@@ -254,7 +264,7 @@ impl StreamChoice {
         let (name, last) = (&self.name, position.sequence);
         let time_there = if last == 0 { None } else { time_of(stream, last).await? };
         if state.last_sequence < last || time_there.is_some_and(|time| time != position.time) {
-            let start_time = from_nanos(position.time.as_nanosecond() + 1).map_err(Fault::passing)?;
+            let start_time = from_nanos(position.time.as_nanosecond() + 1).map_err(NatsError::passing)?;
             let surprise = format!(
                 "the stream `{name}` was made again or lost writes; resuming after {} instead of message {last}",
                 position.time
@@ -289,10 +299,10 @@ fn instant(time: DateTime) -> Option<Timestamp> {
     Timestamp::new(time.unix_timestamp(), time.nanosecond() as i32).ok()
 }
 
-async fn time_of(stream: &Stream, sequence: u64) -> Result<Option<Timestamp>, Fault> {
+async fn time_of(stream: &Stream, sequence: u64) -> Result<Option<Timestamp>, NatsError> {
     match stream.get_raw_message(sequence).await {
         Ok(message) => Ok(instant(message.time)),
         Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-        Err(error) => Err(Fault::passing(error)),
+        Err(error) => Err(NatsError::passing(error)),
     }
 }

@@ -5,18 +5,18 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Mark;
-use crate::runtime::nats::Fault;
+use crate::runtime::nats::NatsError;
 
 const FORMAT: u8 = 1;
 
 /// Each entry says all of this, so the last one alone is enough to take over.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Head {
+pub struct EntryHeader {
     /// The engine that began the log.
     pub origin: u64,
     pub epoch: u64,
     /// Random, and the same in all that one owner writes.
-    pub tenure: u64,
+    pub leadership: u64,
     pub engine: u64,
     /// The next owner goes on from this, and so needs no machine's wall clock.
     pub engine_time: i64,
@@ -30,7 +30,7 @@ pub enum Body<'a> {
     /// Begins an epoch, and voids a commit whose last part has not come.
     Claim,
     Renewal,
-    /// Of a [`crate::format::Sealed`].
+    /// Of a [`crate::format::EncodedCommit`].
     Part {
         #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
@@ -39,23 +39,23 @@ pub enum Body<'a> {
     Release,
 }
 
-impl Head {
+impl EntryHeader {
     pub fn mark(&self, sequence: u64) -> Mark {
-        Mark { origin: self.origin, sequence, tenure: self.tenure }
+        Mark { origin: self.origin, sequence, leadership: self.leadership }
     }
 }
 
-pub fn encode(head: &Head, body: Body<'_>) -> Result<Bytes> {
+pub fn encode(head: &EntryHeader, body: Body<'_>) -> Result<Bytes> {
     Ok(postcard::to_io(&(head, body), vec![FORMAT])?.into())
 }
 
-pub fn decode(message: &[u8]) -> Result<(Head, Body<'_>), Fault> {
+pub fn decode(message: &[u8]) -> Result<(EntryHeader, Body<'_>), NatsError> {
     match message {
         [FORMAT, rest @ ..] => postcard::from_bytes(rest).ok(),
         _ => None,
     }
     .ok_or_else(|| {
-        Fault::Lasting(format!(
+        NatsError::Lasting(format!(
             "the log has an entry that is damaged or from a newer Cuelight; this one reads format {FORMAT}"
         ))
     })

@@ -5,16 +5,16 @@ use std::time::Duration;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
 use tokio::time::Instant;
 
-use super::entry::{self, Body, Head};
+use super::entry::{self, Body, EntryHeader};
 use super::log::{Log, lost_writes};
-use crate::format::{Mark, Sealed};
-use crate::runtime::nats::{Consumer, Fault};
+use crate::format::{EncodedCommit, Mark};
+use crate::runtime::nats::{Consumer, NatsError};
 
 /// The newest entry that has been read.
 #[derive(Clone, Copy)]
-pub struct Tip {
+pub struct LogHead {
     pub sequence: u64,
-    pub head: Head,
+    pub head: EntryHeader,
     pub is_released: bool,
     /// The log held no more.
     pub is_last: bool,
@@ -29,7 +29,7 @@ pub struct Follower {
     parts: Vec<u8>,
 }
 
-impl Tip {
+impl LogHead {
     pub fn lease_ends(&self) -> Instant {
         self.heard + Duration::from_millis(self.head.lease_ms)
     }
@@ -41,7 +41,7 @@ impl Tip {
 }
 
 impl Follower {
-    pub async fn open(log: &Log, copy: Option<Mark>) -> Result<Self, Fault> {
+    pub async fn open(log: &Log, copy: Option<Mark>) -> Result<Self, NatsError> {
         let known = copy.filter(|it| it.sequence > 0);
         let next = known.map_or(1, |it| it.sequence);
         let config = pull::Config {
@@ -54,33 +54,34 @@ impl Follower {
     }
 
     /// The next entry, and the commit that it completes. It is safe to give up on.
-    pub async fn next(&mut self) -> Result<(Tip, Option<Sealed>), Fault> {
+    pub async fn next(&mut self) -> Result<(LogHead, Option<EncodedCommit>), NatsError> {
         let delivered = self.consumer.next().await?;
         let ((head, body), sequence) = (entry::decode(&delivered.message.payload)?, delivered.sequence);
         if sequence != self.next {
-            return Err(Fault::passing("the log was cut ahead of this engine"));
+            return Err(NatsError::passing("the log was cut ahead of this engine"));
         }
         self.next += 1;
         let (is_released, is_last) = (matches!(body, Body::Release), delivered.behind == 0);
-        let tip = Tip { sequence, head, is_released, is_last, heard: Instant::now() };
+        let log_head = LogHead { sequence, head, is_released, is_last, heard: Instant::now() };
         match (self.known.take(), body) {
             (Some(known), _) if known != head.mark(sequence) => {
-                return Err(Fault::Lasting(lost_writes(known)));
+                return Err(NatsError::Lasting(lost_writes(known)));
             }
             (Some(_), _) => {}
             (None, Body::Part { bytes, is_last }) => {
                 self.parts.extend(bytes);
                 if is_last {
-                    let damaged =
-                        |cause| Fault::Lasting(format!("entry {sequence} of the log is damaged: {cause}"));
+                    let damaged = |cause| {
+                        NatsError::Lasting(format!("entry {sequence} of the log is damaged: {cause}"))
+                    };
                     return Ok((
-                        tip,
+                        log_head,
                         Some(postcard::from_bytes(&std::mem::take(&mut self.parts)).map_err(damaged)?),
                     ));
                 }
             }
             (None, _) => self.parts.clear(),
         }
-        Ok((tip, None))
+        Ok((log_head, None))
     }
 }

@@ -8,10 +8,10 @@ use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, Info, RawMessageErrorKind, State, Stream};
 use bytes::Bytes;
 
-use super::entry::{self, Head};
+use super::entry::{self, EntryHeader};
 use super::{Cluster, SUBJECTS};
 use crate::format::Mark;
-use crate::runtime::nats::{Fault, Storage, required_max_bytes};
+use crate::runtime::nats::{NatsError, Storage, required_max_bytes};
 
 pub(super) const STREAMS: &str = "cuelight_log_";
 
@@ -31,13 +31,13 @@ pub enum Beginning {
         snapshot: u64,
     },
     /// The log has no entry yet.
-    Found,
+    Bootstrap,
     /// The log is that of another instance.
     Foreign,
 }
 
 /// What became of an append that was not confirmed.
-pub(super) enum Fate {
+pub(super) enum AppendOutcome {
     Stored,
     Open,
     Overtaken,
@@ -45,19 +45,19 @@ pub(super) enum Fate {
 
 impl Log {
     /// `None` while the service has none.
-    pub async fn find(cluster: &Cluster, service: &str) -> Result<Option<Self>, Fault> {
+    pub async fn find(cluster: &Cluster, service: &str) -> Result<Option<Self>, NatsError> {
         match cluster.jetstream.get_stream(format!("{STREAMS}{service}")).await {
             Ok(stream) => Ok(Some(Self { cluster: cluster.clone(), service: service.to_owned(), stream })),
             Err(error) => match error.kind() {
                 GetStreamErrorKind::JetStream(it) if it.error_code() == ErrorCode::STREAM_NOT_FOUND => {
                     Ok(None)
                 }
-                _ => Err(Fault::Passing(format!("JetStream does not answer: {error}"))),
+                _ => Err(NatsError::Passing(format!("JetStream does not answer: {error}"))),
             },
         }
     }
 
-    pub async fn create(cluster: &Cluster, service: &str) -> Result<Self, Fault> {
+    pub async fn create(cluster: &Cluster, service: &str) -> Result<Self, NatsError> {
         let config = Config {
             name: format!("{STREAMS}{service}"),
             subjects: vec![format!("{SUBJECTS}.log.{service}")],
@@ -70,30 +70,30 @@ impl Log {
         let stream = cluster.jetstream.create_stream(config).await.map_err(|error| {
             let what = format!("cannot create the log with --replicas {}", cluster.replicas());
             match error.kind() {
-                CreateStreamErrorKind::JetStream(cause) => Fault::of_creation(&what, &cause),
-                _ => Fault::Passing(format!("{what}: {error}")),
+                CreateStreamErrorKind::JetStream(cause) => NatsError::of_creation(&what, &cause),
+                _ => NatsError::Passing(format!("{what}: {error}")),
             }
         })?;
         Ok(Self { cluster: cluster.clone(), service: service.to_owned(), stream })
     }
 
-    pub async fn beginning_for(&self, copy: Option<Mark>) -> Result<Beginning, Fault> {
+    pub async fn beginning_for(&self, copy: Option<Mark>) -> Result<Beginning, NatsError> {
         let state = self.state().await?;
         if state.last_sequence == 0 {
-            return Ok(Beginning::Found);
+            return Ok(Beginning::Bootstrap);
         }
         let last =
-            self.stream.get_last_raw_message_by_subject(&self.subject()).await.map_err(Fault::passing)?;
-        let (Head { origin, snapshot, .. }, _) = entry::decode(&last.payload)?;
+            self.stream.get_last_raw_message_by_subject(&self.subject()).await.map_err(NatsError::passing)?;
+        let (EntryHeader { origin, snapshot, .. }, _) = entry::decode(&last.payload)?;
         let restore = snapshot.map(|snapshot| Beginning::Restore { origin, snapshot });
         match copy {
             Some(mark) if mark.origin != origin => Ok(Beginning::Foreign),
-            Some(mark) if mark.sequence > last.sequence => Err(Fault::Passing(lost_writes(mark))),
+            Some(mark) if mark.sequence > last.sequence => Err(NatsError::Passing(lost_writes(mark))),
             Some(mark) if mark.sequence.max(1) >= state.first_sequence => Ok(Beginning::Follow),
             None if restore.is_none() && state.first_sequence == 1 => Ok(Beginning::Follow),
             _ => restore
                 .filter(|_| snapshot.unwrap_or(0).max(1) >= state.first_sequence)
-                .ok_or_else(|| Fault::passing("the log has lost entries that no snapshot covers")),
+                .ok_or_else(|| NatsError::passing("the log has lost entries that no snapshot covers")),
         }
     }
 
@@ -101,19 +101,19 @@ impl Log {
         Storage::new(&self.cluster.bus, &self.stream.cached_info().config.name)
     }
 
-    pub async fn info(&self) -> Result<Info, Fault> {
-        self.stream.get_info().await.map_err(Fault::passing)
+    pub async fn info(&self) -> Result<Info, NatsError> {
+        self.stream.get_info().await.map_err(NatsError::passing)
     }
 
     /// The fence: JetStream takes it only as the entry after `last`. It has no message id, because
     /// a duplicate would be confirmed without being stored.
-    pub(super) async fn append(&self, last: u64, entry: Bytes) -> Result<(), Fault> {
+    pub(super) async fn append(&self, last: u64, entry: Bytes) -> Result<(), NatsError> {
         let mut message = PublishMessage::build().payload(entry);
         if super::is_fenced() {
             message = message.expected_last_sequence(last);
         }
         let sent = self.cluster.jetstream.send_publish(self.subject(), message).await;
-        let stored = sent.map_err(Fault::passing)?.await.map(drop).map_err(Fault::passing);
+        let stored = sent.map_err(NatsError::passing)?.await.map(drop).map_err(NatsError::passing);
         if stored
             .as_ref()
             .is_err_and(|cause| ["resource", "maximum bytes"].iter().any(|it| cause.to_string().contains(it)))
@@ -124,17 +124,19 @@ impl Log {
     }
 
     /// After a timeout or a refusal, which may answer a repeat of an append that was stored.
-    pub(super) async fn fate_of(&self, last: u64, entry: &Bytes) -> Fate {
+    pub(super) async fn fate_of(&self, last: u64, entry: &Bytes) -> AppendOutcome {
         match self.stream.get_raw_message(last + 1).await {
-            Ok(found) if found.payload == entry => Fate::Stored,
-            Ok(_) => Fate::Overtaken,
+            Ok(found) if found.payload == entry => AppendOutcome::Stored,
+            Ok(_) => AppendOutcome::Overtaken,
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => match self.state().await {
-                Ok(state) if state.last_sequence < last || state.first_sequence > last + 1 => Fate::Overtaken,
-                _ => Fate::Open,
+                Ok(state) if state.last_sequence < last || state.first_sequence > last + 1 => {
+                    AppendOutcome::Overtaken
+                }
+                _ => AppendOutcome::Open,
             },
             Err(_) => match Self::find(&self.cluster, &self.service).await {
-                Ok(None) => Fate::Overtaken,
-                _ => Fate::Open,
+                Ok(None) => AppendOutcome::Overtaken,
+                _ => AppendOutcome::Open,
             },
         }
     }
@@ -143,7 +145,7 @@ impl Log {
         self.cluster.lease
     }
 
-    async fn state(&self) -> Result<State, Fault> {
+    async fn state(&self) -> Result<State, NatsError> {
         Ok(self.info().await?.state)
     }
 

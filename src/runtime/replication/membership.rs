@@ -18,17 +18,17 @@ use crate::runtime::nats::Bus;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Presence {
+pub struct Heartbeat {
     /// Random, for this process.
     pub id: u64,
     pub name: String,
-    pub services: BTreeMap<String, Standing>,
+    pub services: BTreeMap<String, ServiceStatus>,
 }
 
 /// What one engine is to one service.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standing {
+pub struct ServiceStatus {
     pub engine: u64,
     pub is_owner: bool,
     /// A standby that could take over now.
@@ -44,18 +44,18 @@ pub struct Standing {
 }
 
 #[derive(Clone)]
-pub struct Roster {
+pub struct Membership {
     engines: Arc<Mutex<Engines>>,
-    news: Arc<Notify>,
+    changed: Arc<Notify>,
     lease: Duration,
 }
 
 struct Engines {
-    own: Presence,
-    others: BTreeMap<u64, (Presence, Instant)>,
+    own: Heartbeat,
+    others: BTreeMap<u64, (Heartbeat, Instant)>,
 }
 
-impl Presence {
+impl Heartbeat {
     fn load(&self) -> usize {
         self.services.values().filter(|it| it.is_owner).count()
     }
@@ -65,7 +65,7 @@ impl Presence {
     }
 }
 
-impl Standing {
+impl ServiceStatus {
     fn note_last_commit(&mut self) {
         if let Some((sequence, position)) = self.commits.as_ref().map(|it| it.borrow().clone()) {
             (self.sequence, self.position) = (sequence.max(self.sequence), position.or(self.position.take()));
@@ -73,12 +73,12 @@ impl Standing {
     }
 }
 
-impl Roster {
+impl Membership {
     pub fn new(name: String, lease: Duration) -> Self {
-        let own = Presence { id: fastrand::u64(..1 << 53), name, services: BTreeMap::new() };
+        let own = Heartbeat { id: fastrand::u64(..1 << 53), name, services: BTreeMap::new() };
         Self {
             engines: Arc::new(Engines { own, others: BTreeMap::new() }.into()),
-            news: Arc::default(),
+            changed: Arc::default(),
             lease,
         }
     }
@@ -91,27 +91,27 @@ impl Roster {
         loop {
             tokio::select! {
                 Some(message) = messages.next() => {
-                    let heard = serde_json::from_slice::<Presence>(&message.payload);
+                    let heard = serde_json::from_slice::<Heartbeat>(&message.payload);
                     if heard.is_ok_and(|it| self.engines().others.insert(it.id, (it, Instant::now())).is_some()) {
                         continue;
                     }
                 }
                 _ = turns.tick() => {}
-                () = self.news.notified() => {}
+                () = self.changed.notified() => {}
             }
             bus.connected().await;
-            bus.client.publish(subject(), self.own_presence()?.into()).await?;
+            bus.client.publish(subject(), self.own_heartbeat()?.into()).await?;
         }
     }
 
-    fn own_presence(&self) -> serde_json::Result<Vec<u8>> {
+    fn own_heartbeat(&self) -> serde_json::Result<Vec<u8>> {
         let own = &mut self.engines().own;
-        own.services.values_mut().for_each(Standing::note_last_commit);
+        own.services.values_mut().for_each(ServiceStatus::note_last_commit);
         serde_json::to_vec(own)
     }
 
     /// The engines that answer in this time, or until all that are `expected` have.
-    pub async fn ask(bus: &Bus, time: Duration, expected: Option<&[Presence]>) -> Result<Vec<Presence>> {
+    pub async fn ask(bus: &Bus, time: Duration, expected: Option<&[Heartbeat]>) -> Result<Vec<Heartbeat>> {
         let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
         bus.client.publish(subject(), "".into()).await?;
         let end = Instant::now() + time;
@@ -120,32 +120,33 @@ impl Roster {
             && let Ok(Some(message)) = timeout_at(end, messages.next()).await
         {
             engines.extend(
-                serde_json::from_slice::<Presence>(&message.payload).map(|it| ((it.name.clone(), it.id), it)),
+                serde_json::from_slice::<Heartbeat>(&message.payload)
+                    .map(|it| ((it.name.clone(), it.id), it)),
             );
         }
         Ok(engines.into_values().collect())
     }
 
-    pub fn update(&self, service: &str, change: impl FnOnce(&mut Standing)) {
+    pub fn update(&self, service: &str, change: impl FnOnce(&mut ServiceStatus)) {
         let mut engines = self.engines();
-        let standing = engines.own.services.entry(service.to_owned()).or_default();
-        let before = (standing.is_owner, standing.is_fit, standing.epoch);
-        standing.note_last_commit();
-        change(standing);
-        if before != (standing.is_owner, standing.is_fit, standing.epoch) {
-            self.news.notify_one();
+        let status = engines.own.services.entry(service.to_owned()).or_default();
+        let before = (status.is_owner, status.is_fit, status.epoch);
+        status.note_last_commit();
+        change(status);
+        if before != (status.is_owner, status.is_fit, status.epoch) {
+            self.changed.notify_one();
         }
     }
 
     /// What the other engines are to the service.
-    pub fn others(&self, service: &str) -> Vec<Standing> {
+    pub fn others(&self, service: &str) -> Vec<ServiceStatus> {
         self.engines().others.values().filter_map(|(it, _)| it.services.get(service).cloned()).collect()
     }
 
     /// How many engines should get a vacant service before this one: those that own less.
     pub fn rank(&self, service: &str) -> usize {
         let order =
-            |it: &Presence| (it.load(), xxhash_rust::xxh3::xxh3_64_with_seed(service.as_bytes(), it.id));
+            |it: &Heartbeat| (it.load(), xxhash_rust::xxh3::xxh3_64_with_seed(service.as_bytes(), it.id));
         let engines = self.engines();
         engines
             .others

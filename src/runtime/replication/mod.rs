@@ -18,15 +18,15 @@ use async_nats::{ServerInfo, jetstream};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 
-pub use entry::Head;
-pub use follower::{Follower, Tip};
+pub use entry::EntryHeader;
+pub use follower::{Follower, LogHead};
 pub use lease::Lease;
 pub use log::{Beginning, Log};
-pub use membership::{Presence, Roster};
-pub use relay::{Calls, Line};
-pub use writer::{Deposed, Writer};
+pub use membership::{Heartbeat, Membership};
+pub use relay::{Callers, Conversation};
+pub use writer::{Fenced, Writer};
 
-use super::nats::{Access, Bus, Fault, Patience};
+use super::nats::{Access, Bus, ConnectMode, NatsError};
 
 /// Before it, a replicated stream could take two writes that expected the same sequence.
 const OLDEST_SERVER: [u32; 2] = [2, 11];
@@ -63,9 +63,9 @@ impl Cluster {
     }
 
     /// Waits for a connection, and refuses its server if that is too old.
-    pub async fn connected(&self) -> Result<u64, Fault> {
+    pub async fn connected(&self) -> Result<u64, NatsError> {
         let connection = self.bus.connected().await;
-        check_version(&self.bus.client.server_info()).map_err(|it| Fault::Lasting(it.to_string()))?;
+        check_version(&self.bus.client.server_info()).map_err(|it| NatsError::Lasting(it.to_string()))?;
         Ok(connection)
     }
 
@@ -88,7 +88,7 @@ impl Cluster {
 pub async fn check_servers(access: &Access) -> Result<()> {
     let check = async |url: &str| {
         let one = Access { urls: url.to_owned(), ..access.clone() };
-        match tokio::time::timeout(Duration::from_secs(1), Bus::connect(&one, Patience::FailFast)).await {
+        match tokio::time::timeout(Duration::from_secs(1), Bus::connect(&one, ConnectMode::FailFast)).await {
             Ok(Ok(bus)) => check_version(&bus.client.server_info()),
             _ => Ok(()),
         }

@@ -11,27 +11,27 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Cluster, SUBJECTS};
 
-const GREETING_PATIENCE: Duration = Duration::from_millis(500);
+const GREETING_TIMEOUT: Duration = Duration::from_millis(500);
 /// The first byte of a part. The last one ends with a hash of the whole, as NATS may drop any.
 const MORE: u8 = 0;
 const LAST: u8 = 1;
 
-pub struct Line {
+pub struct Conversation {
     client: Client,
     inbox: Subscriber,
     peer: Subject,
-    patience: Duration,
+    max_wait: Duration,
 }
 
 /// The owner's side.
-pub struct Calls(Subscriber);
+pub struct Callers(Subscriber);
 
-impl Calls {
+impl Callers {
     pub async fn listen(cluster: &Cluster, service: &str) -> Result<Self> {
         Ok(Self(cluster.bus.client.subscribe(subject(service)).await?))
     }
 
-    /// The next caller, to give to [`Line::greet`].
+    /// The next caller, to give to [`Conversation::greet`].
     pub async fn next(&mut self) -> Option<Subject> {
         loop {
             if let Some(caller) = self.0.next().await?.reply {
@@ -41,14 +41,14 @@ impl Calls {
     }
 }
 
-impl Line {
+impl Conversation {
     pub async fn call(cluster: &Cluster, service: &str) -> Option<Self> {
         let call = async {
             let mut line = Self::open(cluster, subject(service).into()).await.ok()?;
             line.peer = line.inbox.next().await?.reply?;
             Some(line)
         };
-        timeout(GREETING_PATIENCE, call).await.ok().flatten()
+        timeout(GREETING_TIMEOUT, call).await.ok().flatten()
     }
 
     pub async fn greet(cluster: &Cluster, caller: Subject) -> Result<Self> {
@@ -60,7 +60,7 @@ impl Line {
         let address = client.new_inbox();
         let inbox = client.subscribe(address.clone()).await?;
         client.publish_with_reply(peer.clone(), address, "".into()).await?;
-        Ok(Self { client, inbox, peer, patience: cluster.lease })
+        Ok(Self { client, inbox, peer, max_wait: cluster.lease })
     }
 
     pub async fn send(&self, message: &[u8]) -> Result<()> {
@@ -82,7 +82,7 @@ impl Line {
     pub async fn receive(&mut self) -> Option<Vec<u8>> {
         let mut message = Vec::new();
         loop {
-            let Message { payload, .. } = timeout(self.patience, self.inbox.next()).await.ok()??;
+            let Message { payload, .. } = timeout(self.max_wait, self.inbox.next()).await.ok()??;
             let (kind, part) = payload.split_first()?;
             if *kind == LAST {
                 let (part, hash) = part.split_last_chunk()?;

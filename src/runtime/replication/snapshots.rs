@@ -17,7 +17,7 @@ use crate::runtime::nats::required_max_bytes;
 use crate::store::Instance;
 
 /// For each piece of a download, which never ends if a newer snapshot has replaced it.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 256 << 10;
 
 impl Log {
@@ -70,7 +70,7 @@ impl Log {
         let mut object = self.bucket().await?.get(name_of(origin, sequence)).await?;
         let (packed, copy) = (scratch_file(instance)?, scratch_file(instance)?);
         let (mut file, mut piece) = (tokio::fs::File::from_std(packed.reopen()?), vec![0; CHUNK_BYTES]);
-        while let length @ 1.. = timeout(PATIENCE, object.read(&mut piece)).await?? {
+        while let length @ 1.. = timeout(TIMEOUT, object.read(&mut piece)).await?? {
             file.write_all(&piece[..length]).await?;
         }
         file.flush().await?;

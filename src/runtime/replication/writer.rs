@@ -9,11 +9,11 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{Instrument, info, warn};
 
-use super::entry::{self, Body, Head};
+use super::entry::{self, Body, EntryHeader};
 use super::lease::{self, Lease};
-use super::log::{Fate, Log};
-use crate::format::{Mark, Sealed};
-use crate::runtime::nats::Fault;
+use super::log::{AppendOutcome, Log};
+use crate::format::{EncodedCommit, Mark};
+use crate::runtime::nats::NatsError;
 
 /// An engine commits more often than this even when idle. One that does not is stuck, and its lease runs out.
 const STUCK: Duration = Duration::from_secs(60);
@@ -23,14 +23,14 @@ const MAX_PART: usize = 512 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("another engine has taken over")]
-pub struct Deposed;
+pub struct Fenced;
 
 #[derive(Clone)]
 pub struct Writer {
     orders: mpsc::Sender<(Order, oneshot::Sender<Mark>)>,
     task: AbortHandle,
     claimed: Instant,
-    pub head: Head,
+    pub head: EntryHeader,
     pub lease: Lease,
 }
 
@@ -40,9 +40,9 @@ enum Order {
     Release,
 }
 
-struct Pen {
+struct LogAppender {
     log: Log,
-    head: Head,
+    head: EntryHeader,
     last: u64,
     lease: Lease,
     /// When the head's engine time was right.
@@ -52,16 +52,20 @@ struct Pen {
 
 impl Writer {
     /// Tries once to begin an epoch after the entry `last`.
-    pub async fn claim(log: &Log, last: u64, head: Head) -> Result<Self, Fault> {
-        let head =
-            Head { tenure: fastrand::u64(..1 << 53), lease_ms: log.lease().as_millis() as u64, ..head };
+    pub async fn claim(log: &Log, last: u64, head: EntryHeader) -> Result<Self, NatsError> {
+        let head = EntryHeader {
+            leadership: fastrand::u64(..1 << 53),
+            lease_ms: log.lease().as_millis() as u64,
+            ..head
+        };
         let (lease, sent, claimed) = (Lease::new(), lease::now(), Instant::now());
-        log.append(last, entry::encode(&head, Body::Claim).map_err(Fault::passing)?).await?;
+        log.append(last, entry::encode(&head, Body::Claim).map_err(NatsError::passing)?).await?;
         lease.extend(sent, log.lease());
         let (orders, waiting) = mpsc::channel(1);
         let renewal = claimed + log.lease() / 4;
-        let pen = Pen { log: log.clone(), head, last: last + 1, lease: lease.clone(), claimed, renewal };
-        let task = tokio::spawn(pen.run(waiting).in_current_span()).abort_handle();
+        let appender =
+            LogAppender { log: log.clone(), head, last: last + 1, lease: lease.clone(), claimed, renewal };
+        let task = tokio::spawn(appender.run(waiting).in_current_span()).abort_handle();
         Ok(Self { orders, task, claimed, head, lease })
     }
 
@@ -70,11 +74,11 @@ impl Writer {
     }
 
     /// Returns when the log has it, however long NATS is away.
-    pub async fn commit(&self, commit: &Sealed) -> Result<Mark> {
+    pub async fn commit(&self, commit: &EncodedCommit) -> Result<Mark> {
         Ok(self.order(Order::Commit(postcard::to_stdvec(commit)?)).await?)
     }
 
-    pub(super) async fn announce_snapshot(&self, sequence: u64) -> Result<Mark, Deposed> {
+    pub(super) async fn announce_snapshot(&self, sequence: u64) -> Result<Mark, Fenced> {
         self.order(Order::Snapshot(sequence)).await
     }
 
@@ -85,18 +89,18 @@ impl Writer {
         self.lease.end();
     }
 
-    pub async fn deposed(&self) {
+    pub async fn fenced(&self) {
         self.orders.closed().await;
     }
 
-    async fn order(&self, order: Order) -> Result<Mark, Deposed> {
+    async fn order(&self, order: Order) -> Result<Mark, Fenced> {
         let (done, mark) = oneshot::channel();
-        self.orders.send((order, done)).await.map_err(|_| Deposed)?;
-        mark.await.map_err(|_| Deposed)
+        self.orders.send((order, done)).await.map_err(|_| Fenced)?;
+        mark.await.map_err(|_| Fenced)
     }
 }
 
-impl Pen {
+impl LogAppender {
     async fn run(mut self, mut orders: mpsc::Receiver<(Order, oneshot::Sender<Mark>)>) {
         let _ = self.serve(&mut orders).await;
         self.lease.end();
@@ -107,7 +111,7 @@ impl Pen {
         loop {
             let (order, done) = tokio::select! {
                 biased;
-                order = orders.recv() => order.ok_or(Deposed)?,
+                order = orders.recv() => order.ok_or(Fenced)?,
                 () = sleep_until(self.renewal), if committed.elapsed() < STUCK => {
                     self.append(Body::Renewal).await?;
                     continue;
@@ -137,7 +141,7 @@ impl Pen {
 
     async fn append(&mut self, body: Body<'_>) -> Result<()> {
         let engine_time = self.head.engine_time + self.claimed.elapsed().as_millis() as i64;
-        let entry = entry::encode(&Head { engine_time, ..self.head }, body)?;
+        let entry = entry::encode(&EntryHeader { engine_time, ..self.head }, body)?;
         // Any attempt may be the one that is stored, so the lease counts from the first.
         let (sent, mut has_warned) = (lease::now(), false);
         self.renewal = Instant::now() + self.log.lease() / 4;
@@ -145,10 +149,10 @@ impl Pen {
             self.log.cluster.connected().await?;
             let Err(cause) = self.log.append(self.last, entry.clone()).await else { break };
             match self.log.fate_of(self.last, &entry).await {
-                Fate::Stored => break,
-                Fate::Overtaken => return Err(Deposed.into()),
-                Fate::Open if std::mem::replace(&mut has_warned, true) => {}
-                Fate::Open => warn!(
+                AppendOutcome::Stored => break,
+                AppendOutcome::Overtaken => return Err(Fenced.into()),
+                AppendOutcome::Open if std::mem::replace(&mut has_warned, true) => {}
+                AppendOutcome::Open => warn!(
                     "cannot write to the log: {cause}; nothing is acknowledged or started until it works"
                 ),
             }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Expr, Function, Gap, Scope};
+use super::{EvalError, Expr, Function, Scope};
 use crate::value::{Arithmetic, MAX_VALUE_SIZE, Text, Value, ValueSet, length};
 
 impl Function {
@@ -84,9 +84,9 @@ impl Function {
 }
 
 /// The part of a value under the keys that `words` evaluate to.
-pub fn look_up<R>(value: &Value, words: &[Expr<R>], scope: &impl Scope<R>) -> Result<Value, Gap> {
+pub fn look_up<R>(value: &Value, words: &[Expr<R>], scope: &impl Scope<R>) -> Result<Value, EvalError> {
     let keys = words.iter().map(|word| word.evaluate(scope)).collect::<Result<Vec<_>, _>>()?;
-    index(value, &keys).ok_or(Gap::Unset)
+    index(value, &keys).ok_or(EvalError::Unset)
 }
 
 fn index(collection: &Value, keys: &[Value]) -> Option<Value> {

@@ -6,7 +6,7 @@ use crate::value::{Text, Value};
 
 /// What an expression can see.
 pub trait Scope<R> {
-    fn read(&self, reference: &R, arguments: &[Expr<R>], span: Span) -> Result<Value, Gap>;
+    fn read(&self, reference: &R, arguments: &[Expr<R>], span: Span) -> Result<Value, EvalError>;
 
     /// The event's data under a path.
     fn event(&self, _path: &[Text]) -> Option<Value> {
@@ -16,7 +16,7 @@ pub trait Scope<R> {
 
 /// Why an expression has no value.
 #[derive(Clone, Debug)]
-pub enum Gap {
+pub enum EvalError {
     Unset,
     Invalid(Span, Text),
     /// It looks further back than is known so far.
@@ -26,35 +26,37 @@ pub enum Gap {
 struct Nothing;
 
 impl<R> Scope<R> for Nothing {
-    fn read(&self, _: &R, _: &[Expr<R>], _: Span) -> Result<Value, Gap> {
-        Err(Gap::Unset)
+    fn read(&self, _: &R, _: &[Expr<R>], _: Span) -> Result<Value, EvalError> {
+        Err(EvalError::Unset)
     }
 }
 
 impl<R> Expr<R> {
-    pub fn evaluate(&self, scope: &impl Scope<R>) -> Result<Value, Gap> {
+    pub fn evaluate(&self, scope: &impl Scope<R>) -> Result<Value, EvalError> {
         match &self.kind {
-            Kind::Value(Value::Null) | Kind::Unset => Err(Gap::Unset),
+            Kind::Value(Value::Null) | Kind::Unset => Err(EvalError::Unset),
             Kind::Value(value) => Ok(value.clone()),
             Kind::Read(reference, arguments) => scope.read(reference, arguments, self.span),
-            Kind::Event(path) => scope.event(path).ok_or(Gap::Unset),
+            Kind::Event(path) => scope.event(path).ok_or(EvalError::Unset),
             Kind::Call(function, arguments) => {
                 // A collection keeps an unset member as null. Any other function has no result.
                 let keeps_gaps = matches!(function, Function::List | Function::Map);
                 let values = arguments.iter().map(|argument| match argument.evaluate(scope) {
-                    Err(Gap::Unset) if keeps_gaps => Ok(Value::Null),
+                    Err(EvalError::Unset) if keeps_gaps => Ok(Value::Null),
                     other => other,
                 });
                 match function.apply(values.collect::<Result<_, _>>()?) {
-                    Ok(Value::Null) => Err(Gap::Unset),
+                    Ok(Value::Null) => Err(EvalError::Unset),
                     Ok(value) => Ok(value),
-                    Err(message) => Err(Gap::Invalid(self.span, message.into())),
+                    Err(message) => Err(EvalError::Invalid(self.span, message.into())),
                 }
             }
             Kind::All(_) | Kind::Any(_) | Kind::Not(_) | Kind::Test(_) => {
                 let mut findings = Vec::new();
                 match self.judge(scope, &mut findings) {
-                    Truth::Unknown => Err(findings.iter().find_map(|it| it.fault()).unwrap_or(Gap::Unset)),
+                    Truth::Unknown => {
+                        Err(findings.iter().find_map(|it| it.fault()).unwrap_or(EvalError::Unset))
+                    }
                     truth => Ok(Value::Bool(truth == Truth::True)),
                 }
             }
@@ -62,7 +64,7 @@ impl<R> Expr<R> {
     }
 
     /// The value, with everything that it reads taken as unset.
-    pub fn evaluate_alone(&self) -> Result<Value, Gap> {
+    pub fn evaluate_alone(&self) -> Result<Value, EvalError> {
         self.evaluate(&Nothing)
     }
 }

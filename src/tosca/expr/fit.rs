@@ -1,6 +1,6 @@
 //! Checks an expression against the type that its place declares.
 
-use super::{Expr, Function, Gap, Kind};
+use super::{EvalError, Expr, Function, Kind};
 use crate::tosca::diagnostics::Problems;
 use crate::value::{Fitter, Mismatch, Text, TypeId, Value};
 
@@ -10,8 +10,8 @@ impl<R> Expr<R> {
         let span = self.span;
         let fitted = match self.evaluate_alone() {
             Ok(value) => fitter.fit(&value, ty),
-            Err(Gap::Unset | Gap::Pending(_)) => return self,
-            Err(Gap::Invalid(span, message)) => {
+            Err(EvalError::Unset | EvalError::Pending(_)) => return self,
+            Err(EvalError::Invalid(span, message)) => {
                 problems.error(span, &*message);
                 return Self { span, kind: Kind::Unset };
             }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::{Expr, Gap, Kind, Scope, Test};
+use super::{EvalError, Expr, Kind, Scope, Test};
 use crate::format::Verdict;
 use crate::value::{Constraint, Operator, Text, Value};
 
@@ -18,9 +18,9 @@ pub enum Truth {
 /// One test with the values that it saw. It is put into words only when shown.
 pub struct Finding<R> {
     test: Arc<Test<R>>,
-    subject: Result<Value, Gap>,
+    subject: Result<Value, EvalError>,
     /// The operand, when it is not constant.
-    operand: Option<Result<Value, Gap>>,
+    operand: Option<Result<Value, EvalError>>,
     holds: Option<bool>,
     is_negated: bool,
     /// The node that was read, when it is not the decision's own.
@@ -104,7 +104,7 @@ impl<R> Finding<R> {
         let subject = test.subject.evaluate(scope);
         // A list of bounds with one missing is as unknown as a missing bound.
         let operand = test.prepared.is_none().then(|| match test.operand.evaluate(scope) {
-            Ok(value) if value.holds_null() => Err(Gap::Unset),
+            Ok(value) if value.holds_null() => Err(EvalError::Unset),
             other => other,
         });
         let holds = match (&subject, &test.prepared, &operand) {
@@ -119,10 +119,10 @@ impl<R> Finding<R> {
 
     /// The test as text, its verdict, and what it saw.
     pub(super) fn describe(&self) -> (String, Verdict, String) {
-        let shown = |value: &Result<Value, Gap>| match value {
+        let shown = |value: &Result<Value, EvalError>| match value {
             Ok(value) => value.brief(),
-            Err(Gap::Unset) => "not set".to_owned(),
-            Err(Gap::Invalid(_, cause) | Gap::Pending(cause)) => cause.to_string(),
+            Err(EvalError::Unset) => "not set".to_owned(),
+            Err(EvalError::Invalid(_, cause) | EvalError::Pending(cause)) => cause.to_string(),
         };
         let Test { label, is_statement, operator, prepared, .. } = &*self.test;
         let operand = prepared.as_ref().map(|it| it.operand.brief()).or(self.operand.as_ref().map(shown));
@@ -141,15 +141,18 @@ impl<R> Finding<R> {
     }
 
     pub fn is_pending(&self) -> bool {
-        matches!((&self.subject, &self.operand), (Err(Gap::Pending(_)), _) | (_, Some(Err(Gap::Pending(_)))))
+        matches!(
+            (&self.subject, &self.operand),
+            (Err(EvalError::Pending(_)), _) | (_, Some(Err(EvalError::Pending(_))))
+        )
     }
 
     /// What went wrong, when the test has no verdict although nothing is missing.
-    pub(super) fn fault(&self) -> Option<Gap> {
+    pub(super) fn fault(&self) -> Option<EvalError> {
         match (&self.subject, &self.operand) {
-            (Err(gap), _) | (_, Some(Err(gap))) if !matches!(gap, Gap::Unset) => Some(gap.clone()),
+            (Err(gap), _) | (_, Some(Err(gap))) if !matches!(gap, EvalError::Unset) => Some(gap.clone()),
             (Ok(_), None | Some(Ok(_))) if self.holds.is_none() => {
-                Some(Gap::Invalid(self.test.subject.span, explain(std::slice::from_ref(self)).into()))
+                Some(EvalError::Invalid(self.test.subject.span, explain(std::slice::from_ref(self)).into()))
             }
             _ => None,
         }
@@ -163,13 +166,13 @@ impl<R> Finding<R> {
         let value = match &self.subject {
             Ok(value) if self.test.is_statement => return write!(out, "{label} is {value}"),
             Ok(value) => value.brief(),
-            Err(Gap::Unset) => return write!(out, "{label} is not set"),
-            Err(Gap::Invalid(_, cause)) => return write!(out, "{label} has no value: {cause}"),
-            Err(Gap::Pending(cause)) => return write!(out, "{label}: {cause}"),
+            Err(EvalError::Unset) => return write!(out, "{label} is not set"),
+            Err(EvalError::Invalid(_, cause)) => return write!(out, "{label} has no value: {cause}"),
+            Err(EvalError::Pending(cause)) => return write!(out, "{label}: {cause}"),
         };
         let operand = match (&self.test.prepared, &self.operand) {
             (Some(Constraint { operand, .. }), _) | (_, Some(Ok(operand))) => operand.brief(),
-            (_, Some(Err(Gap::Invalid(_, cause) | Gap::Pending(cause)))) => {
+            (_, Some(Err(EvalError::Invalid(_, cause) | EvalError::Pending(cause)))) => {
                 return write!(out, "{label} = {value}, but what it is compared with has no value: {cause}");
             }
             _ => return write!(out, "{label} = {value}, but what it is compared with is not set"),

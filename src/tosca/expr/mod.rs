@@ -21,7 +21,7 @@ use super::diagnostics::Span;
 use crate::value::{Arithmetic, Constraint, Operator, Text, Value};
 
 pub use apply::look_up;
-pub use evaluate::{Gap, Scope};
+pub use evaluate::{EvalError, Scope};
 pub use formula::{Formula, Method, Query, Reference, Window};
 pub use judge::{Finding, Truth, explain};
 pub use rule::Validation;

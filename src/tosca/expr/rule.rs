@@ -1,6 +1,6 @@
 //! A validation clause that needs nothing but the value.
 
-use super::{Expr, Formula, Gap, Kind, Query, Reference, Scope, Truth, explain, look_up};
+use super::{EvalError, Expr, Formula, Kind, Query, Reference, Scope, Truth, explain, look_up};
 use crate::tosca::diagnostics::{Problems, Span};
 use crate::value::{Rule, TypeId, Types, Value};
 
@@ -66,7 +66,7 @@ impl<R> Expr<R> {
 }
 
 impl Scope<Reference> for Subject<'_> {
-    fn read(&self, _: &Reference, keys: &[Formula], _: Span) -> Result<Value, Gap> {
+    fn read(&self, _: &Reference, keys: &[Formula], _: Span) -> Result<Value, EvalError> {
         look_up(self.0, keys, self)
     }
 }

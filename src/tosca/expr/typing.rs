@@ -114,7 +114,7 @@ impl<R> Test<R> {
             _ => TypeId::ANY,
         };
         let prepared = match operand.evaluate_alone() {
-            Err(super::Gap::Invalid(..)) => Ok(None),
+            Err(super::EvalError::Invalid(..)) => Ok(None),
             constant if operand.is_constant() => {
                 Constraint::typed(operator, &constant.unwrap_or(crate::value::Value::Null), ty, types)
                     .map(Some)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::Service;
-use super::artifacts::on_shelf;
+use super::artifacts::in_cache;
 use super::files::tidy;
 use crate::format::{Executor, Location};
 use crate::text::{read_text, text_of};
@@ -51,7 +51,11 @@ pub fn configured_folder<'a>(
     };
     let has_config = |folder: &&Path| {
         let config = folder.join(CONFIG);
-        config.is_file() || location.shelf.as_ref().is_some_and(|shelf| on_shelf(shelf, &config).is_file())
+        config.is_file()
+            || location
+                .artifact_cache
+                .as_ref()
+                .is_some_and(|artifact_cache| in_cache(artifact_cache, &config).is_file())
     };
     files.into_iter().flat_map(above).chain([location.folder.as_path()]).find(has_config)
 }

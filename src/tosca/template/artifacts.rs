@@ -39,18 +39,18 @@ pub fn gather(paths: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Artifact>> {
     Ok(artifacts)
 }
 
-/// Writes the bundle's artifacts into a folder under `shelves` that is named after them.
-pub fn shelve(bundle: &Bundle, shelves: &Path) -> Result<Option<PathBuf>> {
+/// Writes the bundle's artifacts into a folder under `artifact_caches` that is named after them.
+pub fn cache_artifacts(bundle: &Bundle, artifact_caches: &Path) -> Result<Option<PathBuf>> {
     let Some(artifacts) = &bundle.artifacts else { return Ok(None) };
     let name = xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(artifacts)?);
-    let shelf = shelves.join(format!("{name:032x}"));
-    if shelf.exists() {
-        return Ok(Some(shelf));
+    let artifact_cache = artifact_caches.join(format!("{name:032x}"));
+    if artifact_cache.exists() {
+        return Ok(Some(artifact_cache));
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(shelves)?;
-    let partial = tempfile::tempdir_in(shelves)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(artifact_caches)?;
+    let partial = tempfile::tempdir_in(artifact_caches)?;
     let make_room = |path: &str| {
-        let path = on_shelf(partial.path(), Path::new(path));
+        let path = in_cache(partial.path(), Path::new(path));
         path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
     };
     for (path, artifact) in artifacts {
@@ -60,12 +60,14 @@ pub fn shelve(bundle: &Bundle, shelves: &Path) -> Result<Option<PathBuf>> {
         file.sync_all()?;
     }
     // Another thread may have made the same meanwhile.
-    fs::rename(partial.path(), &shelf).or_else(|error| if shelf.exists() { Ok(()) } else { Err(error) })?;
-    Ok(Some(shelf))
+    fs::rename(partial.path(), &artifact_cache)
+        .or_else(|error| if artifact_cache.exists() { Ok(()) } else { Err(error) })?;
+    Ok(Some(artifact_cache))
 }
 
-pub fn on_shelf(shelf: &Path, path: &Path) -> PathBuf {
-    shelf.join(path.components().filter(|it| matches!(it, Component::Normal(_))).collect::<PathBuf>())
+pub fn in_cache(artifact_cache: &Path, path: &Path) -> PathBuf {
+    artifact_cache
+        .join(path.components().filter(|it| matches!(it, Component::Normal(_))).collect::<PathBuf>())
 }
 
 /// Whether the file, or something in the folder, is among them.

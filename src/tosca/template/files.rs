@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use url::Url;
 
-use super::artifacts::{holds, on_shelf};
+use super::artifacts::{holds, in_cache};
 use super::remote::{Sources, fetch, profile_in};
 use crate::format::{Bundle, Location};
 use crate::text::read_text;
@@ -47,7 +47,7 @@ pub struct Files {
     /// `None` for a stored template, which needs neither disk nor network.
     sources: Option<Sources>,
     size: usize,
-    shelf: Option<PathBuf>,
+    artifact_cache: Option<PathBuf>,
     /// The artifacts that were found by a relative name.
     artifacts: BTreeSet<PathBuf>,
 }
@@ -58,11 +58,11 @@ impl Files {
 
     /// Reads the main file and the inputs. Imports follow as they are met.
     pub fn open(origin: Origin) -> io::Result<Self> {
-        let (sources, shelf) = match &origin {
+        let (sources, artifact_cache) = match &origin {
             Origin::Disk { sources, .. } | Origin::DiskWithInputs { sources, .. } => {
                 (Some(sources.clone()), None)
             }
-            Origin::Stored(_, shelf) => (None, shelf.clone()),
+            Origin::Stored(_, artifact_cache) => (None, artifact_cache.clone()),
             Origin::Text(_) => (None, None),
         };
         let is_stored = matches!(origin, Origin::Stored(..));
@@ -96,7 +96,7 @@ impl Files {
             bundle,
             sources,
             size: 0,
-            shelf,
+            artifact_cache,
             artifacts: BTreeSet::new(),
         };
         if let Some((path, text)) = files.bundle.inputs.clone() {
@@ -116,7 +116,7 @@ impl Files {
     }
 
     pub(super) fn location(&self) -> Location {
-        Location { folder: self.folder(self.root).to_owned(), shelf: self.shelf.clone() }
+        Location { folder: self.folder(self.root).to_owned(), artifact_cache: self.artifact_cache.clone() }
     }
 
     pub(super) fn text(&self, file: u32) -> &Text {
@@ -155,7 +155,11 @@ impl Files {
         if let Some(place) =
             carried.and_then(|all| self.places(file, name).into_iter().find(|it| holds(all, it)))
         {
-            return self.shelf.as_ref().map(|shelf| on_shelf(shelf, &place)).unwrap_or(place);
+            return self
+                .artifact_cache
+                .as_ref()
+                .map(|artifact_cache| in_cache(artifact_cache, &place))
+                .unwrap_or(place);
         }
         let place = self.find(file, name);
         if place != tidy(Path::new(name)) && !self.artifacts.contains(&place) && place.exists() {

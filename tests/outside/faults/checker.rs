@@ -92,7 +92,14 @@ impl Evidence {
         self.check_overlaps(&mut found);
         self.check_spacing("cooled", 1, &mut found);
         self.check_spacing("rated", RATE, &mut found);
-        found.extend(self.records("notice").map(|it| format!("a notice: {}", it["reason"])));
+        // A post that meets a fault is told to come again, and the history notes that.
+        let is_expected =
+            |it: &&Value| it["cause"] == "refused" && it["reason"].to_string().contains("got 503");
+        found.extend(
+            self.records("notice")
+                .filter(|it| !is_expected(it))
+                .map(|it| format!("a notice: {}", it["reason"])),
+        );
         found
     }
 

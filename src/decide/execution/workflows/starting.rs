@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Flow, Origin, Turn};
+use super::{Origin, StepProgress, WorkflowRun};
 use crate::decide::execution::jobs::Frame;
-use crate::decide::{Core, Ticket};
+use crate::decide::{Core, RequestId};
 use crate::format::Lifecycle;
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::{ActivityKind, Workflow};
@@ -15,7 +15,7 @@ impl Core {
         &mut self,
         name: &str,
         inputs: &Table<Value>,
-        ticket: Ticket,
+        request_id: RequestId,
     ) -> Result<(), String> {
         if matches!(name, "deploy" | "undeploy") {
             return Err(format!("`cuelight {name}` runs that workflow"));
@@ -27,7 +27,7 @@ impl Core {
             name,
             inputs,
             Frame::default(),
-            Origin { ticket: Some(ticket), ..Origin::default() },
+            Origin { request_id: Some(request_id), ..Origin::default() },
         )
     }
 
@@ -35,12 +35,12 @@ impl Core {
         &mut self,
         name: &str,
         lifecycle: Lifecycle,
-        ticket: Ticket,
+        request_id: RequestId,
     ) -> Result<(), String> {
         if self.program.graph.service.workflows.get(name).is_some_and(|it| it.steps.is_empty()) {
             return Err(format!("the workflow `{name}` has no steps"));
         }
-        let origin = Origin { lifecycle: Some(lifecycle), ticket: Some(ticket), ..Origin::default() };
+        let origin = Origin { lifecycle: Some(lifecycle), request_id: Some(request_id), ..Origin::default() };
         self.start_workflow(name, &Table::default(), Frame::default(), origin)
     }
 
@@ -58,7 +58,7 @@ impl Core {
             event: job.run.event.clone(),
             depth: job.run.depth,
             lifecycle: job.run.lifecycle,
-            ticket: job.ticket,
+            request_id: job.request_id,
         };
         let (name, inputs, frame, subject) =
             (call.workflow.clone(), call.inputs.clone(), job.frame.clone(), job.task().subject);
@@ -92,20 +92,20 @@ impl Core {
             self.check_preconditions(workflow, &frame)
                 .map_err(|which| format!("the precondition {which} of `{name}` does not hold"))?;
         }
-        let mut steps = vec![Turn::default(); workflow.steps.len()];
+        let mut steps = vec![StepProgress::default(); workflow.steps.len()];
         let mut is_first = vec![true; steps.len()];
         for step in workflow.steps.values() {
             step.on_success.iter().for_each(|next| steps[*next].waits_for += 1);
             step.on_success.iter().chain(&step.on_failure).for_each(|next| is_first[*next] = false);
         }
-        self.reports.hold(origin.ticket);
-        self.flows.last_id += 1;
-        let id = self.flows.last_id;
-        self.flows.open.insert(
+        self.reports.hold(origin.request_id);
+        self.workflows.last_id += 1;
+        let id = self.workflows.last_id;
+        self.workflows.open.insert(
             id,
-            Flow { workflow: index, frame, origin, steps, open: 0, failure: None, is_halted: false },
+            WorkflowRun { workflow: index, frame, origin, steps, open: 0, failure: None, is_halted: false },
         );
-        (0..is_first.len()).filter(|step| is_first[*step]).for_each(|step| self.flows.begin(id, step));
+        (0..is_first.len()).filter(|step| is_first[*step]).for_each(|step| self.workflows.begin(id, step));
         self.end_workflow_if_over(id);
         Ok(())
     }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
 use super::MainLoop;
-use crate::format::{Mark, Sealed};
+use crate::format::{EncodedCommit, Mark};
 
 /// How long the tables may lag behind the journal.
 const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
@@ -22,8 +22,8 @@ impl MainLoop {
     pub(super) async fn commit(&mut self) -> Result<()> {
         let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
         let started = Instant::now();
-        let (sealed, history) = batch.commit.seal()?;
-        let sequence = self.keep(&sealed).await?.map_or(0, |mark| mark.sequence);
+        let (encoded, history) = batch.commit.encode()?;
+        let sequence = self.keep(&encoded).await?.map_or(0, |mark| mark.sequence);
         let position = batch.commit.changes.position.clone();
         self.effects.handle.committed.send_modify(|it| *it = (sequence, position.or(it.1.take())));
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
@@ -34,12 +34,12 @@ impl MainLoop {
         if SMALL_STEP.contains(&self.store.records_behind()) || self.store.has_much_behind() {
             *due = Instant::now();
         }
-        self.pace.end_batch();
+        self.backpressure.end_batch();
         Ok(())
     }
 
     /// Memory is ahead of the disk until this succeeds, so nothing else happens meanwhile.
-    async fn keep(&mut self, commit: &Sealed) -> Result<Option<Mark>> {
+    async fn keep(&mut self, commit: &EncodedCommit) -> Result<Option<Mark>> {
         let Some(log) = &self.log else { return self.store_until_it_holds(commit).await.map(|()| None) };
         let given_up = async {
             let _ = self.aborted.wait_for(|is_aborted| *is_aborted).await;
@@ -54,11 +54,11 @@ impl MainLoop {
         Ok(Some(mark))
     }
 
-    async fn store_until_it_holds(&mut self, commit: &Sealed) -> Result<()> {
+    async fn store_until_it_holds(&mut self, commit: &EncodedCommit) -> Result<()> {
         let mut has_failed = false;
         while let Err(cause) = self.store.commit(commit, None) {
             // A command has a person waiting, who can try again.
-            if *self.aborted.borrow() || !self.settings.resumes_backlog {
+            if *self.aborted.borrow() || !self.settings.is_serving {
                 return Err(cause.context("cannot write to the store"));
             } else if !std::mem::replace(&mut has_failed, true) {
                 self.effects.handle.set_stuck(true);

@@ -11,21 +11,21 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::error;
 
-use super::backpressure::Pace;
-use super::batch::Gathering;
+use super::backpressure::Backpressure;
+use super::batch::BatchBuilder;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
-use super::stall_detector::{PULSE, Vigil};
+use super::stall_detector::{PULSE, StallDetector};
 use super::startup::Opened;
 use super::{Client, Control, Delivery, Lanes};
 use crate::compile::Program;
-use crate::decide::{Core, Settings, Ticket};
-use crate::format::{Bundle, Cause, Command, Input, Reply, Sight};
+use crate::decide::{Core, RequestId, Settings};
+use crate::format::{Bundle, Cause, Command, Input, Reply, SourceHealth};
 use crate::runtime::replication::Writer;
 use crate::store::Store;
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
-const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
+const BACKLOG_WAIT: Duration = Duration::from_millis(50);
 /// An idle owner in a cluster commits this often, which shows that it is not stuck.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
 
@@ -42,10 +42,10 @@ pub struct MainLoop {
     phase: Phase,
     /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
-    batch: Gathering,
+    batch: BatchBuilder,
     catch_up_at: Option<Instant>,
-    pace: Pace,
-    vigil: Vigil,
+    backpressure: Backpressure,
+    stall_detector: StallDetector,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl MainLoop {
         aborted: watch::Receiver<bool>,
     ) -> Self {
         Self {
-            vigil: Vigil::new(effects.handle.clone()),
+            stall_detector: StallDetector::new(effects.handle.clone()),
             core,
             clock,
             store,
@@ -80,7 +80,7 @@ impl MainLoop {
             next_delivery: None,
             batch,
             catch_up_at: None,
-            pace: Pace::default(),
+            backpressure: Backpressure::default(),
         }
     }
 
@@ -91,7 +91,7 @@ impl MainLoop {
             self.take_batch().await?;
             self.end_handover_if_late();
             // The batch may have filled the queue, emptied it, or ended a backlog.
-            if self.core.minds_sight() {
+            if self.core.needs_source_health() {
                 self.read_clock();
             }
             self.commit().await?;
@@ -134,7 +134,7 @@ impl MainLoop {
     }
 
     fn takes_events(&self) -> bool {
-        self.phase != Phase::Stopping && self.pace.has_room(&self.core) && !self.batch.is_full()
+        self.phase != Phase::Stopping && self.backpressure.has_room(&self.core) && !self.batch.is_full()
     }
 
     async fn take_batch(&mut self) -> Result<()> {
@@ -145,7 +145,7 @@ impl MainLoop {
         if let Some(control) = first {
             self.take_control(control).await?;
         }
-        let closes = Instant::now() + BACKLOG_PATIENCE;
+        let closes = Instant::now() + BACKLOG_WAIT;
         loop {
             for _ in 0..self.lanes.control.len() {
                 let Ok(control) = self.lanes.control.try_recv() else { break };
@@ -177,7 +177,7 @@ impl MainLoop {
                     Err(cause) => error!("cannot update the store's tables: {cause:#}"),
                 }
             }
-            let look_again = self.pace.next_change().into_iter().chain(self.catch_up_at).min();
+            let look_again = self.backpressure.next_change().into_iter().chain(self.catch_up_at).min();
             let takes_events = self.takes_events();
             if takes_events && self.next_delivery.is_some() {
                 return None;
@@ -190,25 +190,25 @@ impl MainLoop {
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
-                () = sleep(PULSE), if self.core.minds_sight() => {}
+                () = sleep(PULSE), if self.core.needs_source_health() => {}
             }
-            self.vigil.pulse();
+            self.stall_detector.pulse();
         }
     }
 
-    /// A worse sight holds for the time that has passed, and a better one only from now.
+    /// Worse health of the sources holds for the time that has passed, and a better one only from now.
     fn read_clock(&mut self) {
-        let (now, (worst, present)) = (self.clock.now(), self.vigil.look(self.core.has_room()));
-        self.see(worst.min(self.core.sight()));
+        let (now, (worst, present)) = (self.clock.now(), self.stall_detector.look(self.core.has_room()));
+        self.see(worst.min(self.core.source_health()));
         self.batch.log(&Input::Time(now));
         self.core.advance_to(now);
         self.see(present);
     }
 
-    fn see(&mut self, sight: Sight) {
-        if self.core.minds_sight() && self.core.sight() != sight {
-            self.batch.log(&Input::Sight(sight));
-            self.core.handle_sight(sight);
+    fn see(&mut self, source_health: SourceHealth) {
+        if self.core.needs_source_health() && self.core.source_health() != source_health {
+            self.batch.log(&Input::SourceHealth(source_health));
+            self.core.handle_source_health(source_health);
         }
     }
 
@@ -216,19 +216,20 @@ impl MainLoop {
         // An event is never decided at a time before its arrival.
         self.read_clock();
         match delivery {
-            Delivery::Direct { posting, .. } if !posting.claim.win() => {}
-            Delivery::Direct { posting, stored, mode, client } => {
-                let message = posting.message(stored);
-                let ticket = self.effects.ticket_for(Recipient::Client(client));
-                self.batch.take_message(message, mode, Some(ticket), &mut self.core);
+            Delivery::Direct { direct_message, .. } if !direct_message.claim.win() => {}
+            Delivery::Direct { direct_message, stored, mode, client } => {
+                let message = direct_message.message(stored);
+                let request_id = self.effects.request_id_for(Recipient::Client(client));
+                self.batch.take_message(message, mode, Some(request_id), &mut self.core);
             }
             Delivery::Stream(chunk) => {
-                self.vigil.is_in_backlog = chunk.is_in_backlog();
+                self.stall_detector.is_in_backlog = chunk.is_in_backlog();
                 self.effects
                     .handle
                     .metrics
                     .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
-                let rest = self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.pace);
+                let rest =
+                    self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.backpressure);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
         }
@@ -246,7 +247,7 @@ impl MainLoop {
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.handle_result(run, result);
-                self.pace.count_result();
+                self.backpressure.count_result();
             }
             Control::StreamChanged(reason) => {
                 self.batch.log(&Input::StreamChanged(&reason));
@@ -254,12 +255,12 @@ impl MainLoop {
             }
             Control::Attached { first_position, stored } => {
                 self.batch.position = self.batch.position.take().or(first_position);
-                let ticket = self.effects.ticket_for(Recipient::Client(stored));
-                self.batch.replies.push((ticket, Reply::Done(Default::default())));
+                let request_id = self.effects.request_id_for(Recipient::Client(stored));
+                self.batch.replies.push((request_id, Reply::Done(Default::default())));
             }
             Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
-            Control::HandOver(patience) if self.phase == Phase::Running && self.can_hand_over() => {
-                self.phase = Phase::HandingOver(Instant::now() + patience);
+            Control::HandOver(max_wait) if self.phase == Phase::Running && self.can_hand_over() => {
+                self.phase = Phase::HandingOver(Instant::now() + max_wait);
                 self.batch.log(&Input::Stop);
                 self.core.start_no_more_runs();
             }
@@ -282,7 +283,7 @@ impl MainLoop {
     ) -> Result<()> {
         if let Some(bundle) = template.filter(|bundle| *bundle != self.core.program().bundle) {
             self.commit().await?;
-            let program = Program::for_running(bundle, &self.effects.handle.instance.shelves());
+            let program = Program::for_running(bundle, &self.effects.handle.instance.artifact_caches());
             if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
                 let _ = client.send(Reply::Refused(format!("{cause:#}")));
                 return Ok(());
@@ -300,13 +301,13 @@ impl MainLoop {
                 }
             }
         }
-        let ticket = self.effects.ticket_for(Recipient::Client(client));
-        self.take_logged_command(&command, ticket)
+        let request_id = self.effects.request_id_for(Recipient::Client(client));
+        self.take_logged_command(&command, request_id)
     }
 
-    fn take_logged_command(&mut self, command: &Command, ticket: Ticket) -> Result<()> {
+    fn take_logged_command(&mut self, command: &Command, request_id: RequestId) -> Result<()> {
         self.batch.log(&Input::Command(&serde_json::to_string(command)?));
-        self.core.handle_command(command, ticket);
+        self.core.handle_command(command, request_id);
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use crate::runtime::engine::startup::check_nothing_is_abandoned;
 use crate::store::Urgency;
 
 /// How long a reload waits for runs that the new template could not finish.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Reload {
     pub program: Arc<Program>,
@@ -42,7 +42,7 @@ impl MainLoop {
     pub(super) async fn reload_if_possible(&mut self) -> Result<()> {
         let Some(Reload { program, asked, .. }) = &self.reload else { return Ok(()) };
         let is_new = program.bundle != self.core.program().bundle;
-        if is_new && asked.elapsed() < PATIENCE && self.core.obstacle_to(program).is_some() {
+        if is_new && asked.elapsed() < TIMEOUT && self.core.obstacle_to(program).is_some() {
             return Ok(());
         }
         let Some(Reload { program, client, .. }) = self.reload.take() else { return Ok(()) };
@@ -50,8 +50,8 @@ impl MainLoop {
             let _ = client.send(Reply::Refused(format!("{cause:#}")));
             return Ok(());
         }
-        let ticket = self.effects.ticket_for(Recipient::Client(client));
-        self.take_logged_command(&Command::Reload, ticket)?;
+        let request_id = self.effects.request_id_for(Recipient::Client(client));
+        self.take_logged_command(&Command::Reload, request_id)?;
         self.commit().await
     }
 
@@ -60,15 +60,15 @@ impl MainLoop {
         if let Some(obstacle) = self.core.obstacle_to(&program) {
             bail!("the template has changed, and {obstacle}; try again when that has ended");
         }
-        let stored = Stored { state: self.store.state()?, sightings: Vec::new() };
+        let stored = Stored { state: self.store.state()?, seen_ids: Vec::new() };
         if !adopts {
             check_nothing_is_abandoned(&stored, &program)?;
         }
         self.core = self.core.succeeded_by(program, stored.state, adopts);
         let template = self.core.header().template;
-        self.batch.log(&Input::Succession { template, adopts });
+        self.batch.log(&Input::Reload { template, adopts });
         self.read_clock();
-        if self.settings.resumes_backlog {
+        if self.settings.is_serving {
             info!(template, "reloaded");
         }
         Ok(())
@@ -85,10 +85,10 @@ impl MainLoop {
         if !is_due {
             return;
         }
-        let wakefulness = self.core.wakefulness();
-        match self.store.make_checkpoint(&wakefulness, now) {
+        let runtime_state = self.core.runtime_state();
+        match self.store.make_checkpoint(&runtime_state, now) {
             Ok(()) => {
-                self.batch.checkpoint = Some((wakefulness, now));
+                self.batch.checkpoint = Some((runtime_state, now));
                 self.batch.log(&Input::Checkpoint);
                 self.core.handle_checkpoint();
             }

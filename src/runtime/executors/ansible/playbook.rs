@@ -13,7 +13,7 @@ use super::connection::add_login;
 use super::{MISSING, Workspace, complaint};
 use crate::format::{Status, StepOrder, StepResult};
 use crate::runtime::executors::outputs::read_outputs;
-use crate::runtime::executors::staging::Parcel;
+use crate::runtime::executors::staging::StagingDir;
 use crate::runtime::executors::{Dispatcher, launch, ssh};
 use crate::value::{Table, Text, Value};
 
@@ -48,7 +48,7 @@ struct Report {
 impl Dispatcher {
     pub(super) async fn workspace(&self, order: &StepOrder, playbook: Option<&Path>) -> Result<Workspace> {
         let playbook =
-            playbook.map(|file| anyhow::Ok((file.to_owned(), Parcel::of(order, file)?))).transpose()?;
+            playbook.map(|file| anyhow::Ok((file.to_owned(), StagingDir::of(order, file)?))).transpose()?;
         let (temporary, location) = (self.folder_for_step()?, order.location.clone());
         let login = order.host.as_ref().map(|it| it.login.clone()).unwrap_or_default();
         let playbook = move || {
@@ -56,7 +56,7 @@ impl Dispatcher {
                 temporary,
                 &location,
                 &login.inventories,
-                playbook.as_ref().map(|(file, parcel)| (file.as_path(), parcel)),
+                playbook.as_ref().map(|(file, staging_dir)| (file.as_path(), staging_dir)),
             )
         };
         spawn_blocking(playbook).await?
@@ -68,7 +68,8 @@ impl Dispatcher {
         file: &Path,
     ) -> Result<StepResult> {
         let workspace = self.workspace(order, Some(file)).await?;
-        let command = self.playbook_command(order, &Parcel::of(order, file)?.inputs(order), &workspace)?;
+        let command =
+            self.playbook_command(order, &StagingDir::of(order, file)?.inputs(order), &workspace)?;
         if order.host.as_ref().map(|it| self.ssh.is_connected(it)).transpose()? == Some(true) {
             workspace.write("connected", "")?;
         }

@@ -9,9 +9,9 @@ use tempfile::TempDir;
 
 use crate::format::Location;
 use crate::runtime::executors::environment;
-use crate::runtime::executors::staging::Parcel;
+use crate::runtime::executors::staging::StagingDir;
 use crate::tosca::template::ansible::{common_folder, configured_folder};
-use crate::tosca::template::artifacts::on_shelf;
+use crate::tosca::template::artifacts::in_cache;
 
 pub struct Workspace {
     temporary: TempDir,
@@ -29,10 +29,10 @@ impl Workspace {
         temporary: TempDir,
         location: &Location,
         inventories: &[PathBuf],
-        playbook: Option<(&Path, &Parcel)>,
+        playbook: Option<(&Path, &StagingDir)>,
     ) -> Result<Self> {
         let original = playbook.map(|(file, _)| {
-            match location.shelf.as_ref().and_then(|it| file.strip_prefix(it).ok()) {
+            match location.artifact_cache.as_ref().and_then(|it| file.strip_prefix(it).ok()) {
                 Some(path) => Path::new("/").join(path),
                 None => file.to_owned(),
             }
@@ -46,8 +46,8 @@ impl Workspace {
             folder: project.to_owned(),
             playbook: original.clone(),
         };
-        if location.shelf.is_none()
-            && playbook.is_none_or(|(_, parcel)| !inventories.is_empty() && !parcel.has_others())
+        if location.artifact_cache.is_none()
+            && playbook.is_none_or(|(_, staging_dir)| !inventories.is_empty() && !staging_dir.has_others())
         {
             return Ok(workspace);
         }
@@ -56,16 +56,16 @@ impl Workspace {
         let view = workspace.own("project");
         let in_view = |path: &Path| view.join(path.strip_prefix(top).unwrap_or(Path::new("")));
         fs::create_dir_all(in_view(project)).and_then(|()| fs::create_dir_all(in_view(beside)))?;
-        if let Some((_, parcel)) = playbook {
-            parcel.unpack_in(&in_view(beside))?;
+        if let Some((_, staging_dir)) = playbook {
+            staging_dir.unpack_in(&in_view(beside))?;
         }
         let layers: Vec<PathBuf> =
-            location.shelf.iter().map(|it| on_shelf(it, top)).chain([top.to_owned()]).collect();
+            location.artifact_cache.iter().map(|it| in_cache(it, top)).chain([top.to_owned()]).collect();
         link_into(&view, &layers, &[&in_view(project), &in_view(beside)])
             .context("cannot gather the playbook's files")?;
         if configured.is_none() && inventories.is_empty() {
             workspace.folder = in_view(beside);
-        } else if location.shelf.is_some() {
+        } else if location.artifact_cache.is_some() {
             workspace.folder = in_view(project);
         }
         workspace.playbook = original.as_deref().map(in_view);

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use crate::tosca::diagnostics::Span;
-use crate::tosca::expr::{Formula, Gap, Kind, Query, Reference, Scope, look_up};
+use crate::tosca::expr::{EvalError, Formula, Kind, Query, Reference, Scope, look_up};
 use crate::tosca::template::Input;
 use crate::tosca::yaml::Node;
 use crate::value::{Table, TypeId, Value};
@@ -43,8 +43,8 @@ impl Reader<'_> {
         }
         match formula.evaluate(&Early { inputs: &self.service.inputs, indexes }) {
             Ok(value) => return Some(value),
-            Err(Gap::Invalid(span, message)) => self.problems.error(span, &*message),
-            Err(Gap::Unset | Gap::Pending(_)) => {}
+            Err(EvalError::Invalid(span, message)) => self.problems.error(span, &*message),
+            Err(EvalError::Unset | EvalError::Pending(_)) => {}
         }
         None
     }
@@ -53,7 +53,7 @@ impl Reader<'_> {
 const TOO_EARLY: &str = "this is needed before there are nodes, so it can read only inputs and indexes";
 
 impl Scope<Reference> for Early<'_> {
-    fn read(&self, reference: &Reference, arguments: &[Formula], span: Span) -> Result<Value, Gap> {
+    fn read(&self, reference: &Reference, arguments: &[Formula], span: Span) -> Result<Value, EvalError> {
         let index = |index: usize| Ok(Value::Int(index as i64));
         match (reference, arguments) {
             (Reference::Query(Query::NodeIndex), _) => index(self.indexes.node),
@@ -65,12 +65,12 @@ impl Scope<Reference> for Early<'_> {
                 let name = name.evaluate(self)?.to_string();
                 let unknown = || {
                     let hint = crate::tosca::diagnostics::did_you_mean(&name, self.inputs.keys());
-                    Gap::Invalid(span, format!("unknown input `{name}`{hint}").into())
+                    EvalError::Invalid(span, format!("unknown input `{name}`{hint}").into())
                 };
                 let input = self.inputs.get(name.as_str()).ok_or_else(unknown)?;
-                look_up(input.value.as_ref().ok_or(Gap::Unset)?, keys, self)
+                look_up(input.value.as_ref().ok_or(EvalError::Unset)?, keys, self)
             }
-            _ => Err(Gap::Invalid(span, TOO_EARLY.into())),
+            _ => Err(EvalError::Invalid(span, TOO_EARLY.into())),
         }
     }
 }

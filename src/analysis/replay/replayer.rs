@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::compile::Program;
-use crate::decide::{Batch, Core, STACK_BYTES, Stored, Ticket};
+use crate::decide::{Batch, Core, RequestId, STACK_BYTES, Stored};
 use crate::format::{
-    Cause, Changes, Envelope, Input, Message, Mode, Opening, Source, StepResult, Wakefulness,
+    Cause, Changes, Envelope, Input, Message, Mode, RuntimeState, Source, Startup, StepResult,
 };
 use crate::ingest;
 use crate::store::{Checkpoint, Pending, Reader};
@@ -19,7 +19,7 @@ const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
 /// A piece of the log, and an input's place in it.
 pub type Place = (i64, usize);
 
-pub struct Player<'a> {
+pub struct Replayer<'a> {
     reader: &'a Reader,
     /// Stands in for every recorded template.
     variant: Option<Arc<Program>>,
@@ -27,10 +27,10 @@ pub struct Player<'a> {
     /// What the store would hold.
     tables: Pending,
     /// Until the first input says whether the core of the checkpoint lived on.
-    start: Option<(Vec<crate::decide::Sighting>, Wakefulness)>,
+    start: Option<(Vec<crate::decide::SeenId>, RuntimeState)>,
     core: Option<Core>,
     is_serving: bool,
-    inputs: Ticket,
+    inputs: RequestId,
     /// The time of the input in hand.
     pub time: Timestamp,
 }
@@ -74,12 +74,12 @@ pub fn for_each_input(
     })
 }
 
-impl<'a> Player<'a> {
+impl<'a> Replayer<'a> {
     pub fn new(reader: &'a Reader, from: Checkpoint, variant: Option<Arc<Program>>) -> Result<Self> {
-        let (Stored { state, sightings }, wakefulness) = reader.state_at(from)?;
-        let (mut tables, is_serving) = (Pending::default(), wakefulness.settings.resumes_backlog);
+        let (Stored { state, seen_ids }, runtime_state) = reader.state_at(from)?;
+        let (mut tables, is_serving) = (Pending::default(), runtime_state.settings.is_serving);
         tables.add(state)?;
-        let start = Some((sightings, wakefulness));
+        let start = Some((seen_ids, runtime_state));
         Ok(Self {
             reader,
             variant,
@@ -96,12 +96,12 @@ impl<'a> Player<'a> {
     /// Makes the core that the input is for.
     pub fn prepare(&mut self, input: &Input<'_>) -> Result<&mut Core> {
         match input {
-            Input::Opening(opening) => self.open(opening)?,
+            Input::Startup(startup) => self.open(startup)?,
             _ if self.core.is_none() => self.resume()?,
             _ => {}
         }
         match input {
-            Input::Succession { template, adopts } if self.variant.is_none() => {
+            Input::Reload { template, adopts } if self.variant.is_none() => {
                 let (state, program) = (self.state()?, self.program(*template)?);
                 self.core = self.core.take().map(|mut core| core.succeeded_by(program, state, *adopts));
             }
@@ -111,22 +111,21 @@ impl<'a> Player<'a> {
         self.core.as_mut().context("the replay has not begun")
     }
 
-    fn open(&mut self, opening: &Opening) -> Result<()> {
-        let stored = Stored { state: self.state()?, sightings: self.start.take().unwrap_or_default().0 };
-        let mut core = Core::open(self.program(opening.template)?, stored, opening);
+    fn open(&mut self, startup: &Startup) -> Result<()> {
+        let stored = Stored { state: self.state()?, seen_ids: self.start.take().unwrap_or_default().0 };
+        let mut core = Core::open(self.program(startup.template)?, stored, startup);
         self.core.iter_mut().for_each(|earlier| core.take_seen_from(earlier));
-        (self.core, self.is_serving, self.time) =
-            (Some(core), opening.settings.resumes_backlog, opening.now.wall);
+        (self.core, self.is_serving, self.time) = (Some(core), startup.settings.is_serving, startup.now.wall);
         Ok(())
     }
 
     /// The core that made the checkpoint went on after it.
     fn resume(&mut self) -> Result<()> {
-        let ((sightings, wakefulness), state) = (self.start.take().unwrap_or_default(), self.state()?);
+        let ((seen_ids, runtime_state), state) = (self.start.take().unwrap_or_default(), self.state()?);
         let (program, now, adopts) =
             (self.program(state.header.template)?, state.header.now, self.variant.is_some());
         self.core =
-            Some(Core::rebuild(program, Stored { state, sightings }, now, adopts, &wakefulness, true));
+            Some(Core::rebuild(program, Stored { state, seen_ids }, now, adopts, &runtime_state, true));
         Ok(())
     }
 
@@ -146,12 +145,12 @@ impl<'a> Player<'a> {
                 let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
                 core.handle_result(run, result);
             }
-            Input::Sight(sight) => core.handle_sight(*sight),
+            Input::SourceHealth(source_health) => core.handle_source_health(*source_health),
             Input::Checkpoint => core.handle_checkpoint(),
             Input::StreamChanged(reason) => core.handle_notice(Cause::StreamChanged, (*reason).to_owned()),
             Input::Stop => core.start_no_more_runs(),
             Input::GoOn => core.start_runs_again(),
-            Input::Opening(_) | Input::Succession { .. } => {}
+            Input::Startup(_) | Input::Reload { .. } => {}
         }
         self.effects()
     }
@@ -161,11 +160,11 @@ impl<'a> Player<'a> {
         std::thread::scope(|scope| {
             for Self { core, inputs, is_serving, .. } in [&mut *self, &mut *other] {
                 *inputs += 1;
-                let (core, ticket) =
+                let (core, request_id) =
                     (core.as_mut().context("the replay has not begun")?, (!*is_serving).then_some(*inputs));
                 std::thread::Builder::new()
                     .stack_size(STACK_BYTES)
-                    .spawn_scoped(scope, move || feed(core, message, ticket, &mut |_, _, _| {}))?;
+                    .spawn_scoped(scope, move || feed(core, message, request_id, &mut |_, _, _| {}))?;
             }
             anyhow::Ok(())
         })?;
@@ -203,15 +202,15 @@ impl<'a> Player<'a> {
     }
 }
 
-/// A command that waited had a ticket, which wakes runs that would otherwise stay queued.
+/// A command that waited had a request id, which wakes runs that would otherwise stay queued.
 fn feed(
     core: &mut Core,
     message: &Message<'_>,
-    ticket: Option<Ticket>,
+    request_id: Option<RequestId>,
     before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
 ) {
-    let ticket = ticket.filter(|_| message.source == Source::Notify);
-    ticket.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
-    ingest::feed(core, message, ticket, before);
-    ticket.into_iter().for_each(|it| core.release_report(it));
+    let request_id = request_id.filter(|_| message.source == Source::Notify);
+    request_id.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
+    ingest::feed(core, message, request_id, before);
+    request_id.into_iter().for_each(|it| core.release_report(it));
 }
