@@ -38,7 +38,12 @@ impl Attr {
         match self {
             Self::Get { node, attr } => get(common, &node, attr.as_deref(), out)?,
             Self::Set { node, attr, value, running } => {
-                let command = Command::SetAttribute { node, name: attr, value };
+                let command = Command::SetAttribute {
+                    node,
+                    name: attr,
+                    value,
+                    caused_by: super::shared::calling_run(),
+                };
                 running.command(common, command).await?;
             }
         }

@@ -1,5 +1,7 @@
 //! `cuelight diff`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result};
 use clap::Args;
 use foldhash::HashSet;
@@ -9,9 +11,11 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::TemplateChoice;
 use super::shared::{Common, Destination};
-use crate::analysis::diff::{Comparison, compare};
+use crate::analysis::diff::{Comparison, Earlier, compare};
 use crate::compile::Program;
 use crate::format::{Changes, LifecycleState};
+use crate::store::Reader;
+use crate::value::Text;
 
 #[derive(Args)]
 pub struct Diff {
@@ -26,8 +30,9 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (state, new) = (common.reader()?.state()?, self.template.inspect(&common.instance()?)?);
-        let mut differences = compare_with_instance(&state, &new, false)?.differences;
+        let (reader, new) = (common.reader()?, self.template.inspect(&common.instance()?)?);
+        let state = reader.state()?;
+        let mut differences = compare_with_instance(reader, &state, &new, false)?.differences;
         let unfinished = state.nodes.iter().filter(|it| {
             !self.template_only && !it.lifecycle_state.is_up() && new.graph.node_named(&it.node).is_some()
         });
@@ -49,7 +54,12 @@ impl Diff {
     }
 }
 
-pub fn compare_with_instance(state: &Changes, new: &Program, destroys_adopted: bool) -> Result<Comparison> {
+pub fn compare_with_instance(
+    reader: Reader,
+    state: &Changes,
+    new: &Program,
+    destroys_adopted: bool,
+) -> Result<Comparison> {
     let old = Program::from_bundle(state.template.clone().context("nothing has been deployed")?)?;
     let adopted: HashSet<&str> = state
         .nodes
@@ -57,8 +67,17 @@ pub fn compare_with_instance(state: &Changes, new: &Program, destroys_adopted: b
         .filter(|it| it.lifecycle_state == LifecycleState::Adopted)
         .map(|it| &*it.node)
         .collect();
-    let mut comparison = compare(&old, new, |name| !destroys_adopted && adopted.contains(name));
-    for secrets in [&old, new].map(|it| &it.graph.service.secrets).into_iter().filter(|it| !it.is_empty()) {
+    let mut versions: BTreeMap<u64, BTreeSet<Text>> = BTreeMap::new();
+    for record in &state.nodes {
+        if let Some(version) = record.template.filter(|it| *it != state.header.template) {
+            versions.entry(version).or_default().insert(record.node.clone());
+        }
+    }
+    let compile = |(version, nodes)| Ok((Program::from_bundle(reader.template(version)?)?, nodes));
+    let earlier = versions.into_iter().map(compile).collect::<Result<Vec<Earlier>>>()?;
+    let mut comparison = compare(&old, &earlier, new, |name| !destroys_adopted && adopted.contains(name));
+    let programs = earlier.iter().map(|it| &it.0).chain([&old, new]);
+    for secrets in programs.map(|it| &it.graph.service.secrets).filter(|it| !it.is_empty()) {
         comparison.differences = json!(secrets.masked(&serde_json::from_value(comparison.differences)?));
     }
     Ok(comparison)

@@ -58,21 +58,23 @@ impl History {
         let filter =
             Filter { kind, node, policy, trigger, event, outcome, status, since, until, ..Filter::default() };
         let reader = common.reader()?;
+        let state = if follow { reader.state()? } else { Default::default() };
+        let open = reader.entries(
+            state.history.iter().filter(|row| stage(&row.entry).is_some()).map(|row| row.entry.seq()),
+        )?;
         let mut print =
             |entry: &Entry| if filter.admits(entry) { out.record(entry, || line(entry)) } else { Ok(()) };
         match limit {
-            Some(limit) => filter.newest(&reader, limit)?.iter().try_for_each(print)?,
-            None => reader.history(0, |entry| print(&entry))?,
+            Some(limit) => {
+                let newest = filter.newest(&reader, limit)?;
+                drop(reader);
+                newest.iter().try_for_each(print)?
+            }
+            None => _ = reader.history(0, |entry| print(&entry))?,
         }
         if !follow {
             return Ok(true);
         }
-        let state = reader.state()?;
-        let open = reader.entries(
-            state.history.iter().filter(|row| stage(&row.entry).is_some()).map(|row| row.entry.seq()),
-        )?;
-        // A reader that stayed open would keep the owner's log from being cut.
-        drop(reader);
         follow_from(
             state.header.last_seq,
             open.iter().filter_map(|it| Some((it.seq(), stage(it)?))).collect(),
@@ -118,11 +120,9 @@ fn follow_from(
             };
             if filter.admits(&entry) { out.record(&entry, || line(&entry)) } else { Ok(()) }
         };
+        drop(reader);
         changed.into_iter().try_for_each(&mut show)?;
-        reader.history(last, |entry| {
-            last = last.max(entry.seq());
-            show(entry)
-        })?;
+        last = common.reader()?.history(last, show)?;
     }
 }
 

@@ -1,7 +1,6 @@
 //! `cuelight deploy`, `undeploy` and `update`.
 
 use std::io::{IsTerminal, stdin};
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -11,9 +10,9 @@ use super::Succeeded;
 use super::diff::compare_with_instance;
 use super::output::{Format, Printer, remark, remark_on_failures, remark_on_output};
 use super::reading::TemplateChoice;
-use super::shared::{Common, Forcing, Running, counted};
-use crate::compile::Program;
-use crate::format::{Command, LifecycleState, Report, Request, Status};
+use super::shared::{Common, Forcing, Running, calling_run, counted};
+
+use crate::format::{Command, Lifecycle, LifecycleState, Report, Request};
 use crate::store::Reader;
 
 #[derive(Args)]
@@ -76,8 +75,9 @@ impl Deploy {
         }
         let (nodes, command) =
             (program.graph.nodes().len(), Command::Deploy { adopt: self.adopt, resume: self.resume });
-        let report = deploy(&self.running, common, command, program).await?;
-        let summary = match nodes_in(&report) {
+        let request = Request::Command { command, template: Some(program.bundle.clone()) };
+        let report = self.running.ask(common, request, Some(program)).await?;
+        let summary = match nodes_in(&report, Lifecycle::Deploy) {
             _ if self.adopt => format!("adopted {}", counted(nodes, "node")),
             0 if nodes > 0 => "every node is already deployed".to_owned(),
             nodes => format!("deployed {}", counted(nodes, "node")),
@@ -88,9 +88,10 @@ impl Deploy {
 
 impl Undeploy {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let command = Command::Undeploy { destroy_adopted: self.destroy_adopted, only: None };
+        let command =
+            Command::Undeploy { destroy_adopted: self.destroy_adopted, only: None, caused_by: calling_run() };
         let report = self.running.command(common, command).await?;
-        let summary = match nodes_in(&report) {
+        let summary = match nodes_in(&report, Lifecycle::Undeploy) {
             0 => "undeployed, with nothing to stop".to_owned(),
             nodes => format!("undeployed {}", counted(nodes, "node")),
         };
@@ -100,8 +101,9 @@ impl Undeploy {
 
 impl Update {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (state, program) = (common.reader()?.state()?, self.template.compile(&common.instance()?)?);
-        let outdated = compare_with_instance(&state, &program, self.destroy_adopted)?.outdated;
+        let (reader, program) = (common.reader()?, self.template.compile(&common.instance()?)?);
+        let state = reader.state()?;
+        let outdated = compare_with_instance(reader, &state, &program, self.destroy_adopted)?.outdated;
         // Nothing is taken down for a deployment that would then be refused.
         let stuck =
             state.nodes.iter().find(|it| it.has_failed && !self.resume && !outdated.contains(&it.node));
@@ -115,29 +117,18 @@ impl Update {
         if let Some(deadlock) = program.graph.deadlock().filter(|_| !is_all_adopted) {
             anyhow::bail!("{deadlock}");
         }
-        let command = Command::Undeploy { destroy_adopted: self.destroy_adopted, only: Some(outdated) };
-        let mut report = self.running.command(common, command).await?;
-        let mut summary = format!("undeployed {}", counted(nodes_in(&report), "node"));
-        if report.runs.iter().all(|run| run.status == Status::Succeeded) {
-            let deployment =
-                deploy(&self.running, common, Command::Deploy { adopt: false, resume: self.resume }, program)
-                    .await?;
-            summary += &format!(" and deployed {}", nodes_in(&deployment));
-            report.runs.extend(deployment.runs);
-        }
-        conclude(&report, &summary, common, out)
+        let (Self { destroy_adopted, resume, .. }, template) = (&self, program.bundle.clone().into());
+        let command = Command::Update {
+            outdated,
+            destroy_adopted: *destroy_adopted,
+            resume: *resume,
+            template,
+            caused_by: calling_run(),
+        };
+        let report = self.running.command(common, command).await?;
+        let [down, up] = [Lifecycle::Undeploy, Lifecycle::Deploy].map(|it| nodes_in(&report, it));
+        conclude(&report, &format!("undeployed {} and deployed {up}", counted(down, "node")), common, out)
     }
-}
-
-async fn deploy(
-    running: &Running,
-    common: &Common,
-    command: Command,
-    program: Arc<Program>,
-) -> Result<Report> {
-    running
-        .ask(common, Request::Command { command, template: Some(program.bundle.clone()) }, Some(program))
-        .await
 }
 
 /// Only a person at a terminal is asked.
@@ -150,11 +141,11 @@ fn agrees_to_forget(nodes: usize) -> Result<bool> {
     Ok(!stdin().is_terminal() || answer.trim_start().starts_with(['y', 'Y']))
 }
 
-fn nodes_in(report: &Report) -> usize {
+fn nodes_in(report: &Report, lifecycle: Lifecycle) -> usize {
     report
         .runs
         .iter()
-        .filter(|run| run.lifecycle.is_some())
+        .filter(|run| run.lifecycle == Some(lifecycle))
         .map(|run| &run.node)
         .collect::<HashSet<_>>()
         .len()

@@ -89,6 +89,17 @@ impl TemplateChoice {
         self.compile_with(instance, Some(instance))
     }
 
+    /// The same, and the file that the instance's inputs came from is read again, if it is still there.
+    pub fn compile_afresh(mut self, instance: &Instance) -> Result<Arc<Program>> {
+        let stored =
+            Reader::open(instance)?.map(|it| it.state()).transpose()?.and_then(|it| it.template?.inputs);
+        let file = stored
+            .map(|(path, _)| PathBuf::from(path))
+            .filter(|it| it.is_file() && !it.starts_with("/dev") && !it.starts_with("/proc"));
+        self.reading.inputs = self.reading.inputs.or(file);
+        self.compile(instance)
+    }
+
     /// Reads the template with no regard to any instance.
     pub fn alone(&self) -> Result<Arc<Program>> {
         compile(self.reading.origin(self.template.as_deref().unwrap_or(Path::new(".")))?)

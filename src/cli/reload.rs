@@ -31,7 +31,7 @@ impl Reload {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let version = || anyhow::Ok(common.reader()?.state()?.header.template);
         let (before, template) =
-            (version()?, Some(self.template.compile(&common.instance()?)?.bundle.clone()));
+            (version()?, Some(self.template.compile_afresh(&common.instance()?)?.bundle.clone()));
         self.running.ask(common, Request::Command { command: Command::Reload, template }, None).await?;
         let (template, summary) =
             version().map(|it| (it, if it == before { "unchanged, as" } else { "now" }))?;

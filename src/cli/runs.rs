@@ -96,7 +96,8 @@ fn list(filter: &Filter, common: &Common, out: &mut Printer) -> Result<()> {
     common.reader()?.history(0, |entry| match entry {
         Entry::Run(run) if fits(&run) => out.record(&run, || run_line(&run)),
         _ => Ok(()),
-    })
+    })?;
+    Ok(())
 }
 
 fn details(run: &Run) -> Result<String, std::fmt::Error> {

@@ -84,6 +84,11 @@ impl ActorFlags {
     }
 }
 
+/// The id of the run whose operation has started this process.
+pub fn calling_run() -> Option<crate::value::Text> {
+    std::env::var("CUELIGHT_RUN_ID").ok().map(Into::into)
+}
+
 impl Common {
     pub fn instance(&self) -> Result<Instance> {
         let (own, of_opera) = (Path::new(".cuelight"), Path::new(".opera"));
@@ -125,7 +130,10 @@ impl Running {
         // As in xOpera, whose templates may count on it.
         let is_lifecycle = matches!(
             request,
-            Request::Command { command: Command::Deploy { .. } | Command::Undeploy { .. }, .. }
+            Request::Command {
+                command: Command::Deploy { .. } | Command::Undeploy { .. } | Command::Update { .. },
+                ..
+            }
         );
         let workers = if is_lifecycle && self.workers.is_none() { 1 } else { self.workers() };
         ask(OwnerRequest { instance, request, program, workers, nats: self.nats.access()? }).await

@@ -63,7 +63,7 @@ impl Guard {
             Share::Count(count) => count,
             Share::Percent(percent) => {
                 let all = if self.targets.follows_attributes() {
-                    nodes.iter().filter(is_member).count()
+                    view.size_of_targets(self.entity, |_| nodes.iter().filter(is_member).count())
                 } else {
                     nodes.len()
                 };

@@ -2,6 +2,7 @@
 
 mod actions;
 mod condition;
+mod definitions;
 mod guards;
 mod index;
 mod never_fires;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Context;
 
@@ -18,6 +19,7 @@ pub struct Program {
     pub names: Names,
     pub bundle: Bundle,
     artifacts: BTreeSet<PathBuf>,
+    pub(super) workflow_definitions: Vec<OnceLock<u32>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +40,7 @@ impl Program {
             Purpose::ValidateStrictly => (Severity::Warning, has_inputs.then_some(Severity::Error)),
             Purpose::Run => (Severity::Unsupported, Some(Severity::Error)),
         };
+        let is_stored = matches!(origin, Origin::Stored(..));
         let mut files = Files::open(origin)?;
         let (mut problems, mut names) = (Problems::default(), Names::default());
         let service = template::read(&mut files, missing_input, &mut problems);
@@ -45,8 +48,19 @@ impl Program {
         let matcher = Matcher::compile(&graph, &mut names, &mut problems);
         graph.service.types.skips_constraints = false;
         let findings = Findings::new(&files, &graph.service, &problems, fails_from);
-        let (bundle, artifacts) = files.into_parts();
-        let program = (findings.errors() == 0).then_some(Self { graph, matcher, names, bundle, artifacts });
+        let (mut bundle, artifacts) = files.into_parts();
+        if !is_stored && purpose == Purpose::Run {
+            bundle.scripts = artifacts::hash_scripts(&bundle, &artifacts);
+        }
+        let workflow_definitions = vec![OnceLock::new(); graph.service.workflows.len()];
+        let program = (findings.errors() == 0).then_some(Self {
+            graph,
+            matcher,
+            names,
+            bundle,
+            artifacts,
+            workflow_definitions,
+        });
         Ok((program, findings))
     }
 
@@ -59,7 +73,11 @@ impl Program {
     pub fn for_running(bundle: Bundle, artifact_caches: &Path) -> anyhow::Result<Self> {
         let artifact_cache = artifacts::cache_artifacts(&bundle, artifact_caches)
             .context("cannot write the template's artifacts")?;
-        let (program, findings) = Self::from_stored(bundle, artifact_cache)?;
+        let (mut program, findings) = Self::from_stored(bundle, artifact_cache)?;
+        // Format 1 has no hashes, so the scripts are recorded as they stand.
+        if program.bundle.scripts.is_empty() {
+            program.bundle.scripts = artifacts::hash_scripts(&program.bundle, &program.artifacts);
+        }
         for Finding { file, line, message, .. } in findings.list.iter().filter(|it| it.is_ambiguous) {
             tracing::warn!("mend the stored template, and reload it: {file}:{line}: {message}");
         }
@@ -92,8 +110,8 @@ impl Program {
     pub fn place_of(&self, decision: &Decision, run: &Run) -> Option<(TriggerId, NodeId)> {
         let id = self.matcher.find_trigger(&self.graph, &decision.policy, &decision.trigger)?;
         let (trigger, node) = (&self.matcher.triggers[id], self.graph.node_named(&decision.node)?);
-        let has_same_steps =
-            trigger.action.iter().map(|it| &it.label).eq(run.steps.iter().map(|it| &it.operation));
+        let written = run.steps.iter().filter(|it| !it.is_planned).map(|it| &it.operation);
+        let has_same_steps = trigger.action.iter().map(|it| &it.label).eq(written);
         (has_same_steps && trigger.target_set.targets.contains(node) && trigger.lacking(node).is_none())
             .then_some((id, node))
     }

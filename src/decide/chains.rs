@@ -1,4 +1,4 @@
-//! How deep an event lies in a chain of triggers that raise each other.
+//! How deep and how wide a chain of triggers that raise each other has grown.
 
 use std::collections::VecDeque;
 
@@ -9,7 +9,13 @@ use crate::format::Run;
 use crate::value::Text;
 
 /// The most triggers in a row that may each raise the next.
-pub const MAX_DEPTH: u32 = 8;
+const MAX_DEPTH: u32 = 8;
+/// The most runs and recorded inactions that may follow from the runs and writes of one event,
+/// unless so many for each node are more.
+const MAX_BREADTH: usize = 50_000;
+const BREADTH_FOR_EACH_NODE: usize = 4;
+/// Past this many chains, the narrower half is forgotten.
+const MOST_CHAINS: usize = 65_536;
 /// An operation's event may arrive just after its run ends. A service that the run started
 /// inherits the run's id too, and what it sends later than this begins a chain of its own.
 const LINGER_MS: i64 = 2_000;
@@ -18,33 +24,64 @@ const LINGER_MS: i64 = 2_000;
 #[derive(Clone, Copy)]
 pub struct Chain {
     pub depth: u32,
+    /// The same for all that follows from one outside event.
+    pub root: u64,
     pub request_id: Option<RequestId>,
 }
 
-/// The depths of the runs whose operations may be sending events from outside.
 #[derive(Default)]
 pub struct CausationDepths {
-    depths: HashMap<Text, u32>,
+    /// The chains that events from the operations of these runs belong to.
+    senders: HashMap<Text, Chain>,
     ended: VecDeque<(i64, Text)>,
+    breadths: HashMap<u64, usize>,
+    last_root: u64,
 }
 
 impl CausationDepths {
-    pub fn enter(&mut self, run: &Run) {
-        self.depths.insert(run.id.clone(), run.depth);
+    pub fn enter(&mut self, run: &Run, chain: Chain) {
+        self.senders.insert(run.id.clone(), chain);
     }
 
     pub fn leave(&mut self, run: &Run, now: i64) {
-        self.ended.push_back((now + LINGER_MS, run.id.clone()));
+        if self.senders.contains_key(&run.id) {
+            self.ended.push_back((now + LINGER_MS, run.id.clone()));
+        }
     }
 
     pub fn expire(&mut self, now: i64) {
         while let Some((_, id)) = self.ended.front().filter(|(until, _)| *until <= now) {
-            self.depths.remove(id);
+            self.senders.remove(id);
             self.ended.pop_front();
         }
     }
 
-    pub fn depth_after(&self, run: Option<&str>) -> u32 {
-        run.and_then(|id| self.depths.get(id)).map_or(0, |depth| depth + 1)
+    /// The chain of an event that this run's operation has sent, or else a new one.
+    pub fn chain_after(&mut self, run: Option<&str>, request_id: Option<RequestId>) -> Chain {
+        self.last_root += 1;
+        let new = Chain { depth: 0, root: self.last_root, request_id };
+        run.and_then(|id| self.senders.get(id)).map_or(new, |chain| Chain { request_id, ..*chain })
+    }
+
+    pub fn count(&mut self, chain: Chain, work: usize) {
+        if work == 0 {
+            return;
+        }
+        if self.breadths.len() >= MOST_CHAINS {
+            let mut widest: Vec<(u64, usize)> = self.breadths.drain().collect();
+            widest.sort_unstable_by_key(|(root, breadth)| std::cmp::Reverse((*breadth, *root)));
+            self.breadths.extend(widest.into_iter().take(MOST_CHAINS / 2));
+        }
+        *self.breadths.entry(chain.root).or_default() += work;
+    }
+
+    /// Why the chain may not go on, in a service of so many nodes.
+    pub fn limit_met(&self, chain: Chain, nodes: usize) -> Option<String> {
+        let most = MAX_BREADTH.max(BREADTH_FOR_EACH_NODE * nodes);
+        if chain.depth >= MAX_DEPTH {
+            return Some(format!("triggers raised each other up to the depth limit of {MAX_DEPTH}"));
+        }
+        self.breadths.get(&chain.root).filter(|breadth| **breadth >= most)?;
+        Some(format!("triggers raised each other up to the limit of {most} runs that follow from one event"))
     }
 }

@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::json;
 
+use super::Input;
 use super::{Arrival, Core, Settings, Stored};
 use crate::compile::Program;
 use crate::format::*;
@@ -204,7 +205,7 @@ impl World {
             Header::default(),
         );
         core.adopt_all();
-        core.advance_to(at(100));
+        core.apply(Input::Time(at(100), None));
         let guards = guards.into_iter().map(|it| (it, Memory::default())).collect();
         let (disk, running, orphans, sent_at, runs, ended, reports, paused, alerted) = Default::default();
         Self {
@@ -231,7 +232,7 @@ impl World {
         let (body, wall) = (body.to_string(), at(self.now).wall);
         let message = Message { topic, ..Message::envelopes(Source::Http, body.as_bytes(), wall) };
         let arrival = Arrival { source: Some(Source::Http), ..Arrival::internal(wall, None) };
-        decode(&message, &mut |envelope| self.core.handle_envelope(&envelope.unwrap(), &arrival));
+        decode(&message, &mut |envelope| self.core.apply(Input::Envelope(&envelope.unwrap(), &arrival)));
     }
 
     /// Returns the age of the event that it sent.
@@ -264,7 +265,7 @@ impl World {
             }
             Move::Wait(seconds) => {
                 self.now += seconds;
-                self.core.advance_to(at(self.now));
+                self.core.apply(Input::Time(at(self.now), None));
             }
             Move::End { .. } if self.running.is_empty() => {}
             Move::End { which, succeeds } => {
@@ -274,21 +275,21 @@ impl World {
                 } else {
                     self.over(number(&order.node)).for_each(|it| _ = it.1.down.insert(number(&order.node)));
                 }
-                self.core.handle_result(
+                self.core.apply(Input::Result(
                     order.run,
                     if *succeeds { StepResult::succeeded() } else { StepResult::ended(Status::Failed, "no") },
-                );
+                ));
             }
             Move::Reload => {
                 let (program, state) = (self.core.program.clone(), self.stored());
                 self.core = self.core.succeeded_by(program, state, true);
-                self.core.advance_to(at(self.now));
+                self.core.apply(Input::Time(at(self.now), None));
             }
             Move::Crash(seconds) => self.crash(*seconds),
             Move::Intervene(action, which) => {
                 let Some((seq, (id, known))) = self.runs.iter_mut().nth_back(*which) else { return 0 };
                 let ended = self.ended.get(seq).cloned().map(Box::new);
-                self.core.handle_command(
+                self.core.apply(Input::Command(
                     &Command::Intervene {
                         action: *action,
                         run: id.as_str().into(),
@@ -297,7 +298,7 @@ impl World {
                         ended,
                     },
                     0,
-                );
+                ));
                 known.retried_by_hand += usize::from(
                     *action == Verb::Retry
                         && matches!(self.core.out.replies.last(), Some((_, Reply::Done(_)))),
@@ -305,7 +306,8 @@ impl World {
             }
             Move::Pause(node) => {
                 self.paused.insert(*node);
-                self.core.handle_command(&Command::Pause { scope: scope(node), until: None, actor }, 0);
+                self.core
+                    .apply(Input::Command(&Command::Pause { scope: scope(node), until: None, actor }, 0));
             }
             Move::Resume(node) => {
                 self.paused.remove(node);
@@ -313,7 +315,7 @@ impl World {
                     memory.down.retain(|it| node.is_some_and(|node| node != *it));
                     memory.failures *= usize::from(node.is_some());
                 }
-                self.core.handle_command(&Command::Resume { scope: scope(node), actor }, 0);
+                self.core.apply(Input::Command(&Command::Resume { scope: scope(node), actor }, 0));
             }
         }
         0
@@ -335,7 +337,7 @@ impl World {
         let stored = Stored { state: self.stored(), seen_ids: Vec::new() };
         let startup = Startup { settings: self.core.settings, now: at(self.now), ..Startup::default() };
         self.core = Core::open(self.core.program.clone(), stored, &startup);
-        self.core.advance_to(at(self.now));
+        self.core.apply(Input::Time(at(self.now), None));
     }
 
     /// Returns how many steps it started.

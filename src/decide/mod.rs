@@ -1,34 +1,36 @@
 //! The decision core: inputs and the time go in; changes, decisions and steps to start come out.
 //! It does no I/O and reads no clock, so a live engine and a simulation decide alike.
 //!
-//! Call [`Core::advance_to`], then any `handle_*`, then [`Core::take`]. Nothing in the batch may
+//! Call [`Core::apply`] with the time and any other inputs, then [`Core::take`]. Nothing in the batch may
 //! be acted on before its commit is stored.
 
 mod chains;
+mod deferred;
 mod evaluate;
 mod execution;
 mod guards;
+mod input;
 mod masking;
 mod reload;
 mod reports;
 mod restore;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use evaluate::envelopes::Arrival;
 pub use evaluate::seen::SeenId;
 pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
+pub use input::Input;
 pub use reports::RequestId;
 pub use restore::Stored;
 
 use crate::compile::Program;
 pub use crate::format::Settings;
-use crate::format::{
-    Cause, Command, Commit, Entry, Header, Mode, Now, Outcome, Reply, Report, StateChange, StepOrder,
-};
-use crate::graph::{Addresses, AttributeStore, View};
+use crate::format::{Cause, Commit, Entry, Header, Outcome, Reply, Report, StateChange, StepOrder};
+use crate::graph::{Addresses, AttributeStore, Reads, View};
+use crate::value::Text;
 
 /// For a thread that runs a core: as much as the main thread has, for the deepest expression.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -52,17 +54,26 @@ pub struct Core {
     causation_depths: chains::CausationDepths,
     run_groups: execution::run_groups::RunGroups,
     scratch: evaluate::triggers::Scratch,
-    guards: Vec<guards::GuardState>,
-    gate: guards::Gate,
+    deferred: deferred::Deferred,
+    guards: guards::Guards,
+    waiting_runs: guards::WaitingRuns,
     pauses: guards::Pauses,
     alerts: evaluate::alerts::Alerts,
-    addresses: Option<Addresses>,
+    /// The open runs of each alert, by its identity.
+    alert_runs: BTreeSet<(Text, u64)>,
+    addresses: Option<(Addresses, Reads)>,
     /// When each timer is due.
     ticks: Vec<Option<i64>>,
     silences: evaluate::silences::Silences,
     spans: evaluate::spans::Spans,
     /// Counts inputs, to tell a run that starts at once from one that has waited.
     turn: u64,
+    /// How many runs and published decisions the input in hand has made.
+    work: usize,
+    /// The input in hand has had its one search for a near name.
+    has_suggested: bool,
+    /// It has had an input that asks for steps. Only then does a core that is not serving start any.
+    may_act: bool,
     /// It has been told the time.
     has_begun: bool,
     trace_options: Option<TraceOptions>,
@@ -93,8 +104,13 @@ impl Core {
         attribute_store.temporal = program.matcher.temporal.clone();
         Self {
             attribute_store,
-            guards: vec![guards::GuardState::default(); program.matcher.guards.len()],
-            gate: guards::Gate::default(),
+            deferred: deferred::Deferred::default(),
+            guards: guards::Guards::new(program.clone()),
+            waiting_runs: guards::WaitingRuns::default(),
+            alert_runs: BTreeSet::new(),
+            work: 0,
+            has_suggested: false,
+            may_act: false,
             pauses: guards::Pauses::default(),
             alerts: evaluate::alerts::Alerts::default(),
             addresses: None,
@@ -151,89 +167,26 @@ impl Core {
         self.attribute_store
     }
 
-    pub fn advance_to(&mut self, now: Now) {
-        self.advance_for(now, None);
-    }
-
-    /// What timers and silences lead to goes into the request's report.
-    pub fn advance_for(&mut self, now: Now, request_id: Option<RequestId>) {
-        self.header.now = now;
-        if !std::mem::replace(&mut self.has_begun, true) {
-            self.attribute_store
-                .temporal
-                .windows
-                .begin(now.wall.as_millisecond(), &mut self.out.commit.changes.state_entries);
-            self.attribute_store.temporal.holds.test_all();
-            self.test_holds(now.wall);
-        }
-        self.alerts.expire(now.engine);
-        self.expire_at_gate(now.engine);
-        self.expire_pauses(now.engine);
-        self.seen.expire(now.engine - self.settings.duplicate_window);
-        self.causation_depths.expire(now.engine);
-        self.scheduler.release_holds(now.engine);
-        if self.is_on_watch() {
-            self.tick(request_id);
-            self.judge_silences(request_id);
-            self.judge_spans(request_id);
-        }
-        self.settle();
-    }
-
-    /// The engine time at which [`Self::advance_to`] has work even with no input.
+    /// The engine time at which it has work even with no other input.
     pub fn deadline(&self) -> Option<i64> {
         let watch = if self.is_on_watch() {
             [self.next_tick(), self.next_silence(), self.next_span()]
         } else {
             [None; 3]
         };
-        [self.scheduler.next_release(), self.gate.deadline(), self.pauses.deadline()]
-            .into_iter()
-            .chain(watch)
-            .flatten()
-            .min()
+        [
+            self.scheduler.next_release(),
+            self.waiting_runs.deadline(),
+            self.guards.deadline(),
+            self.pauses.deadline(),
+        ]
+        .into_iter()
+        .chain(watch)
+        .flatten()
+        .min()
     }
 
-    pub fn handle_command(&mut self, command: &Command, request_id: RequestId) {
-        // An operation may itself set an attribute, so that must not wait for runs on its node.
-        self.open_report(
-            request_id,
-            if matches!(command, Command::SetAttribute { .. }) { Mode::Store } else { Mode::Wait },
-        );
-        let outcome = match command {
-            Command::Deploy { adopt: true, .. } => self.check_no_lifecycle().map(|()| self.adopt_all()),
-            Command::Deploy { resume, .. } => self.deploy(*resume, request_id),
-            Command::Undeploy { destroy_adopted, only } => {
-                self.undeploy(*destroy_adopted, only.as_deref(), request_id)
-            }
-            Command::Forget => self.forget_all(),
-            // The owner has made this core for the new template.
-            Command::Reload => Ok(()),
-            Command::Workflow { name, inputs } => self.run_workflow(name, inputs, request_id),
-            Command::SetAttribute { node, name, value } => self.set_attribute(node, name, value),
-            Command::Intervene { action, run, actor, waits, ended } => {
-                self.intervene((*action, actor), (run, ended.as_deref()), (request_id, *waits))
-            }
-            Command::Pause { scope, until, actor } => self.pause(scope, *until, actor, request_id),
-            Command::Resume { scope, actor } => self.resume(scope, actor, request_id),
-            Command::NoteRefusals { counts } => {
-                counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
-                Ok(())
-            }
-            Command::ProcessesEnded { engine } => {
-                self.forget_processes(*engine);
-                Ok(())
-            }
-        };
-        if let Err(reason) = outcome {
-            self.refuse_report(request_id, reason);
-        }
-        self.settle();
-        self.release_report(request_id);
-    }
-
-    /// Records something that happened to a source of events.
-    pub fn handle_notice(&mut self, cause: Cause, reason: String) {
+    fn handle_notice(&mut self, cause: Cause, reason: String) {
         self.notice(cause, reason, &Arrival::internal(self.header.now.wall, None));
     }
 
@@ -245,8 +198,12 @@ impl Core {
         self.flush_run_groups();
         self.flush_alerts();
         let changes = &mut self.out.commit.changes;
+        changes.dropped_attributes = self.attribute_store.take_dropped(&self.program.graph);
         changes.attributes = self.attribute_store.take_changes(&self.program.graph);
         self.attribute_store.temporal.take_changes(&self.program.graph, &mut changes.state_entries);
+        self.workflows.take_changes(&mut changes.state_entries);
+        changes.state_entries.extend(self.guards.take_changes());
+        self.header.decisions += self.out.outcomes.iter().sum::<u64>();
         self.header.was_active |= self.header.is_active;
         changes.header = self.header;
         masking::mask(&mut self.out, &self.program.graph.service.secrets);
@@ -306,6 +263,8 @@ impl Core {
     }
 }
 
+#[cfg(test)]
+mod execution_tests;
 #[cfg(test)]
 mod guard_tests;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::Input;
 use super::{Core, Settings};
 use crate::compile::Program;
 use crate::format::{Command, Header, Reply, Status, StepOrder, StepResult};
@@ -92,7 +93,7 @@ fn course(
     luck: &mut impl Iterator<Item = usize>,
 ) -> Result<Vec<String>, String> {
     let (mut log, mut running) = (Vec::new(), Vec::<StepOrder>::new());
-    core.handle_command(&command, 1);
+    core.apply(Input::Command(&command, 1));
     loop {
         let batch = core.take();
         log.extend(batch.steps.iter().map(|step| format!("begin {} {}", step.node, step.operation)));
@@ -109,7 +110,7 @@ fn course(
         assert!(!running.is_empty(), "it hangs after {log:?}");
         let step = running.remove(luck.next().unwrap() % running.len());
         log.push(format!("end {} {}", step.node, step.operation));
-        core.handle_result(step.run, StepResult::succeeded());
+        core.apply(Input::Result(step.run, StepResult::succeeded()));
     }
 }
 
@@ -139,7 +140,7 @@ proptest! {
         prop_assert_eq!(planned.as_ref().err(), up.as_ref().err());
         let (Ok(up), Ok(planned)) = (up, planned) else { return Ok(()) };
         let planned: Vec<String> = planned.iter().flat_map(|it| ["begin", "end"].map(|edge| format!("{edge} {} {}", it.entity, it.operation))).collect();
-        let down = course(&mut core, Command::Undeploy { destroy_adopted: false, only: None }, &mut luck).unwrap();
+        let down = course(&mut core, Command::Undeploy { destroy_adopted: false, only: None, caused_by: None }, &mut luck).unwrap();
         prop_assert_eq!((up.len(), down.len()), (2 * (3 * nodes + 4 * links.len()), 2 * (2 * nodes + links.len())));
         for ((leader, first), (other, then)) in constraints {
             for log in [&up, &planned] {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::execution::jobs::{Job, JobKind};
+use super::restore::reaction_link;
 use super::{Arrival, Core, RequestId, Stored};
 use crate::compile::Program;
 use crate::format::{Cause, Changes, Entry, RuntimeState, Status};
@@ -10,38 +11,44 @@ use crate::format::{Cause, Changes, Entry, RuntimeState, Status};
 impl Core {
     /// What `program` could not carry on with, if anything.
     pub fn obstacle_to(&self, program: &Program) -> Option<String> {
-        let goes_on = |job: &Job| match &job.kind {
-            _ if job.run.status == Status::Queued => true,
-            JobKind::Action { decision, .. } => {
-                job.is_outside && program.place_of(decision, &job.run).is_some()
-            }
-            _ => false,
-        };
-        if self.has_work_of_several_runs() {
-            return Some("a deployment or a workflow is in progress".to_owned());
+        if self.has_deployment() && self.awaited_template().is_none() {
+            return Some("a deployment is in progress".to_owned());
         }
-        let job = self.scheduler.jobs.values().find(|job| !goes_on(job))?;
-        Some(format!("the run {} on {} is in progress", job.run.id, job.run.node))
+        let graph = &program.graph;
+        let goes_on = |job: &Job| match &job.kind {
+            JobKind::Action { .. } if job.run.status == Status::Queued => true,
+            JobKind::Action { decision, .. } => program.place_of(decision, &job.run).is_some(),
+            JobKind::WorkflowStep => {
+                job.run.parent.iter().flat_map(|it| &it.subject).all(|it| graph.keyed(it).is_some())
+            }
+            JobKind::Reaction => job.run.status == Status::Queued || reaction_link(graph, &job.run).is_some(),
+            JobKind::Lifecycle => false,
+        };
+        let stuck = || self.scheduler.jobs().filter(|job| !goes_on(job));
+        // A workflow that is held back may wait for days, or for this very change.
+        let is_at_work = |job: &&Job| job.waits.is_none() && !job.is_parked;
+        if self.scheduler.jobs().filter(is_at_work).any(|job| job.run.parent.is_some())
+            && (self.workflows.is_any_edited_in(program) || stuck().next().is_some())
+        {
+            return Some("a workflow is in progress".to_owned());
+        }
+        stuck()
+            .find(is_at_work)
+            .map(|job| format!("the run {} on {} is in progress", job.run.id, job.run.node))
     }
 
-    /// A deployment or a workflow.
-    pub fn has_work_of_several_runs(&self) -> bool {
-        self.active_deployment.is_some() || !self.workflows.is_empty()
+    pub fn has_deployment(&self) -> bool {
+        self.active_deployment.is_some()
     }
 
     /// Whether a core that is rebuilt from the stored state would go on exactly as this one.
     pub fn is_at_rest(&self) -> bool {
-        self.obstacle_to(&self.program).is_none() && !self.scheduler.has_ready_lanes()
-    }
-
-    /// Forgets what a core that begins at a checkpoint would not know.
-    pub fn handle_checkpoint(&mut self) {
-        self.forget_notices();
+        !self.has_deployment() && !self.scheduler.has_ready_lanes()
     }
 
     pub fn runtime_state(&self) -> RuntimeState {
         let last_seen = self.attribute_store.temporal.last_seen.export(&self.program.graph);
-        RuntimeState { settings: self.settings, is_stopping: self.scheduler.is_stopping, ..last_seen }
+        RuntimeState { settings: self.settings, is_stopping: self.scheduler.is_stopping(), ..last_seen }
     }
 
     /// `state` is all that this core has had stored. It is spent afterwards.
@@ -58,14 +65,17 @@ impl Core {
         next.seen = std::mem::take(&mut self.seen);
         next.causation_depths = std::mem::take(&mut self.causation_depths);
         next.reports = std::mem::take(&mut self.reports);
-        for (seq, request_id) in
-            self.scheduler.jobs.iter().filter_map(|(seq, job)| Some((*seq, job.request_id?)))
-        {
-            match next.scheduler.jobs.get_mut(&seq) {
-                Some(job) => job.request_id = Some(request_id),
-                None => next.report_cancelled(seq, request_id),
+        next.deferred = std::mem::take(&mut self.deferred);
+        next.may_act = self.may_act;
+        next.take_update_client_from(self);
+        for job in self.scheduler.jobs() {
+            match (next.scheduler.get_mut(job.run.seq), job.request_id) {
+                (Some(own), request_id) => (own.request_id, own.root) = (request_id, job.root),
+                (None, Some(request_id)) => next.report_cancelled(job.run.seq, request_id),
+                (None, None) => {}
             }
         }
+        next.workflows.take_clients_from(&self.workflows).into_iter().for_each(|it| next.release_report(it));
         next
     }
 
@@ -85,14 +95,5 @@ impl Core {
             let reason = format!("the template is now version {}", self.header.template);
             self.notice(Cause::Reloaded, reason, &Arrival::internal(self.header.now.wall, None));
         }
-    }
-
-    /// Takes in a job whose step in hand is still running outside.
-    pub(super) fn carry_on(&mut self, mut job: Box<Job>) {
-        job.step = job.run.steps.iter().position(|it| it.status == Status::Running).unwrap_or_default();
-        job.is_outside = true;
-        self.scheduler.occupy(job.node);
-        self.causation_depths.enter(&job.run);
-        self.enter_running(job);
     }
 }

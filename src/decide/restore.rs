@@ -1,22 +1,24 @@
 //! Rebuilds the core from what was stored. Everything is matched by name, so the template may
 //! have changed in between.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::chains::Chain;
 use super::execution::jobs::{Frame, Job, JobKind, Task};
+use super::execution::join_barriers::Caller;
 use super::execution::outputs::reaction_tasks;
 use super::execution::runs::end_run;
 use super::{Core, SeenId};
 use crate::compile::Program;
 use crate::format::{
-    CUT_OFF, Cause, Changes, Decision, Entry, LifecycleState, NodeRecord, Now, Outcome, RULES, Row, Run,
-    RunSummary, RuntimeState, Startup, StateChange, StateEntry, Status,
+    CUT_OFF, Cause, Changes, Decision, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, Row,
+    Run, RunSummary, RuntimeState, Startup, StateChange, StateEntry, Status, WorkflowRecord,
 };
-use crate::graph::LinkOperation;
-use crate::tosca::template::NodeId;
+use crate::graph::{Graph, Link, LinkOperation};
+use crate::tosca::template::{ActivityKind, NodeId};
 use crate::value::Text;
 
 /// The stored state, with only the open part of history.
@@ -24,6 +26,13 @@ use crate::value::Text;
 pub struct Stored {
     pub state: Changes,
     pub seen_ids: Vec<SeenId>,
+}
+
+/// The stored executions, which are taken back with their runs.
+#[derive(Default)]
+struct Executions {
+    workflows: BTreeMap<u64, WorkflowRecord>,
+    deployment: Option<DeploymentRecord>,
 }
 
 impl Stored {
@@ -46,7 +55,7 @@ impl Core {
         header.rules = RULES;
         let asleep = RuntimeState { settings: startup.settings, ..RuntimeState::default() };
         let mut core = Self::rebuild(program, stored, startup.now, startup.adopts, &asleep, false);
-        if startup.adopts && !core.header.is_active {
+        if startup.adopts && !core.header.is_active && !core.has_deployment() {
             core.adopt_all();
         }
         // It holds the lock that its earlier processes held.
@@ -67,9 +76,15 @@ impl Core {
         let Stored { state, seen_ids } = stored;
         let mut core = Self::new(program.clone(), runtime_state.settings, state.header);
         let graph = &program.graph;
-        (core.header.now, core.scheduler.is_stopping) = (now, runtime_state.is_stopping);
-        if state.template.as_ref() != Some(&program.bundle) {
-            core.note_new_template();
+        core.header.now = now;
+        core.scheduler.set_stopping(runtime_state.is_stopping);
+        match &state.template {
+            Some(stored) if *stored == program.bundle => {}
+            // The scripts are recorded as they stand, under the same version.
+            Some(stored) if stored.lacks_only_scripts_of(&program.bundle) => {
+                core.out.commit.changes.template = Some(program.bundle.clone())
+            }
+            _ => core.note_new_template(),
         }
         core.seen.restore(seen_ids);
         for record in state.attributes {
@@ -85,7 +100,7 @@ impl Core {
                 );
             }
         }
-        core.restore_state_entries(state.state_entries);
+        let executions = core.restore_state_entries(state.state_entries);
         let mut is_known = vec![false; graph.nodes().len()];
         for record in state.nodes {
             let Some(node) = graph.keyed(&record.node) else {
@@ -98,6 +113,12 @@ impl Core {
             }
             (is_known[node], core.lifecycle_states.nodes[node], core.lifecycle_states.has_failed[node]) =
                 (true, record.lifecycle_state, record.has_failed);
+            // Format 1 does not say what a node was deployed from.
+            let is_created =
+                !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
+            core.lifecycle_states.versions[node] =
+                record.template.or(is_created.then_some(state.header.template));
+            core.lifecycle_states.changed.extend((is_created && record.template.is_none()).then_some(node));
             core.scheduler.hold(node, record.held_until);
             core.scheduler.set_process(node, record.process);
         }
@@ -106,23 +127,24 @@ impl Core {
             core.attribute_store.temporal.last_seen.import(graph, runtime_state, &new_nodes, now.engine);
         }
         for node in new_nodes {
-            core.scheduler.changed_records.insert(node);
+            core.lifecycle_states.changed.insert(node);
             if adopts_new {
                 core.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
         core.run_groups.restore(state.run_groups);
-        core.restore_history(state.history, &state.event_data.into_iter().collect(), is_warm);
+        core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
         core
     }
 
-    fn restore_state_entries(&mut self, state_entries: Vec<StateChange>) {
+    fn restore_state_entries(&mut self, state_entries: Vec<StateChange>) -> Executions {
+        let (mut executions, mut deferred) = (Executions::default(), Vec::new());
         for (key, state_entry) in
             state_entries.into_iter().filter_map(|(key, state_entry)| Some((key, state_entry?)))
         {
             let has_place = match &state_entry {
                 StateEntry::Guarded { .. } | StateEntry::Firing { .. } | StateEntry::Failures { .. } => {
-                    self.restore_guard_state_entry(&state_entry)
+                    self.guards.restore(&state_entry)
                 }
                 StateEntry::Window { .. } | StateEntry::Bucket { .. } | StateEntry::Held { .. } => {
                     self.attribute_store.temporal.restore(&self.program.graph, &state_entry)
@@ -136,6 +158,18 @@ impl Core {
                     self.restore_alert(identity, *seen, fired);
                     continue;
                 }
+                StateEntry::Workflow(record) => {
+                    executions.workflows.insert(record.id, WorkflowRecord::clone(record));
+                    continue;
+                }
+                StateEntry::Deployment(record) => {
+                    executions.deployment = Some(record.clone());
+                    continue;
+                }
+                StateEntry::Deferred(envelope) => {
+                    deferred.push(envelope.clone());
+                    continue;
+                }
                 StateEntry::Pause(pause) => {
                     self.pauses.insert(pause.clone());
                     continue;
@@ -145,15 +179,27 @@ impl Core {
                 self.note((key, None));
             }
         }
-        self.order_firings();
+        self.guards.order_firings();
+        self.deferred.restore(deferred);
+        executions
     }
 
-    fn restore_history(&mut self, rows: Vec<Row>, event_data: &HashMap<u64, Text>, is_warm: bool) {
+    fn restore_history(
+        &mut self,
+        rows: Vec<Row>,
+        event_data: &HashMap<u64, Text>,
+        executions: Executions,
+        is_warm: bool,
+    ) {
         let program = self.program.clone();
         let graph = &program.graph;
+        let mut workflows = executions.workflows.into_values().peekable();
         // A firing stands just before its run.
-        let (mut firing, mut waiting) = (None, Vec::new());
+        let (mut firing, mut jobs, mut edited) = (None, BTreeMap::new(), Vec::new());
         for row in rows {
+            while let Some(record) = workflows.next_if(|it| it.id < row.entry.seq()) {
+                edited.extend(self.restore_workflow(record, &mut jobs).err());
+            }
             match (row.entry, firing.take()) {
                 (Entry::Decision(decision), _) if decision.run.is_some() => firing = Some(decision),
                 (Entry::Decision(decision), _) => {
@@ -163,25 +209,86 @@ impl Core {
                         None => self.keep(Entry::Decision(decision), false),
                     }
                 }
-                (Entry::Run(run), None) => self.restore_other(run),
+                (Entry::Run(run), None) => match self.other_job(run) {
+                    Ok(job) => _ = jobs.insert(job.run.seq, job),
+                    Err(run) => self.abandon(*run, None, None),
+                },
                 (Entry::Run(run), Some(decision)) => {
                     let data = row.data.and_then(|key| Some((key, event_data.get(&key)?.clone())));
-                    match self.action_job(run, decision, data) {
-                        Ok(job) if is_warm && job.run.status == Status::Running => self.carry_on(job),
-                        Ok(job) => waiting.extend(self.revive(job)),
+                    match self.action_job(run, decision, data).and_then(|job| self.unless_edited(job)) {
+                        Ok(job) => _ = jobs.insert(job.run.seq, job),
                         Err(parts) => self.abandon(parts.0, Some(parts.1), row.data),
                     }
                 }
                 (Entry::Notice(_), _) => {}
             }
         }
-        // The runs that were cut off have their slots by now.
-        for job in waiting {
-            let (node, seq, has_begun) = (job.node, job.run.seq, job.run.started.is_some());
-            if self.enter_gate(job) {
-                self.requeue(node, seq, has_begun);
+        workflows.for_each(|record| edited.extend(self.restore_workflow(record, &mut jobs).err()));
+        self.take_jobs_back(jobs, executions.deployment, is_warm);
+        edited.into_iter().for_each(|record| self.abandon_workflow(*record));
+    }
+
+    /// The runs that have begun get their slots before those that wait.
+    fn take_jobs_back(
+        &mut self,
+        jobs: BTreeMap<u64, Box<Job>>,
+        deployment: Option<DeploymentRecord>,
+        is_warm: bool,
+    ) {
+        let (mut waiting, mut callers) = (Vec::new(), Vec::new());
+        jobs.values().for_each(|job| self.register(job));
+        for (seq, mut job) in jobs {
+            job.step =
+                job.run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(job.tasks.len());
+            if job.run.status == Status::Queued {
+                waiting.push(job);
+                continue;
+            }
+            self.take_slots(&mut job);
+            if job.run.is_outside() && is_warm {
+                job.is_outside = true;
+                self.scheduler.occupy(&mut job);
+                self.causation_depths.enter(&job.run, job.chain());
+                self.scheduler.put(job);
+            } else if job.run.is_outside() {
+                waiting.extend(self.interrupt(job));
+            } else if job.run.steps.get(job.step).is_some_and(|it| it.status == Status::Running) {
+                let is_inline =
+                    job.task().activity().is_some_and(|it| matches!(it.kind, ActivityKind::Inline(_)));
+                let join_barrier = job.run.join_barrier.filter(|_| is_inline);
+                callers.extend(job.callee.is_none().then_some(Caller { seq, join_barrier }));
+                self.set_aside(job);
+            } else {
+                waiting.push(job);
             }
         }
+        // Its locks must stand before the waiting runs come to the gate.
+        deployment
+            .filter(|_| self.settings.is_serving)
+            .into_iter()
+            .for_each(|it| self.restore_deployment(it));
+        waiting.sort_by_key(|job| (job.was_held_back(), job.run.seq));
+        for job in waiting {
+            let (node, seq) = (job.node, job.run.seq);
+            if self.restore_at_gate(job) {
+                self.scheduler.enqueue(seq);
+                if self.settings.is_serving {
+                    self.scheduler.wake(node, self.header.now.engine);
+                }
+            }
+        }
+        callers.into_iter().for_each(|caller| self.await_workflow(caller));
+    }
+
+    /// For a job whose step was running when its engine died. It is given back only where a guard asks for a retry.
+    fn interrupt(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
+        if self.prepare_retry(&mut job, Status::Interrupted, CUT_OFF) {
+            return Some(job);
+        } else if job.run.steps[job.step].is_planned {
+            self.mark_failed(job.node);
+        }
+        self.close(job, Status::Interrupted, Some(CUT_OFF.to_owned()));
+        None
     }
 
     /// The job of a trigger's stored run. It fails when the trigger would no longer run the same there.
@@ -192,7 +299,14 @@ impl Core {
         data: Option<(u64, Text)>,
     ) -> Result<Box<Job>, Box<(Run, Decision)>> {
         let matcher = &self.program.matcher;
-        let Some((id, node)) = self.program.place_of(&decision, &run) else {
+        let tasks_at = |(id, node): (usize, NodeId)| {
+            Some((
+                id,
+                node,
+                Task::of_steps(&self.program.graph, node, &matcher.triggers[id].action, &run.steps)?,
+            ))
+        };
+        let Some((id, node, tasks)) = self.program.place_of(&decision, &run).and_then(tasks_at) else {
             return Err(Box::new((run, decision)));
         };
         let trigger = &matcher.triggers[id];
@@ -205,73 +319,62 @@ impl Core {
         let kind = JobKind::Action { trigger: id, decision: Box::new(decision), data_key };
         let frame =
             Frame { data: data.unwrap_or_default(), policy: Some(trigger.policy), ..Frame::default() };
-        let mut job = Job::new(run, node, kind, Task::of_activities(node, &trigger.action));
+        let mut job = Job::new(run, node, kind, tasks);
         (job.frame, job.guards) = (frame, guards);
         Ok(job)
     }
 
-    /// Gives the job back if it goes on. One that was running does so only where a guard asks for that.
-    fn revive(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
-        let is_shadowed = job.guards.iter().any(|it| self.program.matcher.guards[*it].is_shadow);
-        let is_edited = job.run.started.is_none()
-            && job.run.definition != job.trigger().map(|it| self.program.matcher.triggers[it].definition());
-        if !is_shadowed
-            && !is_edited
-            && (job.run.status == Status::Queued
-                || self.prepare_retry(&mut job, Status::Interrupted, CUT_OFF))
-        {
-            return Some(job);
-        }
-        let data_key = job.data_key();
-        let decision = if let JobKind::Action { decision, .. } = job.kind { Some(*decision) } else { None };
-        self.abandon(job.run, decision, data_key);
-        None
-    }
-
-    /// Of the runs that no trigger started, only `target_changed` has nobody to start it again.
-    fn restore_other(&mut self, run: Run) {
-        let graph = &self.program.graph;
-        let is_reaction = run.status == Status::Queued && run.lifecycle.is_none() && run.workflow.is_none();
-        let link =
-            run.steps.first().and_then(|step| graph.link_of(graph.keyed(step.relationship.as_ref()?)?));
-        match link.filter(|link| is_reaction && graph.implements(link, LinkOperation::TargetChanged)) {
-            Some(link) => {
-                let (node, seq) = (link.source, run.seq);
-                self.scheduler.put(Job::new(
-                    run,
-                    node,
-                    JobKind::Reaction,
-                    reaction_tasks(node, link.relationship),
-                ));
-                self.requeue(node, seq, false);
-            }
-            None => self.abandon(run, None, None),
+    /// A run that has not begun stands for the trigger and the code that it was made under.
+    fn unless_edited(&self, mut job: Box<Job>) -> Result<Box<Job>, Box<(Run, Decision)>> {
+        let (matcher, Some(trigger)) = (&self.program.matcher, job.trigger()) else { return Ok(job) };
+        let is_shadowed = job.guards.iter().any(|it| matcher.guards[*it].is_shadow);
+        let code = self.program.code_of(trigger, job.node);
+        // A run of format 1 has no hash of its code, and gets that of the code as it stands.
+        let is_edited = *job.run.code.get_or_insert(code) != code
+            || job.run.definition != Some(matcher.triggers[trigger].definition());
+        let is_void =
+            job.run.status == Status::Queued && (is_shadowed || (is_edited && job.run.started.is_none()));
+        match job.kind {
+            JobKind::Action { decision, .. } if is_void => Err(Box::new((job.run, *decision))),
+            _ => Ok(job),
         }
     }
 
-    fn requeue(&mut self, node: NodeId, seq: u64, has_begun: bool) {
-        self.scheduler.enqueue(node, seq, has_begun);
-        if self.settings.is_serving {
-            self.scheduler.wake(node, self.header.now.engine);
+    /// The job of a stored run that no trigger started. A deployment is planned anew instead.
+    fn other_job(&mut self, run: Run) -> Result<Box<Job>, Box<Run>> {
+        match reaction_link(&self.program.graph, &run) {
+            Some(link) => Ok(Job::new(
+                run,
+                link.source,
+                JobKind::Reaction,
+                reaction_tasks(link.source, link.relationship),
+            )),
+            None => self.workflow_job(run),
         }
     }
 
     /// Ends a run that cannot go on.
     fn abandon(&mut self, mut run: Run, decision: Option<Decision>, data_key: Option<u64>) {
-        let (status, reason) = match (run.status, run.lifecycle.is_some() || run.workflow.is_some()) {
+        let is_of_stored_execution =
+            run.lifecycle.is_none() && (run.workflow.is_none() || run.parent.is_some());
+        let (status, reason) = match (run.status, !is_of_stored_execution) {
+            (Status::Running, false) if !run.is_outside() => {
+                (Status::Cancelled, "the template changed before its end")
+            }
             (Status::Running, _) => (Status::Interrupted, CUT_OFF),
             (_, true) => (Status::Cancelled, "the engine stopped before its turn"),
             (_, false) => (Status::Cancelled, "the template changed before its turn"),
         };
-        let was_in_a_step = run.steps.iter().any(|step| step.status == Status::Running);
+        let (was_in_a_step, chain) =
+            (run.is_outside(), Chain { depth: run.depth + 1, root: 0, request_id: None });
         end_run(&mut run, status, Some(reason.to_owned()), self.header.now.wall);
         if let Some(decision) = decision {
-            // It never fired, so a repeat of its alert may ask again.
+            // It never acted, so a repeat of its alert may fire again.
             let (graph, matcher) = (&self.program.graph, &self.program.matcher);
             let key = matcher
                 .find_trigger(graph, &decision.policy, &decision.trigger)
                 .zip(graph.node_named(&decision.node));
-            if let (Some(alert), Some(key), Outcome::AwaitingApproval) = (&run.alert, key, decision.outcome) {
+            if let (Some(alert), Some(key), None) = (&run.alert, key, run.started) {
                 self.alerts.unmark(alert, key);
             }
             let summary = Some(RunSummary { id: run.id.clone(), status });
@@ -283,12 +386,21 @@ impl Core {
                 let guards: Vec<_> =
                     guards.filter_map(|name| self.program.matcher.guard_named(name)).collect();
                 self.judge_run(&guards, node, status);
-                self.raise_run_event(&run, node, None);
+                self.raise_run_event(&run, node, chain);
             }
             (Some(node), Some(_)) if was_in_a_step => self.mark_failed(node),
             _ => {}
         }
-        self.end_handler(&run, Chain { depth: run.depth + 1, request_id: None });
+        self.end_handler(&run, chain);
+        self.end_workflow_run(&run);
         self.publish_end(run, data_key);
     }
+}
+
+/// The relationship whose `target_changed` the run is, if it is one and the graph still has that.
+pub(super) fn reaction_link<'a>(graph: &'a Graph, run: &Run) -> Option<&'a Link> {
+    let step = run.steps.first().filter(|_| run.lifecycle.is_none() && run.workflow.is_none())?;
+    graph
+        .link_of(graph.keyed(step.relationship.as_ref()?)?)
+        .filter(|link| graph.implements(link, LinkOperation::TargetChanged))
 }

@@ -1,5 +1,6 @@
 use jiff::Timestamp;
 
+use super::Input;
 use super::{Arrival, Batch, Core, Settings, Stored};
 use crate::compile::Program;
 use crate::format::{Entry, Header, Now, Source, Startup, Status, StepResult};
@@ -35,7 +36,9 @@ fn core(workers: usize) -> Core {
 
 fn send(core: &mut Core, source: Source, envelopes: &str) -> Batch {
     let arrival = Arrival { source: Some(source), ..Arrival::internal(core.header.now.wall, None) };
-    for_each_envelope(envelopes.as_bytes(), 1, &mut |_, it| core.handle_envelope(&it.unwrap(), &arrival));
+    for_each_envelope(envelopes.as_bytes(), 1, &mut |_, it| {
+        core.apply(Input::Envelope(&it.unwrap(), &arrival))
+    });
     core.take()
 }
 
@@ -49,7 +52,7 @@ fn restarted(core: &Core, batch: Batch, now: i64) -> Core {
     let startup = Startup { settings: core.settings, now: at(now), ..Startup::default() };
     state.history.retain(|row| row.is_open);
     let mut core = Core::open(core.program.clone(), Stored { state, seen_ids: vec![] }, &startup);
-    core.advance_to(at(now));
+    core.apply(Input::Time(at(now), None));
     core
 }
 
@@ -58,12 +61,12 @@ fn runs_go_in_order_on_a_node_and_side_by_side_up_to_the_workers() {
     let mut core = core(2);
     let first = send(&mut core, Source::Nats, r#"{"event":"hot","nodes":["a"]} {"event":"hot"}"#);
     assert_eq!(started(&first), ["a", "b"]);
-    core.handle_result(first.steps[1].run, StepResult::succeeded());
+    core.apply(Input::Result(first.steps[1].run, StepResult::succeeded()));
     let second = core.take();
     assert_eq!(started(&second), ["c"]);
-    core.handle_result(second.steps[0].run, StepResult::succeeded());
+    core.apply(Input::Result(second.steps[0].run, StepResult::succeeded()));
     assert!(core.take().steps.is_empty(), "`a` is still busy");
-    core.handle_result(first.steps[0].run, StepResult::succeeded());
+    core.apply(Input::Result(first.steps[0].run, StepResult::succeeded()));
     assert_eq!(started(&core.take()), ["a"]);
 }
 
@@ -85,7 +88,7 @@ fn a_request_that_may_still_run_keeps_its_node_until_its_timeout() {
     let mut core = restarted(&before, batch, 10_000);
     assert_eq!(started(&send(&mut core, Source::Nats, r#"{"event":"hot","nodes":["a","b"]}"#)), ["b"]);
     assert_eq!(core.deadline(), Some(60_000));
-    core.advance_to(at(60_000));
+    core.apply(Input::Time(at(60_000), None));
     assert_eq!(started(&core.take()), ["a"]);
 }
 
@@ -93,7 +96,7 @@ fn a_request_that_may_still_run_keeps_its_node_until_its_timeout() {
 fn an_id_is_a_duplicate_until_a_window_after_its_last_seen_id() {
     let mut core = core(4);
     let mut fires_at = |time| {
-        core.advance_to(at(time));
+        core.apply(Input::Time(at(time), None));
         !send(&mut core, Source::Nats, r#"{"event":"hot","id":"x"}"#).publications.is_empty()
     };
     assert_eq!([0, 900, 1_800, 2_800].map(&mut fires_at), [true, false, false, true]);
@@ -102,7 +105,7 @@ fn an_id_is_a_duplicate_until_a_window_after_its_last_seen_id() {
 #[test]
 fn a_late_write_from_any_source_does_not_replace_a_newer_one() {
     let mut core = core(4);
-    core.advance_to(at(60_000));
+    core.apply(Input::Time(at(60_000), None));
     let late = |cpu| format!(r#"{{"attributes":{{"a":{{"cpu":{cpu}}}}},"time":"1970-01-01T00:00:01Z"}}"#);
     send(&mut core, Source::Http, r#"{"attributes":{"a":{"cpu":1}}}"#);
     send(&mut core, Source::Nats, &late(2));

@@ -50,6 +50,9 @@ pub struct Changes {
     /// Nodes whose record and attributes are dropped, before the rest is applied.
     pub forgotten: Vec<Text>,
     pub nodes: Vec<NodeRecord>,
+    /// Nodes with the name of an attribute whose record is dropped, also before the rest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped_attributes: Vec<(Text, Text)>,
     pub attributes: Vec<AttributeRecord>,
     /// It is stored apart, as [`super::StoredRow`].
     #[serde(skip)]
@@ -101,11 +104,13 @@ pub struct Header {
     pub engine: Option<u64>,
     /// The [`RULES`] of the release that opened it last.
     pub rules: u32,
+    /// How many decisions it has made, which says what a replay costs.
+    pub decisions: u64,
 }
 
 /// Grows with each release that decides some input otherwise. A replay must not run across that
 /// change, so the engine makes a checkpoint there.
-pub const RULES: u32 = 1;
+pub const RULES: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Now {
@@ -129,12 +134,20 @@ pub struct Bundle {
     /// In a cluster, the files that its operations name travel with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifacts: Option<BTreeMap<String, Artifact>>,
+    /// A hash of each file that its operations name. Format 1 has none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scripts: BTreeMap<String, u64>,
 }
 
 impl Bundle {
     pub fn of_text(text: &str) -> Self {
         let root = "/service.yaml".to_owned();
         Self { files: [(root.clone(), text.into())].into(), root, ..Self::default() }
+    }
+
+    /// Whether this is the other one as format 1 stored it.
+    pub fn lacks_only_scripts_of(&self, other: &Self) -> bool {
+        self.scripts.is_empty() && *other == Self { scripts: other.scripts.clone(), ..self.clone() }
     }
 }
 
@@ -167,6 +180,9 @@ pub struct NodeRecord {
     /// A step of its lifecycle failed or was cut off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_failed: bool,
+    /// The version of the template that it was deployed from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<u64>,
     /// A relationship's operations that have succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<Text>,

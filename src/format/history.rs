@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::{Parent, Resumption, Source};
 use crate::value::Text;
 
 /// The reason of a run that was in progress when its engine died.
@@ -212,6 +212,17 @@ pub struct Run {
     /// A hash of its trigger as written, which tells when that has been edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<u32>,
+    /// The same for the operations, scripts and workflows that it calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<u32>,
+    /// The version of the template that it was made under, or 0 if that was not recorded.
+    #[serde(default)]
+    pub template: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// The engine time of its next attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<i64>,
     /// The attempts before the present one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
@@ -267,6 +278,15 @@ pub struct Step {
     pub exit_code: Option<i32>,
     /// Standard output and standard error, as they interleaved.
     pub output: Text,
+    /// A `delegate` of a lifecycle before it has added it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_planned: bool,
+    /// While it counts as running, it only waits for other runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub calls_workflow: bool,
+    /// How far its workflow had come when that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumption: Option<Arc<Resumption>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -285,6 +305,11 @@ pub struct Notice {
 impl Run {
     /// The low bits of an id are the run's `seq`.
     pub const SEQ_BITS: u32 = 44;
+
+    /// An operation of its own has been sent out, and has not ended.
+    pub fn is_outside(&self) -> bool {
+        self.steps.iter().any(|step| step.status == Status::Running && !step.calls_workflow)
+    }
 
     pub fn seq_in(id: &str) -> Option<u64> {
         ulid::Ulid::from_string(id.trim()).ok().map(|it| it.random() as u64 & ((1 << Self::SEQ_BITS) - 1))

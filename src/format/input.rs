@@ -61,7 +61,8 @@ pub enum Topic<'a> {
 pub struct Word<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// One decoded input. It borrows from its message, and its JSON values are not parsed yet.
-#[derive(Debug, Default)]
+/// One that has to wait is stored in a positional encoding.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Envelope<'a> {
     pub event: Option<Cow<'a, str>>,
     pub nodes: Option<Vec<Cow<'a, str>>>,
@@ -69,6 +70,7 @@ pub struct Envelope<'a> {
     pub select: Option<Cow<'a, str>>,
     /// Empty, JSON or else text.
     pub data: Cow<'a, str>,
+    #[serde(borrow)]
     pub attributes: Vec<Update<'a>>,
     pub id: Option<Cow<'a, str>>,
     pub time: Option<Timestamp>,
@@ -79,7 +81,7 @@ pub struct Envelope<'a> {
     pub alert: Option<Box<Alert>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Alert {
     /// The same in every repeat, and when it is resolved.
     pub identity: String,
@@ -89,9 +91,10 @@ pub struct Alert {
 }
 
 /// New values for one node, each as JSON text.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Update<'a> {
     pub node: Cow<'a, str>,
+    #[serde(borrow)]
     pub values: Vec<(Cow<'a, str>, &'a str)>,
 }
 

@@ -5,6 +5,7 @@
 
 mod commit;
 mod encoded_commit;
+mod execution;
 mod explanation;
 mod history;
 mod input;
@@ -16,6 +17,7 @@ mod step;
 
 pub use commit::*;
 pub use encoded_commit::*;
+pub use execution::*;
 pub use explanation::*;
 pub use history::*;
 pub use input::*;

@@ -30,6 +30,8 @@ pub enum Input<'a> {
     Stop,
     /// Runs start again.
     GoOn,
+    /// There is room for more of the envelopes that wait.
+    Continue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -22,11 +22,26 @@ pub enum Command {
         #[serde(default)]
         resume: bool,
     },
-    /// With `only`, the other nodes stay, and so do the triggers.
+    /// With `only`, the other nodes stay, and so do the triggers. Logs of format 1 begin an update so.
     Undeploy {
         destroy_adopted: bool,
         #[serde(default)]
         only: Option<Vec<Text>>,
+        #[serde(default)]
+        caused_by: Option<Text>,
+    },
+    /// Undeploys the outdated nodes, changes to the template, and deploys what is not up.
+    Update {
+        outdated: Vec<Text>,
+        destroy_adopted: bool,
+        resume: bool,
+        template: std::sync::Arc<Bundle>,
+        /// The id of the run whose operation gave the command.
+        caused_by: Option<Text>,
+    },
+    /// The owner has changed to the update's template, or says why it cannot.
+    FinishUpdate {
+        refusal: Option<String>,
     },
     /// Drops what is known of every node, and runs nothing.
     Forget,
@@ -40,6 +55,8 @@ pub enum Command {
         node: String,
         name: String,
         value: String,
+        #[serde(default)]
+        caused_by: Option<Text>,
     },
     Intervene {
         action: Verb,

@@ -1,11 +1,11 @@
-//! What guards, windows, timers and alerts remember. Each entry is one row, under its own key.
+//! What guards, windows, timers, alerts and executions remember. Each entry is one row, under its own key.
 //! Everything is named, so that it follows the template through a change.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Scope;
+use super::{DeferredEnvelope, DeploymentRecord, Scope, WorkflowRecord};
 use crate::value::{Text, Value, brief};
 
 /// A key, with `None` when its entry no longer holds.
@@ -76,12 +76,17 @@ pub enum StateEntry {
         node: Text,
         time: i64,
     },
+    Workflow(Box<WorkflowRecord>),
+    Deployment(DeploymentRecord),
+    Deferred(DeferredEnvelope),
 }
 
 /// What one guard remembers of one node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuardMarks {
     pub fired: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<i64>,
     /// Its last run did not succeed.
     pub is_down: bool,
     /// An operation that was cut off may be running until then.
@@ -141,6 +146,9 @@ impl StateEntry {
             Self::Bucket { window, node, bucket } => json!(["bucket", window, node, bucket.index]),
             Self::Held { condition, node, .. } => json!(["held", condition, node]),
             Self::SpanReached { policy, trigger, node, .. } => json!(["span_reached", policy, trigger, node]),
+            Self::Workflow(record) => json!(["workflow", record.id]),
+            Self::Deployment(_) => json!(["deployment"]),
+            Self::Deferred(deferred) => json!(["deferred", deferred.number]),
         };
         (key.to_string(), holds.then_some(self))
     }

@@ -1,9 +1,11 @@
 //! The attribute values that have been written, and who may write which.
 
+use std::cell::Cell;
+
 use jiff::Timestamp;
 
 use super::iteration::SharedResults;
-use super::{Graph, NameId, Names, TemporalState, View};
+use super::{Graph, NameId, Names, Reads, TemporalState, View};
 use crate::format::{AttributeRecord, Cause, Source};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
@@ -18,6 +20,8 @@ pub struct AttributeStore {
     pub names: Names,
     slots: Vec<Vec<Slot>>,
     changed: Vec<(NodeId, NameId)>,
+    dropped: Vec<(NodeId, NameId)>,
+    pub(super) reads: Cell<Reads>,
     pub(super) shared_results: SharedResults,
     pub temporal: TemporalState,
 }
@@ -73,18 +77,25 @@ impl AttributeStore {
         self.shared_results.forget_event();
     }
 
+    pub(super) fn note_reads(&self, reads: Reads) {
+        self.reads.set(self.reads.get().with(reads));
+    }
+
     pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
+        self.note_reads(Reads::of(node, Some(name)));
         self.slots.get(node)?.iter().find(|slot| slot.name == name).map(|slot| &slot.value)
     }
 
     /// When a source of events wrote the value. What an operator or an operation sets does not age.
     pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
+        self.note_reads(Reads::of(node, Some(name)));
         let slot = self.slots.get(node)?.iter().find(|slot| slot.name == name)?;
         (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
     }
 
     /// The time of the latest write among those that `is_meant`, in milliseconds.
     pub(super) fn last_write(&self, node: NodeId, is_meant: impl Fn(NameId) -> bool) -> Option<i64> {
+        self.note_reads(Reads::of(node, None));
         self.slots
             .get(node)?
             .iter()
@@ -126,9 +137,10 @@ impl AttributeStore {
         if declared.is_none() && self.names.get_index_of(name).and_then(|id| self.written(node, id)).is_none()
         {
             let waiting = writes.iter().rev().take_while(|write| write.node == node).count();
+            let kept = self.slots[node].iter().filter(|slot| !self.is_spare(graph, node, slot));
             if name.is_empty() || name.len() > MAX_NAME_LENGTH {
                 return Err(refuse(Cause::InvalidValue, &format!("a name has 1 to {MAX_NAME_LENGTH} bytes")));
-            } else if self.slots[node].len() + waiting >= class.attributes.len() + MAX_UNDECLARED {
+            } else if kept.count() + waiting >= class.attributes.len() + MAX_UNDECLARED {
                 return Err(refuse(
                     Cause::InvalidValue,
                     &format!("over the limit of {MAX_UNDECLARED} undeclared attributes"),
@@ -159,13 +171,17 @@ impl AttributeStore {
     /// False when a newer value is in force, and stays so.
     pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
         let (node, Written { time, source, .. }) = (write.node, written);
-        let name = self
-            .names
-            .get_index_of(&write.name)
-            .unwrap_or_else(|| self.names.insert_full(write.name.clone()).0);
-        self.shared_results.forget_all();
+        let name = self.names.get_index_of(&write.name).unwrap_or_else(|| {
+            // What looked for the name in vain has no read to show for it.
+            self.shared_results.forget_all();
+            self.names.insert_full(write.name.clone()).0
+        });
+        if self.slots[node].len() >= MAX_UNDECLARED + graph.service.class_of(node).attributes.len() {
+            self.drop_spare_slots(graph, node, name);
+        }
         if self.slots[node].iter().any(|slot| slot.name == name && slot.is_newer_than(written)) {
             self.temporal.windows.add_late_value(node, name, &write.value, time.as_millisecond());
+            self.shared_results.forget_event();
             return false;
         }
         if self.temporal.windows.has_attribute(name) {
@@ -189,8 +205,26 @@ impl AttributeStore {
         if !was_changed {
             self.changed.push((node, name));
         }
+        self.shared_results.forget_readers_of(node, name);
         self.temporal.holds.note_write(node, name);
         true
+    }
+
+    /// An undeclared attribute that is unset keeps its slot only to hold off older writes.
+    fn is_spare(&self, graph: &Graph, node: NodeId, slot: &Slot) -> bool {
+        slot.value.is_null() && !graph.service.class_of(node).attributes.contains_key(&self.names[slot.name])
+    }
+
+    fn drop_spare_slots(&mut self, graph: &Graph, node: NodeId, except: NameId) {
+        let (spare, kept): (Vec<Slot>, _) = std::mem::take(&mut self.slots[node])
+            .into_iter()
+            .partition(|slot| slot.name != except && self.is_spare(graph, node, slot));
+        self.slots[node] = kept;
+        self.dropped.extend(spare.into_iter().map(|slot| (node, slot.name)));
+    }
+
+    pub fn take_dropped(&mut self, graph: &Graph) -> Vec<(Text, Text)> {
+        self.dropped.drain(..).map(|(node, name)| (graph.key_of(node), self.names[name].clone())).collect()
     }
 
     /// Takes a stored value back. It fails when the attribute's type has changed since.

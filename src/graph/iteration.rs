@@ -7,9 +7,10 @@ use foldhash::HashMap;
 
 use super::access::Mark;
 use super::questions::Question;
-use super::{Access, Bound, Staleness, View};
+use super::{Access, Bound, NameId, Reads, Staleness, View};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{EvalError, Function, Kind, Truth};
+use crate::tosca::template::EntityId;
 use crate::value::{EntityKind, EntityRef, Value};
 
 /// The most entities that one selection may visit, with those nested in it.
@@ -17,26 +18,46 @@ const MAX_VISITS: usize = 20_000_000;
 const MOST_REMEMBERED: usize = 1024;
 
 /// A result holds its mark, so that the address is not used again.
-type Remembered = (Arc<Mark>, Result<Value, EvalError>);
+type Remembered = (Arc<Mark>, Result<Value, EvalError>, Reads);
 
 /// What is kept between evaluations. It changes no result, only what they cost.
 #[derive(Clone, Default)]
 pub struct SharedResults {
     results: RefCell<HashMap<(usize, Option<Staleness>), Remembered>>,
+    /// The sizes of selections, by the policy that has them as its targets.
+    sizes: RefCell<HashMap<EntityId, (usize, Reads)>>,
     visits: Cell<usize>,
 }
 
 impl SharedResults {
     pub fn forget_all(&mut self) {
         self.results.get_mut().clear();
+        self.sizes.get_mut().clear();
+    }
+
+    /// Windows take the write in too, and what reads those counts as reading the event.
+    pub fn forget_readers_of(&mut self, entity: EntityId, name: NameId) {
+        self.results
+            .get_mut()
+            .retain(|_, (mark, _, reads)| !mark.reads_event && !reads.may_include(entity, name));
+        self.sizes.get_mut().retain(|_, (_, reads)| !reads.may_include(entity, name));
     }
 
     pub fn forget_event(&mut self) {
-        self.results.get_mut().retain(|_, (mark, _)| !mark.reads_event);
+        self.results.get_mut().retain(|_, (mark, ..)| !mark.reads_event);
     }
 }
 
 impl View<'_> {
+    /// It counts again only after a write to something that it read.
+    pub fn size_of_targets(&self, policy: EntityId, count: impl FnOnce(&Self) -> usize) -> usize {
+        let sizes = &self.attribute_store.shared_results.sizes;
+        let known = sizes.borrow().get(&policy).copied();
+        let counted = known.unwrap_or_else(|| self.tracking_reads(count));
+        sizes.borrow_mut().insert(policy, counted);
+        counted.0
+    }
+
     /// Counts visits within the outermost selection.
     pub(super) fn spend(&self, visits: usize, span: Span) -> Result<(), EvalError> {
         let spent = &self.attribute_store.shared_results.visits;
@@ -151,18 +172,19 @@ impl View<'_> {
     pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, EvalError> {
         let (results, key) =
             (&self.attribute_store.shared_results.results, (Arc::as_ptr(mark).addr(), self.staleness));
-        if let Some((_, known)) = results.borrow().get(&key) {
+        if let Some((_, known, reads)) = results.borrow().get(&key) {
+            self.attribute_store.note_reads(*reads);
             return known.clone();
         }
         // It counts its own visits, so that its result does not depend on who asked first.
         let spent = self.attribute_store.shared_results.visits.get();
-        let result = inner.evaluate(&View { candidate: None, ..*self });
+        let (result, reads) = View { candidate: None, ..*self }.tracking_reads(|view| inner.evaluate(view));
         self.attribute_store.shared_results.visits.set(spent);
         let mut results = results.borrow_mut();
         if results.len() == MOST_REMEMBERED {
             results.clear();
         }
-        results.insert(key, (mark.clone(), result.clone()));
+        results.insert(key, (mark.clone(), result.clone(), reads));
         result
     }
 }

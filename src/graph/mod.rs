@@ -15,6 +15,7 @@ mod placement;
 mod plan;
 mod query;
 mod questions;
+mod reads;
 mod selections;
 mod settle;
 mod temporal;
@@ -33,6 +34,7 @@ pub use bind::{Binder, Context};
 pub use placement::Placement;
 pub use plan::{Act, LinkOperation, Plan, Scope};
 pub use query::{QueryError, TextExpression};
+pub use reads::Reads;
 pub use temporal::TemporalState;
 pub use view::{Staleness, View};
 

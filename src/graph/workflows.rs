@@ -18,7 +18,7 @@ impl View<'_> {
 }
 
 impl Graph {
-    fn subjects(&self, subjects: &Subjects, is_picked: impl Fn(EntityId) -> bool) -> Vec<EntityId> {
+    pub fn subjects(&self, subjects: &Subjects, is_picked: impl Fn(EntityId) -> bool) -> Vec<EntityId> {
         let nodes = self.select(subjects.nodes.as_slice()).into_iter().filter(|node| is_picked(*node));
         let Some(requirement) = &subjects.requirement else { return nodes.collect() };
         let links = nodes.flat_map(|node| self.links(node)).filter(|link| link.requirement == *requirement);

@@ -10,8 +10,7 @@ use std::borrow::Cow;
 pub use cloud_events::attributes_among;
 pub use lines::{Splitter, for_each_envelope};
 
-use crate::decide::{Arrival, Core, RequestId};
-use crate::format::{Cause, Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
+use crate::format::{Envelope, MAX_EVENT_SIZE, Message, Topic, Update, Word};
 use crate::text::text_of;
 use crate::value::{Value, brief};
 
@@ -19,29 +18,6 @@ const MAX_NAME_LENGTH: usize = 1024;
 
 /// Takes an envelope, or the reason why one is malformed.
 type Visit<'v> = &'v mut dyn FnMut(Result<Envelope<'_>, String>);
-
-/// Hands a message to the core. `before` is told of each envelope, and of its place in the message.
-pub fn feed(
-    core: &mut Core,
-    message: &Message<'_>,
-    request_id: Option<RequestId>,
-    before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
-) {
-    let (source, by, mut index) = (Some(message.source), message.by.map(Into::into), 0);
-    let arrival = Arrival { source, stored: message.stored, sequence: message.sequence, request_id, by };
-    let left_out = decode(message, &mut |decoded| {
-        before(core, index, decoded.as_ref().ok());
-        index += 1;
-        match decoded {
-            Ok(envelope) => core.handle_envelope(&envelope, &arrival),
-            Err(reason) => core.handle_fault(Cause::Malformed, reason, &arrival),
-        }
-    });
-    if left_out > 0 {
-        let reason = format!("the sender left {left_out} alerts out of a group; raise its `max_alerts`");
-        core.handle_fault(Cause::Truncated, reason, &arrival);
-    }
-}
 
 /// Passes each envelope of the message to `visit`. Returns how many its sender says that it left out.
 pub fn decode(message: &Message<'_>, visit: Visit<'_>) -> u64 {

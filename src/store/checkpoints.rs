@@ -13,6 +13,8 @@ use crate::format::{Bundle, Changes, Packed, Row, RuntimeState};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
+/// And it makes up to this many decisions again, since one small event may reach every node.
+const USUAL_DECISIONS: i64 = 1 << 20;
 /// The log is cut at checkpoints, so it has at least this many.
 const FEWEST: i64 = 8;
 
@@ -37,26 +39,34 @@ pub(super) struct Latest {
     pub engine_time: i64,
     pub bytes_so_far: i64,
     pub size: i64,
+    pub decisions: i64,
 }
 
 impl Store {
     pub(super) fn latest_checkpoint(&self) -> Result<Option<Latest>> {
         let query = "SELECT engine_time, bytes_so_far,
-                (SELECT coalesce(sum(octet_length(record)), 0) FROM checkpoint_rows WHERE checkpoint = checkpoints.id)
+                (SELECT coalesce(sum(octet_length(record)), 0) FROM checkpoint_rows WHERE checkpoint = checkpoints.id),
+                coalesce(header ->> '$.decisions', 0)
             FROM checkpoints ORDER BY id DESC LIMIT 1";
         let latest = |row: &rusqlite::Row<'_>| {
-            Ok(Latest { engine_time: row.get(0)?, bytes_so_far: row.get(1)?, size: row.get(2)? })
+            Ok(Latest {
+                engine_time: row.get(0)?,
+                bytes_so_far: row.get(1)?,
+                size: row.get(2)?,
+                decisions: row.get(3)?,
+            })
         };
         Ok(self.database.query_row(query, [], latest).optional()?)
     }
 
-    pub fn needs_checkpoint(&self, now: i64) -> Urgency {
+    pub fn needs_checkpoint(&self, now: i64, decisions: u64) -> Urgency {
         let (Some(latest), (age, bytes)) = (self.checkpoint, self.retention.of_inputs()) else {
             return Urgency::Overdue;
         };
         let distance = USUAL_DISTANCE.min(bytes / FEWEST).max(3 * latest.size).max(1);
         match ((self.input_bytes - latest.bytes_so_far) / distance)
             .max((now - latest.engine_time) / (age / FEWEST).max(1_000))
+            .max((decisions as i64 - latest.decisions) / USUAL_DECISIONS.max(latest.size / 4))
         {
             ..1 => Urgency::None,
             1..3 => Urgency::Due,

@@ -27,10 +27,9 @@ impl Ownership {
     /// Names the lock itself, so that a copy of the folder counts as another engine.
     pub fn identity(&self) -> io::Result<u64> {
         let (lock, machine) = (self.lock.metadata()?, rustix::system::uname());
-        let state_entries =
-            format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
+        let parts = format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
         // Any reader of JSON takes 53 bits.
-        Ok(xxhash_rust::xxh3::xxh3_64(state_entries.as_bytes()) >> 11)
+        Ok(xxhash_rust::xxh3::xxh3_64(parts.as_bytes()) >> 11)
     }
 }
 
@@ -66,7 +65,7 @@ impl Instance {
         self.folder.join("artifacts")
     }
 
-    /// Notes the template with which an engine of a cluster was last started.
+    /// Notes the template with which an engine was last started.
     pub fn given(&self) -> PathBuf {
         self.folder.join("given")
     }
@@ -110,6 +109,17 @@ impl Instance {
 
     /// `None` while another process owns the instance.
     pub fn try_own(&self) -> Result<Option<Ownership>> {
+        // What root made there would keep the instance's own user out.
+        if rustix::process::geteuid().is_root()
+            && let Some(user) = self.database().metadata().ok().map(|it| it.uid()).filter(|it| *it != 0)
+        {
+            let folder = self.folder.display();
+            anyhow::ensure!(
+                self.is_owned(),
+                "the instance in {folder} belongs to the user {user}, and no engine is running on it; give the command as that user"
+            );
+            return Ok(None);
+        }
         let attempt = || {
             create_durably(&self.folder)?;
             let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;

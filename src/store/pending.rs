@@ -22,6 +22,7 @@ pub struct Pending {
     positions: HashMap<Text, Position>,
     intake: Option<Intake>,
     forgotten: HashSet<Text>,
+    dropped_attributes: HashSet<(Text, Text)>,
     nodes: HashMap<Text, NodeRecord>,
     attributes: HashMap<Text, Table<AttributeRecord>>,
     pub(super) history: BTreeMap<u64, StoredRow>,
@@ -63,6 +64,10 @@ impl Pending {
             self.attributes.remove(&node);
             self.forgotten.insert(node);
         }
+        for (node, name) in changes.dropped_attributes {
+            self.attributes.entry(node.clone()).or_default().shift_remove(&name);
+            self.dropped_attributes.insert((node, name));
+        }
         self.nodes.extend(changes.nodes.into_iter().map(|record| (record.node.clone(), record)));
         for record in changes.attributes {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
@@ -76,6 +81,7 @@ impl Pending {
 
     /// For one that is never written to tables: drops what [`Self::into_state`] would.
     pub fn prune(&mut self) {
+        self.dropped_attributes.clear();
         self.history.retain(|_, row| row.is_open);
         self.state_entries.retain(|_, state_entry| state_entry.is_some());
         self.run_groups.retain(|_, it| !it.is_over());
@@ -121,6 +127,11 @@ impl Pending {
         for node in &self.forgotten {
             database.prepare_cached("DELETE FROM nodes WHERE node = ?")?.execute([node])?;
             database.prepare_cached("DELETE FROM attributes WHERE node = ?")?.execute([node])?;
+        }
+        for (node, name) in &self.dropped_attributes {
+            database
+                .prepare_cached("DELETE FROM attributes WHERE node = ? AND name = ?")?
+                .execute([node, name])?;
         }
         let mut nodes = database.prepare_cached("INSERT OR REPLACE INTO nodes VALUES (?, ?)")?;
         for (node, record) in &self.nodes {

@@ -1,5 +1,7 @@
 //! Reads what is committed: the tables, with the journal laid over them.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
@@ -15,6 +17,7 @@ use crate::value::Text;
 /// One moment of an instance, which any process can read while the owner writes.
 pub struct Reader {
     pub(super) database: Connection,
+    instance: Instance,
     has_owner: bool,
 }
 
@@ -27,7 +30,11 @@ impl Reader {
             // The first read fixes the moment that the transaction sees.
             database.execute_batch("BEGIN")?;
             database.query_row("SELECT count(*) FROM state", [], |_| Ok(()))?;
-            anyhow::Ok(Some(Self { database, has_owner: had_owner || instance.is_owned() }))
+            anyhow::Ok(Some(Self {
+                database,
+                instance: instance.clone(),
+                has_owner: had_owner || instance.is_owned(),
+            }))
         };
         open().with_context(|| format!("cannot open {}", instance.database().display()))
     }
@@ -102,27 +109,39 @@ impl Reader {
             .collect())
     }
 
-    /// Passes each entry of the history after this `seq` to `visit`, oldest first.
-    pub fn history(&self, after: u64, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-        let mut visit = |entry| visit(if self.has_owner { entry } else { without_owner(entry) });
+    /// The next page of the history after this `seq`, oldest first. It is empty at the end.
+    fn history_after(&self, after: u64) -> Result<Vec<Entry>> {
+        const PAGE: usize = 4_096;
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
-        let mut newer = journal.history.into_iter().filter(|(seq, _)| *seq > after).peekable();
-        let mut statement =
-            self.database.prepare("SELECT seq, record FROM history WHERE seq > ? ORDER BY seq")?;
-        let mut rows = statement.query([after as i64])?;
-        while let Some(row) = rows.next()? {
-            let seq = row.get::<_, i64>(0)? as u64;
-            // Retention may have dropped the row of a notice that has since been repeated.
-            while let Some((_, earlier)) = newer.next_if(|(newer, _)| *newer < seq) {
-                visit(earlier.entry()?)?;
-            }
-            match newer.next_if(|(newer, _)| *newer == seq) {
-                Some((_, newer)) => visit(newer.entry()?)?,
-                None => visit(serde_json::from_str(row.get_ref(1)?.as_str()?)?)?,
-            }
+        let query = format!("SELECT record FROM history WHERE seq > {after} ORDER BY seq LIMIT {PAGE}");
+        let stored = all::<Entry>(&self.database, &query, record)?;
+        let end = stored.get(PAGE - 1).map_or(u64::MAX, Entry::seq);
+        let mut page: BTreeMap<u64, Entry> = stored.into_iter().map(|it| (it.seq(), it)).collect();
+        for (seq, row) in journal.history.range(after..=end).filter(|(seq, _)| **seq > after) {
+            page.insert(*seq, row.entry()?);
         }
-        newer.try_for_each(|(_, row)| visit(row.entry()?))
+        Ok(page
+            .into_values()
+            .map(|entry| if self.has_owner { entry } else { without_owner(entry) })
+            .collect())
+    }
+
+    /// Passes each entry after this `seq` to `visit`, oldest first, up to the last that there is now, whose
+    /// `seq` it returns. No reader is open meanwhile: under a pager it would keep the owner's log from being cut.
+    pub fn history(self, mut after: u64, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<u64> {
+        let (mut end, instance) = (after, self.instance.clone());
+        self.history_before(u64::MAX, |entry| {
+            end = end.max(entry.seq());
+            false
+        })?;
+        let mut reader = Some(self);
+        while let Some(page) = reader.take().map(|it| it.history_after(after)).transpose()? {
+            after = page.last().map_or(end, Entry::seq);
+            page.into_iter().take_while(|it| it.seq() <= end).try_for_each(&mut visit)?;
+            reader = if after < end { Self::open(&instance)? } else { None };
+        }
+        Ok(end)
     }
 }
 
@@ -135,7 +154,8 @@ fn without_owner(mut entry: Entry) -> Entry {
     };
     match &mut entry {
         Entry::Decision(decision) => decision.run.iter_mut().for_each(|run| cut_off(&mut run.status)),
-        Entry::Run(run) if run.status == Status::Running => {
+        // One that is between two steps, or waits for a workflow, goes on with the next owner.
+        Entry::Run(run) if run.is_outside() || (run.status == Status::Running && run.lifecycle.is_some()) => {
             (run.status, run.reason) = (Status::Interrupted, Some(CUT_OFF.to_owned()));
             run.steps.iter_mut().for_each(|step| cut_off(&mut step.status));
         }

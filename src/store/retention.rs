@@ -49,7 +49,8 @@ impl Retention {
             database.execute_batch(
                 "DELETE FROM checkpoint_rows WHERE checkpoint < (SELECT min(id) FROM checkpoints);
                  DELETE FROM inputs WHERE id < (SELECT min(last_input) FROM checkpoints);
-                 DELETE FROM templates WHERE version < (SELECT min(header ->> '$.template') FROM checkpoints)",
+                 DELETE FROM templates WHERE version < (SELECT min(header ->> '$.template') FROM checkpoints)
+                    AND version NOT IN (SELECT coalesce(record ->> '$.template', 0) FROM nodes)",
             )?;
         }
         run(

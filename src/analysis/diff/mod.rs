@@ -9,9 +9,10 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::compile::Program;
 use crate::format::Lifecycle;
+use crate::graph::{Link, LinkOperation};
 use crate::tosca::template::{NodeId, Side};
 use crate::value::Text;
-use snapshot::{Snapshotter, is_same};
+use snapshot::{NodeSnapshot, Snapshotter, is_same};
 
 pub struct Comparison {
     /// As `diff` prints it.
@@ -20,8 +21,18 @@ pub struct Comparison {
     pub outdated: Vec<Text>,
 }
 
-/// `is_adopted` nodes stay as they are, so nothing is redeployed for their sake.
-pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) -> Comparison {
+/// An earlier template, with the nodes that were deployed from it.
+pub type Earlier = (Program, BTreeSet<Text>);
+
+/// `old` is the template in force. `is_adopted` nodes stay as they are, so nothing is redeployed for their sake.
+pub fn compare(
+    old: &Program,
+    earlier: &[Earlier],
+    new: &Program,
+    is_adopted: impl Fn(&str) -> bool,
+) -> Comparison {
+    let mut earlier: Vec<_> =
+        earlier.iter().map(|(program, nodes)| (program, nodes, Snapshotter::new(program))).collect();
     let (mut before, mut after) = (Snapshotter::new(old), Snapshotter::new(new));
     let (graph, mut changed) = (&old.graph, Map::new());
     let (mut deleted, mut outdated, mut open) = (Vec::new(), BTreeSet::new(), Vec::new());
@@ -31,9 +42,19 @@ pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) 
             outdated.insert(node);
             continue;
         };
-        let (was, is) = (before.snapshot_of(node), after.snapshot_of(successor));
+        let mut deployed_from = earlier.iter_mut().filter(|it| it.1.contains(name));
+        let (program, own, snapshotter) = deployed_from
+            .find_map(|(program, _, snapshotter)| {
+                Some((*program, program.graph.node_named(name)?, snapshotter))
+            })
+            .unwrap_or((old, node, &mut before));
+        let (was, is) = (snapshotter.snapshot_of(own), after.snapshot_of(successor));
         changed.extend(difference(&was.whole, &is.whole).map(|it| (name.to_string(), it)));
-        if !is_adopted(name) && difference(&was.deployed, &is.deployed).is_some() {
+        let is_outdated = || {
+            difference(&was.deployed, &is.deployed).is_some()
+                || !can_be_rewired((program, own, &was), (new, successor, &is))
+        };
+        if !is_adopted(name) && is_outdated() {
             open.push(node);
             outdated.insert(node);
         }
@@ -69,6 +90,31 @@ pub fn compare(old: &Program, new: &Program, is_adopted: impl Fn(&str) -> bool) 
         differences: nodes.into_iter().chain(others).collect(),
         outdated: outdated.into_iter().map(|node| graph.service.name_of(node).clone()).collect(),
     }
+}
+
+/// Whether its relationships can become the new ones while it runs. A new one is wired by the deployment,
+/// and one to a node that goes is unwired with that. A new host, or another target in the place of one, is a change.
+fn can_be_rewired(
+    (old, node, was): (&Program, NodeId, &NodeSnapshot),
+    (new, successor, is): (&Program, NodeId, &NodeSnapshot),
+) -> bool {
+    let host =
+        |program: &Program, node| program.graph.hosts(node).next().map(|it| program.graph.label(it).clone());
+    let is_gained = |link: &&Link| !was.relationships.contains_key(&new.graph.key_of(link.relationship));
+    let gained: BTreeSet<&Text> =
+        new.graph.links(successor).iter().filter(is_gained).map(|it| &it.requirement).collect();
+    let stays_or_is_unwired = |link: &Link| {
+        let key = old.graph.key_of(link.relationship);
+        let needs_unwiring = [Side::Source, Side::Target]
+            .iter()
+            .any(|it| old.graph.implements(link, LinkOperation::Remove(*it)));
+        match was.relationships.get(&key).zip(is.relationships.get(&key)) {
+            Some((was, is)) => difference(was, is).is_none(),
+            None if gained.contains(&link.requirement) => false,
+            None => !needs_unwiring || new.graph.node_named(old.graph.label(link.target)).is_none(),
+        }
+    };
+    host(old, node) == host(new, successor) && old.graph.links(node).iter().all(stays_or_is_unwired)
 }
 
 /// The nodes whose deployment waits for this one's.

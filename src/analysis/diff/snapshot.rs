@@ -11,15 +11,17 @@ use crate::format::Executor;
 use crate::graph::{AttributeStore, Context, View};
 use crate::tosca::expr::Formula;
 use crate::tosca::template::{EntityId, Interface, NodeId, Operation};
-use crate::value::{EventData, TypeId};
+use crate::value::{EventData, Text, TypeId};
 
 /// Begins the list that stands for a file, before its name and the hash of its content.
 const FILE_MARK: &str = "\0file";
 
 pub struct NodeSnapshot {
     pub whole: Json,
-    /// Without the interfaces that no deployment calls.
+    /// Without its relationships, and the interfaces that no deployment calls.
     pub deployed: Json,
+    /// By `source/requirement/target`.
+    pub relationships: HashMap<Text, Json>,
 }
 
 pub struct Snapshotter<'a> {
@@ -40,20 +42,22 @@ impl<'a> Snapshotter<'a> {
     pub fn snapshot_of(&mut self, node: NodeId) -> NodeSnapshot {
         let graph = &self.program.graph;
         let mut whole = self.entity(node);
-        let mut requirements = Map::new();
+        let (mut requirements, mut relationships) = (Map::new(), HashMap::default());
         for link in graph.links(node) {
             let name = &graph.label(link.relationship)[graph.label(node).len() + 1..];
             let snapshot =
                 json!({ "target": graph.label(link.target), "relationship": self.entity(link.relationship) });
+            relationships.insert(graph.key_of(link.relationship), snapshot.clone());
             requirements.insert(name.to_owned(), snapshot);
         }
-        whole["requirements"] = requirements.into();
+
         whole["artifacts"] = graph.service.nodes[node]
             .artifacts
             .iter()
             .map(|(name, file)| (name.to_string(), self.file(file)))
             .collect();
         let mut deployed = whole.clone();
+        whole["requirements"] = requirements.into();
         if let Some(interfaces) = deployed["interfaces"].as_object_mut() {
             interfaces.retain(|name, _| {
                 graph.service.is_interface(
@@ -63,7 +67,7 @@ impl<'a> Snapshotter<'a> {
                 )
             });
         }
-        NodeSnapshot { whole, deployed }
+        NodeSnapshot { whole, deployed, relationships }
     }
 
     pub fn entity(&mut self, entity: EntityId) -> Json {
@@ -142,9 +146,15 @@ impl<'a> Snapshotter<'a> {
 
     fn file(&mut self, path: &str) -> Json {
         let describe = || {
-            let mut hash = Xxh3::new();
-            let read = std::fs::File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut hash));
-            json!([FILE_MARK, base_name(path), read.ok().map(|_| hash.digest())])
+            let as_it_stands = || {
+                let mut hash = Xxh3::new();
+                std::io::copy(&mut std::fs::File::open(path).ok()?, &mut hash).ok().map(|_| hash.digest())
+            };
+            json!([
+                FILE_MARK,
+                base_name(path),
+                self.program.script_hash(Path::new(path)).or_else(as_it_stands)
+            ])
         };
         self.files.entry(path.to_owned()).or_insert_with(describe).clone()
     }

@@ -12,9 +12,9 @@ use super::file::{Test, TestFile};
 use super::pattern::Pattern;
 use super::step::{Act, Assignment, ScriptedResult, Step};
 use crate::compile::Program;
+use crate::decide::Input;
 use crate::decide::{Core, Settings, TraceOptions};
 use crate::format::*;
-use crate::ingest;
 use crate::tosca::diagnostics::Span;
 use crate::value::{Text, Value, spoken_time};
 
@@ -59,7 +59,7 @@ pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut C
     let header = Header { template: 1, now: Now { wall: test.start, engine: 0 }, ..Header::default() };
     let mut core = Core::new(program, Settings::default(), header);
     core.adopt_all();
-    core.handle_source_health(SourceHealth::Current);
+    core.apply(Input::SourceHealth(SourceHealth::Current));
     core.trace(Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }));
     let (answers, due, ended, firings, decisions, notices, failures) = Default::default();
     let mut runner = TestRunner {
@@ -103,7 +103,7 @@ impl TestRunner<'_> {
         (0..MOST_MOMENTS).any(|_| {
             let next = self.core.deadline().into_iter().chain(self.due.keys().next().map(|it| it.0)).min();
             self.now = next.map_or(time, |next| next.clamp(self.now, time.max(self.now)));
-            self.core.advance_to(Now { wall: self.wall(self.now), engine: self.now });
+            self.core.apply(Input::Time(Now { wall: self.wall(self.now), engine: self.now }, None));
             self.collect();
             self.now >= time
         })
@@ -140,7 +140,7 @@ impl TestRunner<'_> {
                 return refusal;
             };
             let ((_, run), result) = due.remove_entry();
-            self.core.handle_result(run, result);
+            self.core.apply(Input::Result(run, result));
         }
     }
 
@@ -176,7 +176,8 @@ impl TestRunner<'_> {
         let stored = self.wall(self.now).checked_sub(step.age).unwrap_or(Timestamp::MIN);
         let mut send = |topic, body: &str| {
             let message = Message { topic, ..Message::envelopes(Source::Notify, body.as_bytes(), stored) };
-            ingest::feed(&mut self.core, &message, None, &mut |_, _, _| {});
+            self.core.apply(Input::Message(&message, None));
+            self.core.decide_all_deferred();
         };
         let command = match act {
             Act::Envelope(json) => {
@@ -191,6 +192,7 @@ impl TestRunner<'_> {
                 node: node.to_string(),
                 name: name.to_string(),
                 value: value.clone(),
+                caused_by: None,
             }),
             Act::Pause(scope, length) => Some(Command::Pause {
                 scope: scope.clone(),
@@ -205,7 +207,7 @@ impl TestRunner<'_> {
                 Some(Command::Intervene { action: *action, run, actor, waits: false, ended })
             }
         };
-        command.iter().for_each(|it| self.core.handle_command(it, 0));
+        command.iter().for_each(|it| self.core.apply(Input::Command(it, 0)));
         if let Some(reason) = self.collect() {
             self.fail(step.span, "that the engine does this".to_owned(), vec![reason]);
         }

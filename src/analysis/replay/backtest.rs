@@ -124,8 +124,9 @@ fn compare(
     mut visit: impl FnMut(Timestamp, Batch, Vec<Batch>) -> Result<()>,
 ) -> Result<Timestamp> {
     let from = checkpoint_before(reader, span.since)?;
-    let (recorded, variant) =
+    let (mut recorded, mut variant) =
         (Replayer::new(reader, from, None)?, Replayer::new(reader, from, Some(variant))?);
+    (recorded.waits_for_room, variant.waits_for_room) = (false, false);
     let (mut pair, mut is_first) = (Pair { recorded, variant, running: HashMap::default() }, true);
     for_each_input(reader, from, span.until, |_, input| {
         let (recorded, batches) = pair.play(input, trace_options, std::mem::take(&mut is_first))?;

@@ -126,7 +126,7 @@ impl Timeline {
                 }
             }
             Input::Command(json) => match serde_json::from_str(json)? {
-                Command::SetAttribute { node, name, value } => {
+                Command::SetAttribute { node, name, value, .. } => {
                     self.add(json!({ "given": { node: { name: Value::from_event_data(&value) } } }), now)
                 }
                 Command::Pause { scope, until, .. } => {

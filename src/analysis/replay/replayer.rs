@@ -7,11 +7,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::compile::Program;
-use crate::decide::{Batch, Core, RequestId, STACK_BYTES, Stored};
-use crate::format::{
-    Cause, Changes, Envelope, Input, Message, Mode, RuntimeState, Source, Startup, StepResult,
-};
-use crate::ingest;
+use crate::decide::{self, Batch, Core, RequestId, STACK_BYTES, Stored};
+use crate::format::{Changes, Envelope, Input, Message, Mode, RuntimeState, Source, Startup, StepResult};
+
 use crate::store::{Checkpoint, Pending, Reader};
 
 const INPUTS_BETWEEN_FLUSHES: u64 = 8_192;
@@ -30,6 +28,8 @@ pub struct Replayer<'a> {
     start: Option<(Vec<crate::decide::SeenId>, RuntimeState)>,
     core: Option<Core>,
     is_serving: bool,
+    /// When not, each message is decided whole, so that two templates can be compared message by message.
+    pub waits_for_room: bool,
     inputs: RequestId,
     /// The time of the input in hand.
     pub time: Timestamp,
@@ -88,6 +88,7 @@ impl<'a> Replayer<'a> {
             start,
             core: None,
             is_serving,
+            waits_for_room: true,
             inputs: 0,
             time: from.time,
         })
@@ -137,22 +138,35 @@ impl<'a> Replayer<'a> {
     ) -> Result<Batch> {
         let core = self.core.as_mut().context("the replay has not begun")?;
         self.inputs += 1;
-        match input {
-            Input::Time(now) => core.advance_to(*now),
-            Input::Message(message) => feed(core, message, (!self.is_serving).then_some(self.inputs), before),
-            Input::Command(json) => core.handle_command(&serde_json::from_str(json)?, self.inputs),
+        let command;
+        let decoded = match input {
+            Input::Time(now) => Some(decide::Input::Time(*now, None)),
+            Input::Message(message) => Some(with_request(message, (!self.is_serving).then_some(self.inputs))),
+            Input::Command(json) => {
+                command = serde_json::from_str(json)?;
+                Some(decide::Input::Command(&command, self.inputs))
+            }
             Input::Result(json) => {
                 let (run, result): (u64, StepResult) = serde_json::from_str(json)?;
-                core.handle_result(run, result);
+                Some(decide::Input::Result(run, result))
             }
-            Input::SourceHealth(source_health) => core.handle_source_health(*source_health),
-            Input::Checkpoint => core.handle_checkpoint(),
-            Input::StreamChanged(reason) => core.handle_notice(Cause::StreamChanged, (*reason).to_owned()),
-            Input::Stop => core.start_no_more_runs(),
-            Input::GoOn => core.start_runs_again(),
-            Input::Startup(_) | Input::Reload { .. } => {}
+            Input::SourceHealth(source_health) => Some(decide::Input::SourceHealth(*source_health)),
+            Input::Checkpoint => Some(decide::Input::Checkpoint),
+            Input::StreamChanged(reason) => Some(decide::Input::StreamChanged(reason)),
+            Input::Stop => Some(decide::Input::Stop),
+            Input::GoOn => Some(decide::Input::GoOn),
+            Input::Continue => Some(decide::Input::Continue),
+            Input::Startup(_) | Input::Reload { .. } => None,
+        };
+        decoded.into_iter().for_each(|it| core.apply_observed(it, before));
+        if !self.waits_for_room {
+            core.decide_all_deferred();
         }
         self.effects()
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        self.core.as_ref().is_some_and(Core::has_deferred)
     }
 
     /// [`Self::play`] for both, side by side.
@@ -162,9 +176,10 @@ impl<'a> Replayer<'a> {
                 *inputs += 1;
                 let (core, request_id) =
                     (core.as_mut().context("the replay has not begun")?, (!*is_serving).then_some(*inputs));
-                std::thread::Builder::new()
-                    .stack_size(STACK_BYTES)
-                    .spawn_scoped(scope, move || feed(core, message, request_id, &mut |_, _, _| {}))?;
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+                    core.apply(with_request(message, request_id));
+                    core.decide_all_deferred();
+                })?;
             }
             anyhow::Ok(())
         })?;
@@ -203,14 +218,9 @@ impl<'a> Replayer<'a> {
 }
 
 /// A command that waited had a request id, which wakes runs that would otherwise stay queued.
-fn feed(
-    core: &mut Core,
-    message: &Message<'_>,
-    request_id: Option<RequestId>,
-    before: &mut impl FnMut(&mut Core, usize, Option<&Envelope<'_>>),
-) {
-    let request_id = request_id.filter(|_| message.source == Source::Notify);
-    request_id.into_iter().for_each(|it| core.open_report(it, Mode::Wait));
-    ingest::feed(core, message, request_id, before);
-    request_id.into_iter().for_each(|it| core.release_report(it));
+fn with_request<'a>(message: &'a Message<'a>, request_id: Option<RequestId>) -> decide::Input<'a> {
+    decide::Input::Message(
+        message,
+        request_id.filter(|_| message.source == Source::Notify).map(|it| (it, Mode::Wait)),
+    )
 }

@@ -16,6 +16,7 @@ use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice,
 use crate::ingest;
 use crate::store::{Checkpoint, Reader};
 use crate::tosca::diagnostics::did_you_mean;
+use crate::value::covers;
 use crate::value::{Text, brief};
 
 const MOST_EXPLAINED: usize = 20;
@@ -71,7 +72,7 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<Wh
                 || (is_stranger && names_stranger(envelope, wanted))
         }
         None => {
-            triggers.iter().any(|it| crate::runtime::nats::covers(&it.event, name))
+            triggers.iter().any(|it| covers(&it.event, name))
                 && (decided.is_none() || names(envelope, question))
         }
     };
@@ -234,9 +235,21 @@ fn explain_arrival(
         let batch = replayer.play(input, &mut |core, index, _| {
             core.trace((place == arrived.place && index == arrived.index).then(|| trace_options.clone()))
         })?;
-        (answer.explanations, answer.notices) = (batch.observed.explanations, batch.observed.notices);
-        Ok(if place == arrived.place { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        replayer.prepare(&Input::Continue)?.trace(None);
+        answer.explanations.extend(batch.observed.explanations);
+        answer.notices.extend(batch.observed.notices);
+        // It may have had to wait for room.
+        let is_decided =
+            !replayer.has_deferred() || !answer.explanations.is_empty() || !answer.notices.is_empty();
+        Ok(if place >= arrived.place && is_decided {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
     })?;
+    if answer.explanations.is_empty() && answer.notices.is_empty() && replayer.has_deferred() {
+        answer.remarks.push("it waits for room in the queue of runs".to_owned());
+    }
     let rank = |it: &Explanation| (it.decision.run.is_none(), it.decision.outcome == Outcome::NotReached);
     answer.remarks.push(format!("`{}` arrived at {:.0}", brief(&arrived.name), arrived.time));
     answer.remarks.extend(unheard(program, &arrived.name));

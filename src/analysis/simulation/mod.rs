@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::compile::Program;
-use crate::decide::{Arrival, Core, RequestId, Settings};
+use crate::decide::{Arrival, Core, Input, RequestId, Settings};
 use crate::format::{Envelope, Header, Mode, Now, Report, Row, Source, SourceHealth, StepResult};
 use crate::graph::AttributeStore;
 
@@ -38,18 +38,18 @@ impl Simulation {
     pub fn feed(&mut self, envelope: &Envelope<'_>, visit: &mut impl FnMut(Report)) {
         let now = self.move_clock(envelope.time);
         while let Some(due) = self.due_before(now) {
-            visit(self.report_on(|core| core.advance_for(due, Some(REQUEST_ID))));
+            visit(self.report_on(|core| core.apply(Input::Time(due, Some(REQUEST_ID)))));
         }
         visit(self.report_on(|core| {
-            core.advance_for(now, Some(REQUEST_ID));
-            core.handle_envelope(envelope, &arrival(now, Some(REQUEST_ID)));
+            core.apply(Input::Time(now, Some(REQUEST_ID)));
+            core.apply(Input::Envelope(envelope, &arrival(now, Some(REQUEST_ID))));
         }));
     }
 
     /// The same with no reports, so a reason is put into words only for [`Self::take_history`].
     pub fn decide(&mut self, envelope: &Envelope<'_>) {
         let now = self.pass_time(envelope.time);
-        self.core.handle_envelope(envelope, &arrival(now, None));
+        self.core.apply(Input::Envelope(envelope, &arrival(now, None)));
         self.finish_runs();
     }
 
@@ -57,10 +57,10 @@ impl Simulation {
         let (earlier, now) = (self.now, self.move_clock(time));
         if earlier != Some(now) {
             while let Some(due) = self.due_before(now) {
-                self.core.advance_to(due);
+                self.core.apply(Input::Time(due, None));
                 self.finish_runs();
             }
-            self.core.advance_to(now);
+            self.core.apply(Input::Time(now, None));
         }
         now
     }
@@ -80,8 +80,8 @@ impl Simulation {
             engine: engine + earlier.map_or(0, |it| wall.as_millisecond() - it.as_millisecond()),
         };
         if self.now.replace(now).is_none() {
-            self.core.advance_to(now);
-            self.core.handle_source_health(SourceHealth::Current);
+            self.core.apply(Input::Time(now, None));
+            self.core.apply(Input::SourceHealth(SourceHealth::Current));
         }
         now
     }
@@ -110,7 +110,7 @@ impl Simulation {
             if steps.is_empty() {
                 return;
             }
-            steps.iter().for_each(|step| self.core.handle_result(step.run, StepResult::succeeded()));
+            steps.iter().for_each(|step| self.core.apply(Input::Result(step.run, StepResult::succeeded())));
         }
     }
 }

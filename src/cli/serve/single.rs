@@ -7,7 +7,7 @@ use super::{Listening, Serve, grace_period, own};
 use crate::cli::client::Signals;
 use crate::cli::reload::keep_current;
 use crate::http::Services;
-use crate::runtime::engine::{Engine, Intent, Options, no_instance};
+use crate::runtime::engine::{Engine, Intent, Options, fingerprint, no_instance, unless_superseded};
 use crate::runtime::nats::{Bus, ConnectMode, StreamChoice};
 use crate::store::Instance;
 
@@ -21,6 +21,8 @@ impl Serve {
         let addresses = self.addresses(&rules).await?;
         self.subscribe.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
         let (owner, listener) = (own(&instance).await?, self.bind(&addresses).await?);
+        let given = program.as_ref().map(|it| fingerprint(&it.bundle));
+        let program = program.map(|it| unless_superseded(it, &instance)).transpose()?.flatten();
         let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
         let bus = match self.running.nats.access()? {
             Some(access) => Some(Bus::connect(&access, ConnectMode::Wait).await?),
@@ -38,6 +40,7 @@ impl Serve {
             leadership: None,
         };
         let (mut engine, services) = (Engine::start(owner, options)?, Services::new(rules, Some(&name)));
+        given.into_iter().try_for_each(|it| std::fs::write(instance.given(), it))?;
         services.add(&name, engine.handle.clone());
         let api = Listening::start(listener, services)?;
         tokio::spawn(keep_current(self.template, engine.handle.clone(), hangups, self.watch));

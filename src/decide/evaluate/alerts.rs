@@ -78,8 +78,15 @@ impl Core {
         }
         let identity = if alert.is_resolved { resolved } else { firing.clone() };
         if alert.is_resolved {
-            let runs = self.gate.of_alerts.range((firing.clone(), 0)..=(firing, u64::MAX));
-            self.cancel_queued(&runs.map(|it| it.1).collect::<Vec<_>>(), "the alert was resolved");
+            self.end_alert_runs((firing.clone(), 0)..(firing, u64::MAX), "the alert was resolved");
+        } else if let Some((labels, _)) =
+            firing.rsplit_once('@').filter(|_| !self.alerts.known.contains_key(&firing))
+        {
+            // It ended and began again too fast for its end to be sent.
+            self.end_alert_runs(
+                (format!("{labels}@").into(), 0)..(firing.clone(), 0),
+                "the alert has begun again",
+            );
         }
         let mut alert_state = self.alerts.take(identity);
         if !alert_state.fired.is_empty() {
@@ -91,6 +98,12 @@ impl Core {
         let fired = self.decide(&Event { alert: Some(&alert_state), ..event }, arrival);
         alert_state.fired.extend(fired);
         self.alerts.put(alert_state.identity, self.header.now.engine, alert_state.fired);
+    }
+
+    /// Cancels the queued runs of alerts that are over. A late copy of those does not fire again.
+    fn end_alert_runs(&mut self, alerts: std::ops::Range<(Text, u64)>, reason: &str) {
+        let runs: Vec<u64> = self.alert_runs.extract_if(alerts, |_| true).map(|it| it.1).collect();
+        self.cancel_queued(&runs, reason);
     }
 
     pub(in crate::decide) fn restore_alert(&mut self, identity: &Text, seen: i64, fired: &[[Text; 3]]) {

@@ -130,6 +130,7 @@ impl Core {
             || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown | Outcome::Pending)
         {
             self.out.publications.push(Entry::Decision(repeated_decision.decision(&self.program, key)));
+            self.work += 1;
         }
         if let Some(report) = self.reports.get(eval_context.chain.request_id) {
             report.decisions.push(repeated_decision.decision(&self.program, key));

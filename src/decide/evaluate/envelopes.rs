@@ -30,11 +30,7 @@ impl Arrival {
 }
 
 impl Core {
-    pub fn handle_fault(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
-        self.notice(cause, reason, arrival);
-    }
-
-    pub fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
+    pub(in crate::decide) fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
         match self.take_envelope(envelope, arrival) {
             Ok(is_accepted) => {
                 if let Some(report) = self.reports.get(arrival.request_id) {
@@ -68,7 +64,7 @@ impl Core {
         let data = EventData::new(&envelope.data);
         if let (Some(alert), Some(name)) = (&envelope.alert, &envelope.event) {
             let nodes = alert.place.as_deref().map(|place| self.locate(place, arrival));
-            let chain = Chain { depth: 0, request_id: self.reports.following(arrival.request_id) };
+            let chain = self.causation_depths.chain_after(None, self.reports.following(arrival.request_id));
             let event =
                 Event { id: Some(&alert.identity), ..Event::new(name, nodes.as_deref(), &data, time, chain) };
             self.decide_alert(alert, event, arrival);
@@ -92,10 +88,8 @@ impl Core {
         if let Some(hash) = hash.filter(|_| is_accepted) {
             self.remember(hash);
         }
-        let chain = Chain {
-            depth: self.causation_depths.depth_after(envelope.caused_by.as_deref()),
-            request_id: self.reports.following(arrival.request_id),
-        };
+        let request_id = self.reports.following(arrival.request_id);
+        let chain = self.causation_depths.chain_after(envelope.caused_by.as_deref(), request_id);
         let written = Written { time, source, is_dated: envelope.time.is_some(), now: self.header.now.wall };
         self.write_all(&writes, written, chain, arrival);
         // A selection sees the envelope's attributes, and then says whom a notification is about.
@@ -112,7 +106,9 @@ impl Core {
         if let Some(name) = envelope.event.as_deref() {
             let (id, or_trigger) = (envelope.id.as_deref(), envelope.or_trigger);
             let event = Event { id, or_trigger, ..Event::new(name, nodes.as_deref(), &data, time, chain) };
+            let before = self.work;
             self.decide(&event, arrival);
+            self.causation_depths.count(chain, if chain.depth > 0 { self.work - before } else { 0 });
         }
         Ok(is_accepted)
     }
@@ -146,7 +142,8 @@ impl Core {
         let graph = &self.program.graph;
         let by_address = || {
             self.addresses
-                .get_or_insert_with(|| Addresses::of(&View::new(graph, &self.attribute_store)))
+                .get_or_insert_with(|| View::new(graph, &self.attribute_store).tracking_reads(Addresses::of))
+                .0
                 .find(graph, place)
         };
         let found = graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address);
@@ -173,11 +170,9 @@ impl Core {
                 None if unknown == MOST_RECORDED => {}
                 None => {
                     unknown += 1;
-                    self.notice(
-                        Cause::UnknownNode,
-                        self.unknown_node(name, arrival.source != Some(Source::Nats)),
-                        arrival,
-                    );
+                    let suggests = arrival.source != Some(Source::Nats)
+                        && !std::mem::replace(&mut self.has_suggested, true);
+                    self.notice(Cause::UnknownNode, self.unknown_node(name, suggests), arrival);
                 }
             }
         }
@@ -190,7 +185,7 @@ impl Core {
         nodes
     }
 
-    /// The search for a near name costs too much for a flood, so it is made only for a client.
+    /// The search for a near name costs too much for a flood, so it is made only for a client, and once in a message.
     pub(in crate::decide) fn unknown_node(&self, name: &str, suggests: bool) -> String {
         let known = self.program.graph.service.nodes.keys().take(if suggests { 10_000 } else { 0 });
         format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
@@ -250,6 +245,7 @@ impl Core {
         node: &str,
         name: &str,
         text: &str,
+        caused_by: Option<&str>,
     ) -> Result<(), String> {
         let graph = &self.program.graph;
         let node = graph.node_named(node).ok_or_else(|| self.unknown_node(node, true))?;
@@ -258,7 +254,8 @@ impl Core {
         self.attribute_store
             .check(graph, node, name, Given::Value(&value), Source::Operator, &mut writes)
             .map_err(|it| it.reason)?;
-        self.write_now(&writes, Source::Operator, Some(Chain { depth: 0, request_id: None }));
+        let chain = self.causation_depths.chain_after(caused_by, None);
+        self.write_now(&writes, Source::Operator, Some(chain));
         Ok(())
     }
 
@@ -270,7 +267,10 @@ impl Core {
         }
         self.test_holds(now);
         // Only these writes can change an address.
-        self.addresses.take_if(|_| writes.iter().any(|it| &*it.name != "state"));
+        let mut written = writes
+            .iter()
+            .filter_map(|it| Some((it.node, self.attribute_store.names.get_index_of(&it.name)?)));
+        self.addresses.take_if(|(_, reads)| written.any(|(node, name)| reads.may_include(node, name)));
     }
 
     /// Applies one write, unless it is too old. With a `chain`, a changed value raises its event.

@@ -23,7 +23,8 @@ impl Core {
         reason: String,
     ) {
         let program = self.program.clone();
-        let ids = self.guards_over(&program.matcher.triggers[eval_context.trigger], node);
+        let (trigger, now) = (&program.matcher.triggers[eval_context.trigger], self.header.now.engine);
+        let ids = self.guards_over(trigger, node);
         let guards = || ids.iter().map(|it| &program.matcher.guards[*it]);
         let age = self.header.now.wall.as_millisecond() - event.time.as_millisecond();
         let too_old = guards().find_map(|guard| {
@@ -37,14 +38,14 @@ impl Core {
         });
         let no_room = || ids.first().and(self.scheduler.too_many_held_back());
         if let Some(objection) =
-            too_old.or_else(|| self.objection(eval_context.trigger, &ids, node)).or_else(no_room)
+            too_old.or_else(|| self.objection(Some(trigger.policy), &ids, node)).or_else(no_room)
         {
             self.record_inaction(eval_context, node, Outcome::Guarded, Reason::Words(objection.into()));
         } else if let Some(guard) = guards().find(|it| it.is_shadow) {
             // What only would have fired must not use up what other guards allow.
             ids.iter()
                 .filter(|it| program.matcher.guards[**it].is_shadow)
-                .for_each(|it| self.count_firing(*it, node));
+                .for_each(|it| self.guards.count_firing(*it, node, now, &mut self.header.last_seq));
             let words = format!("{reason}; {} is in shadow mode", guard.name);
             self.record_inaction(eval_context, node, Outcome::Shadow, Reason::Words(words.into()));
         } else {
@@ -54,7 +55,9 @@ impl Core {
                 expires_engine_time: self.header.now.engine + timeout,
             });
             // What needs an approval fires when it gets one.
-            ids.iter().filter(|_| approval.is_none()).for_each(|it| self.count_firing(*it, node));
+            ids.iter()
+                .filter(|_| approval.is_none())
+                .for_each(|it| self.guards.count_firing(*it, node, now, &mut self.header.last_seq));
             self.fire(eval_context, event, node, reason, (ids, approval));
         }
     }
@@ -74,7 +77,7 @@ impl Core {
         let mut passed_over: Vec<Option<String>> = candidates
             .iter()
             .zip(&governing)
-            .map(|(it, guards)| self.pause_over(eval_context.trigger, guards, it.0))
+            .map(|(it, guards)| self.pause_over(Some(trigger.policy), guards, it.0))
             .collect();
         for id in &trigger.guards {
             let guard = &program.matcher.guards[*id];
@@ -108,6 +111,10 @@ impl Core {
                 None => self.offer(eval_context, event, node, reason),
             }
         }
+    }
+
+    pub(in crate::decide) fn guards_over(&self, trigger: &Trigger, node: NodeId) -> Vec<GuardId> {
+        self.guards.over(trigger, node, &self.view())
     }
 
     /// The strictest `stale_after` over the trigger on this node.

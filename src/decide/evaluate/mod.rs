@@ -4,6 +4,7 @@ pub mod alerts;
 pub mod decision_log;
 pub mod envelopes;
 pub mod firing;
+mod new_runs;
 pub mod seen;
 pub mod silences;
 pub mod spans;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::triggers::Event;
 use crate::compile::{ENGINE_EVENTS, Program, TriggerId};
-use crate::decide::chains::Chain;
+
 use crate::decide::{Arrival, Core, RequestId};
 use crate::format::{SourceHealth, StateEntry};
 use crate::tosca::template::NodeId;
@@ -39,7 +39,7 @@ impl Core {
         self.attribute_store.temporal.last_seen.source_health()
     }
 
-    pub fn handle_source_health(&mut self, source_health: SourceHealth) {
+    pub(in crate::decide) fn handle_source_health(&mut self, source_health: SourceHealth) {
         self.attribute_store.temporal.last_seen.set_source_health(source_health, self.header.now.engine);
     }
 
@@ -68,7 +68,8 @@ impl Core {
         }
         for (id, mut nodes) in silent {
             nodes.sort_unstable();
-            let (trigger, chain) = (&program.matcher.triggers[id], Chain { depth: 0, request_id });
+            let (trigger, chain) =
+                (&program.matcher.triggers[id], self.causation_depths.chain_after(None, request_id));
             let (name, data) = (format!("{ENGINE_EVENTS}silence.{}", trigger.event), EventData::default());
             let event = Event { only: Some(id), ..Event::new(&name, Some(&nodes), &data, now.wall, chain) };
             let fired = self.decide(&event, &Arrival::internal(now.wall, request_id));

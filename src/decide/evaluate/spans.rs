@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::timers::GLANCE_MS;
 use super::triggers::Event;
 use crate::compile::{ATTRIBUTE_EVENTS, TriggerId};
-use crate::decide::chains::Chain;
+
 use crate::decide::{Arrival, Core, RequestId};
 use crate::format::StateEntry;
 use crate::tosca::template::NodeId;
@@ -93,7 +93,8 @@ impl Core {
         let data = [("attribute", Value::text(attribute)), ("value", value.clone()), ("previous", value)];
         let data = data.into_iter().map(|(key, it)| (Text::from(key), it)).collect::<Value>().to_string();
         let (nodes, data) = ([node], EventData::new(&data));
-        let event = Event::new(&name, Some(&nodes), &data, now, Chain { depth: 0, request_id });
+        let event =
+            Event::new(&name, Some(&nodes), &data, now, self.causation_depths.chain_after(None, request_id));
         self.decide(
             &Event { only: Some(id), is_counted: false, ..event },
             &Arrival::internal(now, request_id),

@@ -1,7 +1,7 @@
 //! Timers. Ticks that were missed make one tick, as soon as it can be had.
 
 use crate::compile::TimerSchedule;
-use crate::decide::chains::Chain;
+
 use crate::decide::{Core, RequestId};
 use crate::format::{SourceHealth, StateEntry};
 use crate::value::{Text, Value};
@@ -15,8 +15,8 @@ impl Core {
         self.settings.is_serving
             && self.header.is_active
             && self.active_deployment.is_none()
-            && !self.scheduler.is_stopping
-            && self.scheduler.has_room()
+            && !self.scheduler.is_stopping()
+            && self.has_room()
             && self.attribute_store.temporal.last_seen.source_health() != SourceHealth::CatchingUp
     }
 
@@ -50,7 +50,8 @@ impl Core {
             if last.is_some() {
                 let data = [(Text::from("timer"), Value::Text(timer.name.clone()))].into_iter().collect();
                 let time = timer.schedule.latest(wall).unwrap_or(wall);
-                self.raise(timer.event.clone(), None, data, time, Chain { depth: 0, request_id });
+                let chain = self.causation_depths.chain_after(None, request_id);
+                self.raise(timer.event.clone(), None, data, time, chain);
             }
         }
     }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::alerts::AlertState;
 use super::decision_log::Reason;
+use super::new_runs::Firing;
 use crate::compile::{Program, Query, Trigger, TriggerId};
-use crate::decide::chains::{Chain, MAX_DEPTH};
-use crate::decide::execution::runs::Firing;
+use crate::decide::chains::Chain;
 use crate::decide::{Arrival, Core};
 use crate::format::{Cause, Outcome};
 use crate::graph::{Access, Staleness, View};
@@ -111,7 +111,9 @@ impl Core {
         let data = EventData::new(&data);
         let event = Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain);
         if self.header.is_active {
+            let before = self.work;
             self.decide(&event, &Arrival::internal(time, chain.request_id));
+            self.causation_depths.count(chain, self.work - before);
         }
         chain.request_id.into_iter().for_each(|request_id| self.release_report(request_id));
     }
@@ -191,16 +193,12 @@ impl Core {
                 .map(|it| format!(" on {}", program.graph.service.name_of(*it)));
             format!("`{}`{} was not evaluated", brief(event.name), node.unwrap_or_default())
         };
-        if event.chain.depth >= MAX_DEPTH {
-            Some((
-                Cause::ChainStopped,
-                format!("{}: triggers raised each other up to the depth limit of {MAX_DEPTH}", what()),
-            ))
-        } else {
-            self.scheduler.overload().map(|limit| {
-                (Cause::Overloaded, format!("{}: over the limit of {limit} waiting runs", what()))
-            })
-        }
+        let stopped = self.causation_depths.limit_met(event.chain, program.graph.nodes().len());
+        let overloaded = || {
+            let limit = self.scheduler.overload().filter(|_| event.chain.depth > 0)?;
+            Some((Cause::Overloaded, format!("{}: over the limit of {limit} waiting runs", what())))
+        };
+        stopped.map(|limit| (Cause::ChainStopped, format!("{}: {limit}", what()))).or_else(overloaded)
     }
 
     fn evaluate(

@@ -1,31 +1,65 @@
 //! Deployment and undeployment: the plan's chains become runs that wait for each other.
 
+use foldhash::{HashMap, HashSet};
+
 use super::jobs::{Job, JobKind, Task};
+use crate::decide::guards::Wait;
 use crate::decide::{Core, RequestId};
-use crate::format::{Lifecycle, LifecycleState, Run, Status};
+use crate::format::{DeploymentRecord, DeploymentStage, Lifecycle, LifecycleState, Run, StateEntry, Status};
 use crate::graph::{Link, LinkOperation, Plan, Scope};
 use crate::tosca::template::{NodeId, Phase};
 use crate::value::Text;
 
 const MOST_NAMED: usize = 10;
 
-/// The one deployment or undeployment in progress.
+/// The one deployment, undeployment or update in progress.
 pub struct ActiveDeployment {
-    lifecycle: Lifecycle,
+    pub(super) record: DeploymentRecord,
     /// Its runs, or its workflow, that have not ended.
     parts: usize,
     has_failed: bool,
     /// The nodes that it is about. Their attributes stay until its end, since teardown reads them.
     nodes: Vec<NodeId>,
+    /// The nodes on which no other run may start.
+    locked: HashSet<NodeId>,
+    /// The targets of its workflow's steps, each with whether a filter let any of those run.
+    workflow_targets: HashMap<NodeId, bool>,
+    pub(super) request_id: Option<RequestId>,
+}
+
+impl DeploymentRecord {
+    pub(in crate::decide) fn of_service(stage: DeploymentStage) -> Self {
+        Self { stage, destroy_adopted: false, resume: false, outdated: None, template: None }
+    }
+
+    fn name(&self) -> &'static str {
+        match self.stage {
+            _ if self.outdated.is_some() => "update",
+            DeploymentStage::Deploying => "deploy",
+            _ => "undeploy",
+        }
+    }
 }
 
 impl Core {
     pub(in crate::decide) fn deploy(&mut self, resume: bool, request_id: RequestId) -> Result<(), String> {
+        if self.join_deployment(request_id) {
+            return Ok(());
+        }
         self.check_no_lifecycle()?;
+        let record = DeploymentRecord { resume, ..DeploymentRecord::of_service(DeploymentStage::Deploying) };
+        self.begin_deploying(record, Some(request_id))
+    }
+
+    pub(super) fn begin_deploying(
+        &mut self,
+        record: DeploymentRecord,
+        request_id: Option<RequestId>,
+    ) -> Result<(), String> {
         let program = self.program.clone();
         let failed: Vec<NodeId> =
             program.graph.nodes().filter(|node| self.lifecycle_states.has_failed[*node]).collect();
-        if !resume && !failed.is_empty() {
+        if !record.resume && !failed.is_empty() {
             let names: Vec<&str> =
                 failed.iter().take(MOST_NAMED).map(|it| &**program.graph.service.name_of(*it)).collect();
             return Err(format!(
@@ -34,96 +68,168 @@ impl Core {
             ));
         }
         let nodes: Vec<NodeId> = program.graph.nodes().collect();
-        self.begin_lifecycle(Lifecycle::Deploy, &nodes, nodes.clone(), true, request_id)?;
+        self.begin_lifecycle(record, &nodes, nodes.clone(), request_id)?;
         failed.into_iter().for_each(|node| self.clear_failure(node));
         self.header.is_active = true;
         Ok(())
     }
 
+    /// `caused_by` is the run whose operation asks for it.
     pub(in crate::decide) fn undeploy(
         &mut self,
-        destroy_adopted: bool,
-        only: Option<&[Text]>,
-        request_id: RequestId,
+        record: DeploymentRecord,
+        caused_by: Option<&str>,
+        request_id: Option<RequestId>,
     ) -> Result<(), String> {
         self.check_no_lifecycle()?;
-        let graph = &self.program.graph;
-        let mut named: Vec<NodeId> = only.map_or_else(
-            || graph.nodes().collect(),
-            |names| names.iter().filter_map(|it| graph.node_named(it)).collect(),
-        );
-        named.sort_unstable();
-        named.dedup();
-        let is_taken_down =
-            |node: &NodeId| destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted;
+        let is_whole = record.outdated.is_none();
+        let named = record
+            .outdated
+            .as_ref()
+            .map_or_else(|| self.program.graph.nodes().collect(), |it| self.nodes_named(it));
+        let is_taken_down = |node: &NodeId| {
+            record.destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted
+        };
         let nodes: Vec<NodeId> = named.iter().copied().filter(is_taken_down).collect();
-        let forgotten = if only.is_some() { nodes.clone() } else { named };
-        let is_in_the_way =
-            |job: &&Job| job.run.status == Status::Queued && forgotten.binary_search(&job.node).is_ok();
-        let waiting: Vec<u64> = self
-            .scheduler
-            .jobs
-            .values()
-            .map(Box::as_ref)
-            .filter(is_in_the_way)
-            .map(|it| it.run.seq)
-            .collect();
+        if let Some(run) = caused_by.and_then(|id| self.open_run(id)).filter(|it| it.is_outside())
+            && self.program.graph.node_named(&run.node).is_some_and(|it| nodes.binary_search(&it).is_ok())
+        {
+            return Err(format!(
+                "the {} would wait for {}, whose operation has asked for it; give it from another node, or from outside",
+                record.name(),
+                run.node
+            ));
+        }
+        let forgotten = if is_whole { named } else { nodes.clone() };
+        let is_in_the_way = |job: &&Job| {
+            job.run.status == Status::Queued && job.has_target() && forgotten.binary_search(&job.node).is_ok()
+        };
+        let waiting: Vec<u64> = self.scheduler.jobs().filter(is_in_the_way).map(|it| it.run.seq).collect();
         let workflows = self.workflows.ids();
-        self.begin_lifecycle(Lifecycle::Undeploy, &nodes, forgotten, only.is_none(), request_id)?;
-        if only.is_none() {
+        self.begin_lifecycle(record, &nodes, forgotten, request_id)?;
+        if is_whole {
             self.header.is_active = false;
-            self.workflows.halt(&workflows);
+            workflows.into_iter().for_each(|id| self.workflows.halt(id, "the service is being undeployed"));
         }
-        for seq in waiting {
-            if let Some(job) = self.scheduler.take(seq) {
-                self.close(job, Status::Cancelled, Some("the node is being undeployed".to_owned()));
-            }
-        }
+        self.cancel_queued(&waiting, "the node is being undeployed");
         Ok(())
     }
 
     pub(in crate::decide) fn forget_all(&mut self) -> Result<(), String> {
-        if self.scheduler.running > 0 || self.active_deployment.is_some() {
+        if self.scheduler.running() > 0 || self.active_deployment.is_some() {
             return Err("runs are in progress; try again when they have ended".to_owned());
         }
-        while let Some(job) =
-            self.scheduler.jobs.keys().next().copied().and_then(|seq| self.scheduler.take(seq))
-        {
-            self.close(job, Status::Cancelled, Some("the state was cleaned".to_owned()));
+        const REASON: &str = "the state was cleaned";
+        self.workflows.ids().into_iter().for_each(|id| self.workflows.halt(id, REASON));
+        for seq in self.scheduler.jobs().map(|it| it.run.seq).collect::<Vec<_>>() {
+            self.scheduler
+                .take(seq)
+                .into_iter()
+                .for_each(|job| self.close(job, Status::Cancelled, Some(REASON.to_owned())));
         }
         self.header.is_active = false;
         self.program.graph.nodes().for_each(|node| self.forget(node));
+        self.store_deployment();
         Ok(())
     }
 
     pub(in crate::decide) fn check_no_lifecycle(&self) -> Result<(), String> {
         self.active_deployment
             .as_ref()
-            .map_or(Ok(()), |it| Err(format!("another {} is in progress", it.lifecycle)))
+            .map_or(Ok(()), |it| Err(format!("another {} is in progress", it.record.name())))
+    }
+
+    /// Why no run but the deployment's own may start on the node.
+    pub(super) fn lock_on(&self, node: NodeId) -> Option<String> {
+        let deployment = self.active_deployment.as_ref().filter(|it| it.locked.contains(&node))?;
+        Some(format!("waits until the {} of its node has ended", deployment.record.name()))
+    }
+
+    pub(super) fn note_workflow_target(&mut self, node: NodeId, is_acted_on: bool) {
+        if let Some(deployment) = &mut self.active_deployment {
+            *deployment.workflow_targets.entry(node).or_default() |= is_acted_on;
+        }
+    }
+
+    fn nodes_named(&self, names: &[Text]) -> Vec<NodeId> {
+        let mut nodes: Vec<NodeId> =
+            names.iter().filter_map(|it| self.program.graph.node_named(it)).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    }
+
+    /// It has one part, which stands for its beginning.
+    pub(super) fn activate(
+        &mut self,
+        record: DeploymentRecord,
+        nodes: Vec<NodeId>,
+        request_id: Option<RequestId>,
+    ) {
+        let is_replaced = |node: &NodeId| {
+            record.destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted
+        };
+        let locked = match (&record.outdated, record.stage) {
+            (Some(outdated), _) => self.nodes_named(outdated).into_iter().filter(is_replaced).collect(),
+            (None, DeploymentStage::Deploying) => HashSet::default(),
+            (None, _) => nodes.iter().copied().collect(),
+        };
+        let workflow_targets = HashMap::default();
+        self.active_deployment = Some(ActiveDeployment {
+            record,
+            parts: 1,
+            has_failed: false,
+            nodes,
+            locked,
+            workflow_targets,
+            request_id,
+        });
+    }
+
+    /// One that a command runs by itself ends with that command.
+    pub(super) fn store_deployment(&mut self) {
+        let record =
+            self.active_deployment.as_ref().filter(|_| self.settings.is_serving).map(|it| it.record.clone());
+        let is_kept = record.is_some();
+        self.note(
+            StateEntry::Deployment(
+                record.unwrap_or(DeploymentRecord::of_service(DeploymentStage::Deploying)),
+            )
+            .kept_if(is_kept),
+        );
     }
 
     /// A workflow with the lifecycle's name replaces the plan of the whole service.
-    fn begin_lifecycle(
+    pub(super) fn begin_lifecycle(
         &mut self,
-        lifecycle: Lifecycle,
+        record: DeploymentRecord,
         acting: &[NodeId],
         nodes: Vec<NodeId>,
-        is_whole: bool,
-        request_id: RequestId,
+        request_id: Option<RequestId>,
     ) -> Result<(), String> {
-        let name = lifecycle.to_string();
+        let lifecycle =
+            if record.stage == DeploymentStage::Deploying { Lifecycle::Deploy } else { Lifecycle::Undeploy };
         let has_work = acting.iter().any(|node| !self.lifecycle_states.phases(*node, lifecycle).is_empty());
-        let parts = if is_whole && has_work && self.program.graph.service.workflows.contains_key(&*name) {
-            self.run_lifecycle_workflow(&name, lifecycle, request_id).map(|()| 1)?
+        let parts = if has_work && self.has_lifecycle_workflow(&record) {
+            self.run_lifecycle_workflow(lifecycle.word(), lifecycle, request_id).map(|()| 1)?
         } else {
             let plan = self.plan(lifecycle, acting);
             self.check_plan(&plan, lifecycle)?;
             self.queue_plan(lifecycle, plan, request_id)
         };
-        self.active_deployment =
-            Some(ActiveDeployment { lifecycle, parts: parts + 1, has_failed: false, nodes });
+        self.activate(record, nodes, request_id);
+        self.active_deployment.iter_mut().for_each(|it| it.parts += parts);
+        self.store_deployment();
         self.end_lifecycle_part(true);
         Ok(())
+    }
+
+    pub(super) fn has_lifecycle_workflow(&self, record: &DeploymentRecord) -> bool {
+        let workflows = &self.program.graph.service.workflows;
+        match record.stage {
+            DeploymentStage::Deploying => workflows.contains_key("deploy"),
+            _ => record.outdated.is_none() && workflows.contains_key("undeploy"),
+        }
     }
 
     /// What could be deployed but never undeployed is refused too.
@@ -140,6 +246,8 @@ impl Core {
         let (graph, lifecycle_states) = (&self.program.graph, &self.lifecycle_states);
         let will_be_up =
             |node: NodeId| lifecycle_states.nodes[node].is_up() || nodes.binary_search(&node).is_ok();
+        let is_in_deployment =
+            self.active_deployment.as_ref().is_some_and(|it| it.record.stage == DeploymentStage::Deploying);
         let is_due = |link: &Link, operation: LinkOperation| {
             let is_adopted = lifecycle_states.are_both(link, |it| it == LifecycleState::Adopted);
             !lifecycle_states.has_done(link, operation)
@@ -149,6 +257,12 @@ impl Core {
                         let needs_no_adding = is_adopted || !graph.implements(link, add);
                         lifecycle_states.has_done(link, add)
                             || (needs_no_adding && lifecycle_states.are_both(link, LifecycleState::is_up))
+                    }
+                    // A workflow deploys the nodes one by one, and the other end may still be to come.
+                    LinkOperation::PreConfigure(side) | LinkOperation::PostConfigure(side)
+                        if is_in_deployment && nodes.binary_search(&link.end(side)).is_ok() =>
+                    {
+                        !is_adopted
                     }
                     _ => !is_adopted && will_be_up(link.source) && will_be_up(link.target),
                 }
@@ -160,13 +274,13 @@ impl Core {
     }
 
     /// Returns how many runs it made.
-    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, request_id: RequestId) -> usize {
+    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, request_id: Option<RequestId>) -> usize {
         let mut jobs = Vec::with_capacity(plan.chains.len());
         for chain in &plan.chains {
             let tasks: Vec<Task> = chain.acts.iter().map(|act| Task::of_act(chain.node, *act)).collect();
             let run = Run { lifecycle: Some(lifecycle), ..self.new_run(chain.node, &tasks) };
             let mut job = Job::new(run, chain.node, JobKind::Lifecycle, tasks);
-            job.request_id = Some(request_id);
+            job.request_id = request_id;
             jobs.push(job);
         }
         for wait in &plan.waits {
@@ -183,19 +297,51 @@ impl Core {
         let Some(active_deployment) = &mut self.active_deployment else { return };
         (active_deployment.parts, active_deployment.has_failed) =
             (active_deployment.parts - 1, active_deployment.has_failed || !has_succeeded);
-        let Some(ended) = self.active_deployment.take_if(|it| it.parts == 0).filter(|it| !it.has_failed)
-        else {
-            return;
-        };
-        for node in ended.nodes {
-            match ended.lifecycle {
-                Lifecycle::Undeploy => self.forget(node),
+        let Some(ended) = self.active_deployment.take_if(|it| it.parts == 0) else { return };
+        let ActiveDeployment { record, has_failed, nodes, locked, workflow_targets, request_id, .. } = ended;
+        for node in nodes.into_iter().filter(|_| !has_failed) {
+            if record.stage != DeploymentStage::Deploying {
+                self.forget(node);
+            } else if self.lifecycle_states.nodes[node].is_up() {
+                // An update has found it to be what the new template says.
+                record.outdated.iter().for_each(|_| self.note_deployed_version(node));
+            } else if workflow_targets.get(&node) != Some(&false) {
                 // A workflow may have brought it up in a way of its own.
-                Lifecycle::Deploy if !self.lifecycle_states.nodes[node].is_up() => {
-                    self.set_lifecycle_state(node, LifecycleState::Started, "started")
-                }
-                Lifecycle::Deploy => {}
+                self.set_lifecycle_state(node, LifecycleState::Started, "started");
             }
         }
+        if record.template.is_some() {
+            if has_failed {
+                request_id.into_iter().for_each(|it| self.release_report(it));
+            } else {
+                self.activate(
+                    DeploymentRecord { stage: DeploymentStage::ChangingTemplate, ..record },
+                    Vec::new(),
+                    request_id,
+                );
+                return self.store_deployment();
+            }
+        }
+        self.unlock(&locked);
+    }
+
+    /// Ends the update whose template could not be changed to, or whose nodes could not be deployed.
+    pub(super) fn give_up_update(&mut self, update: &ActiveDeployment) {
+        self.unlock(&update.locked);
+    }
+
+    /// What waited for a node goes on only if that is up.
+    fn unlock(&mut self, locked: &HashSet<NodeId>) {
+        self.store_deployment();
+        let is_gone =
+            |job: &Job| locked.contains(&job.node) && !self.lifecycle_states.nodes[job.node].is_up();
+        let gone: Vec<u64> = self
+            .scheduler
+            .jobs()
+            .filter(|it| it.waits.is_some() && is_gone(it))
+            .map(|it| it.run.seq)
+            .collect();
+        self.cancel_queued(&gone, "the node is not deployed");
+        self.waiting_runs.try_again(Wait::Deployment);
     }
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::compile::{GuardId, TriggerId};
+use crate::decide::chains::Chain;
 use crate::decide::guards::Wait;
 use crate::decide::{Core, RequestId};
 use crate::format::{Decision, Intervention, Run, Status, Step, Verb};
 use crate::graph::{Act, Context, Graph};
-use crate::tosca::template::{Activity, EntityId, HostChoice, NodeId};
+use crate::tosca::template::{Activity, ActivityKind, EntityId, HostChoice, NodeId};
 use crate::value::{Secrets, Table, Text, TypeId, Value, brief};
 
 /// A run's `seq`, and one of its steps.
@@ -26,6 +27,11 @@ pub struct Job {
     pub request_id: Option<RequestId>,
     /// It waits for another run, with no worker and no place in its node's queue.
     pub is_parked: bool,
+    pub has_worker: bool,
+    /// The workflow that its step in hand has started.
+    pub callee: Option<u64>,
+    /// The chain of events that it is part of.
+    pub root: u64,
     /// Its step in hand has been sent out.
     pub is_outside: bool,
     pub guards: Vec<GuardId>,
@@ -47,10 +53,7 @@ pub enum JobKind {
     Lifecycle,
     /// `target_changed`.
     Reaction,
-    WorkflowStep {
-        flow: u64,
-        step: usize,
-    },
+    WorkflowStep,
 }
 
 /// What a job's expressions can read, and where its operations are told to run.
@@ -62,6 +65,8 @@ pub struct Frame {
     /// The template's, with those among the workflow's inputs.
     pub secrets: Option<Arc<Secrets>>,
     pub host: Option<HostChoice>,
+    /// The guards of the trigger's run that called its workflow.
+    pub caller_guards: Option<Arc<[GuardId]>>,
 }
 
 pub struct Task {
@@ -73,8 +78,6 @@ pub struct Task {
     pub followers: Vec<StepId>,
     /// The node whose failure means that it will never run.
     pub blocked_by: Option<Text>,
-    /// How the workflow that it called has ended.
-    pub answer: Option<Result<(), String>>,
 }
 
 pub enum TaskKind {
@@ -94,6 +97,9 @@ impl Job {
             step: 0,
             request_id: None,
             is_parked: false,
+            has_worker: false,
+            callee: None,
+            root: 0,
             is_outside: false,
             guards: Vec::new(),
             waits: None,
@@ -105,6 +111,21 @@ impl Job {
 
     pub fn trigger(&self) -> Option<TriggerId> {
         if let JobKind::Action { trigger, .. } = self.kind { Some(trigger) } else { None }
+    }
+
+    /// A workflow's step that only inlines has none, and borrows the first node's queue.
+    pub fn has_target(&self) -> bool {
+        self.run.parent.as_ref().is_none_or(|it| it.subject.is_some())
+    }
+
+    /// Of a stored one: only a run at the gate or in a backoff has a reason before its end.
+    pub fn was_held_back(&self) -> bool {
+        self.run.reason.is_some() && self.run.retry_at.is_none()
+    }
+
+    /// That of the events which it causes.
+    pub fn chain(&self) -> Chain {
+        Chain { depth: self.run.depth + 1, root: self.root, request_id: self.request_id }
     }
 
     pub fn data_key(&self) -> Option<u64> {
@@ -148,7 +169,7 @@ impl Frame {
 
 impl Task {
     fn new(subject: EntityId, kind: TaskKind) -> Self {
-        Self { subject, kind, waits_for: 0, followers: Vec::new(), blocked_by: None, answer: None }
+        Self { subject, kind, waits_for: 0, followers: Vec::new(), blocked_by: None }
     }
 
     pub fn of_act(node: NodeId, act: Act) -> Self {
@@ -159,6 +180,25 @@ impl Task {
         (0..activities.len())
             .map(|at| Self::new(subject, TaskKind::Activity(activities.clone(), at)))
             .collect()
+    }
+
+    /// Those of a stored run. It fails when the activities would no longer take the same steps.
+    pub fn of_steps(
+        graph: &Graph,
+        subject: EntityId,
+        activities: &Arc<[Activity]>,
+        steps: &[Step],
+    ) -> Option<Vec<Self>> {
+        let mut written = Self::of_activities(subject, activities).into_iter();
+        let task_for = |step: &Step| match step.is_planned {
+            true => {
+                Some(Self::of_act(subject, graph.act_named(&step.operation, step.relationship.as_deref())?))
+            }
+            false => {
+                written.next().filter(|task| task.activity().is_some_and(|it| it.label == step.operation))
+            }
+        };
+        steps.iter().map(task_for).collect::<Option<_>>().filter(|_| written.next().is_none())
     }
 
     pub fn activity(&self) -> Option<&Activity> {
@@ -179,30 +219,23 @@ impl Task {
             status: Status::Queued,
             exit_code: None,
             output: Text::default(),
+            is_planned: false,
+            calls_workflow: self
+                .activity()
+                .map(|it| &it.kind)
+                .and_then(ActivityKind::workflow_call)
+                .is_some(),
+            resumption: None,
         }
     }
 }
 
 impl Core {
-    /// Takes a new job in. It joins its node's queue unless its first step waits.
-    pub(in crate::decide) fn submit(&mut self, mut job: Box<Job>) {
-        job.is_parked = job.tasks.first().is_some_and(|task| task.waits_for > 0);
-        let (seq, is_parked) = (job.run.seq, job.is_parked);
-        self.reports.count_run(job.request_id);
-        self.enter_join_barrier(&job.run);
-        self.scheduler.put(job);
-        if !is_parked {
-            self.admit(seq);
-        }
-    }
-
     /// Puts a job that waits for no other into its node's queue.
     pub(in crate::decide) fn admit(&mut self, seq: u64) {
-        let Some(job) = self.scheduler.jobs.get_mut(&seq) else { return };
-        job.is_parked = false;
-        let (node, request_id, has_begun, now) =
-            (job.node, job.request_id, job.run.started.is_some(), self.header.now.engine);
-        self.scheduler.enqueue(node, seq, has_begun);
+        let Some(job) = self.scheduler.get(seq) else { return };
+        let (node, request_id, now) = (job.node, job.request_id, self.header.now.engine);
+        self.scheduler.enqueue(seq);
         self.scheduler.wake(node, now);
         if let Some(left) =
             self.scheduler.free_from(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
@@ -215,16 +248,16 @@ impl Core {
     }
 
     /// Gives up the worker and the node until the step in hand can go on.
-    pub(in crate::decide) fn park(&mut self, mut job: Box<Job>) {
+    pub(in crate::decide) fn set_aside(&mut self, mut job: Box<Job>) {
         job.is_parked = true;
-        self.scheduler.vacate(job.node, self.header.now.engine);
+        self.scheduler.vacate(&mut job, self.header.now.engine);
         self.scheduler.put(job);
     }
 
     /// Tells these steps that one which they wait for has succeeded.
     pub(in crate::decide) fn release(&mut self, followers: Vec<StepId>) {
         for (seq, step) in followers {
-            let Some(job) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            let Some(job) = self.scheduler.get_mut(seq) else { continue };
             job.tasks[step].waits_for -= 1;
             if job.is_parked && job.step == step && job.task().waits_for == 0 {
                 self.admit(seq);
@@ -232,7 +265,7 @@ impl Core {
         }
     }
 
-    /// Ends a run that has no worker, and blocks whatever waited for the steps that it has left.
+    /// Ends a run, and blocks whatever waited for the steps that it has left.
     pub(in crate::decide) fn close(&mut self, job: Box<Job>, status: Status, reason: Option<String>) {
         let culprit = job
             .tasks
@@ -241,7 +274,7 @@ impl Core {
             .unwrap_or_else(|| job.run.node.clone());
         let mut blocked = self.record_end(job, status, reason);
         while let Some((seq, step)) = blocked.pop() {
-            let Some(follower) = self.scheduler.jobs.get_mut(&seq) else { continue };
+            let Some(follower) = self.scheduler.get_mut(seq) else { continue };
             follower.tasks[step].blocked_by = Some(culprit.clone());
             // One that has earlier steps left still takes those.
             if follower.is_parked

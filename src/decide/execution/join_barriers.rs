@@ -41,6 +41,7 @@ impl Core {
         {
             join_barrier.members.remove(&run.seq);
             join_barrier.waiting.remove(&run.seq);
+            join_barrier.held_back.remove(&run.seq);
             self.check_join_barrier(key);
         }
     }
@@ -67,7 +68,7 @@ impl Core {
         // Members that an earlier owner left queued may not have been woken.
         if join_barrier.waiting.is_empty() {
             for member in &join_barrier.members {
-                if let Some(node) = self.scheduler.jobs.get(member).map(|job| job.node) {
+                if let Some(node) = self.scheduler.get(*member).map(|job| job.node) {
                     self.scheduler.wake(node, self.header.now.engine);
                 }
             }
@@ -84,19 +85,22 @@ impl Core {
                     == join_barrier.waiting.len() + join_barrier.held_back.len() =>
             {
                 let callers: Vec<u64> = std::mem::take(&mut join_barrier.waiting).into_iter().collect();
-                let Some(first) = callers.first().and_then(|seq| self.scheduler.jobs.get(seq)) else {
+                let Some(first) = callers.first().and_then(|seq| self.scheduler.get(*seq)) else {
                     return;
                 };
                 let label = first.run.steps[first.step].operation.clone();
                 for seq in &join_barrier.held_back {
-                    let mut steps =
-                        self.scheduler.jobs.get_mut(seq).into_iter().flat_map(|job| &mut job.run.steps);
-                    if let Some(step) = steps.find(|it| it.operation == label && it.status == Status::Queued)
+                    let Some(mut job) = self.scheduler.take(*seq) else { continue };
+                    if let Some(step) = job
+                        .run
+                        .steps
+                        .iter_mut()
+                        .find(|it| it.operation == label && it.status == Status::Queued)
                     {
                         (step.status, step.output) =
                             (Status::Succeeded, "it was started by the event's other runs".into());
-                        self.scheduler.changed.insert(*seq);
                     }
+                    self.scheduler.put(job);
                 }
                 self.workflows.call(callers);
             }

@@ -1,5 +1,7 @@
 //! How far each node and each relationship has come in its lifecycle.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::decide::Core;
@@ -13,6 +15,10 @@ pub struct LifecycleStates {
     pub has_failed: Vec<bool>,
     /// The operations of each relationship that have succeeded.
     pub done: HashMap<EntityId, Vec<Text>>,
+    /// The version of the template that each node was deployed from.
+    pub versions: Vec<Option<u64>>,
+    /// Nodes and relationships whose record must be stored again.
+    pub changed: BTreeSet<EntityId>,
 }
 
 impl LifecycleStates {
@@ -21,6 +27,8 @@ impl LifecycleStates {
             nodes: vec![LifecycleState::Absent; nodes],
             has_failed: vec![false; nodes],
             done: HashMap::default(),
+            versions: vec![None; nodes],
+            changed: BTreeSet::new(),
         }
     }
 
@@ -76,7 +84,10 @@ impl Core {
 
     pub(in crate::decide) fn leave_act(&mut self, node: NodeId, act: Act) {
         match act {
-            Act::Phase(Phase::Create) => self.set_lifecycle_state(node, LifecycleState::Created, "created"),
+            Act::Phase(Phase::Create) => {
+                self.forget_failed_runs(node);
+                self.set_lifecycle_state(node, LifecycleState::Created, "created")
+            }
             Act::Phase(Phase::Configure) => {
                 self.set_lifecycle_state(node, LifecycleState::Configured, "configured")
             }
@@ -85,9 +96,8 @@ impl Core {
             Act::Phase(Phase::Delete) => {
                 self.set_lifecycle_state(node, LifecycleState::Absent, "initial");
                 for relationship in self.relationships_of(node) {
-                    self.scheduler
-                        .changed_records
-                        .extend(self.lifecycle_states.done.remove(&relationship).map(|_| relationship));
+                    let LifecycleStates { done, changed, .. } = &mut self.lifecycle_states;
+                    changed.extend(done.remove(&relationship).map(|_| relationship));
                 }
             }
             Act::Link(_, LinkOperation::TargetChanged) => {}
@@ -95,7 +105,7 @@ impl Core {
                 let done = self.lifecycle_states.done.entry(relationship).or_default();
                 done.retain(|it| Some(&**it) != operation.undoes().map(LinkOperation::name));
                 done.push(operation.name().into());
-                self.scheduler.changed_records.insert(relationship);
+                self.lifecycle_states.changed.insert(relationship);
             }
         }
     }
@@ -125,17 +135,29 @@ impl Core {
         state: &str,
     ) {
         self.lifecycle_states.nodes[node] = lifecycle_state;
-        self.scheduler.changed_records.insert(node);
+        let version = &mut self.lifecycle_states.versions[node];
+        let is_created = !matches!(lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
+        *version = is_created.then(|| version.unwrap_or(self.header.template));
+        self.lifecycle_states.changed.insert(node);
         // A type that constrains `state` to words of its own keeps the one that it has.
         let _ = self.set_state(node, state, None);
+    }
+
+    pub(super) fn note_deployed_version(&mut self, node: NodeId) {
+        if let Some(version) =
+            self.lifecycle_states.versions[node].as_mut().filter(|it| **it != self.header.template)
+        {
+            *version = self.header.template;
+            self.lifecycle_states.changed.insert(node);
+        }
     }
 
     /// Drops all that is known of the node and its relationships.
     pub(in crate::decide) fn forget(&mut self, node: NodeId) {
         (self.lifecycle_states.nodes[node], self.lifecycle_states.has_failed[node]) =
             (LifecycleState::Absent, false);
-        self.addresses = None;
-        self.scheduler.changed_records.insert(node);
+        (self.addresses, self.lifecycle_states.versions[node]) = (None, None);
+        self.lifecycle_states.changed.insert(node);
         for entity in self.relationships_of(node).into_iter().chain([node]) {
             if self.attribute_store.forget(entity) | self.lifecycle_states.done.remove(&entity).is_some()
                 || entity == node
@@ -151,13 +173,15 @@ impl Core {
     }
 
     pub(in crate::decide) fn flush_lifecycle_states(&mut self) {
-        for entity in std::mem::take(&mut self.scheduler.changed_records) {
+        self.lifecycle_states.changed.extend(self.scheduler.take_changed_lanes());
+        for entity in std::mem::take(&mut self.lifecycle_states.changed) {
             let mut record = NodeRecord { node: self.program.graph.key_of(entity), ..NodeRecord::default() };
             if let Some(lifecycle_state) = self.lifecycle_states.nodes.get(entity) {
                 (record.lifecycle_state, record.has_failed) =
                     (*lifecycle_state, self.lifecycle_states.has_failed[entity]);
                 record.held_until = self.scheduler.held_until(entity);
                 record.process = self.scheduler.process(entity);
+                record.template = self.lifecycle_states.versions[entity];
             }
             record.done = self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default();
             self.out.commit.changes.nodes.push(record);

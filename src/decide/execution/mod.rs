@@ -1,14 +1,20 @@
 //! From a decision or a command to steps, and on to their results.
 
+mod admission;
 pub mod deployment;
-pub mod invocation;
+mod interventions;
+mod invocation;
 pub mod jobs;
 pub mod join_barriers;
 pub mod lifecycle_states;
 pub mod outputs;
+mod pausing;
 pub mod preview;
+mod recheck;
+mod retries;
 pub mod run_groups;
 pub mod runs;
 pub mod scheduler;
-pub mod steps;
+mod steps;
+mod updates;
 pub mod workflows;

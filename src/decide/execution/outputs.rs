@@ -2,9 +2,9 @@
 
 use super::invocation::Invocation;
 use super::jobs::{Job, JobKind, Task};
-use crate::decide::Core;
 use crate::decide::chains::Chain;
-use crate::format::{Executor, Lifecycle, Run, Source};
+use crate::decide::{Arrival, Core};
+use crate::format::{Cause, Executor, Lifecycle, Run, Source};
 use crate::graph::{Act, Given, LinkOperation, Write};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Table, Value};
@@ -60,10 +60,25 @@ impl Core {
             if self.lifecycle_states.nodes[link.source].is_up()
                 && program.graph.implements(link, LinkOperation::TargetChanged)
             {
+                if let Some(limit) =
+                    self.causation_depths.limit_met(cause.chain(), program.graph.nodes().len())
+                {
+                    let reason = format!("`target_changed` was not run for {}: {limit}", cause.run.node);
+                    return self.notice(
+                        Cause::ChainStopped,
+                        reason,
+                        &Arrival::internal(self.header.now.wall, cause.request_id),
+                    );
+                }
+                self.causation_depths.count(cause.chain(), 1);
                 let tasks = reaction_tasks(link.source, link.relationship);
-                let run = Run { depth: cause.run.depth, ..self.new_run(link.source, &tasks) };
+                let run = Run {
+                    depth: cause.run.depth + 1,
+                    event: cause.run.event.clone(),
+                    ..self.new_run(link.source, &tasks)
+                };
                 let mut job = Job::new(run, link.source, JobKind::Reaction, tasks);
-                job.request_id = cause.request_id;
+                (job.request_id, job.root) = (cause.request_id, cause.root);
                 self.submit(job);
             }
         }
@@ -90,5 +105,5 @@ pub fn reaction_tasks(source: NodeId, relationship: EntityId) -> Vec<Task> {
 
 /// A lifecycle raises no events: a policy must not restart a node that is being taken down.
 pub fn chain_of(job: &Job) -> Option<Chain> {
-    job.run.lifecycle.is_none().then_some(Chain { depth: job.run.depth + 1, request_id: job.request_id })
+    job.run.lifecycle.is_none().then(|| job.chain())
 }

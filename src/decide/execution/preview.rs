@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::invocation::{Invocation, placement};
 use super::jobs::{Job, StepId};
 use crate::compile::Program;
-use crate::decide::{Core, Settings};
+use crate::decide::{Core, Input, Settings};
 use crate::format::{Command, Header, Reply, Status};
 use crate::value::Text;
 
@@ -34,10 +34,11 @@ impl Core {
     /// The steps of a deployment from nothing, or of the undeployment that follows it.
     pub fn preview(program: Arc<Program>, is_teardown: bool) -> Result<Vec<PlannedStep>, String> {
         let mut core = Self::new(program, Settings { workers: 1, ..Settings::default() }, Header::default());
-        let teardown = is_teardown.then_some(Command::Undeploy { destroy_adopted: false, only: None });
+        let teardown =
+            is_teardown.then_some(Command::Undeploy { destroy_adopted: false, only: None, caused_by: None });
         for command in [Command::Deploy { adopt: false, resume: false }].into_iter().chain(teardown) {
             core.preview = Some(Preview::default());
-            core.handle_command(&command, 0);
+            core.apply(Input::Command(&command, 0));
             for (_, reply) in core.take().replies {
                 match reply {
                     Reply::Refused(reason) => return Err(reason),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::compile::HANDLED_EVENTS;
 use crate::decide::Core;
 use crate::decide::chains::Chain;
-use crate::decide::evaluate::triggers::EvalContext;
+
 use crate::format::{Run, RunGroup, Status};
 use crate::value::{Text, Value};
 
@@ -28,15 +28,16 @@ impl Core {
     /// The runs of such a trigger are not, or one that hears every name would raise itself.
     pub(in crate::decide) fn begin_run_group(
         &mut self,
-        eval_context: &EvalContext<'_>,
+        event: &Text,
+        event_id: Option<&Text>,
         key: u64,
     ) -> Option<u64> {
-        let (matcher, event) = (&self.program.matcher, eval_context.event.clone());
+        let (matcher, event) = (&self.program.matcher, event.clone());
         let is_awaited = matcher.hears_engine
             && !event.starts_with(HANDLED_EVENTS)
             && matcher.hears(&format!("{HANDLED_EVENTS}{event}"));
         is_awaited.then(|| {
-            let event_id = eval_context.event_id.clone();
+            let event_id = event_id.cloned();
             self.run_groups.open.insert(
                 key,
                 RunGroup { key, event, event_id, runs: 0, succeeded: 0, failed: 0, failed_nodes: Vec::new() },

@@ -2,29 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use foldhash::HashMap;
+
 use super::jobs::{Job, JobKind};
 use crate::format::Process;
-use crate::tosca::template::{EntityId, NodeId};
+use crate::tosca::template::NodeId;
 
 /// With this many runs waiting, or this much data of theirs, outside events wait in their source.
 const FULL_RUNS: usize = 10_000;
 const FULL_BYTES: usize = 64 << 20;
-/// Events that cannot be left in a source are dropped, with a record, past this many runs.
+/// The engine's own events cannot be left in a source. They are dropped, with a record, past this many runs.
 const MAX_RUNS: usize = 500_000;
 
 /// Runs that a guard or a pause holds back may wait for days, so they hold no source back. Past this
 /// many, or this much data of theirs, guarded triggers fire no more.
 const MAX_HELD_RUNS: usize = 100_000;
 const MAX_HELD_BYTES: usize = 256 << 20;
+/// Less than this weighs no more than the run itself, which the limits on runs cover.
+const SMALL_DATA: usize = 512;
 
 pub struct Scheduler {
     /// By the run's `seq`. A tree moves what it holds, and a job is large.
-    pub jobs: BTreeMap<u64, Box<Job>>,
-    pub changed: BTreeSet<u64>,
-    /// Nodes and relationships whose record must be stored again.
-    pub changed_records: BTreeSet<EntityId>,
-    pub running: usize,
-    pub is_stopping: bool,
+    jobs: BTreeMap<u64, Box<Job>>,
+    changed: BTreeSet<u64>,
+    /// Nodes whose hold or process must be stored again.
+    changed_lanes: BTreeSet<NodeId>,
+    running: usize,
+    is_stopping: bool,
     lanes: Vec<Lane>,
     ready: VecDeque<NodeId>,
     holds: BTreeSet<(i64, NodeId)>,
@@ -36,18 +40,50 @@ pub struct Scheduler {
 struct Load {
     runs: usize,
     bytes: usize,
+    /// How many runs share each event's data, by its address.
+    sharers: HashMap<usize, usize>,
+}
+
+impl Load {
+    fn add(&mut self, data: &str) {
+        self.runs += 1;
+        if data.len() < SMALL_DATA {
+            return;
+        }
+        let sharers = self.sharers.entry(data.as_ptr().addr()).or_default();
+        self.bytes += if *sharers == 0 { data.len() } else { 0 };
+        *sharers += 1;
+    }
+
+    fn remove(&mut self, data: &str) {
+        self.runs -= 1;
+        match self.sharers.get_mut(&data.as_ptr().addr()) {
+            Some(1) => {
+                self.sharers.remove(&data.as_ptr().addr());
+                self.bytes -= data.len();
+            }
+            Some(sharers) => *sharers -= 1,
+            None => {}
+        }
+    }
 }
 
 #[derive(Clone, Default)]
 struct Lane {
-    queue: VecDeque<u64>,
+    /// Each run's `seq`, behind whether it has yet to begin. It is sorted, so that a restart keeps the order.
+    queue: VecDeque<(bool, u64)>,
     /// It is running a job, or is in the list of ready lanes.
     is_engaged: bool,
     held_until: Option<i64>,
     process: Option<Process>,
+    /// The runs that wait for their next attempt, and until when. Their work may be half done, so they keep the node.
+    backoffs: Vec<(u64, i64)>,
 }
 
 impl Lane {
+    fn blocked_until(&self, now: i64) -> Option<i64> {
+        self.free_from().max(self.backoffs.iter().map(|it| it.1).max()).filter(|until| *until > now)
+    }
     fn free_from(&self) -> Option<i64> {
         self.held_until.max(self.process.map(|it| it.until))
     }
@@ -58,7 +94,7 @@ impl Scheduler {
         Self {
             jobs: BTreeMap::new(),
             changed: BTreeSet::new(),
-            changed_records: BTreeSet::new(),
+            changed_lanes: BTreeSet::new(),
             running: 0,
             is_stopping: false,
             lanes: vec![Lane::default(); nodes],
@@ -67,6 +103,41 @@ impl Scheduler {
             queued: Load::default(),
             held_back: Load::default(),
         }
+    }
+
+    pub fn get(&self, seq: u64) -> Option<&Job> {
+        self.jobs.get(&seq).map(Box::as_ref)
+    }
+
+    /// For a change that need not be stored. Otherwise take the job out, and put it back.
+    pub fn get_mut(&mut self, seq: u64) -> Option<&mut Job> {
+        self.jobs.get_mut(&seq).map(Box::as_mut)
+    }
+
+    /// Oldest first.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values().map(Box::as_ref)
+    }
+
+    pub fn take_changed_jobs(&mut self) -> impl Iterator<Item = &Job> {
+        std::mem::take(&mut self.changed).into_iter().filter_map(|seq| self.get(seq))
+    }
+
+    pub fn take_changed_lanes(&mut self) -> BTreeSet<NodeId> {
+        std::mem::take(&mut self.changed_lanes)
+    }
+
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping
+    }
+
+    /// While it is stopping, runs in progress go on to their end, and queued ones stay.
+    pub fn set_stopping(&mut self, is_stopping: bool) {
+        self.is_stopping = is_stopping;
     }
 
     pub fn has_room(&self) -> bool {
@@ -93,8 +164,7 @@ impl Scheduler {
 
     pub fn put(&mut self, job: Box<Job>) {
         if let Some(load) = self.load_of(&job) {
-            load.runs += 1;
-            load.bytes += job.frame.data.len();
+            load.add(&job.frame.data);
         }
         self.changed.insert(job.run.seq);
         self.jobs.insert(job.run.seq, job);
@@ -104,22 +174,32 @@ impl Scheduler {
     pub fn take(&mut self, seq: u64) -> Option<Box<Job>> {
         let job = self.jobs.remove(&seq)?;
         if let Some(load) = self.load_of(&job) {
-            load.runs -= 1;
-            load.bytes -= job.frame.data.len();
+            load.remove(&job.frame.data);
         }
         Some(job)
     }
 
-    /// A job that has begun goes on before the node's later ones.
-    pub fn enqueue(&mut self, node: NodeId, seq: u64, has_begun: bool) {
-        let queue = &mut self.lanes[node].queue;
-        let at =
-            if has_begun { queue.iter().take_while(|earlier| **earlier < seq).count() } else { queue.len() };
-        queue.insert(at, seq);
+    /// Jobs that have begun go first, and among equals the oldest.
+    pub fn enqueue(&mut self, seq: u64) {
+        let Some(job) = self.jobs.get_mut(&seq) else { return };
+        job.is_parked = false;
+        let (Lane { queue, backoffs, .. }, has_begun) =
+            (&mut self.lanes[job.node], job.run.started.is_some());
+        backoffs.extend(job.run.retry_at.map(|until| (seq, until)));
+        let entry = (!has_begun, seq);
+        queue.insert(queue.partition_point(|it| *it < entry), entry);
     }
 
     pub fn dequeue(&mut self, node: NodeId, seq: u64) {
-        self.lanes[node].queue.retain(|it| *it != seq);
+        self.lanes[node].queue.retain(|it| it.1 != seq);
+    }
+
+    /// Frees the node of a job that has ended while it waited for its next attempt.
+    pub fn end_backoff(&mut self, job: &Job, now: i64) {
+        if job.run.retry_at.is_some() {
+            self.lanes[job.node].backoffs.retain(|(seq, _)| *seq != job.run.seq);
+            self.wake(job.node, now);
+        }
     }
 
     /// Lets the node's next run start, now or when its hold ends.
@@ -128,7 +208,7 @@ impl Scheduler {
         if lane.is_engaged || lane.queue.is_empty() {
             return;
         }
-        if let Some(until) = lane.free_from().filter(|until| *until > now) {
+        if let Some(until) = lane.blocked_until(now) {
             self.holds.insert((until, node));
         } else {
             lane.is_engaged = true;
@@ -137,13 +217,19 @@ impl Scheduler {
     }
 
     /// The next job to start, if a worker is free. Its lane stays engaged until [`Self::vacate`].
-    pub fn next(&mut self, workers: usize) -> Option<Box<Job>> {
+    pub fn next(&mut self, workers: usize, now: i64) -> Option<Box<Job>> {
         while self.running < workers && !self.is_stopping {
             let node = self.ready.pop_front()?;
+            if let Some(until) = self.lanes[node].blocked_until(now) {
+                self.holds.insert((until, node));
+                self.lanes[node].is_engaged = false;
+                continue;
+            }
+            self.lanes[node].backoffs.clear();
             // A cancelled job leaves its number in the queue.
-            while let Some(seq) = self.lanes[node].queue.pop_front() {
-                if let Some(job) = self.take(seq) {
-                    self.running += 1;
+            while let Some((_, seq)) = self.lanes[node].queue.pop_front() {
+                if let Some(mut job) = self.take(seq) {
+                    self.occupy(&mut job);
                     return Some(job);
                 }
             }
@@ -156,10 +242,11 @@ impl Scheduler {
         !self.ready.is_empty()
     }
 
-    /// For a job that is running already.
-    pub fn occupy(&mut self, node: NodeId) {
+    /// Gives the job a worker and its node.
+    pub fn occupy(&mut self, job: &mut Job) {
         self.running += 1;
-        self.lanes[node].is_engaged = true;
+        (job.has_worker, job.run.retry_at) = (true, None);
+        self.lanes[job.node].is_engaged = true;
     }
 
     /// How many runs are queued, and how many more a guard or a pause holds back.
@@ -167,9 +254,24 @@ impl Scheduler {
         [self.jobs.len().saturating_sub(self.running + self.held_back.runs), self.held_back.runs]
     }
 
-    pub fn vacate(&mut self, node: NodeId, now: i64) {
-        self.running -= 1;
-        self.lanes[node].is_engaged = false;
+    /// Takes its worker and its node from the job, if it has them.
+    pub fn vacate(&mut self, job: &mut Job, now: i64) {
+        if std::mem::take(&mut job.has_worker) {
+            self.running -= 1;
+            self.lanes[job.node].is_engaged = false;
+            self.wake(job.node, now);
+        }
+    }
+
+    /// The same for a job that goes on before the node's later ones.
+    pub fn requeue(&mut self, mut job: Box<Job>, now: i64) {
+        let (seq, node) = (job.run.seq, job.node);
+        if std::mem::take(&mut job.has_worker) {
+            self.running -= 1;
+            self.lanes[node].is_engaged = false;
+        }
+        self.put(job);
+        self.enqueue(seq);
         self.wake(node, now);
     }
 
@@ -188,13 +290,13 @@ impl Scheduler {
 
     pub fn set_process(&mut self, node: NodeId, process: Option<Process>) {
         if std::mem::replace(&mut self.lanes[node].process, process) != process {
-            self.changed_records.insert(node);
+            self.changed_lanes.insert(node);
         }
     }
 
     pub fn hold(&mut self, node: NodeId, until: Option<i64>) {
         if std::mem::replace(&mut self.lanes[node].held_until, until) != until {
-            self.changed_records.insert(node);
+            self.changed_lanes.insert(node);
         }
     }
 

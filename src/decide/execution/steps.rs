@@ -4,8 +4,9 @@ use super::invocation::Invocation;
 use super::jobs::{Job, JobKind, Task, TaskKind, blocked_reason};
 use super::join_barriers::Caller;
 use super::outputs::chain_of;
+use super::workflows::Failure;
 use crate::decide::Core;
-use crate::format::{Executor, Lifecycle, Process, Status, StepOrder, StepResult};
+use crate::format::{Executor, Lifecycle, Process, Status, Step, StepOrder, StepResult};
 use crate::tosca::template::ActivityKind;
 
 enum Begun {
@@ -15,7 +16,7 @@ enum Begun {
 }
 
 impl Core {
-    pub fn handle_result(&mut self, run: u64, result: StepResult) {
+    pub(in crate::decide) fn handle_result(&mut self, run: u64, result: StepResult) {
         let Some(mut job) = self.scheduler.take(run) else { return };
         job.is_outside = false;
         self.scheduler.set_process(job.node, None);
@@ -39,36 +40,53 @@ impl Core {
             }
             Err((status, why)) => self.fail(job, status, &why),
         }
-        self.settle();
+    }
+
+    /// Takes the end of the workflow that the run's step in hand has called.
+    pub(super) fn handle_answer(&mut self, run: u64, answer: Result<(), Failure>) {
+        let Some(mut job) = self.scheduler.take(run) else { return };
+        job.callee = None;
+        let step = &mut job.run.steps[job.step];
+        match answer {
+            Ok(()) => {
+                step.resumption = None;
+                self.complete_step(&mut job);
+                self.scheduler.put(job);
+                self.admit(run);
+            }
+            Err(Failure { status, reason, resumption }) => {
+                step.resumption = resumption.or(step.resumption.take());
+                self.fail(job, status, &reason);
+            }
+        }
     }
 
     /// Takes the job through its steps, up to one that must wait or run outside.
     pub(in crate::decide) fn proceed(&mut self, mut job: Box<Job>) {
         let cancellation = job.cancellation();
-        while let Some(task) = job.tasks.get_mut(job.step) {
+        while let Some(task) = job.tasks.get(job.step) {
             if job.run.steps[job.step].status == Status::Succeeded {
                 job.step += 1;
                 continue;
             } else if let Some(reason) =
                 task.blocked_by.as_deref().map(blocked_reason).or(cancellation.clone())
             {
-                return self.finish(job, Status::Cancelled, Some(reason));
+                return self.close(job, Status::Cancelled, Some(reason));
             } else if task.waits_for > 0 {
-                return self.park(job);
+                return self.set_aside(job);
             }
-            let answer = task.answer.take();
             job.run.steps[job.step].status = Status::Running;
-            match answer.map_or_else(|| self.begin_step(&mut job), |it| it.map(|()| Begun::Done)) {
+            match self.begin_step(&mut job) {
                 Ok(Begun::Done) => self.complete_step(&mut job),
                 Ok(Begun::Outside(order)) => return self.send_out(job, *order),
                 Ok(Begun::Workflow(caller)) => {
-                    self.park(job);
+                    self.set_aside(job);
                     return self.await_workflow(caller);
                 }
                 Err(why) => return self.fail(job, Status::Failed, &why),
             }
         }
-        self.finish(job, Status::Succeeded, None);
+        self.close(job, Status::Succeeded, None);
     }
 
     fn begin_step(&mut self, job: &mut Job) -> Result<Begun, String> {
@@ -106,7 +124,10 @@ impl Core {
         let tasks: Vec<Task> =
             chains.iter().flat_map(|it| &it.acts).map(|act| Task::of_act(job.node, *act)).collect();
         let next = job.step + 1..job.step + 1;
-        job.run.steps.splice(next.clone(), tasks.iter().map(|task| task.step(&self.program.graph)));
+        job.run.steps.splice(
+            next.clone(),
+            tasks.iter().map(|task| Step { is_planned: true, ..task.step(&self.program.graph) }),
+        );
         job.tasks.splice(next, tasks);
     }
 
@@ -129,7 +150,7 @@ impl Core {
             self.progress(job.request_id, || format!("{subject}: {}{place}", order.operation));
         }
         job.is_outside = true;
-        self.causation_depths.enter(&job.run);
+        self.causation_depths.enter(&job.run, job.chain());
         self.out.steps.push(order);
         self.scheduler.put(job);
     }
@@ -150,18 +171,16 @@ impl Core {
     fn fail(&mut self, mut job: Box<Job>, status: Status, why: &str) {
         let reason = format!("{}: {why}", job.run.steps[job.step].operation);
         if self.prepare_retry(&mut job, status, &reason) {
-            self.scheduler.enqueue(job.node, job.run.seq, true);
-            self.scheduler.vacate(job.node, self.header.now.engine);
-            return self.scheduler.put(job);
+            return self.scheduler.requeue(job, self.header.now.engine);
         }
         let is_of_lifecycle =
             matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.kind, JobKind::Reaction);
-        if is_of_lifecycle || job.run.lifecycle.is_some() {
+        if is_of_lifecycle || (job.run.lifecycle.is_some() && job.has_target()) {
             self.mark_failed(job.node);
         }
         match job.cancellation() {
-            Some(cancellation) => self.finish(job, Status::Cancelled, Some(cancellation)),
-            None => self.finish(job, status, Some(reason)),
+            Some(cancellation) => self.close(job, Status::Cancelled, Some(cancellation)),
+            None => self.close(job, status, Some(reason)),
         }
     }
 }

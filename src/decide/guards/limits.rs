@@ -1,23 +1,16 @@
 //! Cooldowns, rate limits and halts.
 
-use crate::compile::{Guard, GuardId, TriggerId};
-use crate::decide::Core;
-use crate::format::StateEntry;
+use super::Guards;
+use crate::compile::{Guard, GuardId};
+use crate::format::{StateEntry, Status};
 use crate::tosca::template::NodeId;
 use crate::value::spoken_time;
 
-impl Core {
-    /// Why the trigger may not fire on the node now.
-    pub(in crate::decide) fn objection(
-        &self,
-        trigger: TriggerId,
-        guards: &[GuardId],
-        node: NodeId,
-    ) -> Option<String> {
-        let now = self.header.now.engine;
-        let of_guard = |id: &GuardId| {
-            let (Guard { name, cooldown, rate_limit, .. }, state) =
-                (&self.program.matcher.guards[*id], &self.guards[*id]);
+impl Guards {
+    /// Why a trigger under these guards may not fire on the node now.
+    pub fn objection(&self, guards: &[GuardId], node: NodeId, now: i64) -> Option<String> {
+        guards.iter().find_map(|id| {
+            let (Guard { name, cooldown, rate_limit, .. }, state) = (self.rules(*id), &self.states[*id]);
             let cooling = || {
                 let (cooldown, since) = cooldown.zip(state.marks_of(node).fired.map(|it| now - it))?;
                 (since < cooldown).then(|| {
@@ -34,32 +27,65 @@ impl Core {
                 (now - oldest < per).then(|| format!("{name}: rate_limit of {count} in {}", spoken_time(per)))
             };
             self.halt_reason(*id).or_else(cooling).or_else(too_fast)
-        };
-        self.pause_over(trigger, guards, node).or_else(|| guards.iter().find_map(of_guard))
+        })
     }
 
-    pub(in crate::decide) fn halt_reason(&self, guard: GuardId) -> Option<String> {
-        let (name, failures) = (&self.program.matcher.guards[guard].name, self.guards[guard].failures);
-        self.is_halted(guard)
+    /// Until when, and why, a run must wait because the one before it on the node started late.
+    pub fn cooling(&self, guards: &[GuardId], node: NodeId, now: i64) -> Option<(i64, String)> {
+        let end =
+            |id: &GuardId| Some((self.rules(*id).cooldown? + self.states[*id].marks_of(node).started?, *id));
+        let (until, id) = guards.iter().filter_map(end).max().filter(|(until, _)| *until > now)?;
+        Some((until, format!("{}: waits out the cooldown since the last run started", self.rules(id).name)))
+    }
+
+    pub fn halt_reason(&self, guard: GuardId) -> Option<String> {
+        let (Guard { name, max_failures, .. }, failures) = (self.rules(guard), self.states[guard].failures);
+        max_failures
+            .is_some_and(|most| failures >= most)
             .then(|| format!("{name}: max_failures, after {failures} in a row; `cuelight resume` goes on"))
     }
 
     /// Counts a firing towards the guard's cooldown and rate limit.
-    pub(in crate::decide) fn count_firing(&mut self, id: GuardId, node: NodeId) {
-        let (program, now) = (self.program.clone(), self.header.now.engine);
-        let guard = &program.matcher.guards[id];
-        if guard.cooldown.is_some() {
+    pub fn count_firing(&mut self, id: GuardId, node: NodeId, now: i64, last_seq: &mut u64) {
+        if self.rules(id).cooldown.is_some() {
             self.mark(id, node, |marks| marks.fired = Some(now));
         }
-        let Some((_, per)) = guard.rate_limit else { return };
-        let state_entry =
-            |(time, seq): (i64, u64)| StateEntry::Firing { guard: guard.name.clone(), seq, time };
-        while let Some(old) = self.guards[id].firings.front().copied().filter(|(time, _)| now - time >= per) {
-            self.guards[id].firings.pop_front();
-            self.note(state_entry(old).dropped());
+        let Some((_, per)) = self.rules(id).rate_limit else { return };
+        let (guard, firings) = (self.rules(id).name.clone(), &mut self.states[id].firings);
+        let state_entry = |(time, seq): (i64, u64)| StateEntry::Firing { guard: guard.clone(), seq, time };
+        while let Some(old) = firings.front().copied().filter(|(time, _)| now - time >= per) {
+            firings.pop_front();
+            self.changes.push(state_entry(old).dropped());
         }
-        let firing = (now, self.next_seq());
-        self.guards[id].firings.push_back(firing);
-        self.note(state_entry(firing).kept());
+        *last_seq += 1;
+        firings.push_back((now, *last_seq));
+        self.changes.push(state_entry((now, *last_seq)).kept());
+    }
+
+    pub fn count_start(&mut self, guards: &[GuardId], node: NodeId, now: i64) {
+        for id in guards {
+            if self.rules(*id).cooldown.is_some() {
+                self.mark(*id, node, |marks| marks.started = Some(now));
+            }
+        }
+    }
+
+    /// Counts a run's end towards `max_failures`. Returns the reason if that halts the guard.
+    pub fn count_end(&mut self, id: GuardId, status: Status) -> Option<String> {
+        if self.rules(id).max_failures.is_none()
+            || status == Status::Cancelled
+            || self.halt_reason(id).is_some()
+        {
+            return None;
+        }
+        self.set_failures(id, if status == Status::Succeeded { 0 } else { self.states[id].failures + 1 });
+        self.halt_reason(id)
+    }
+
+    pub fn set_failures(&mut self, guard: GuardId, count: u64) {
+        if std::mem::replace(&mut self.states[guard].failures, count) != count {
+            let guard = self.rules(guard).name.clone();
+            self.changes.push(StateEntry::Failures { guard, count }.kept_if(count > 0));
+        }
     }
 }

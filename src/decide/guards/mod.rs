@@ -1,27 +1,35 @@
-//! Guards at work: what may fire, what must wait, and what follows a failure.
+//! What guards and pauses remember, and what they allow. Nothing here knows of runs beyond their numbers.
 
-mod gate;
-mod interventions;
 mod limits;
 mod pauses;
-mod recheck;
-mod results;
+mod slots;
+mod waiting;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-pub use gate::{Gate, Wait};
 pub use pauses::Pauses;
+pub use waiting::{Due, Wait, WaitingRuns};
 
-use super::Core;
-use crate::compile::{GuardId, Trigger};
-use crate::format::{GuardMarks, StateEntry};
+use crate::compile::{Guard, GuardId, Program, Trigger};
+use crate::format::{GuardMarks, StateChange, StateEntry};
+use crate::graph::View;
 use crate::tosca::template::NodeId;
+
+#[derive(Clone)]
+pub struct Guards {
+    program: Arc<Program>,
+    states: Vec<GuardState>,
+    /// The slots that operations which may still be running keep, by the end of that.
+    lingering: BTreeSet<(i64, GuardId, NodeId)>,
+    changes: Vec<StateChange>,
+}
 
 /// What one guard remembers.
 #[derive(Clone, Default)]
-pub struct GuardState {
+struct GuardState {
     marks: HashMap<NodeId, GuardMarks>,
     /// The time and number of each recent firing, oldest first.
     firings: VecDeque<(i64, u64)>,
@@ -47,68 +55,72 @@ impl GuardState {
     }
 }
 
-impl Core {
+impl Guards {
+    pub fn new(program: Arc<Program>) -> Self {
+        let states = vec![GuardState::default(); program.matcher.guards.len()];
+        Self { program, states, lingering: BTreeSet::new(), changes: Vec::new() }
+    }
+
     /// The guards that govern the trigger on this node, with the attributes as they are.
-    pub(super) fn guards_over(&self, trigger: &Trigger, node: NodeId) -> Vec<GuardId> {
+    pub fn over(&self, trigger: &Trigger, node: NodeId, view: &View<'_>) -> Vec<GuardId> {
         let governs = |id: &GuardId| {
-            let targets = &self.program.matcher.guards[*id].targets;
-            targets.contains(node) && targets.holds_now(node, &self.view())
+            let targets = &self.rules(*id).targets;
+            targets.contains(node) && targets.holds_now(node, view)
         };
         trigger.guards.iter().copied().filter(governs).collect()
     }
 
-    fn mark(&mut self, guard: GuardId, node: NodeId, change: impl FnOnce(&mut GuardMarks)) {
-        let state = &mut self.guards[guard];
-        let before = state.marks_of(node);
-        let marks = state.marks.entry(node).or_default();
-        change(marks);
-        let marks = *marks;
-        if marks != before {
-            state.count_slots(node);
-            let (guard, node) =
-                (self.program.matcher.guards[guard].name.clone(), self.program.graph.key_of(node));
-            self.note(StateEntry::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
-        }
-    }
-
-    fn set_failures(&mut self, guard: GuardId, count: u64) {
-        if std::mem::replace(&mut self.guards[guard].failures, count) != count {
-            let guard = self.program.matcher.guards[guard].name.clone();
-            self.note(StateEntry::Failures { guard, count }.kept_if(count > 0));
-        }
-    }
-
-    fn is_halted(&self, guard: GuardId) -> bool {
-        self.program.matcher.guards[guard]
-            .max_failures
-            .is_some_and(|most| self.guards[guard].failures >= most)
+    pub fn take_changes(&mut self) -> Vec<StateChange> {
+        std::mem::take(&mut self.changes)
     }
 
     /// `None` when the template has no place for the entry any more.
-    pub(super) fn restore_guard_state_entry(&mut self, state_entry: &StateEntry) -> Option<()> {
+    pub fn restore(&mut self, state_entry: &StateEntry) -> Option<()> {
         let (graph, matcher) = (&self.program.graph, &self.program.matcher);
         match state_entry {
             StateEntry::Guarded { guard, node, marks } => {
                 let (guard, node) = (matcher.guard_named(guard)?, graph.node_named(node)?);
-                self.guards[guard].marks.insert(node, *marks);
-                self.guards[guard].count_slots(node);
-                self.gate.lingering.extend(marks.busy_until.map(|until| (until, guard, node)));
+                self.states[guard].marks.insert(node, *marks);
+                self.states[guard].count_slots(node);
+                self.lingering.extend(marks.busy_until.map(|until| (until, guard, node)));
             }
             StateEntry::Firing { guard, seq, time } => {
                 let guard =
                     matcher.guard_named(guard).filter(|it| matcher.guards[*it].rate_limit.is_some())?;
-                self.guards[guard].firings.push_back((*time, *seq));
+                self.states[guard].firings.push_back((*time, *seq));
             }
             StateEntry::Failures { guard, count } => {
-                self.guards[matcher.guard_named(guard)?].failures = *count
+                self.states[matcher.guard_named(guard)?].failures = *count
             }
             _ => return None,
         }
         Some(())
     }
 
-    /// Follows the last of [`Self::restore_guard_state_entry`].
-    pub(super) fn order_firings(&mut self) {
-        self.guards.iter_mut().for_each(|it| it.firings.make_contiguous().sort_unstable());
+    /// Follows the last of [`Self::restore`].
+    pub fn order_firings(&mut self) {
+        self.states.iter_mut().for_each(|it| it.firings.make_contiguous().sort_unstable());
+    }
+
+    fn rules(&self, guard: GuardId) -> &Guard {
+        &self.program.matcher.guards[guard]
+    }
+
+    /// False when nothing changed.
+    fn mark(&mut self, guard: GuardId, node: NodeId, change: impl FnOnce(&mut GuardMarks)) -> bool {
+        let before = self.states[guard].marks_of(node);
+        let mut marks = before;
+        change(&mut marks);
+        if marks != before {
+            self.states[guard].marks.insert(node, marks);
+            self.states[guard].count_slots(node);
+            let (guard, node) = (self.rules(guard).name.clone(), self.program.graph.key_of(node));
+            self.changes
+                .push(StateEntry::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
+        }
+        marks != before
     }
 }
+
+#[cfg(test)]
+mod tests;

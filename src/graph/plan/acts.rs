@@ -1,5 +1,6 @@
 //! The steps that a lifecycle is made of.
 
+use crate::graph::Graph;
 use crate::tosca::template::{EntityId, Phase, Side};
 use crate::value::Text;
 
@@ -32,6 +33,26 @@ impl Act {
     pub fn label(self) -> Text {
         let (interface, operation) = self.names();
         format!("{interface}.{operation}").into()
+    }
+}
+
+impl Graph {
+    /// The act of a stored step.
+    pub fn act_named(&self, label: &str, relationship: Option<&str>) -> Option<Act> {
+        let acts: Vec<Act> = match relationship {
+            None => Phase::DEPLOYING.iter().chain(Phase::UNDEPLOYING).map(|it| Act::Phase(*it)).collect(),
+            Some(key) => {
+                let relationship = self.keyed(key)?;
+                let of_side =
+                    |side| LinkOperation::deploying(side).into_iter().chain([LinkOperation::Remove(side)]);
+                [Side::Source, Side::Target]
+                    .into_iter()
+                    .flat_map(of_side)
+                    .map(|it| Act::Link(relationship, it))
+                    .collect()
+            }
+        };
+        acts.into_iter().find(|it| &*it.label() == label)
     }
 }
 

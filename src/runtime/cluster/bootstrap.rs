@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tracing::{Instrument, error, warn};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::local_copy::LocalCopy;
 use super::service_replica::ServiceReplica;
 use crate::format::{Bundle, Command, Mark, Reply, Request};
+use crate::runtime::engine::fingerprint;
 use crate::runtime::engine::{Clock, Handle};
 use crate::runtime::nats::NatsError;
 use crate::runtime::replication::{EntryHeader, Log, Writer};
@@ -99,15 +99,4 @@ async fn reload(front: &Handle, template: Bundle) -> Result<(), String> {
             _ => tokio::time::sleep(Duration::from_secs(1)).await,
         }
     }
-}
-
-/// The same for a template in any folder.
-fn fingerprint(bundle: &Bundle) -> String {
-    let artifacts = bundle.artifacts.iter().flatten().map(|(_, it)| &it.content);
-    let mut hash = Xxh3::new();
-    for text in bundle.files.values().chain(bundle.inputs.iter().map(|it| &it.1)).chain(artifacts) {
-        hash.update(text.as_bytes());
-        hash.update(&[0]);
-    }
-    format!("{:032x}", hash.digest128())
 }

@@ -40,8 +40,10 @@ impl Backpressure {
 
     pub fn has_room(&self, core: &Core) -> bool {
         let is_quick = self.quick_until.is_some() || self.results >= MANY_RESULTS;
-        core.has_room()
-            && core.steps_to_start() < MOST_STEPS
-            && !(is_quick && core.waiting()[0] >= SHORT_QUEUE)
+        core.has_room() && !has_full_batch(core) && !(is_quick && core.waiting()[0] >= SHORT_QUEUE)
     }
+}
+
+pub fn has_full_batch(core: &Core) -> bool {
+    core.steps_to_start() >= MOST_STEPS || core.has_large_batch()
 }

@@ -5,9 +5,9 @@ use async_nats::Subject;
 use super::backpressure::Backpressure;
 use super::delivery::Chunk;
 use super::effects::{Effects, Recipient};
-use crate::decide::{Batch, Core, RequestId};
+use crate::decide::{self, Batch, Core, RequestId};
 use crate::format::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, RuntimeState};
-use crate::ingest;
+
 use crate::runtime::nats::Received;
 
 /// A batch ends when nothing more waits, or at twice the bytes of the one before, within these
@@ -85,12 +85,13 @@ impl BatchBuilder {
         core: &mut Core,
     ) {
         self.bytes += message.body.len() + 64;
+        let input = decide::Input::Message(&message, request_id.map(|it| (it, mode)));
         if mode == Mode::DryRun {
             let mut trial = core.for_dry_run();
-            feed(&mut trial, &message, mode, request_id);
+            trial.apply(input);
             self.replies.extend(trial.take().replies);
         } else {
-            feed(core, &message, mode, request_id);
+            core.apply(input);
             self.log(&Input::Message(message));
         }
     }
@@ -107,10 +108,4 @@ impl BatchBuilder {
         batch.replies.extend(gathered.replies);
         (batch, gathered.acknowledge)
     }
-}
-
-fn feed(core: &mut Core, message: &Message<'_>, mode: Mode, request_id: Option<RequestId>) {
-    request_id.into_iter().for_each(|request_id| core.open_report(request_id, mode));
-    ingest::feed(core, message, request_id, &mut |_, _, _| {});
-    request_id.into_iter().for_each(|request_id| core.release_report(request_id));
 }

@@ -95,6 +95,12 @@ impl Effects {
         }
     }
 
+    pub async fn wait_for_outbox(&self) {
+        if let Some(outbox) = &self.outbox {
+            outbox.wait_for_room().await;
+        }
+    }
+
     fn update_view(&mut self, batch: &Batch, core: &Core) {
         let (changes, view) = (&batch.commit.changes, core.view());
         match changes.template {

@@ -1,21 +1,24 @@
 //! The committed attributes, for the API to read while the core writes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use serde::Serialize;
 use tokio::sync::watch;
 
 use crate::compile::Program;
 use crate::format::Changes;
-use crate::graph::View;
+use crate::graph::{Reads, View};
 use crate::tosca::template::NodeId;
 use crate::value::{Table, Text, Value};
 
 #[derive(Default)]
 pub struct LiveView {
-    /// With the nodes that have an attribute which follows others.
-    program: watch::Sender<Option<(Arc<Program>, Vec<NodeId>)>>,
+    program: watch::Sender<Option<Arc<Program>>>,
+    /// The nodes that have an attribute which follows others, and those of them that read other entities for it.
+    following: DashSet<NodeId, foldhash::fast::RandomState>,
+    following_others: DashMap<NodeId, Reads, foldhash::fast::RandomState>,
     nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
 }
 
@@ -32,7 +35,7 @@ pub struct NodeView {
 impl LiveView {
     /// `None` until an engine that joins a cluster has the template.
     pub fn program(&self) -> Option<Arc<Program>> {
-        self.program.borrow().as_ref().map(|it| it.0.clone())
+        self.program.borrow().clone()
     }
 
     pub fn node(&self, name: &str) -> Option<NodeView> {
@@ -48,8 +51,14 @@ impl LiveView {
 
     pub fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {
         self.nodes.retain(|name, _| view.graph.node_named(name).is_some());
+        self.following.clear();
+        self.following_others.clear();
+        view.graph
+            .nodes_with_derived_attributes()
+            .into_iter()
+            .for_each(|node| _ = self.following.insert(node));
         view.graph.nodes().for_each(|node| self.refresh(view, node));
-        self.program.send_replace(Some((program.clone(), view.graph.nodes_with_derived_attributes())));
+        self.program.send_replace(Some(program.clone()));
     }
 
     pub fn update(&self, view: View<'_>, changes: &Changes) {
@@ -58,17 +67,33 @@ impl LiveView {
                 node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));
             }
         }
-        let forgotten = changes.forgotten.iter().filter_map(|name| view.graph.node_named(name));
-        let program = self.program.borrow();
-        let derived =
-            program.iter().filter(|_| !changes.attributes.is_empty()).flat_map(|it| it.1.iter().copied());
-        forgotten.chain(derived).for_each(|node| self.refresh(view, node));
+        let emptied = changes.forgotten.iter().chain(changes.dropped_attributes.iter().map(|it| &it.0));
+        let mut outdated: BTreeSet<NodeId> = emptied.filter_map(|name| view.graph.node_named(name)).collect();
+        if !self.following.is_empty() {
+            let names = &view.attribute_store.names;
+            let written = changes
+                .attributes
+                .iter()
+                .filter_map(|it| view.graph.keyed(&it.node).zip(names.get_index_of(&it.name)));
+            let written: Vec<(usize, usize)> = written.collect();
+            outdated.extend(written.iter().map(|it| it.0).filter(|it| self.following.contains(it)));
+            let is_touched = |reads: &Reads| {
+                !changes.forgotten.is_empty()
+                    || written.iter().any(|(entity, name)| reads.may_include(*entity, *name))
+            };
+            outdated
+                .extend(self.following_others.iter().filter(|it| is_touched(it.value())).map(|it| *it.key()));
+        }
+        outdated.into_iter().for_each(|node| self.refresh(view, node));
     }
 
     fn refresh(&self, view: View<'_>, index: NodeId) {
         let service = &view.graph.service;
         let (name, class) = (service.name_of(index).clone(), service.class_of(index).name.clone());
-        let mut attributes = view.attributes(index);
+        let (mut attributes, reads) = view.tracking_reads(|view| view.attributes(index));
+        if !reads.is_within(index) {
+            self.following_others.insert(index, reads);
+        }
         attributes.values_mut().for_each(|it| *it = service.secrets.masked(it));
         self.nodes.insert(name.clone(), NodeView { index, name, class, attributes });
     }

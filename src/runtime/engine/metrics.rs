@@ -23,6 +23,7 @@ pub struct Metrics {
     lag_seconds: Gauge,
     pub ready: IntGauge,
     pub owner: IntGauge,
+    pub workers: IntGauge,
     pub store_bytes: IntGauge,
     pub template: IntGauge,
 }
@@ -65,6 +66,7 @@ impl Metrics {
                 Gauge::new("lag_seconds", "How long the last message taken had waited in the stream."),
             )?,
             ready: gauge("ready", "1 while /readyz is 200.")?,
+            workers: gauge("workers", "The most runs in progress at once.")?,
             owner: gauge("owner", "1 while this engine decides, and 0 while it stands by.")?,
             store_bytes: gauge("store_bytes", "The pages of the store that are in use.")?,
             template: gauge("template_version", "The version of the template in force.")?,

@@ -6,6 +6,7 @@ mod clock;
 mod delivery;
 mod effects;
 mod feed;
+mod given;
 mod handle;
 mod health;
 mod live_view;
@@ -27,6 +28,7 @@ use tokio::task::JoinHandle;
 
 pub use clock::Clock;
 pub use delivery::{Delivery, DirectMessage};
+pub use given::{fingerprint, unless_superseded};
 pub use handle::{Control, Handle, Lanes};
 pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
@@ -98,6 +100,7 @@ impl Engine {
         if is_serving {
             handle.view.rebuild(opened.core.program(), opened.core.view());
             handle.metrics.owner.set(1);
+            handle.metrics.workers.set(settings.workers as i64);
         }
         let (abort, aborted) = watch::channel(false);
         let (mut outbox, mut publisher, mut source) = (None, None, None);

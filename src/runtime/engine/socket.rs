@@ -16,7 +16,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::Handle;
 use crate::format::Reply;
 
-pub const GREETING: &str = "{\"cuelight\":1}";
+pub const GREETING: &str = "{\"cuelight\":2}";
 
 pub struct Socket {
     stop: oneshot::Sender<()>,

@@ -15,12 +15,22 @@ pub struct StallDetector {
     engine: Handle,
     last_pulse: Instant,
     has_stalled: bool,
-    pub is_in_backlog: bool,
+    /// When the last message of a backlog was taken, or last could not be.
+    last_of_backlog: Option<Instant>,
 }
 
 impl StallDetector {
     pub fn new(engine: Handle) -> Self {
-        Self { engine, last_pulse: Instant::now(), has_stalled: false, is_in_backlog: false }
+        Self { engine, last_pulse: Instant::now(), has_stalled: false, last_of_backlog: None }
+    }
+
+    pub fn set_backlog(&mut self, is_in_backlog: bool) {
+        self.last_of_backlog = is_in_backlog.then(Instant::now);
+    }
+
+    /// When to look again. A backlog that was purged has no last message to say that it is over.
+    pub fn end_of_backlog(&self) -> Option<Instant> {
+        self.last_of_backlog.map(|it| it + STALL)
     }
 
     pub fn pulse(&mut self) {
@@ -30,7 +40,12 @@ impl StallDetector {
     /// The worst health of the sources since the last look, and the present one.
     pub fn look(&mut self, has_room: bool) -> (SourceHealth, SourceHealth) {
         self.pulse();
-        let present = match (self.engine.is_ready() && has_room, self.is_in_backlog) {
+        let is_listening = self.engine.is_ready() && has_room;
+        if !is_listening || self.has_stalled {
+            self.set_backlog(self.last_of_backlog.is_some());
+        }
+        self.last_of_backlog.take_if(|it| it.elapsed() >= STALL);
+        let present = match (is_listening, self.last_of_backlog.is_some()) {
             (false, _) => SourceHealth::Disconnected,
             (true, true) => SourceHealth::CatchingUp,
             (true, false) => SourceHealth::Current,

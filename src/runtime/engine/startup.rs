@@ -1,5 +1,6 @@
 //! Decides which template an owner runs, and restores the core for it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -8,7 +9,7 @@ use super::batch::BatchBuilder;
 use super::clock::Clock;
 use crate::compile::Program;
 use crate::decide::{Core, Settings, Stored};
-use crate::format::{Input, RULES, RuntimeState, Startup};
+use crate::format::{Bundle, Input, RULES, RuntimeState, Startup};
 use crate::runtime::replication::Writer;
 use crate::store::{Instance, Store, Urgency};
 
@@ -52,13 +53,19 @@ pub fn open(
     );
     let stored = store.load()?;
     let header = stored.state.header;
+    let given = given.filter(|program| {
+        let refusal = check_nothing_is_abandoned(&stored, program).err().filter(|_| intent != Intent::Deploy);
+        refusal.inspect(|cause| tracing::error!("the stored template goes on: {cause:#}")).is_none()
+    });
     let program = match (given, &stored.state.template) {
         (Some(program), _) => program,
         (None, None) => return Err(no_instance(instance)),
         (None, Some(_)) if intent == Intent::Serve && !header.is_active => {
             bail!("the service is undeployed; give its template to adopt it, or --deploy")
         }
-        (None, Some(bundle)) => Arc::new(Program::for_running(bundle.clone(), &instance.artifact_caches())?),
+        (None, Some(bundle)) => {
+            Arc::new(Program::for_running(in_own_archive(bundle, instance)?, &instance.artifact_caches())?)
+        }
     };
     if intent == Intent::Deploy {
         check_nothing_is_abandoned(&stored, &program)?;
@@ -68,7 +75,8 @@ pub fn open(
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
     );
     let mut batch = BatchBuilder::default();
-    if header.rules != RULES || store.needs_checkpoint(clock.now().engine) != Urgency::None {
+    if header.rules != RULES || store.needs_checkpoint(clock.now().engine, header.decisions) != Urgency::None
+    {
         let (runtime_state, now) = batch.checkpoint.insert((RuntimeState::default(), clock.now()));
         store.make_checkpoint(runtime_state, *now)?;
     }
@@ -80,6 +88,31 @@ pub fn open(
     let template = core.header().template;
     batch.log(&Input::Startup(Startup { template, ..startup }));
     Ok(Opened { core, clock, settings, batch })
+}
+
+/// A template that came in an archive runs from this instance's copy of that, also when the instance is a backup.
+fn in_own_archive(bundle: &Bundle, instance: &Instance) -> Result<Bundle> {
+    let archive =
+        Path::new(&bundle.root).ancestors().find(|it| it.parent().is_some_and(|it| it.ends_with("archives")));
+    let own = archive.and_then(Path::file_name).map(|name| instance.archives().join(name));
+    let Some((old, new)) =
+        archive.zip(own).filter(|(old, new)| old != new && new.is_dir() && bundle.artifacts.is_none())
+    else {
+        return Ok(bundle.clone());
+    };
+    let moved = |path: &String| {
+        Path::new(path).strip_prefix(old).map_or(path.clone(), |rest| {
+            new.components().chain(rest.components()).collect::<PathBuf>().display().to_string()
+        })
+    };
+    Ok(Bundle {
+        root: moved(&bundle.root),
+        files: bundle.files.iter().map(|(path, text)| (moved(path), text.clone())).collect(),
+        located: bundle.located.iter().map(|(name, path)| (name.clone(), moved(path))).collect(),
+        content_root: bundle.content_root.as_ref().map(moved),
+        scripts: bundle.scripts.iter().map(|(path, hash)| (moved(path), *hash)).collect(),
+        ..bundle.clone()
+    })
 }
 
 pub fn check_nothing_is_abandoned(stored: &Stored, program: &Program) -> Result<()> {

@@ -9,9 +9,9 @@ use async_nats::jetstream::stream::{ConsumerError, ConsumerErrorKind, Stream};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
-use super::subjects::covers;
 use super::{Bus, NatsError, Resumption, StreamChoice, Subjects};
 use crate::format::Position;
+use crate::value::covers;
 
 /// What one pull asks for. About one and a half are on their way at a time, so more is faster but
 /// leaves more memory in use after a flood.

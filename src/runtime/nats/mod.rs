@@ -27,7 +27,7 @@ pub use outbox::{Outbox, Outgoing};
 pub use request::RequestOutcome;
 pub use storage::{Storage, required_max_bytes};
 pub use stream::{NatsError, Resumption, StreamChoice};
-pub use subjects::{Channel, Subjects, covers, headers};
+pub use subjects::{Channel, Subjects, headers};
 
 #[derive(Clone)]
 pub struct Bus {

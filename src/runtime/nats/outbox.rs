@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::Subject;
 use bytes::Bytes;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::warn;
 
@@ -14,6 +14,10 @@ use crate::value::Text;
 
 /// How many commits may wait while NATS is away or slow.
 const CAPACITY: usize = 4096;
+/// With so many publications waiting, the engine gives NATS time to take them. Past the second number they are left out.
+const MANY_PUBLICATIONS: usize = 16_384;
+const MOST_PUBLICATIONS: usize = 65_536;
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Outgoing {
@@ -26,6 +30,8 @@ pub struct Outgoing {
 
 pub struct Outbox {
     queue: mpsc::Sender<Outgoing>,
+    publications: watch::Sender<usize>,
+    bus: Bus,
     is_overflowing: bool,
 }
 
@@ -33,23 +39,49 @@ impl Outbox {
     /// The task ends once the outbox is dropped and empty.
     pub fn open(bus: Bus, subjects: Subjects) -> (Self, JoinHandle<()>) {
         let (queue, mut waiting) = mpsc::channel(CAPACITY);
+        let outbox =
+            Self { queue, publications: watch::Sender::new(0), bus: bus.clone(), is_overflowing: false };
+        let publications = outbox.publications.clone();
         let task = tokio::spawn(async move {
             while let Some(outgoing) = waiting.recv().await {
+                let count = outgoing.publications.len();
                 bus.connected().await;
                 if let Err(error) = send(&bus, &subjects, outgoing).await {
                     warn!("cannot publish: {error}");
                 }
+                publications.send_modify(|it| *it -= count);
             }
             let _ = tokio::time::timeout(Duration::from_millis(500), bus.client.flush()).await;
         });
-        (Self { queue, is_overflowing: false }, task)
+        (outbox, task)
     }
 
-    pub fn post(&mut self, outgoing: Outgoing) {
+    /// Lets a flood of decisions go at the pace of NATS, unless that is away or stuck.
+    pub async fn wait_for_room(&self) {
+        if *self.publications.borrow() >= MANY_PUBLICATIONS
+            && !self.is_overflowing
+            && self.bus.client.connection_state() == async_nats::connection::State::Connected
+        {
+            let mut waiting = self.publications.subscribe();
+            let _ = tokio::time::timeout(MAX_WAIT, waiting.wait_for(|it| *it < MANY_PUBLICATIONS)).await;
+        }
+    }
+
+    pub fn post(&mut self, mut outgoing: Outgoing) {
         if outgoing.acknowledge.is_none() && outgoing.publications.is_empty() && outgoing.replies.is_empty() {
             return;
         }
-        let is_overflowing = self.queue.try_send(outgoing).is_err();
+        let mut is_overflowing = *self.publications.borrow() >= MOST_PUBLICATIONS;
+        if is_overflowing {
+            outgoing.publications = Vec::new();
+        }
+        match self.queue.try_reserve() {
+            Ok(room) => {
+                self.publications.send_modify(|it| *it += outgoing.publications.len());
+                room.send(outgoing);
+            }
+            Err(_) => is_overflowing = true,
+        }
         if is_overflowing && !self.is_overflowing {
             warn!("NATS is not taking decisions and results; until it does, they are only in the history");
         }

@@ -13,9 +13,9 @@ use async_nats::jetstream::{self, Context, ErrorCode};
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
-use super::subjects::covers;
 use super::{Bus, Storage, Subjects, required_max_bytes};
 use crate::format::Position;
+use crate::value::covers;
 
 /// How long the engine's own stream keeps a message, and so how long the engine may be down.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);

@@ -1,5 +1,6 @@
 //! The subjects of one service.
 
+use crate::value::covers;
 use std::fmt::Display;
 
 pub mod headers {
@@ -93,17 +94,4 @@ impl Subjects {
             _ => (rest == "ingest").then_some(Channel::Ingest),
         }
     }
-}
-
-/// Whether every subject that matches `inner` also matches `outer`.
-pub fn covers(outer: &str, inner: &str) -> bool {
-    let mut inner = inner.split('.');
-    for part in outer.split('.') {
-        match (part, inner.next()) {
-            (">", Some(_)) => return true,
-            (_, Some(other)) if other != ">" && (part == "*" || part == other) => {}
-            _ => return false,
-        }
-    }
-    inner.next().is_none()
 }

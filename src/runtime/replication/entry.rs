@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::format::Mark;
 use crate::runtime::nats::NatsError;
 
-const FORMAT: u8 = 1;
+/// Format 1 has the same layout, and its commits have fewer kinds of record.
+const FORMAT: u8 = 2;
 
 /// Each entry says all of this, so the last one alone is enough to take over.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -51,12 +52,12 @@ pub fn encode(head: &EntryHeader, body: Body<'_>) -> Result<Bytes> {
 
 pub fn decode(message: &[u8]) -> Result<(EntryHeader, Body<'_>), NatsError> {
     match message {
-        [FORMAT, rest @ ..] => postcard::from_bytes(rest).ok(),
+        [1..=FORMAT, rest @ ..] => postcard::from_bytes(rest).ok(),
         _ => None,
     }
     .ok_or_else(|| {
         NatsError::Lasting(format!(
-            "the log has an entry that is damaged or from a newer Cuelight; this one reads format {FORMAT}"
+            "the log has an entry that is damaged or from a newer Cuelight; this one reads up to format {FORMAT}"
         ))
     })
 }

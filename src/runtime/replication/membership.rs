@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
+use super::PROTOCOL;
 use super::{Cluster, SUBJECTS};
 use crate::format::Position;
 use crate::runtime::nats::Bus;
@@ -169,5 +170,5 @@ impl Membership {
 }
 
 fn subject() -> String {
-    format!("{SUBJECTS}.engines")
+    format!("{SUBJECTS}.{PROTOCOL}.engines")
 }

@@ -32,6 +32,8 @@ use super::nats::{Access, Bus, ConnectMode, NatsError};
 const OLDEST_SERVER: [u32; 2] = [2, 11];
 /// Outside `cuelight.>`, which a user's stream may capture.
 const SUBJECTS: &str = "cuelight_cluster";
+/// Part of the subjects on which engines talk, so that none misreads an engine of another release.
+const PROTOCOL: &str = "v2";
 
 #[derive(Clone)]
 pub struct Cluster {

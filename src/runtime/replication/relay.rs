@@ -9,6 +9,7 @@ use futures_util::StreamExt;
 use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::PROTOCOL;
 use super::{Cluster, SUBJECTS};
 
 const GREETING_TIMEOUT: Duration = Duration::from_millis(500);
@@ -95,5 +96,5 @@ impl Conversation {
 }
 
 fn subject(service: &str) -> String {
-    format!("{SUBJECTS}.owner.{service}")
+    format!("{SUBJECTS}.{PROTOCOL}.owner.{service}")
 }

@@ -12,6 +12,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::format::{Artifact, Bundle};
 
 const MAX_SIZE: u64 = 64 << 20;
+/// A larger file is an image or a package, which every command would be slow to read.
+const MAX_HASHED_SIZE: u64 = 8 << 20;
 
 /// Reads the files, and those under the folders.
 pub fn gather(paths: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Artifact>> {
@@ -37,6 +39,18 @@ pub fn gather(paths: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Artifact>> {
         artifacts.insert(path.to_string_lossy().into_owned(), artifact);
     }
     Ok(artifacts)
+}
+
+/// Of the files that the bundle carries, or else of these as they are now. What cannot be read has none.
+pub fn hash_scripts(bundle: &Bundle, paths: &BTreeSet<PathBuf>) -> BTreeMap<String, u64> {
+    let carried = bundle.artifacts.iter().flatten();
+    let carried =
+        carried.filter_map(|(path, it)| Some((path.clone(), BASE64_STANDARD.decode(&*it.content).ok()?)));
+    let is_script =
+        |path: &&PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_HASHED_SIZE);
+    let on_disk =
+        paths.iter().filter(is_script).filter_map(|it| Some((it.to_str()?.to_owned(), fs::read(it).ok()?)));
+    on_disk.chain(carried).map(|(path, content)| (path, xxhash_rust::xxh3::xxh3_64(&content))).collect()
 }
 
 /// Writes the bundle's artifacts into a folder under `artifact_caches` that is named after them.

@@ -1,14 +1,29 @@
 //! The three ways in which a workflow starts: by a command, as a lifecycle, and from an activity.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Origin, StepProgress, WorkflowRun};
-use crate::decide::execution::jobs::Frame;
+use super::{Failure, WorkflowRun};
+use crate::decide::execution::jobs::{Frame, Job};
 use crate::decide::{Core, RequestId};
-use crate::format::Lifecycle;
+use crate::format::{Lifecycle, Status, StepProgress, WorkflowRecord};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::{ActivityKind, Workflow};
 use crate::value::{Table, Text, TypeId, Value};
+
+/// Who starts a workflow.
+#[derive(Default)]
+struct Origin {
+    record: WorkflowRecord,
+    frame: Frame,
+    root: u64,
+    request_id: Option<RequestId>,
+}
+
+pub(super) fn frame_of_callee(caller: &Job) -> Frame {
+    let caller_guards = caller.frame.caller_guards.clone().or_else(|| Some(caller.guards.as_slice().into()));
+    Frame { caller_guards, ..caller.frame.clone() }
+}
 
 impl Core {
     pub(in crate::decide) fn run_workflow(
@@ -23,72 +38,60 @@ impl Core {
             return Err("the service is not deployed".to_owned());
         }
         self.check_no_lifecycle()?;
-        self.start_workflow(
-            name,
-            inputs,
-            Frame::default(),
-            Origin { request_id: Some(request_id), ..Origin::default() },
-        )
+        let root = self.causation_depths.chain_after(None, None).root;
+        self.start_workflow(name, inputs, Origin { root, request_id: Some(request_id), ..Origin::default() })
     }
 
     pub(in crate::decide) fn run_lifecycle_workflow(
         &mut self,
         name: &str,
         lifecycle: Lifecycle,
-        request_id: RequestId,
+        request_id: Option<RequestId>,
     ) -> Result<(), String> {
         if self.program.graph.service.workflows.get(name).is_some_and(|it| it.steps.is_empty()) {
             return Err(format!("the workflow `{name}` has no steps"));
         }
-        let origin = Origin { lifecycle: Some(lifecycle), request_id: Some(request_id), ..Origin::default() };
-        self.start_workflow(name, &Table::default(), Frame::default(), origin)
+        let record = WorkflowRecord { lifecycle: Some(lifecycle), ..WorkflowRecord::default() };
+        self.start_workflow(name, &Table::default(), Origin { record, request_id, ..Origin::default() })
     }
 
     /// The first of the callers gives the inputs.
     pub(super) fn call_workflow(&mut self, callers: Vec<u64>) {
-        let Some(job) = callers.iter().find_map(|seq| self.scheduler.jobs.get(seq)) else { return };
+        let Some(job) = callers.iter().find_map(|seq| self.scheduler.get(*seq)) else { return };
         let Some((kind, call)) =
             job.task().activity().and_then(|it| Some((&it.kind, it.kind.workflow_call()?)))
         else {
             return;
         };
-        let origin = Origin {
+        let record = WorkflowRecord {
             callers: callers.clone(),
-            only: matches!(kind, ActivityKind::Delegate(_)).then_some(job.node),
+            only: matches!(kind, ActivityKind::Delegate(_)).then(|| job.run.node.clone()),
             event: job.run.event.clone(),
             depth: job.run.depth,
             lifecycle: job.run.lifecycle,
-            request_id: job.request_id,
+            resumption: job.run.steps[job.step].resumption.as_deref().cloned().unwrap_or_default(),
+            ..WorkflowRecord::default()
         };
-        let (name, inputs, frame, subject) =
-            (call.workflow.clone(), call.inputs.clone(), job.frame.clone(), job.task().subject);
-        let started = self
-            .evaluate_inputs(&inputs, &frame, Some(subject))
-            .and_then(|it| self.start_workflow(&name, &it, frame, origin));
-        if started.is_err() {
-            self.answer(&callers, &started);
+        let origin =
+            Origin { record, frame: frame_of_callee(job), root: job.root, request_id: job.request_id };
+        let (name, inputs, subject) = (call.workflow.clone(), call.inputs.clone(), job.task().subject);
+        let inputs = self.evaluate_inputs(&inputs, &origin.frame, Some(subject));
+        if let Err(reason) = inputs.and_then(|it| self.start_workflow(&name, &it, origin)) {
+            let failure = Failure { status: Status::Failed, reason, resumption: None };
+            callers.into_iter().for_each(|seq| self.handle_answer(seq, Err(failure.clone())));
         }
     }
 
-    fn start_workflow(
-        &mut self,
-        name: &str,
-        given: &Table<Value>,
-        frame: Frame,
-        origin: Origin,
-    ) -> Result<(), String> {
+    fn start_workflow(&mut self, name: &str, given: &Table<Value>, origin: Origin) -> Result<(), String> {
+        let Origin { record, frame, root, request_id } = origin;
         let program = self.program.clone();
         let workflows = &program.graph.service.workflows;
         let unknown = || format!("unknown workflow `{name}`{}", did_you_mean(name, workflows.keys()));
         let (index, _, workflow) = workflows.get_full(name).ok_or_else(unknown)?;
         workflow.obstacle.map_or(Ok(()), Err)?;
-        let inputs = self.workflow_inputs(workflow, given)?;
-        let mut secrets = frame.secrets.as_ref().unwrap_or(&program.graph.service.secrets).clone();
-        for (_, (_, value)) in inputs.iter().filter(|(name, _)| workflow.inputs[*name].is_sensitive) {
-            Arc::make_mut(&mut secrets).add(value);
-        }
-        let frame = Frame { inputs: Some(Arc::new(inputs)), secrets: Some(secrets), ..frame };
-        if self.preview.is_none() {
+        let frame = self.workflow_frame(workflow, given, frame)?;
+        // The steps that an earlier attempt finished may have changed what the preconditions read.
+        if self.preview.is_none() && record.resumption.succeeded.is_empty() {
             self.check_preconditions(workflow, &frame)
                 .map_err(|which| format!("the precondition {which} of `{name}` does not hold"))?;
         }
@@ -98,16 +101,41 @@ impl Core {
             step.on_success.iter().for_each(|next| steps[*next].waits_for += 1);
             step.on_success.iter().chain(&step.on_failure).for_each(|next| is_first[*next] = false);
         }
-        self.reports.hold(origin.request_id);
-        self.workflows.last_id += 1;
-        let id = self.workflows.last_id;
-        self.workflows.open.insert(
-            id,
-            WorkflowRun { workflow: index, frame, origin, steps, open: 0, failure: None, is_halted: false },
-        );
-        (0..is_first.len()).filter(|step| is_first[*step]).for_each(|step| self.workflows.begin(id, step));
+        self.reports.hold(request_id);
+        let (id, runs) = (self.next_seq(), vec![BTreeSet::new(); steps.len()]);
+        for seq in &record.callers {
+            self.scheduler.get_mut(*seq).into_iter().for_each(|job| job.callee = Some(id));
+        }
+        let inputs = frame
+            .inputs
+            .iter()
+            .flat_map(|it| it.iter())
+            .map(|(name, (_, value))| (name.clone(), value.clone()));
+        let definition = program.workflow_definition(name).unwrap_or_default();
+        let record =
+            WorkflowRecord { id, name: name.into(), definition, inputs: inputs.collect(), steps, ..record };
+        self.workflows
+            .open
+            .insert(id, WorkflowRun { record, index, frame, runs, open_steps: 0, root, request_id });
+        (0..is_first.len())
+            .filter(|step| is_first[*step])
+            .for_each(|step| self.workflows.begin(id, step, false));
         self.end_workflow_if_over(id);
         Ok(())
+    }
+
+    pub(super) fn workflow_frame(
+        &mut self,
+        workflow: &Workflow,
+        given: &Table<Value>,
+        outer: Frame,
+    ) -> Result<Frame, String> {
+        let inputs = self.workflow_inputs(workflow, given)?;
+        let mut secrets = outer.secrets.as_ref().unwrap_or(&self.program.graph.service.secrets).clone();
+        for (_, (_, value)) in inputs.iter().filter(|(name, _)| workflow.inputs[*name].is_sensitive) {
+            Arc::make_mut(&mut secrets).add(value);
+        }
+        Ok(Frame { inputs: Some(Arc::new(inputs)), secrets: Some(secrets), ..outer })
     }
 
     /// An input that is not given takes its default, or else the template's input of that name.

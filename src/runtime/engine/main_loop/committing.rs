@@ -35,6 +35,7 @@ impl MainLoop {
             *due = Instant::now();
         }
         self.backpressure.end_batch();
+        self.effects.wait_for_outbox().await;
         Ok(())
     }
 

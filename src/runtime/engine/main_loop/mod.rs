@@ -3,6 +3,7 @@
 mod committing;
 mod reloading;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::error;
 
-use super::backpressure::Backpressure;
+use super::backpressure::{Backpressure, has_full_batch};
 use super::batch::BatchBuilder;
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
@@ -19,8 +20,8 @@ use super::stall_detector::{PULSE, StallDetector};
 use super::startup::Opened;
 use super::{Client, Control, Delivery, Lanes};
 use crate::compile::Program;
-use crate::decide::{Core, RequestId, Settings};
-use crate::format::{Bundle, Cause, Command, Input, Reply, SourceHealth};
+use crate::decide::{self, Core, RequestId, Settings};
+use crate::format::{Bundle, Command, Input, Reply, SourceHealth};
 use crate::runtime::replication::Writer;
 use crate::store::Store;
 
@@ -39,6 +40,9 @@ pub struct MainLoop {
     effects: Effects,
     aborted: watch::Receiver<bool>,
     reload: Option<reloading::Reload>,
+    /// The template of the update in progress, compiled.
+    update: Option<Arc<Program>>,
+    old_artifacts: Vec<PathBuf>,
     phase: Phase,
     /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
@@ -73,6 +77,8 @@ impl MainLoop {
             log,
             settings,
             reload: None,
+            update: None,
+            old_artifacts: Vec::new(),
             lanes,
             effects,
             aborted,
@@ -87,6 +93,7 @@ impl MainLoop {
     pub async fn run(mut self) -> Result<()> {
         self.read_clock();
         self.commit().await?;
+        self.update_if_possible().await?;
         while !self.is_done() {
             self.take_batch().await?;
             self.end_handover_if_late();
@@ -95,7 +102,9 @@ impl MainLoop {
                 self.read_clock();
             }
             self.commit().await?;
+            self.update_if_possible().await?;
             self.reload_if_possible().await?;
+            self.remove_old_artifacts();
             self.make_checkpoint_if_due();
         }
         self.reload.take().into_iter().for_each(|it| drop(it.client.send(Reply::Stopping)));
@@ -114,27 +123,33 @@ impl MainLoop {
     fn is_done(&self) -> bool {
         match self.phase {
             Phase::Running => false,
-            Phase::Draining => self.core.is_idle() && self.lanes.events.is_empty(),
+            Phase::Draining => {
+                self.core.is_idle() && self.lanes.events.is_empty() && !self.core.can_continue()
+            }
             Phase::HandingOver(_) => self.core.is_idle() && self.can_hand_over(),
             Phase::Stopping => self.core.running() == 0,
         }
     }
 
-    /// The next owner would cancel a deployment or a workflow.
+    /// Their clients wait at this engine.
     fn can_hand_over(&self) -> bool {
-        self.reload.is_none() && !self.core.has_work_of_several_runs()
+        self.reload.is_none() && !self.core.has_deployment()
     }
 
     fn end_handover_if_late(&mut self) {
         if matches!(self.phase, Phase::HandingOver(end) if end <= Instant::now()) {
             self.phase = Phase::Running;
             self.batch.log(&Input::GoOn);
-            self.core.start_runs_again();
+            self.core.apply(decide::Input::GoOn);
         }
     }
 
     fn takes_events(&self) -> bool {
         self.phase != Phase::Stopping && self.backpressure.has_room(&self.core) && !self.batch.is_full()
+    }
+
+    fn can_continue(&self) -> bool {
+        self.phase != Phase::Stopping && self.core.can_continue()
     }
 
     async fn take_batch(&mut self) -> Result<()> {
@@ -150,6 +165,10 @@ impl MainLoop {
             for _ in 0..self.lanes.control.len() {
                 let Ok(control) = self.lanes.control.try_recv() else { break };
                 self.take_control(control).await?;
+            }
+            while self.can_continue() && !has_full_batch(&self.core) {
+                self.batch.log(&Input::Continue);
+                self.core.apply(decide::Input::Continue);
             }
             if !self.takes_events() {
                 return Ok(());
@@ -179,11 +198,17 @@ impl MainLoop {
             }
             let look_again = self.backpressure.next_change().into_iter().chain(self.catch_up_at).min();
             let takes_events = self.takes_events();
-            if takes_events && self.next_delivery.is_some() {
+            if (takes_events && self.next_delivery.is_some()) || self.can_continue() {
                 return None;
             }
-            let deadline =
-                self.core.deadline().map(|time| self.clock.instant_of(time)).into_iter().chain(latest).min();
+            let deadline = self
+                .core
+                .deadline()
+                .map(|time| self.clock.instant_of(time))
+                .into_iter()
+                .chain(latest)
+                .chain(self.stall_detector.end_of_backlog())
+                .min();
             tokio::select! {
                 biased;
                 control = self.lanes.control.recv() => return control,
@@ -201,14 +226,14 @@ impl MainLoop {
         let (now, (worst, present)) = (self.clock.now(), self.stall_detector.look(self.core.has_room()));
         self.see(worst.min(self.core.source_health()));
         self.batch.log(&Input::Time(now));
-        self.core.advance_to(now);
+        self.core.apply(decide::Input::Time(now, None));
         self.see(present);
     }
 
     fn see(&mut self, source_health: SourceHealth) {
         if self.core.needs_source_health() && self.core.source_health() != source_health {
             self.batch.log(&Input::SourceHealth(source_health));
-            self.core.handle_source_health(source_health);
+            self.core.apply(decide::Input::SourceHealth(source_health));
         }
     }
 
@@ -223,7 +248,7 @@ impl MainLoop {
                 self.batch.take_message(message, mode, Some(request_id), &mut self.core);
             }
             Delivery::Stream(chunk) => {
-                self.stall_detector.is_in_backlog = chunk.is_in_backlog();
+                self.stall_detector.set_backlog(chunk.is_in_backlog());
                 self.effects
                     .handle
                     .metrics
@@ -246,12 +271,12 @@ impl MainLoop {
             Control::Reload(program, client) => self.ask_for_reload(program, client),
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
-                self.core.handle_result(run, result);
+                self.core.apply(decide::Input::Result(run, result));
                 self.backpressure.count_result();
             }
             Control::StreamChanged(reason) => {
                 self.batch.log(&Input::StreamChanged(&reason));
-                self.core.handle_notice(Cause::StreamChanged, reason);
+                self.core.apply(decide::Input::StreamChanged(&reason));
             }
             Control::Attached { first_position, stored } => {
                 self.batch.position = self.batch.position.take().or(first_position);
@@ -262,13 +287,13 @@ impl MainLoop {
             Control::HandOver(max_wait) if self.phase == Phase::Running && self.can_hand_over() => {
                 self.phase = Phase::HandingOver(Instant::now() + max_wait);
                 self.batch.log(&Input::Stop);
-                self.core.start_no_more_runs();
+                self.core.apply(decide::Input::Stop);
             }
             Control::StopWhenIdle | Control::HandOver(_) | Control::ReadinessChanged => {}
             Control::Stop => {
                 self.phase = Phase::Stopping;
                 self.batch.log(&Input::Stop);
-                self.core.start_no_more_runs();
+                self.core.apply(decide::Input::Stop);
                 self.refuse_events();
             }
         }
@@ -289,6 +314,19 @@ impl MainLoop {
                 return Ok(());
             }
         }
+        // Nothing is taken down for a template that cannot run here.
+        if let Command::Update { template, .. } = &command {
+            match Program::for_running(
+                Bundle::clone(template),
+                &self.effects.handle.instance.artifact_caches(),
+            ) {
+                Ok(program) => self.update = Some(program.into()),
+                Err(cause) => {
+                    let _ = client.send(Reply::Refused(format!("{cause:#}")));
+                    return Ok(());
+                }
+            }
+        }
         if let Command::Intervene { run, ended, .. } = &mut command
             && self.core.open_run(run).is_none()
         {
@@ -307,7 +345,7 @@ impl MainLoop {
 
     fn take_logged_command(&mut self, command: &Command, request_id: RequestId) -> Result<()> {
         self.batch.log(&Input::Command(&serde_json::to_string(command)?));
-        self.core.handle_command(command, request_id);
+        self.core.apply(decide::Input::Command(command, request_id));
         Ok(())
     }
 

@@ -7,14 +7,18 @@ use anyhow::{Result, bail};
 use tokio::time::Instant;
 use tracing::{error, info};
 
-use super::MainLoop;
+use super::{MainLoop, Phase};
 use crate::compile::Program;
-use crate::decide::Stored;
-use crate::format::{Command, Input, Progress, Reply};
+use crate::decide::{self, Stored};
+use crate::format::{Bundle, Command, Input, Progress, Reply};
 use crate::runtime::engine::Client;
 use crate::runtime::engine::effects::Recipient;
 use crate::runtime::engine::startup::check_nothing_is_abandoned;
 use crate::store::Urgency;
+use crate::tosca::template::artifacts;
+
+/// The ids of real requests begin at 1.
+const NO_CLIENT: decide::RequestId = 0;
 
 /// How long a reload waits for runs that the new template could not finish.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -55,15 +59,55 @@ impl MainLoop {
         self.commit().await
     }
 
+    /// Follows a commit. An update changes to its template once it has undeployed what that replaces.
+    pub(super) async fn update_if_possible(&mut self) -> Result<()> {
+        let Some(bundle) = self.core.awaited_template().filter(|_| self.phase != Phase::Stopping) else {
+            return Ok(());
+        };
+        let program = match self.update.take().filter(|it| it.bundle == **bundle) {
+            Some(program) => Ok(program),
+            None => {
+                Program::for_running(Bundle::clone(bundle), &self.effects.handle.instance.artifact_caches())
+                    .map(Arc::new)
+            }
+        };
+        let changed = match program {
+            Ok(program) if program.bundle == self.core.program().bundle => Ok(()),
+            Ok(program) if self.core.obstacle_to(&program).is_some() && self.core.running() > 0 => {
+                self.update = Some(program);
+                return Ok(());
+            }
+            program => program.and_then(|it| self.change_template(it, false)),
+        };
+        let refusal = changed.err().map(|cause| format!("{cause:#}"));
+        refusal
+            .iter()
+            .filter(|_| self.settings.is_serving)
+            .for_each(|it| error!("the update was not finished: {it}"));
+        self.take_logged_command(&Command::FinishUpdate { refusal }, NO_CLIENT)?;
+        self.commit().await
+    }
+
+    /// Removes the artifacts of earlier templates, once no operation can be using them.
+    pub(super) fn remove_old_artifacts(&mut self) {
+        if self.core.running() == 0 && self.reload.is_none() && !self.core.has_deployment() {
+            let in_force = self.core.program().graph.service.location.artifact_cache.as_ref();
+            for folder in self.old_artifacts.drain(..).filter(|it| Some(it) != in_force) {
+                let _ = std::fs::remove_dir_all(folder);
+            }
+        }
+    }
+
     /// Follows a commit. Unless it `adopts` new nodes, a deployment comes next.
     pub(super) fn change_template(&mut self, program: Arc<Program>, adopts: bool) -> Result<()> {
         if let Some(obstacle) = self.core.obstacle_to(&program) {
             bail!("the template has changed, and {obstacle}; try again when that has ended");
         }
         let stored = Stored { state: self.store.state()?, seen_ids: Vec::new() };
-        if !adopts {
-            check_nothing_is_abandoned(&stored, &program)?;
-        }
+        check_nothing_is_abandoned(&stored, &program)?;
+        // They may have been removed as old ones since it was compiled.
+        artifacts::cache_artifacts(&program.bundle, &self.effects.handle.instance.artifact_caches())?;
+        self.old_artifacts.extend(self.core.program().graph.service.location.artifact_cache.clone());
         self.core = self.core.succeeded_by(program, stored.state, adopts);
         let template = self.core.header().template;
         self.batch.log(&Input::Reload { template, adopts });
@@ -77,7 +121,7 @@ impl MainLoop {
     /// Follows a commit. A failure costs only the means to replay from here.
     pub(super) fn make_checkpoint_if_due(&mut self) {
         let now = self.core.header().now;
-        let is_due = match self.store.needs_checkpoint(now.engine) {
+        let is_due = match self.store.needs_checkpoint(now.engine, self.core.header().decisions) {
             Urgency::None => false,
             Urgency::Due => self.core.is_at_rest(),
             Urgency::Overdue => true,
@@ -90,7 +134,7 @@ impl MainLoop {
             Ok(()) => {
                 self.batch.checkpoint = Some((runtime_state, now));
                 self.batch.log(&Input::Checkpoint);
-                self.core.handle_checkpoint();
+                self.core.apply(decide::Input::Checkpoint);
             }
             Err(cause) => error!("cannot make a checkpoint: {cause:#}"),
         }

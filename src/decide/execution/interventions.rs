@@ -1,14 +1,14 @@
 //! What a person does to one run.
 
-use super::results::reopen;
-use crate::decide::execution::jobs::{Job, JobKind};
+use super::jobs::{Job, JobKind};
+use super::retries::reopen;
 use crate::decide::{Core, RequestId};
 use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Status, Verb};
 use crate::value::brief;
 
 impl Core {
     pub fn open_run(&self, id: &str) -> Option<&Run> {
-        let job = self.scheduler.jobs.get(&Run::seq_in(id)?)?;
+        let job = self.scheduler.get(Run::seq_in(id)?)?;
         job.run.id.eq_ignore_ascii_case(id.trim()).then_some(&job.run)
     }
 
@@ -35,26 +35,10 @@ impl Core {
         match action {
             Verb::Approve => self.approve(job),
             Verb::Retry => {
-                if self.enter_gate(job) {
-                    self.admit(seq);
-                }
+                self.register(&job);
+                self.pass_gate(job);
             }
-            Verb::Cancel if job.is_outside => {
-                self.out.cancels.push(seq);
-                self.scheduler.put(job);
-            }
-            Verb::Reject | Verb::Cancel => {
-                // A backoff ends with its run. The wait for an operation that was cut off does not.
-                if job.run.status == Status::Queued
-                    && job.has_slots
-                    && job.run.attempts.last().is_some_and(|it| it.status != Status::Interrupted)
-                {
-                    self.scheduler.hold(job.node, None);
-                    self.scheduler.wake(job.node, self.header.now.engine);
-                }
-                let reason = job.cancellation();
-                self.close(job, Status::Cancelled, reason);
-            }
+            Verb::Reject | Verb::Cancel => self.cancel(job),
         }
         self.settle();
         let ended = self
@@ -63,22 +47,41 @@ impl Core {
             .iter()
             .rev()
             .filter_map(|it| if let Entry::Run(run) = it { Some(run) } else { None });
-        let run =
-            self.scheduler.jobs.get(&seq).map(|it| &it.run).into_iter().chain(ended).find(|it| it.seq == seq);
+        let run = self.scheduler.get(seq).map(|it| &it.run).into_iter().chain(ended).find(|it| it.seq == seq);
         if let (Some(run), Some(report), false) = (run, self.reports.get(Some(request_id)), is_followed) {
             report.runs.push(run.clone());
         }
         Ok(())
     }
 
-    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Box<Job>, String> {
-        let job = &self.scheduler.jobs[&seq];
-        let refusal = match (action, job.run.approval, job.trigger()) {
-            (Verb::Retry, ..) => Some("the run has not ended".to_owned()),
-            (Verb::Approve | Verb::Reject, None, _) => Some("the run does not await approval".to_owned()),
-            (Verb::Approve, _, Some(trigger)) => {
-                self.objection(trigger, &job.guards, job.node).map(|it| format!("it cannot fire now: {it}"))
+    /// Ends the job by its last intervention, with the steps of the workflows that run for it alone.
+    fn cancel(&mut self, job: Box<Job>) {
+        let intervention = job.run.interventions.last().cloned();
+        let mut open = vec![job];
+        while let Some(job) = open.pop() {
+            let reason = job.cancellation();
+            let children = self.withdraw_caller(&job, reason.as_deref().unwrap_or_default());
+            if !job.is_outside && children.is_none() {
+                self.close(job, Status::Cancelled, reason);
+                continue;
             }
+            self.out.cancels.extend(job.is_outside.then_some(job.run.seq));
+            self.scheduler.put(job);
+            for mut child in children.into_iter().flatten().filter_map(|seq| self.scheduler.take(seq)) {
+                child.run.interventions.extend(intervention.clone());
+                open.push(child);
+            }
+        }
+    }
+
+    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Box<Job>, String> {
+        let job = self.scheduler.get(seq).ok_or("the run has ended")?;
+        let refusal = match (action, job.run.approval) {
+            (Verb::Retry, _) => Some("the run has not ended".to_owned()),
+            (Verb::Approve | Verb::Reject, None) => Some("the run does not await approval".to_owned()),
+            (Verb::Approve, _) => self
+                .objection(job.frame.policy, &job.guards, job.node)
+                .map(|it| format!("it cannot fire now: {it}")),
             _ => None,
         };
         refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(String::new), Err)
@@ -88,7 +91,9 @@ impl Core {
         if let Some(reason) = self.recheck(&job) {
             return self.close(job, Status::Cancelled, Some(reason));
         }
-        job.guards.iter().for_each(|guard| self.count_firing(*guard, job.node));
+        for guard in &job.guards {
+            self.guards.count_firing(*guard, job.node, self.header.now.engine, &mut self.header.last_seq);
+        }
         (job.run.approval, job.turn) = (None, self.turn);
         if let JobKind::Action { decision, .. } = &mut job.kind {
             decision.outcome = Outcome::Fired;
@@ -98,10 +103,7 @@ impl Core {
             self.observe(decision.clone());
             self.out.publications.push(Entry::Decision(decision));
         }
-        let seq = job.run.seq;
-        if self.try_gate(job) {
-            self.admit(seq);
-        }
+        self.pass_gate(job);
     }
 
     /// One that never began is not retried, as that would get round its approval and its recheck.
@@ -118,8 +120,9 @@ impl Core {
         let mut job = self
             .action_job(run, decision, data)
             .map_err(|_| "its trigger, node or action has changed since")?;
-        job.guards.iter().find_map(|it| self.halt_reason(*it)).map_or(Ok(()), Err)?;
+        job.guards.iter().find_map(|it| self.guards.halt_reason(*it)).map_or(Ok(()), Err)?;
         reopen(&mut job.run, self.header.now.wall);
+        job.run.code = job.trigger().map(|it| self.program.code_of(it, job.node));
         self.scheduler.dequeue(job.node, job.run.seq);
         Ok(job)
     }

@@ -1,7 +1,7 @@
 //! The last look at a trigger's run before it starts.
 
+use super::jobs::Job;
 use crate::decide::Core;
-use crate::decide::execution::jobs::Job;
 use crate::format::{Status, Verb};
 use crate::graph::View;
 use crate::tosca::expr::{Truth, explain};
@@ -10,12 +10,9 @@ use crate::value::EventData;
 
 impl Core {
     /// Takes a job that has a worker, and gives it back if it may start.
-    pub(in crate::decide) fn clear_to_start(&mut self, job: Box<Job>) -> Option<Box<Job>> {
-        let Some(trigger) = job.trigger().filter(|_| job.run.status == Status::Queued) else {
-            return Some(job);
-        };
-        if self.pause_over(trigger, &job.guards, job.node).is_some() {
-            self.scheduler.vacate(job.node, self.header.now.engine);
+    pub(in crate::decide) fn clear_to_start(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
+        if self.hold_on(&job).is_some() {
+            self.scheduler.vacate(&mut job, self.header.now.engine);
             self.try_gate(job);
             return None;
         }
@@ -24,7 +21,7 @@ impl Core {
         let is_rechecked = job.guards.iter().any(|it| self.program.matcher.guards[*it].recheck)
             || job.run.interventions.iter().any(|it| it.action == Verb::Approve);
         match (has_waited && is_rechecked).then(|| self.recheck(&job)).flatten() {
-            Some(reason) => self.finish(job, Status::Cancelled, Some(reason)),
+            Some(reason) => self.close(job, Status::Cancelled, Some(reason)),
             None => return Some(job),
         }
         None

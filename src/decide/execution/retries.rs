@@ -1,7 +1,8 @@
 //! What guards make of a run's end: a node that is down, a row of failures, or another attempt.
 
+use super::jobs::Job;
 use crate::compile::GuardId;
-use crate::decide::execution::jobs::Job;
+use crate::decide::guards::{Due, Wait};
 use crate::decide::{Arrival, Core};
 use crate::format::{Attempt, Cause, Run, Status};
 use crate::tosca::template::NodeId;
@@ -13,17 +14,22 @@ const LONGEST_BACKOFF_MS: i64 = 3_600_000;
 
 impl Core {
     pub(in crate::decide) fn leave_guards(&mut self, job: &mut Job, status: Status) {
+        // The next in line may have a slot through its node.
+        if let Some(Wait::Slot(guard)) = job.waits {
+            self.waiting_runs.note(Due::Freed(guard));
+        }
         self.stop_waiting(job);
         if job.has_slots && job.run.started.is_some() {
             self.judge_run(&job.guards, job.node, status);
         }
         self.give_up_slots(job);
-        if let Some(alert) = job.run.alert.clone() {
-            // It never fired, so a repeat of the alert may ask again.
-            if let Some(trigger) = job.trigger().filter(|_| job.run.approval.is_some()) {
-                self.alerts.unmark(&alert, (trigger, job.node));
-            }
-            self.gate.of_alerts.remove(&(alert, job.run.seq));
+        // It never acted, so a repeat of the alert may fire again, unless a person called it off.
+        let may_fire_again = job.run.approval.is_some() || (job.run.started.is_none() && !job.is_cancelled());
+        if let (Some(alert), Some(trigger)) = (&job.run.alert, job.trigger())
+            && self.alert_runs.remove(&(alert.clone(), job.run.seq))
+            && may_fire_again
+        {
+            self.alerts.unmark(alert, (trigger, job.node));
         }
     }
 
@@ -31,47 +37,38 @@ impl Core {
     pub(in crate::decide) fn judge_run(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
         self.judge_attempt(guards, node, status);
         for id in guards {
-            if self.program.matcher.guards[*id].max_failures.is_none()
-                || self.is_halted(*id)
-                || status == Status::Cancelled
-            {
-                continue;
-            }
-            self.set_failures(
-                *id,
-                if status == Status::Succeeded { 0 } else { self.guards[*id].failures + 1 },
-            );
-            if let Some(reason) = self.halt_reason(*id) {
+            if let Some(reason) = self.guards.count_end(*id, status) {
                 self.notice(Cause::Halted, reason, &Arrival::internal(self.header.now.wall, None));
-                self.gate.note_halted(*id);
+                self.waiting_runs.note(Due::Halted(*id));
             }
         }
     }
 
     fn judge_attempt(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
-        let program = self.program.clone();
         let busy_until = self.scheduler.free_from(node).filter(|until| *until > self.header.now.engine);
-        for id in guards.iter().filter(|it| program.matcher.guards[**it].limits_slots()) {
-            let is_down =
-                status != Status::Succeeded && program.matcher.guards[*id].max_unavailable.is_some();
-            self.mark(*id, node, |marks| (marks.is_down, marks.busy_until) = (is_down, busy_until));
-            self.gate.lingering.extend(busy_until.map(|until| (until, *id, node)));
+        self.guards.judge_attempt(guards, node, status, busy_until);
+    }
+
+    /// Frees the slots that failed runs left taken, as the node that they failed on is gone.
+    pub(super) fn forget_failed_runs(&mut self, node: NodeId) {
+        for guard in 0..self.program.matcher.guards.len() {
+            if self.guards.mark_up(guard, node) {
+                self.waiting_runs.note(Due::Freed(guard));
+            }
         }
     }
 
     /// Frees the nodes and the slots that were kept for the engine's interrupted operations.
     pub(in crate::decide) fn forget_processes(&mut self, engine: u64) {
-        let now = self.header.now.engine;
         for node in self.program.graph.nodes() {
             if self.scheduler.process(node).is_none_or(|it| it.engine != engine) {
                 continue;
             }
             self.scheduler.set_process(node, None);
-            self.scheduler.wake(node, now);
-            for guard in 0..self.guards.len() {
-                if self.guards[guard].marks_of(node).busy_until.is_some() {
-                    self.mark(guard, node, |marks| marks.busy_until = None);
-                    self.gate.note_freed(guard);
+            self.scheduler.wake(node, self.header.now.engine);
+            for guard in 0..self.program.matcher.guards.len() {
+                if self.guards.end_lingering(guard, node) {
+                    self.waiting_runs.note(Due::Freed(guard));
                 }
             }
         }
@@ -92,7 +89,7 @@ impl Core {
         if made >= allowed
             || job.is_cancelled()
             || !self.header.is_active
-            || job.guards.iter().any(|it| self.is_halted(*it))
+            || job.guards.iter().any(|it| self.guards.halt_reason(*it).is_some())
         {
             return false;
         }
@@ -103,9 +100,7 @@ impl Core {
         (job.run.status, job.run.reason) = (status, Some(reason.to_owned()));
         reopen(&mut job.run, self.header.now.wall);
         job.run.reason = Some(format!("attempt {} follows after {}", made + 2, spoken_time(backoff)));
-        // It keeps its node meanwhile, as its work may be half done.
-        self.scheduler
-            .hold(job.node, self.scheduler.held_until(job.node).max(Some(self.header.now.engine + backoff)));
+        job.run.retry_at = Some(self.header.now.engine + backoff);
         true
     }
 }

@@ -1,0 +1,110 @@
+//! Bounds the work of one message: once it has done much, or the queue is full, its further envelopes
+//! are stored, and decided as there is room.
+
+use std::collections::VecDeque;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Arrival, Core, RequestId, TraceOptions};
+use crate::format::{Cause, DeferredEnvelope, Envelope, StateEntry};
+
+/// So many runs and published decisions end an input at its next envelope, and a batch at its next input.
+const MUCH_WORK: usize = 8_192;
+
+#[derive(Default)]
+pub struct Deferred(VecDeque<Waiting>);
+
+struct Waiting {
+    stored: DeferredEnvelope,
+    request_id: Option<RequestId>,
+    trace_options: Option<TraceOptions>,
+}
+
+impl Deferred {
+    pub fn restore(&mut self, mut stored: Vec<DeferredEnvelope>) {
+        stored.sort_unstable_by_key(|it| it.number);
+        self.0.extend(stored.into_iter().map(|stored| Waiting {
+            stored,
+            request_id: None,
+            trace_options: None,
+        }));
+    }
+}
+
+impl Core {
+    /// Whether outside events may be taken. When not, they wait in their source.
+    pub fn has_room(&self) -> bool {
+        self.has_room_for_runs() && !self.has_deferred()
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        !self.deferred.0.is_empty()
+    }
+
+    /// Whether it is time for [`super::Input::Continue`].
+    pub fn can_continue(&self) -> bool {
+        self.has_deferred() && self.has_room_for_runs() && (self.may_act || self.settings.is_serving)
+    }
+
+    /// Whether the batch should be taken before the next event.
+    pub fn has_large_batch(&self) -> bool {
+        self.out.publications.len() >= MUCH_WORK
+    }
+
+    /// For a caller that has no source for events to wait in.
+    pub fn decide_all_deferred(&mut self) {
+        while self.has_deferred() {
+            self.decide_deferred();
+        }
+    }
+
+    fn has_room_for_runs(&self) -> bool {
+        self.scheduler.has_room() || !self.settings.is_serving
+    }
+
+    pub(super) fn must_defer(&self) -> bool {
+        !self.is_dry && (self.work >= MUCH_WORK || !self.has_room())
+    }
+
+    pub(super) fn defer(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
+        let Ok(bytes) = postcard::to_stdvec(envelope) else { return self.handle_envelope(envelope, arrival) };
+        let stored = DeferredEnvelope {
+            number: self.deferred.0.back().map_or(0, |it| it.stored.number + 1),
+            envelope: BASE64_STANDARD.encode(bytes).into(),
+            source: arrival.source,
+            stored: arrival.stored,
+            sequence: arrival.sequence,
+            by: arrival.by.clone(),
+        };
+        self.note(StateEntry::Deferred(stored.clone()).kept());
+        let request_id = self.reports.following(arrival.request_id);
+        self.reports.hold(request_id);
+        if let Some(report) = self.reports.get(arrival.request_id).filter(|_| request_id.is_none()) {
+            report.accepted += 1;
+        }
+        self.deferred.0.push_back(Waiting { stored, request_id, trace_options: self.trace_options.clone() });
+    }
+
+    pub(super) fn decide_deferred(&mut self) {
+        while let Some(Waiting { stored, request_id, trace_options }) = self.deferred.0.pop_front() {
+            let DeferredEnvelope { source, sequence, .. } = stored;
+            let arrival =
+                Arrival { source, stored: stored.stored, sequence, request_id, by: stored.by.clone() };
+            let outer = self.trace_options.clone();
+            self.trace_options = trace_options.or(self.trace_options.take());
+            let bytes = BASE64_STANDARD.decode(&*stored.envelope).unwrap_or_default();
+            match postcard::from_bytes(&bytes) {
+                Ok(envelope) => self.handle_envelope(&envelope, &arrival),
+                Err(cause) => {
+                    self.notice(Cause::Malformed, format!("a stored envelope is damaged: {cause}"), &arrival)
+                }
+            }
+            self.trace_options = outer;
+            self.note(StateEntry::Deferred(stored).dropped());
+            request_id.into_iter().for_each(|it| self.release_report(it));
+            if self.work >= MUCH_WORK || !self.has_room_for_runs() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A firing becomes a decision and a run.
+
+use std::sync::Arc;
+
+use super::triggers::{EvalContext, Event};
+use crate::compile::GuardId;
+use crate::decide::Core;
+use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
+use crate::decide::execution::join_barriers::has_inline;
+use crate::format::{Approval, Decision, Entry, Outcome, Run, RunSummary};
+use crate::tosca::template::NodeId;
+use crate::value::Text;
+
+/// An event's data, which is kept once for all the runs that the event starts.
+pub struct Firing {
+    key: Option<u64>,
+    data: Text,
+    run_group: Option<u64>,
+    /// The names of its nodes, once a run needs them.
+    nodes: Option<Arc<[Text]>>,
+}
+
+impl Core {
+    pub(super) fn fire(
+        &mut self,
+        eval_context: &mut EvalContext<'_>,
+        event: &Event<'_>,
+        node: NodeId,
+        reason: String,
+        (guards, approval): (Vec<GuardId>, Option<Approval>),
+    ) {
+        eval_context.fired.push((eval_context.trigger, node));
+        self.end_repeated_decision((eval_context.trigger, node));
+        let program = self.program.clone();
+        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[eval_context.trigger]);
+        let mut decision = Decision {
+            event: eval_context.event.clone(),
+            policy: service.name_of(trigger.policy).clone(),
+            trigger: trigger.name.clone(),
+            node: service.name_of(node).clone(),
+            outcome: if approval.is_some() { Outcome::AwaitingApproval } else { Outcome::Fired },
+            reason,
+            run: None,
+            event_id: eval_context.event_id.clone(),
+            by: eval_context.by.clone(),
+            template: self.header.template,
+            tally: self.new_tally(),
+        };
+        let tasks = Task::of_activities(node, &trigger.action);
+        let mut run = Run {
+            event: Some(decision.event.clone()),
+            policy: Some(decision.policy.clone()),
+            trigger: Some(decision.trigger.clone()),
+            depth: eval_context.chain.depth,
+            guards: guards.iter().map(|it| program.matcher.guards[*it].name.clone()).collect(),
+            approval,
+            definition: Some(trigger.definition()),
+            code: Some(program.code_of(eval_context.trigger, node)),
+            alert: event.alert.map(|it| it.identity.clone()),
+            ..self.new_run(node, &tasks)
+        };
+        decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
+        if let Some(report) = self.reports.get(eval_context.chain.request_id) {
+            report.decisions.push(decision.clone());
+        }
+        if self.trace_options.is_some() {
+            self.observe(decision.clone());
+        }
+        self.out.outcomes[decision.outcome as usize] += 1;
+        if self.is_dry {
+            return;
+        }
+        self.out.publications.push(Entry::Decision(decision.clone()));
+        let run_group = eval_context
+            .firing
+            .is_none()
+            .then(|| self.begin_run_group(&eval_context.event, eval_context.event_id.as_ref(), run.seq))
+            .flatten();
+        let firing = eval_context.firing.get_or_insert_with(|| {
+            let (key, data) = ((!event.data.text.is_empty()).then_some(run.seq), Text::from(event.data.text));
+            self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
+            Firing { key, data, run_group, nodes: None }
+        });
+        run.run_group = firing.run_group;
+        if let Some(nodes) =
+            event.nodes.filter(|_| trigger.target_set.elsewhere.is_some() && !trigger.guards.is_empty())
+        {
+            let names = || nodes.iter().map(|it| service.name_of(*it).clone()).collect();
+            run.watched = Some(firing.nodes.get_or_insert_with(names).clone());
+        }
+        self.count_handler(&run);
+        let kind = JobKind::Action {
+            trigger: eval_context.trigger,
+            decision: Box::new(decision),
+            data_key: firing.key,
+        };
+        let frame = Frame { data: firing.data.clone(), policy: Some(trigger.policy), ..Frame::default() };
+        run.join_barrier =
+            has_inline(&trigger.action).then(|| *eval_context.join_barrier.get_or_insert(run.seq));
+        let mut job = Job::new(run, node, kind, tasks);
+        (job.frame, job.guards, job.turn, job.request_id) =
+            (frame, guards, self.turn, eval_context.chain.request_id);
+        job.root = eval_context.chain.root;
+        self.submit(job);
+    }
+}

@@ -1,0 +1,231 @@
+//! The gate that every run passes before it joins its node's queue. It waits there for an approval, a
+//! slot, or the end of a pause, a cooldown or a deployment, and so keeps no other run from its node.
+
+use super::jobs::Job;
+use crate::compile::GuardId;
+use crate::decide::Core;
+use crate::decide::guards::{Due, Wait};
+use crate::format::Status;
+
+/// A client waits for a cooldown that ends within so many milliseconds.
+const SHORT_COOLDOWN_MS: i64 = 5_000;
+
+impl Core {
+    /// Takes a new job in.
+    pub(in crate::decide) fn submit(&mut self, job: Box<Job>) {
+        self.reports.count_run(job.request_id);
+        self.work += 1;
+        self.register(&job);
+        if job.tasks.first().is_some_and(|task| task.waits_for > 0) {
+            self.set_aside(job);
+        } else {
+            self.pass_gate(job);
+        }
+    }
+
+    pub(in crate::decide) fn register(&mut self, job: &Job) {
+        self.enter_join_barrier(&job.run);
+        self.alert_runs.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
+    }
+
+    pub(super) fn pass_gate(&mut self, job: Box<Job>) {
+        let seq = job.run.seq;
+        if self.try_gate(job) {
+            self.admit(seq);
+        }
+    }
+
+    /// True when it has passed, and may join its node's queue.
+    pub(super) fn try_gate(&mut self, mut job: Box<Job>) -> bool {
+        self.stop_waiting(&mut job);
+        if let Some((wait, reason)) = self.hold_on(&job).or_else(|| self.missing_slots(&job).next()) {
+            self.hold_back(job, wait, reason);
+            return false;
+        }
+        self.take_slots(&mut job);
+        self.scheduler.put(job);
+        true
+    }
+
+    /// Puts a stored job where it stood, unless a guard has changed. All else is asked again when it moves on.
+    pub(in crate::decide) fn restore_at_gate(&mut self, mut job: Box<Job>) -> bool {
+        let own = self.missing_slots(&job).find(|(_, reason)| job.run.reason.as_ref() == Some(reason));
+        if let Some((wait, reason)) = own {
+            self.hold_back(job, wait, reason);
+            return false;
+        } else if job.was_held_back() || self.missing_slots(&job).next().is_some() {
+            return self.try_gate(job);
+        }
+        self.take_slots(&mut job);
+        self.scheduler.put(job);
+        true
+    }
+
+    /// It gets them whatever the guards allow now.
+    pub(in crate::decide) fn take_slots(&mut self, job: &mut Job) {
+        if !std::mem::replace(&mut job.has_slots, true) {
+            job.guards.iter().for_each(|guard| self.guards.take_slot(*guard, job.node));
+        }
+    }
+
+    /// What keeps it from starting, other than a slot. A person's own command is never held.
+    pub(super) fn hold_on(&self, job: &Job) -> Option<(Wait, String)> {
+        if let Some(approval) = job.run.approval {
+            let reason = format!("awaits approval until {:.0}", approval.expires);
+            return Some((Wait::Approval(approval.expires_engine_time), reason));
+        } else if job.run.status != Status::Queued || !job.has_target() {
+            return None;
+        }
+        let paused = || {
+            let guards = job.frame.caller_guards.as_deref().unwrap_or(&job.guards);
+            job.run.event.as_ref()?;
+            Some((Wait::Pause, self.pause_over(job.frame.policy, guards, job.node)?))
+        };
+        let cooling = || {
+            let cooling = self.guards.cooling(&job.guards, job.node, self.header.now.engine);
+            cooling
+                .filter(|_| job.run.started.is_none())
+                .map(|(until, reason)| (Wait::Cooldown(until), reason))
+        };
+        let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none());
+        locked.map(|reason| (Wait::Deployment, reason)).or_else(paused).or_else(cooling)
+    }
+
+    fn missing_slots(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
+        job.guards.iter().filter(|_| !job.has_slots).filter_map(|guard| {
+            let wait = Wait::Slot(*guard);
+            let is_first =
+                self.waiting_runs.waiting_for(wait).next().is_none_or(|first| first >= job.run.seq);
+            Some((wait, self.guards.lack_of_slot(*guard, job.node, is_first, &self.view())?))
+        })
+    }
+
+    fn hold_back(&mut self, mut job: Box<Job>, wait: Wait, reason: String) {
+        let (seq, join_barrier, is_awaited) = (job.run.seq, job.run.join_barrier, job.request_id.is_some());
+        self.give_up_slots(&mut job);
+        (job.waits, job.run.reason, job.run.retry_at) = (Some(wait), Some(reason), None);
+        self.waiting_runs.insert(wait, job.node, seq);
+        self.scheduler.put(job);
+        match wait {
+            Wait::Slot(guard) if self.guards.is_any_busy(guard) => {
+                // The runs that have the slots may be an earlier owner's, which nobody has woken.
+                if is_awaited && !self.settings.is_serving {
+                    for node in self.guards.busy_nodes(guard) {
+                        self.scheduler.wake(node, self.header.now.engine);
+                    }
+                }
+            }
+            Wait::Cooldown(until) if until - self.header.now.engine <= SHORT_COOLDOWN_MS => {}
+            _ => self.leave_client(seq),
+        }
+        self.hold_in_join_barrier(join_barrier, seq, true);
+    }
+
+    /// A client does not wait for what only a person can set going, nor for the runs that called it.
+    fn leave_client(&mut self, seq: u64) {
+        let mut open = vec![seq];
+        while let Some(seq) = open.pop() {
+            let Some(job) = self.scheduler.get_mut(seq) else { continue };
+            let Some(request_id) = job.request_id.take() else { continue };
+            if let Some(report) = self.reports.get(Some(request_id)) {
+                report.runs.push(job.run.clone());
+            }
+            if let Some(parent) = job.run.parent.as_ref().map(|it| it.workflow) {
+                open.extend(self.detach_client(parent));
+            }
+            self.release_report(request_id);
+        }
+    }
+
+    pub(super) fn stop_waiting(&mut self, job: &mut Job) {
+        if let Some(wait) = job.waits.take() {
+            self.waiting_runs.remove(wait, job.node, job.run.seq);
+            self.hold_in_join_barrier(job.run.join_barrier, job.run.seq, false);
+            job.run.reason = None;
+        }
+    }
+
+    pub(super) fn give_up_slots(&mut self, job: &mut Job) {
+        if std::mem::take(&mut job.has_slots) {
+            for guard in &job.guards {
+                if self.guards.free_slot(*guard, job.node) {
+                    self.waiting_runs.note(Due::Freed(*guard));
+                }
+            }
+        }
+    }
+
+    /// False when there was nothing to do.
+    pub(in crate::decide) fn advance_gate(&mut self) -> bool {
+        match self.waiting_runs.next_due() {
+            Some(Due::Run(seq)) => self.try_again(seq),
+            Some(Due::Freed(guard)) => self.fill_slots(guard),
+            Some(Due::Halted(guard)) => {
+                let governed = self.scheduler.jobs().filter(|job| job.guards.contains(&guard));
+                let runs: Vec<u64> = governed.map(|job| job.run.seq).collect();
+                self.guards
+                    .halt_reason(guard)
+                    .into_iter()
+                    .for_each(|reason| self.cancel_queued(&runs, &reason));
+            }
+            None => return false,
+        }
+        true
+    }
+
+    fn try_again(&mut self, seq: u64) {
+        if self.scheduler.get(seq).is_some_and(|job| job.waits.is_some())
+            && let Some(job) = self.scheduler.take(seq)
+        {
+            self.pass_gate(job);
+        }
+    }
+
+    fn fill_slots(&mut self, guard: GuardId) {
+        let wait = Wait::Slot(guard);
+        loop {
+            let Some(job) =
+                self.waiting_runs.waiting_for(wait).next().and_then(|seq| self.scheduler.get(seq))
+            else {
+                return;
+            };
+            if self.guards.lack_of_slot(guard, job.node, true, &self.view()).is_some() {
+                break;
+            }
+            self.try_again(job.run.seq);
+        }
+        // A node that is down has its slot already, so its runs need not wait their turn.
+        for node in self.guards.idle_down_nodes(guard) {
+            let mut tried = None;
+            while let Some(seq) = self.waiting_runs.first_on(guard, node).filter(|it| tried != Some(*it)) {
+                self.try_again(*tried.insert(seq));
+            }
+        }
+        if !self.guards.is_any_busy(guard) && !self.reports.is_empty() {
+            let stuck: Vec<u64> = self.waiting_runs.waiting_for(wait).collect();
+            stuck.into_iter().for_each(|seq| self.leave_client(seq));
+        }
+    }
+
+    pub(in crate::decide) fn cancel_queued(&mut self, runs: &[u64], reason: &str) {
+        for seq in runs {
+            if self.scheduler.get(*seq).is_some_and(|job| job.run.status == Status::Queued)
+                && let Some(job) = self.scheduler.take(*seq)
+            {
+                self.close(job, Status::Cancelled, Some(reason.to_owned()));
+            }
+        }
+    }
+
+    pub(in crate::decide) fn expire_at_gate(&mut self, now: i64) {
+        while let Some((wait, seq)) = self.waiting_runs.expire_next(now) {
+            match wait {
+                Wait::Approval(_) => self.cancel_queued(&[seq], "the approval expired"),
+                _ => self.waiting_runs.note(Due::Run(seq)),
+            }
+        }
+        while let Some(guard) = self.guards.expire_next(now) {
+            self.waiting_runs.note(Due::Freed(guard));
+        }
+    }
+}

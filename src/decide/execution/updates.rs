@@ -1,0 +1,92 @@
+//! What makes a deployment outlast its client and its engine: the stages of an update, and going on after a restart.
+
+use std::sync::Arc;
+
+use super::jobs::JobKind;
+use crate::decide::{Core, RequestId};
+use crate::format::{Bundle, DeploymentRecord, DeploymentStage, Status};
+use crate::tosca::template::NodeId;
+
+impl Core {
+    /// The template that the owner is to change to, once an update has undeployed what it replaces.
+    pub fn awaited_template(&self) -> Option<&Arc<Bundle>> {
+        let record = &self.active_deployment.as_ref()?.record;
+        record.template.as_ref().filter(|_| record.stage == DeploymentStage::ChangingTemplate)
+    }
+
+    pub(in crate::decide) fn update(
+        &mut self,
+        record: DeploymentRecord,
+        caused_by: Option<&str>,
+        request_id: RequestId,
+    ) -> Result<(), String> {
+        // The report stays open while the template changes.
+        self.reports.hold(Some(request_id));
+        self.undeploy(record, caused_by, Some(request_id))
+    }
+
+    pub(in crate::decide) fn finish_update(&mut self, refusal: Option<&str>) {
+        let Some(update) =
+            self.active_deployment.take_if(|it| it.record.stage == DeploymentStage::ChangingTemplate)
+        else {
+            return;
+        };
+        let record =
+            DeploymentRecord { stage: DeploymentStage::Deploying, template: None, ..update.record.clone() };
+        match refusal.map_or_else(|| self.begin_deploying(record, update.request_id), |it| Err(it.to_owned()))
+        {
+            Ok(()) => update.request_id.into_iter().for_each(|it| self.release_report(it)),
+            Err(reason) => {
+                self.give_up_update(&update);
+                update.request_id.into_iter().for_each(|it| self.refuse_report(it, reason.clone()));
+            }
+        }
+    }
+
+    /// Plans again what an earlier owner has left. A step that it had running is not started again,
+    /// and what waits for that is cancelled. A `deploy` or `undeploy` workflow would begin from its first step, so it is not.
+    pub(in crate::decide) fn restore_deployment(&mut self, record: DeploymentRecord) {
+        let all: Vec<NodeId> = self.program.graph.nodes().collect();
+        let begun = match record.stage {
+            DeploymentStage::ChangingTemplate => return self.activate(record, Vec::new(), None),
+            _ if self.has_lifecycle_workflow(&record) => false,
+            DeploymentStage::Undeploying => self.undeploy(record, None, None).is_ok(),
+            DeploymentStage::Deploying => self.begin_lifecycle(record, &all, all.clone(), None).is_ok(),
+        };
+        if !begun {
+            return self.store_deployment();
+        }
+        let jobs = self.scheduler.jobs().filter(|it| matches!(it.kind, JobKind::Lifecycle));
+        let stuck: Vec<u64> =
+            jobs.filter(|it| self.lifecycle_states.has_failed[it.node]).map(|it| it.run.seq).collect();
+        for seq in stuck {
+            let reason = "a step failed or was cut off there; `--resume` runs it again".to_owned();
+            self.scheduler
+                .take(seq)
+                .into_iter()
+                .for_each(|job| self.close(job, Status::Cancelled, Some(reason.clone())));
+        }
+    }
+
+    /// Lets a client wait for the deployment that an earlier owner began, if that is in progress.
+    pub(super) fn join_deployment(&mut self, request_id: RequestId) -> bool {
+        let Some(deployment) = &mut self.active_deployment else { return false };
+        if deployment.record.stage != DeploymentStage::Deploying || deployment.request_id.is_some() {
+            return false;
+        }
+        deployment.request_id = Some(request_id);
+        let runs: Vec<u64> =
+            self.scheduler.jobs().filter(|it| it.run.lifecycle.is_some()).map(|it| it.run.seq).collect();
+        for seq in runs {
+            self.scheduler.get_mut(seq).into_iter().for_each(|job| job.request_id = Some(request_id));
+            self.reports.count_run(Some(request_id));
+        }
+        true
+    }
+
+    pub(in crate::decide) fn take_update_client_from(&mut self, earlier: &Self) {
+        if let Some(earlier) = &earlier.active_deployment {
+            self.activate(earlier.record.clone(), Vec::new(), earlier.request_id);
+        }
+    }
+}

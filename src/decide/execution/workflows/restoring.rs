@@ -1,0 +1,69 @@
+//! Takes stored workflows and their runs back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::starting::frame_of_callee;
+use super::{Due, WorkflowRun};
+use crate::decide::Core;
+use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
+use crate::format::{Run, Status, WorkflowRecord};
+
+impl Core {
+    /// Its callers are among `jobs`. It is given back if the template no longer defines it so.
+    pub(in crate::decide) fn restore_workflow(
+        &mut self,
+        record: WorkflowRecord,
+        jobs: &mut BTreeMap<u64, Box<Job>>,
+    ) -> Result<(), Box<WorkflowRecord>> {
+        let (program, id, mut outer) = (self.program.clone(), record.id, None);
+        for seq in &record.callers {
+            if let Some(job) = jobs.get_mut(seq) {
+                job.callee = Some(id);
+                outer.get_or_insert_with(|| frame_of_callee(job));
+            }
+        }
+        let is_unchanged = program.workflow_definition(&record.name) == Some(record.definition);
+        let is_wanted = outer.is_some() || record.callers.is_empty();
+        let found =
+            program.graph.service.workflows.get_full(&record.name).filter(|_| is_unchanged && is_wanted);
+        let Some((index, Ok(frame))) = found.map(|(index, _, it)| {
+            (index, self.workflow_frame(it, &record.inputs, outer.unwrap_or_default()))
+        }) else {
+            self.workflows.changed.insert(id);
+            return Err(record.into());
+        };
+        let is_open = |step: &usize| record.steps[*step].has_begun && !record.steps[*step].has_ended;
+        let open: Vec<usize> = (0..record.steps.len()).filter(is_open).collect();
+        self.workflows.due.extend(open.iter().map(|step| Due::End(id, *step)));
+        let (runs, open_steps) = (vec![BTreeSet::new(); record.steps.len()], open.len());
+        self.workflows
+            .open
+            .insert(id, WorkflowRun { record, index, frame, runs, open_steps, root: 0, request_id: None });
+        Ok(())
+    }
+
+    /// Follows the restoring of its callers.
+    pub(in crate::decide) fn abandon_workflow(&mut self, record: WorkflowRecord) {
+        let failure = Some("the template changed while its workflow was in progress".to_owned());
+        self.answer_callers(WorkflowRecord { failure, ..record }, Status::Cancelled);
+    }
+
+    /// The job of a stored run of a workflow, which is given back if that has no place for it.
+    pub(in crate::decide) fn workflow_job(&mut self, run: Run) -> Result<Box<Job>, Box<Run>> {
+        let graph = &self.program.graph;
+        let mut parts = || {
+            let parent = run.parent.as_ref()?;
+            let flow = self.workflows.open.get_mut(&parent.workflow)?;
+            let (_, step) = graph.service.workflows[flow.index].steps.get_index(parent.step)?;
+            let subject = parent.subject.as_ref().map_or(graph.nodes().next(), |it| graph.keyed(it))?;
+            let tasks = Task::of_steps(graph, subject, &step.activities, &run.steps)?;
+            flow.runs[parent.step].insert(run.seq);
+            let node = graph.link_of(subject).map_or(subject, |link| link.source);
+            Some((node, tasks, Frame { host: step.host, ..flow.frame.clone() }))
+        };
+        let Some((node, tasks, frame)) = parts() else { return Err(run.into()) };
+        let mut job = Job::new(run, node, JobKind::WorkflowStep, tasks);
+        job.frame = frame;
+        Ok(job)
+    }
+}

@@ -1,0 +1,149 @@
+//! A workflow's step, from the making of its runs to the steps that follow it.
+
+use super::Due;
+use crate::decide::Core;
+use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
+use crate::decide::execution::join_barriers::has_inline;
+use crate::format::{Parent, Run, RunProgress, Status, WorkflowRecord};
+use crate::tosca::expr::Formula;
+use crate::tosca::template::EntityId;
+use crate::value::{EventData, TypeId, Value};
+
+impl Core {
+    pub(super) fn begin_workflow_step(&mut self, id: u64, index: usize) {
+        let (program, Some(flow)) = (self.program.clone(), self.workflows.change(id)) else { return };
+        let graph = &program.graph;
+        let Some((workflow, definition)) = graph.service.workflows.get_index(flow.index) else { return };
+        let Some((name, step)) = definition.steps.get_index(index) else { return };
+        let WorkflowRecord { depth, lifecycle, is_halted, .. } = flow.record;
+        let (only, event) = (flow.record.only.clone(), flow.record.event.clone());
+        let (root, request_id) = (flow.root, flow.request_id);
+        let (frame, has_target) =
+            (Frame { host: step.host, ..flow.frame.clone() }, step.subjects.nodes.is_some());
+        flow.record.steps[index].has_failed = is_halted;
+        let is_passed_over = is_halted || flow.record.resumption.succeeded.contains(name);
+        let unfinished = if is_passed_over { None } else { flow.record.resumption.unfinished.remove(name) };
+        let subjects = match has_target {
+            _ if is_passed_over => Vec::new(),
+            true => self.view().subjects(&step.subjects),
+            false => graph.nodes().take(1).collect(),
+        };
+        let mut join_barrier = None;
+        for subject in subjects {
+            let node = graph.link_of(subject).map_or(subject, |link| link.source);
+            let key = has_target.then(|| graph.key_of(subject));
+            let progress = unfinished.as_ref().map(|it| it.get(key.as_deref().unwrap_or_default()));
+            let is_elsewhere =
+                has_target && only.as_ref().is_some_and(|only| only != graph.service.name_of(node));
+            if is_elsewhere || matches!(progress, Some(None)) {
+                continue;
+            }
+            let tasks = Task::of_activities(subject, &step.activities);
+            let mut run = Run {
+                workflow: Some(format!("{workflow}/{name}").into()),
+                parent: Some(Parent { workflow: id, step: index, subject: key }),
+                event: event.clone(),
+                depth,
+                lifecycle,
+                ..self.new_run(node, &tasks)
+            };
+            progress.flatten().into_iter().for_each(|it| skip_what_is_done(&mut run, it));
+            run.node = if has_target { run.node } else { workflow.clone() };
+            run.join_barrier = has_inline(&step.activities).then(|| *join_barrier.get_or_insert(run.seq));
+            let seq = run.seq;
+            let mut job = Job::new(run, node, JobKind::WorkflowStep, tasks);
+            (job.frame, job.root, job.request_id) = (frame.clone(), root, request_id);
+            self.workflows.open.entry(id).and_modify(|flow| _ = flow.runs[index].insert(seq));
+            let filter = step.filter.as_ref().filter(|_| self.preview.is_none() && progress.is_none());
+            let is_skipped =
+                filter.is_some_and(|it| !self.holds(it, &frame, Some(subject).filter(|_| has_target)));
+            if lifecycle.is_some() && has_target {
+                self.note_workflow_target(node, !is_skipped);
+            }
+            if is_skipped {
+                self.reports.count_run(request_id);
+                self.close(
+                    job,
+                    Status::Succeeded,
+                    Some("skipped, because the step's filter does not hold".to_owned()),
+                );
+            } else {
+                self.submit(job);
+            }
+        }
+        self.workflows.due.push_back(Due::End(id, index));
+    }
+
+    pub(super) fn holds(&mut self, condition: &Formula, frame: &Frame, subject: Option<EntityId>) -> bool {
+        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        self.attribute_store.work_out(&self.program.graph, condition, TypeId::ANY, &context, &data)
+            == Ok(Value::Bool(true))
+    }
+
+    pub(in crate::decide) fn end_workflow_run(&mut self, run: &Run) {
+        let Some(Parent { workflow: id, step, subject }) = &run.parent else { return };
+        let Some(flow) = self.workflows.open.get_mut(id) else { return };
+        flow.runs[*step].remove(&run.seq);
+        if flow.runs[*step].is_empty() {
+            self.workflows.due.push_back(Due::End(*id, *step));
+        }
+        if run.status == Status::Succeeded {
+            return;
+        }
+        let (label, reason) =
+            (run.workflow.as_deref().unwrap_or_default(), run.reason.as_deref().unwrap_or_default());
+        let record = &mut flow.record;
+        record.steps[*step].has_failed = true;
+        record
+            .failure
+            .get_or_insert_with(|| format!("the step {label} did not succeed on {}: {reason}", run.node));
+        let definition = &self.program.graph.service.workflows[flow.index];
+        if let Some((name, _)) =
+            definition.steps.get_index(*step).filter(|_| !record.steps[*step].is_recovery)
+        {
+            let unfinished = record.resumption.unfinished.entry(name.clone()).or_default();
+            unfinished.insert(subject.clone().unwrap_or_default(), progress_of(run));
+        }
+        self.workflows.changed.insert(*id);
+    }
+
+    /// Does nothing while the step has runs, or if it has ended already.
+    pub(super) fn end_workflow_step(&mut self, id: u64, index: usize) {
+        let (program, Some(flow)) = (self.program.clone(), self.workflows.change(id)) else { return };
+        let Some((name, step)) = program.graph.service.workflows[flow.index].steps.get_index(index) else {
+            return;
+        };
+        let WorkflowRecord { steps, resumption, .. } = &mut flow.record;
+        if !flow.runs[index].is_empty() || std::mem::replace(&mut steps[index].has_ended, true) {
+            return;
+        }
+        flow.open_steps -= 1;
+        let is_recovery = steps[index].has_failed || steps[index].is_recovery;
+        resumption.succeeded.extend((!is_recovery).then(|| name.clone()));
+        let next: Vec<usize> = if steps[index].has_failed {
+            step.on_failure.clone()
+        } else {
+            step.on_success.iter().for_each(|next| steps[*next].waits_for -= 1);
+            step.on_success.iter().copied().filter(|next| steps[*next].waits_for == 0).collect()
+        };
+        next.into_iter().for_each(|next| self.workflows.begin(id, next, is_recovery));
+        self.end_workflow_if_over(id);
+    }
+}
+
+fn progress_of(run: &Run) -> RunProgress {
+    let end = run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(run.steps.len());
+    let (written, next) = (run.steps[..end].iter().filter(|it| !it.is_planned).count(), run.steps.get(end));
+    // A `delegate` plans anew what its node has left.
+    let done = written.saturating_sub(usize::from(next.is_some_and(|it| it.is_planned)));
+    RunProgress { done, nested: next.and_then(|it| it.resumption.clone()) }
+}
+
+fn skip_what_is_done(run: &mut Run, progress: &RunProgress) {
+    for step in run.steps.iter_mut().take(progress.done) {
+        (step.status, step.output) = (Status::Succeeded, "it succeeded in an earlier attempt".into());
+    }
+    if let Some(step) = run.steps.get_mut(progress.done) {
+        step.resumption.clone_from(&progress.nested);
+    }
+}
