@@ -7,6 +7,7 @@ mod decider;
 mod deploy;
 mod drain;
 mod engine;
+mod fleet;
 mod memory;
 #[path = "../../tests/support/nats.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -27,7 +28,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 17] = [
+const BENCHMARKS: [Benchmark; 19] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -40,6 +41,8 @@ const BENCHMARKS: [Benchmark; 17] = [
     ("cluster", cluster::throughput),
     ("large", cluster::large),
     ("scale", scale::measure),
+    ("derived", fleet::derived_write),
+    ("guarded", fleet::guarded_backlog),
     ("deploy", deploy::measure),
     ("replay", replay::measure),
     ("windows", windows::measure),

@@ -8,7 +8,7 @@ use crate::engine::CUELIGHT;
 
 pub struct Served {
     pub engine: Child,
-    url: String,
+    pub url: String,
 }
 
 /// A template with one policy, on servers that have a `cpu`.

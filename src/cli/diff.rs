@@ -69,7 +69,8 @@ pub fn compare_with_instance(
         .collect();
     let mut versions: BTreeMap<u64, BTreeSet<Text>> = BTreeMap::new();
     for record in &state.nodes {
-        if let Some(version) = record.template.filter(|it| *it != state.header.template) {
+        if let Some(version) = record.deployed.map(|it| it.current).filter(|it| *it != state.header.template)
+        {
             versions.entry(version).or_default().insert(record.node.clone());
         }
     }

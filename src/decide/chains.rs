@@ -85,3 +85,23 @@ impl CausationDepths {
         Some(format!("triggers raised each other up to the limit of {most} runs that follow from one event"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn breadth_is_counted_for_each_outside_event_and_grows_with_the_service() {
+        let mut chains = CausationDepths::default();
+        let (wide, other) = (chains.chain_after(None, None), chains.chain_after(None, None));
+        chains.count(wide, MAX_BREADTH - 1);
+        assert!(chains.limit_met(wide, 10).is_none());
+        for _ in 0..2 * MOST_CHAINS {
+            let narrow = chains.chain_after(None, None);
+            chains.count(narrow, 1);
+        }
+        chains.count(Chain { depth: 3, ..wide }, 1);
+        assert!(chains.limit_met(wide, 10).is_some());
+        assert!(chains.limit_met(other, 10).is_none() && chains.limit_met(wide, 100_000).is_none());
+    }
+}

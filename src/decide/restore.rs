@@ -14,8 +14,8 @@ use super::execution::runs::end_run;
 use super::{Core, SeenId};
 use crate::compile::Program;
 use crate::format::{
-    CUT_OFF, Cause, Changes, Decision, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, Row,
-    Run, RunSummary, RuntimeState, Startup, StateChange, StateEntry, Status, WorkflowRecord,
+    CUT_OFF, Cause, Changes, Decision, DeployedVersions, DeploymentRecord, Entry, LifecycleState, NodeRecord,
+    Now, RULES, Row, Run, RunSummary, RuntimeState, Startup, StateChange, StateEntry, Status, WorkflowRecord,
 };
 use crate::graph::{Graph, Link, LinkOperation};
 use crate::tosca::template::{ActivityKind, NodeId};
@@ -117,8 +117,8 @@ impl Core {
             let is_created =
                 !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
             core.lifecycle_states.versions[node] =
-                record.template.or(is_created.then_some(state.header.template));
-            core.lifecycle_states.changed.extend((is_created && record.template.is_none()).then_some(node));
+                record.deployed.or(is_created.then_some(DeployedVersions::both(state.header.template)));
+            core.lifecycle_states.changed.extend((is_created && record.deployed.is_none()).then_some(node));
             core.scheduler.hold(node, record.held_until);
             core.scheduler.set_process(node, record.process);
         }

@@ -180,12 +180,26 @@ pub struct NodeRecord {
     /// A step of its lifecycle failed or was cut off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_failed: bool,
-    /// The version of the template that it was deployed from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub template: Option<u64>,
+    pub deployed: Option<DeployedVersions>,
     /// A relationship's operations that have succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<Text>,
+}
+
+/// The versions of the template behind a node that Cuelight has created.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct DeployedVersions {
+    /// Its scripts made the node, which may still run from them.
+    pub created: u64,
+    /// The last that an update found the node to match. `diff` compares with this one.
+    pub current: u64,
+}
+
+impl DeployedVersions {
+    pub fn both(version: u64) -> Self {
+        Self { created: version, current: version }
+    }
 }
 
 /// An operation's process on an engine of a cluster. No other engine can see it end.

@@ -19,7 +19,7 @@ pub use read::Reader;
 pub use retention::Retention;
 
 use crate::decide::Stored;
-use crate::format::{Changes, EncodedCommit, EndedRun, Mark, Position, StoredRow};
+use crate::format::{Bundle, Changes, EncodedCommit, EndedRun, Mark, Position, StoredRow};
 pub use pending::Pending;
 
 /// The owner's connection.
@@ -78,6 +78,12 @@ impl Store {
         )?;
         self.retention = retention;
         Ok(())
+    }
+
+    pub fn template(&mut self, version: u64) -> Result<Option<Bundle>> {
+        self.catch_up()?;
+        let query = format!("SELECT record FROM templates WHERE version = {version}");
+        Ok(read::all(&self.database, &query, read::record)?.pop())
     }
 
     pub fn used_bytes(&self) -> Result<i64> {

@@ -50,7 +50,7 @@ impl Retention {
                 "DELETE FROM checkpoint_rows WHERE checkpoint < (SELECT min(id) FROM checkpoints);
                  DELETE FROM inputs WHERE id < (SELECT min(last_input) FROM checkpoints);
                  DELETE FROM templates WHERE version < (SELECT min(header ->> '$.template') FROM checkpoints)
-                    AND version NOT IN (SELECT coalesce(record ->> '$.template', 0) FROM nodes)",
+                    AND version NOT IN (SELECT versions.value FROM nodes, json_each(record, '$.deployed') AS versions)",
             )?;
         }
         run(

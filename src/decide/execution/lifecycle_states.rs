@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::decide::Core;
-use crate::format::{Lifecycle, LifecycleState, NodeRecord};
+use crate::format::{DeployedVersions, Lifecycle, LifecycleState, NodeRecord};
 use crate::graph::{Act, Link, LinkOperation};
 use crate::tosca::template::{EntityId, NodeId, Phase};
 use crate::value::Text;
@@ -15,8 +15,7 @@ pub struct LifecycleStates {
     pub has_failed: Vec<bool>,
     /// The operations of each relationship that have succeeded.
     pub done: HashMap<EntityId, Vec<Text>>,
-    /// The version of the template that each node was deployed from.
-    pub versions: Vec<Option<u64>>,
+    pub versions: Vec<Option<DeployedVersions>>,
     /// Nodes and relationships whose record must be stored again.
     pub changed: BTreeSet<EntityId>,
 }
@@ -57,6 +56,7 @@ impl LifecycleStates {
 impl Core {
     /// Takes every node that is not running yet as started, and runs nothing.
     pub fn adopt_all(&mut self) {
+        self.store_deployment();
         self.header.is_active = true;
         for node in self.program.graph.nodes() {
             self.clear_failure(node);
@@ -137,17 +137,22 @@ impl Core {
         self.lifecycle_states.nodes[node] = lifecycle_state;
         let version = &mut self.lifecycle_states.versions[node];
         let is_created = !matches!(lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
-        *version = is_created.then(|| version.unwrap_or(self.header.template));
+        *version = is_created.then(|| version.unwrap_or(DeployedVersions::both(self.header.template)));
         self.lifecycle_states.changed.insert(node);
         // A type that constrains `state` to words of its own keeps the one that it has.
         let _ = self.set_state(node, state, None);
     }
 
+    /// The versions of the template whose scripts made a node that is still there.
+    pub fn creating_versions(&self) -> BTreeSet<u64> {
+        self.lifecycle_states.versions.iter().flatten().map(|it| it.created).collect()
+    }
+
     pub(super) fn note_deployed_version(&mut self, node: NodeId) {
         if let Some(version) =
-            self.lifecycle_states.versions[node].as_mut().filter(|it| **it != self.header.template)
+            self.lifecycle_states.versions[node].as_mut().filter(|it| it.current != self.header.template)
         {
-            *version = self.header.template;
+            version.current = self.header.template;
             self.lifecycle_states.changed.insert(node);
         }
     }
@@ -181,7 +186,7 @@ impl Core {
                     (*lifecycle_state, self.lifecycle_states.has_failed[entity]);
                 record.held_until = self.scheduler.held_until(entity);
                 record.process = self.scheduler.process(entity);
-                record.template = self.lifecycle_states.versions[entity];
+                record.deployed = self.lifecycle_states.versions[entity];
             }
             record.done = self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default();
             self.out.commit.changes.nodes.push(record);

@@ -56,8 +56,7 @@ pub fn hash_scripts(bundle: &Bundle, paths: &BTreeSet<PathBuf>) -> BTreeMap<Stri
 /// Writes the bundle's artifacts into a folder under `artifact_caches` that is named after them.
 pub fn cache_artifacts(bundle: &Bundle, artifact_caches: &Path) -> Result<Option<PathBuf>> {
     let Some(artifacts) = &bundle.artifacts else { return Ok(None) };
-    let name = xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(artifacts)?);
-    let artifact_cache = artifact_caches.join(format!("{name:032x}"));
+    let artifact_cache = artifact_caches.join(cache_name(artifacts)?);
     if artifact_cache.exists() {
         return Ok(Some(artifact_cache));
     }
@@ -77,6 +76,26 @@ pub fn cache_artifacts(bundle: &Bundle, artifact_caches: &Path) -> Result<Option
     fs::rename(partial.path(), &artifact_cache)
         .or_else(|error| if artifact_cache.exists() { Ok(()) } else { Err(error) })?;
     Ok(Some(artifact_cache))
+}
+
+fn cache_name(artifacts: &BTreeMap<String, Artifact>) -> Result<String> {
+    Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(artifacts)?)))
+}
+
+/// Removes the folders of all other bundles. One that is being written has a name that begins with a dot.
+pub fn keep_caches_of(bundles: &[Bundle], artifact_caches: &Path) -> Result<()> {
+    let kept = bundles.iter().flat_map(|it| &it.artifacts).map(cache_name).collect::<Result<Vec<_>>>()?;
+    for entry in fs::read_dir(artifact_caches)? {
+        let entry = entry?;
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| !name.starts_with('.') && !kept.iter().any(|it| it == name))
+        {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 pub fn in_cache(artifact_cache: &Path, path: &Path) -> PathBuf {

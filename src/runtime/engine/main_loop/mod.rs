@@ -3,7 +3,6 @@
 mod committing;
 mod reloading;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +41,7 @@ pub struct MainLoop {
     reload: Option<reloading::Reload>,
     /// The template of the update in progress, compiled.
     update: Option<Arc<Program>>,
-    old_artifacts: Vec<PathBuf>,
+    may_have_old_artifacts: bool,
     phase: Phase,
     /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
@@ -78,7 +77,7 @@ impl MainLoop {
             settings,
             reload: None,
             update: None,
-            old_artifacts: Vec::new(),
+            may_have_old_artifacts: false,
             lanes,
             effects,
             aborted,
@@ -104,7 +103,9 @@ impl MainLoop {
             self.commit().await?;
             self.update_if_possible().await?;
             self.reload_if_possible().await?;
-            self.remove_old_artifacts();
+            if let Err(cause) = self.remove_old_artifacts() {
+                error!("cannot remove the artifacts of earlier templates: {cause:#}");
+            }
             self.make_checkpoint_if_due();
         }
         self.reload.take().into_iter().for_each(|it| drop(it.client.send(Reply::Stopping)));

@@ -88,14 +88,17 @@ impl MainLoop {
         self.commit().await
     }
 
-    /// Removes the artifacts of earlier templates, once no operation can be using them.
-    pub(super) fn remove_old_artifacts(&mut self) {
-        if self.core.running() == 0 && self.reload.is_none() && !self.core.has_deployment() {
-            let in_force = self.core.program().graph.service.location.artifact_cache.as_ref();
-            for folder in self.old_artifacts.drain(..).filter(|it| Some(it) != in_force) {
-                let _ = std::fs::remove_dir_all(folder);
-            }
+    /// Follows a change of template, once no operation can be using them. Those that made a node stay while it does.
+    pub(super) fn remove_old_artifacts(&mut self) -> Result<()> {
+        let is_quiet = self.core.running() == 0 && self.reload.is_none() && !self.core.has_deployment();
+        if !is_quiet || !std::mem::take(&mut self.may_have_old_artifacts) {
+            return Ok(());
         }
+        let mut needed = vec![self.core.program().bundle.clone()];
+        for version in self.core.creating_versions() {
+            needed.extend(self.store.template(version)?);
+        }
+        artifacts::keep_caches_of(&needed, &self.effects.handle.instance.artifact_caches())
     }
 
     /// Follows a commit. Unless it `adopts` new nodes, a deployment comes next.
@@ -107,7 +110,7 @@ impl MainLoop {
         check_nothing_is_abandoned(&stored, &program)?;
         // They may have been removed as old ones since it was compiled.
         artifacts::cache_artifacts(&program.bundle, &self.effects.handle.instance.artifact_caches())?;
-        self.old_artifacts.extend(self.core.program().graph.service.location.artifact_cache.clone());
+        self.may_have_old_artifacts |= self.core.program().bundle.artifacts.is_some();
         self.core = self.core.succeeded_by(program, stored.state, adopts);
         let template = self.core.header().template;
         self.batch.log(&Input::Reload { template, adopts });
