@@ -34,7 +34,7 @@ impl Deferred {
 impl Core {
     /// Whether outside events may be taken. When not, they wait in their source.
     pub fn has_room(&self) -> bool {
-        self.has_room_for_runs() && !self.has_deferred()
+        self.has_room_for_runs() && !self.can_continue()
     }
 
     pub fn has_deferred(&self) -> bool {

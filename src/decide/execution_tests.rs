@@ -338,6 +338,12 @@ impl World {
                 "{operation} started during the update of {node}"
             );
         }
+        if operation == "Care.go" && order.event.as_deref() == Some("repair") {
+            assert!(
+                self.update.iter().all(|it| !it.1.contains(&node)),
+                "a heal went on during the update of {node}"
+            );
+        }
         self.published.push(format!("{} {node} {operation}", order.run));
         self.running.push(order);
         let begun = self.core.open_runs().filter(|it| it.trigger.is_some() && it.status == Status::Running);

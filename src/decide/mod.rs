@@ -234,9 +234,10 @@ impl Core {
         self.header
     }
 
-    /// For a new owner's core in a replay, which has no stored ids to read.
-    pub fn take_seen_from(&mut self, earlier: &mut Self) {
+    /// For a new owner's core in a replay, which has no stored ids to read, and may be tracing an envelope that waits.
+    pub fn take_replay_state_from(&mut self, earlier: &mut Self) {
         self.seen = std::mem::take(&mut earlier.seen);
+        self.deferred = std::mem::take(&mut earlier.deferred);
     }
 
     /// Follows an input to its end, so that decisions do not depend on where batches are cut.

@@ -62,6 +62,7 @@ impl Core {
 
     /// Answers every waiting client with the runs as they stand, because the engine is stopping.
     pub fn close_reports(&mut self) {
+        self.dismiss_update_client();
         for job in self.scheduler.jobs() {
             if let Some(report) = self.reports.get(job.request_id) {
                 report.runs.push(job.run.clone());

@@ -240,7 +240,7 @@ impl Core {
         for (seq, mut job) in jobs {
             job.step =
                 job.run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(job.tasks.len());
-            if job.run.status == Status::Queued {
+            if job.run.status == Status::Queued || job.was_held_back() {
                 waiting.push(job);
                 continue;
             }

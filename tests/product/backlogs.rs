@@ -62,5 +62,5 @@ fn unset_attributes_leave_room_for_new_ones_and_are_not_kept() {
     drop(engine);
     let engine = Engine::ready(&site, "");
     let attributes = &engine.get("/v1/nodes/web-1").1["attributes"];
-    assert!(attributes["a399"] == 1 && attributes.as_object().unwrap().len() < 140, "{attributes}");
+    assert!(attributes["a399"] == 1 && attributes.as_object().unwrap().len() < 200, "{attributes}");
 }

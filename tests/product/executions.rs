@@ -1,7 +1,9 @@
 //! Workflows and updates across stops, crashes, reloads, pauses, cancels and retries.
 
+use crate::cluster::member;
 use crate::support::alerts::{alert, group};
 use crate::support::engine::Engine;
+use crate::support::nats::{NEWEST, Nats};
 use crate::support::site::{HEAD, Site, guarded};
 use crate::support::{assert_has, columns, wait_until};
 
@@ -130,6 +132,30 @@ fn an_update_outlives_its_client_and_its_engine_and_holds_a_heal_until_its_end()
     drop(engine);
     let _engine = Engine::ready(&site, "");
     assert_eq!(site.query("web:size"), "2");
+}
+
+#[test]
+fn the_next_owner_finishes_an_update_from_the_files_that_came_with_it() {
+    let (site, nats) = (Site::new(SHOP), Nats::running(NEWEST));
+    [("fix.sh", FIX), ("configure.sh", ""), ("delete.sh", FIX)]
+        .iter()
+        .for_each(|(name, text)| site.write(name, text));
+    let mut first = member(&site, &nats.url(), "a", "service.yaml --deploy");
+    let _second = member(&site, &nats.url(), "b", "");
+    site.cuelight("reload -p a").ok();
+    site.write("acts", "");
+    site.write("configure.sh", "echo new configure >>acts");
+    let mut client = site.command("exec cuelight update -p b 2>/dev/null").spawn().unwrap();
+    wait_until("the teardown", || !acts(&site).is_empty());
+    site.write("configure.sh", "exit 1");
+    first.terminate();
+    site.write("go", "");
+    assert_eq!(first.exit_code(), Some(0));
+    wait_until("the deployment", || acts(&site).matches("new configure").count() == 2);
+    assert_eq!([acts(&site).matches("delete").count(), acts(&site).matches("create").count()], [2, 2]);
+    assert!(!client.wait().unwrap().success());
+    let caches = || std::fs::read_dir(site.path("b/artifacts")).unwrap().count();
+    wait_until("the old scripts to go", || caches() == 1);
 }
 
 #[test]

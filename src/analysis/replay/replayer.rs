@@ -115,7 +115,7 @@ impl<'a> Replayer<'a> {
     fn open(&mut self, startup: &Startup) -> Result<()> {
         let stored = Stored { state: self.state()?, seen_ids: self.start.take().unwrap_or_default().0 };
         let mut core = Core::open(self.program(startup.template)?, stored, startup);
-        self.core.iter_mut().for_each(|earlier| core.take_seen_from(earlier));
+        self.core.iter_mut().for_each(|earlier| core.take_replay_state_from(earlier));
         (self.core, self.is_serving, self.time) = (Some(core), startup.settings.is_serving, startup.now.wall);
         Ok(())
     }

@@ -73,7 +73,7 @@ impl Core {
         if let Some(approval) = job.run.approval {
             let reason = format!("awaits approval until {:.0}", approval.expires);
             return Some((Wait::Approval(approval.expires_engine_time), reason));
-        } else if job.run.status != Status::Queued || !job.has_target() {
+        } else if !job.has_target() {
             return None;
         }
         let paused = || {
@@ -88,7 +88,11 @@ impl Core {
                 .map(|(until, reason)| (Wait::Cooldown(until), reason))
         };
         let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none());
-        locked.map(|reason| (Wait::Deployment, reason)).or_else(paused).or_else(cooling)
+        // One that goes on after a workflow finishes in a pause, but not on a node that is being replaced.
+        let is_queued = job.run.status == Status::Queued;
+        locked
+            .map(|reason| (Wait::Deployment, reason))
+            .or_else(|| is_queued.then(|| paused().or_else(cooling))?)
     }
 
     fn missing_slots(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {

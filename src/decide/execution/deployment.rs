@@ -341,7 +341,13 @@ impl Core {
             .filter(|it| it.waits.is_some() && is_gone(it))
             .map(|it| it.run.seq)
             .collect();
-        self.cancel_queued(&gone, "the node is not deployed");
+        for seq in gone {
+            let reason = Some("the node is not deployed".to_owned());
+            self.scheduler
+                .take(seq)
+                .into_iter()
+                .for_each(|job| self.close(job, Status::Cancelled, reason.clone()));
+        }
         self.waiting_runs.try_again(Wait::Deployment);
     }
 }

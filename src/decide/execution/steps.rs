@@ -17,7 +17,9 @@ enum Begun {
 
 impl Core {
     pub(in crate::decide) fn handle_result(&mut self, run: u64, result: StepResult) {
-        let Some(mut job) = self.scheduler.take(run) else { return };
+        // A replay under other rules may bring a result to a run that has no step outside.
+        let is_awaited = self.scheduler.get(run).is_some_and(|job| job.is_outside);
+        let Some(mut job) = is_awaited.then(|| self.scheduler.take(run)).flatten() else { return };
         job.is_outside = false;
         self.scheduler.set_process(job.node, None);
         // What was interrupted and not seen to end may still be running, so it keeps its node.

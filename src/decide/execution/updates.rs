@@ -84,6 +84,22 @@ impl Core {
         true
     }
 
+    /// Its runs so far may all have succeeded, which the client must not take for the end.
+    pub(in crate::decide) fn dismiss_update_client(&mut self) {
+        let update = self.active_deployment.as_ref().filter(|it| it.record.template.is_some());
+        if let Some(request_id) = update.and_then(|it| it.request_id) {
+            let next = if self.settings.is_serving {
+                "it goes on with the next owner"
+            } else {
+                "give it again to go on"
+            };
+            self.refuse_report(
+                request_id,
+                format!("the engine stopped before the end of the update; {next}"),
+            );
+        }
+    }
+
     pub(in crate::decide) fn take_update_client_from(&mut self, earlier: &Self) {
         if let Some(earlier) = &earlier.active_deployment {
             self.activate(earlier.record.clone(), Vec::new(), earlier.request_id);

@@ -55,18 +55,17 @@ impl RequestForwarder {
 
     async fn take_control(self: Arc<Self>, control: Control) {
         // Only this machine has the files that a new template names.
-        let (command, bundle, client): (_, Result<Option<Bundle>>, _) = match control {
+        let (request, client) = match control {
             Control::Reload(program, client) => {
-                (Command::Reload, blocking(move || program.portable_bundle()).await.map(Some), client)
+                let bundle = blocking(move || program.portable_bundle()).await;
+                (bundle.map(|it| Request::Command { command: Command::Reload, template: Some(it) }), client)
             }
             Control::Command(command, template, client) => {
-                let port = |bundle| Program::from_bundle(bundle)?.portable_bundle();
-                (command, blocking(move || template.map(port).transpose()).await, client)
+                (blocking(move || with_artifacts(command, template)).await, client)
             }
             _ => return,
         };
-        match bundle.and_then(|template| Ok(serde_json::to_string(&Request::Command { command, template })?))
-        {
+        match request.and_then(|it| Ok(serde_json::to_string(&it)?)) {
             Ok(request) => self.run(ForwardedRequest::Request(request), &client, None).await,
             Err(cause) => drop(client.send(Reply::Refused(format!("{cause:#}")))),
         }
@@ -200,4 +199,12 @@ async fn pass_progress(mut replies: Replies, client: &Client) -> Option<Reply> {
 
 async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(job).await?
+}
+
+fn with_artifacts(mut command: Command, template: Option<Bundle>) -> Result<Request> {
+    let port = |bundle| Program::from_bundle(bundle)?.portable_bundle();
+    if let Command::Update { template, .. } = &mut command {
+        *template = port(Bundle::clone(template))?.into();
+    }
+    Ok(Request::Command { command, template: template.map(port).transpose()? })
 }

@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::capture::Capture;
 use super::outputs::{MAX_OUTPUTS_SIZE, outputs_in};
-use super::ssh::{Route, quoted};
+use super::ssh::Route;
 use super::staging::{OWN, StagingDir, base_name};
 use super::{Dispatcher, environment, launch};
 use crate::format::{Host, Status, StepOrder, StepResult};
@@ -128,17 +128,15 @@ fn command_for(order: &StepOrder, file: &Path, staging_dir: &StagingDir) -> Resu
             && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
         match value {
             // What stands on a command line can be seen by the host's other users.
-            Some(value) if is_for_shell => writeln!(script, "export {name}={}", quoted(&value))?,
-            Some(value) => words.push(quoted(&format!("{name}={value}"))),
+            Some(value) if is_for_shell => writeln!(script, "export {name}={}", shlex::try_quote(&value)?)?,
+            Some(value) => words.push(format!("{name}={value}")),
             None => {}
         }
     }
-    words.extend(
-        launch::interpreter_of(file)?.iter().chain([&format!("./{}", base_name(file))]).map(|it| quoted(it)),
-    );
+    words.extend(launch::interpreter_of(file)?.into_iter().chain([format!("./{}", base_name(file))]));
     let files =
         format!("export CUELIGHT_EVENT_FILE=\"$PWD/{OWN}/event\" CUELIGHT_OUTPUTS=\"$PWD/{OWN}/outputs\"");
-    Ok(format!("{files}\n{script}exec {}\n", words.join(" ")))
+    Ok(format!("{files}\n{script}exec {}\n", shlex::try_join(words.iter().map(String::as_str))?))
 }
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut keep: impl FnMut(&[u8])) {

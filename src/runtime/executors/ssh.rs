@@ -136,8 +136,3 @@ pub fn identity_file(host: &Host) -> Option<PathBuf> {
 fn setting(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).find(|it| !it.is_empty())
 }
-
-/// One word for a POSIX shell.
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}

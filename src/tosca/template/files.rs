@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use url::Url;
 
@@ -140,7 +140,9 @@ impl Files {
         let top = self.bundle.content_root.as_ref().map(Path::new);
         // In an archive, `/` is its top.
         let from_top = top.unwrap_or(self.folder(self.root)).join(name.trim_start_matches('/'));
-        [self.folder(file).join(name), self.folder(self.root).join(name), from_top].map(|it| tidy(&it)).into()
+        [self.folder(file).join(name), self.folder(self.root).join(name), from_top]
+            .map(|it| path_clean::clean(&it))
+            .into()
     }
 
     /// The first of those places that exists, or else the first.
@@ -162,7 +164,7 @@ impl Files {
                 .unwrap_or(place);
         }
         let place = self.find(file, name);
-        if place != tidy(Path::new(name)) && !self.artifacts.contains(&place) && place.exists() {
+        if place != path_clean::clean(Path::new(name)) && !self.artifacts.contains(&place) && place.exists() {
             self.artifacts.insert(place.clone());
         }
         place
@@ -265,17 +267,7 @@ fn naming(path: &Path, error: &io::Error) -> io::Error {
 }
 
 fn key_of(path: &Path) -> io::Result<String> {
-    let key = tidy(&std::path::absolute(path)?).into_os_string().into_string();
+    // `..` is resolved without following links, so that a stored template resolves as it did on disk.
+    let key = path_clean::clean(&std::path::absolute(path)?).into_os_string().into_string();
     key.map_err(|_| io::Error::other(format!("the path {} is not UTF-8", path.display())))
-}
-
-/// Resolves `..` without following links, so that a stored template resolves as it did on disk.
-pub(super) fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, component| {
-        match component {
-            Component::ParentDir => drop(tidy.pop()),
-            other => tidy.push(other),
-        }
-        tidy
-    })
 }

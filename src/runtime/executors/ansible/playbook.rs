@@ -142,7 +142,7 @@ impl Dispatcher {
         let for_callback = json!({
             "host": listed.map_or(LONE_HOST, |it| &it.node),
             "template_in_key": inputs.iter().find(|(name, value)| !is_trusted(name) && has_template_in_key(value)).map(|it| it.0),
-            "ssh_args": options.iter().map(|it| ssh::quoted(it)).collect::<Vec<_>>().join(" "),
+            "ssh_args": shlex::try_join(options.iter().map(String::as_str))?,
         });
         let event = launch::event_file(&order.data);
         let notification =
