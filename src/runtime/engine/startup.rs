@@ -60,7 +60,7 @@ pub fn open(
     let program = match (given, &stored.state.template) {
         (Some(program), _) => program,
         (None, None) => return Err(no_instance(instance)),
-        (None, Some(_)) if intent == Intent::Serve && !header.is_active => {
+        (None, Some(_)) if intent == Intent::Serve && !header.is_active && !stored.has_deployment() => {
             bail!("the service is undeployed; give its template to adopt it, or --deploy")
         }
         (None, Some(bundle)) => {
