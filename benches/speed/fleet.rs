@@ -48,6 +48,7 @@ async fn write_among(nodes: u64) -> f64 {
 }
 
 pub fn derived_write(table: &mut Table) {
+    #[allow(deprecated, reason = "it is the provider that the programs use")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let figures =
         [("among 1,000 nodes, ms", None), ("among 100,000 nodes, ms", None), ("ratio", Some(AtMost(2.0)))];

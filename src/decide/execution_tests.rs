@@ -80,6 +80,7 @@ struct World {
     ended: BTreeMap<u64, Run>,
     paused: BTreeSet<String>,
     update: Option<(Arc<Program>, Vec<String>)>,
+    being_replaced: BTreeSet<String>,
     requests: u64,
     published: Vec<String>,
     decisions: BTreeMap<u64, Decision>,
@@ -114,6 +115,7 @@ impl World {
             ended,
             paused,
             update,
+            being_replaced: BTreeSet::new(),
             requests,
             published,
             decisions,
@@ -291,7 +293,9 @@ impl World {
             self.disk.add(Changes { history: batch.commit.changes.history, ..through_json }).unwrap();
             self.disk.prune();
         }
-        self.update.take_if(|_| !self.core.has_deployment());
+        if self.update.take_if(|_| !self.core.has_deployment()).is_some() {
+            self.being_replaced.clear();
+        }
         for entry in batch.publications {
             self.published.push(match entry {
                 Entry::Decision(it) => {
@@ -338,11 +342,11 @@ impl World {
                 "{operation} started during the update of {node}"
             );
         }
-        if operation == "Care.go" && order.event.as_deref() == Some("repair") {
-            assert!(
-                self.update.iter().all(|it| !it.1.contains(&node)),
-                "a heal went on during the update of {node}"
-            );
+        // A run that had the node before the update may finish first, but none comes between the update's steps.
+        if operation.starts_with("Care.") {
+            assert!(!self.being_replaced.contains(&node), "{operation} ran amid the update of {node}");
+        } else if self.update.iter().any(|it| it.1.contains(&node)) {
+            self.being_replaced.insert(node.clone());
         }
         self.published.push(format!("{} {node} {operation}", order.run));
         self.running.push(order);

@@ -138,6 +138,10 @@ words! {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "entries live for one batch, and a box would cost each run an allocation"
+)]
 pub enum Entry {
     Decision(Decision),
     Run(Run),

@@ -102,8 +102,10 @@ impl Core {
 
     /// Cancels the queued runs of alerts that are over. A late copy of those does not fire again.
     fn end_alert_runs(&mut self, alerts: std::ops::Range<(Text, u64)>, reason: &str) {
-        let runs: Vec<u64> = self.alert_runs.extract_if(alerts, |_| true).map(|it| it.1).collect();
-        self.cancel_queued(&runs, reason);
+        for run in self.alert_runs.range(alerts).cloned().collect::<Vec<_>>() {
+            self.alert_runs.remove(&run);
+            self.cancel_queued(&[run.1], reason);
+        }
     }
 
     pub(in crate::decide) fn restore_alert(&mut self, identity: &Text, seen: i64, fired: &[[Text; 3]]) {

@@ -38,7 +38,8 @@ impl Core {
     /// True when it has passed, and may join its node's queue.
     pub(super) fn try_gate(&mut self, mut job: Box<Job>) -> bool {
         self.stop_waiting(&mut job);
-        if let Some((wait, reason)) = self.hold_on(&job).or_else(|| self.missing_slots(&job).next()) {
+        let obstacle = self.obstacles(&job).next();
+        if let Some((wait, reason)) = obstacle {
             self.hold_back(job, wait, reason);
             return false;
         }
@@ -49,7 +50,7 @@ impl Core {
 
     /// Puts a stored job where it stood, unless a guard has changed. All else is asked again when it moves on.
     pub(in crate::decide) fn restore_at_gate(&mut self, mut job: Box<Job>) -> bool {
-        let own = self.missing_slots(&job).find(|(_, reason)| job.run.reason.as_ref() == Some(reason));
+        let own = self.obstacles(&job).find(|(_, reason)| job.run.reason.as_ref() == Some(reason));
         if let Some((wait, reason)) = own {
             self.hold_back(job, wait, reason);
             return false;
@@ -68,31 +69,30 @@ impl Core {
         }
     }
 
-    /// What keeps it from starting, other than a slot. A person's own command is never held.
-    pub(super) fn hold_on(&self, job: &Job) -> Option<(Wait, String)> {
-        if let Some(approval) = job.run.approval {
-            let reason = format!("awaits approval until {:.0}", approval.expires);
-            return Some((Wait::Approval(approval.expires_engine_time), reason));
-        } else if !job.has_target() {
-            return None;
-        }
-        let paused = || {
-            let guards = job.frame.caller_guards.as_deref().unwrap_or(&job.guards);
-            job.run.event.as_ref()?;
-            Some((Wait::Pause, self.pause_over(job.frame.policy, guards, job.node)?))
-        };
-        let cooling = || {
-            let cooling = self.guards.cooling(&job.guards, job.node, self.header.now.engine);
+    /// What keeps it from starting, other than a slot.
+    pub(super) fn holds_on(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
+        let approval = job.run.approval.map(|it| {
+            (Wait::Approval(it.expires_engine_time), format!("awaits approval until {:.0}", it.expires))
+        });
+        let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none() && job.has_target());
+        // One that goes on after a workflow finishes in a pause, and so does what a person started.
+        let may_pause = job.run.status == Status::Queued && job.run.event.is_some() && job.has_target();
+        let guards = job.frame.caller_guards.as_deref().unwrap_or(&job.guards);
+        let paused = may_pause.then(|| self.pause_over(job.frame.policy, guards, job.node)).flatten();
+        let cooling = self.guards.cooling(&job.guards, job.node, self.header.now.engine);
+        let holds = [
+            approval,
+            locked.map(|reason| (Wait::Deployment, reason)),
+            paused.map(|reason| (Wait::Pause, reason)),
             cooling
                 .filter(|_| job.run.started.is_none())
-                .map(|(until, reason)| (Wait::Cooldown(until), reason))
-        };
-        let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none());
-        // One that goes on after a workflow finishes in a pause, but not on a node that is being replaced.
-        let is_queued = job.run.status == Status::Queued;
-        locked
-            .map(|reason| (Wait::Deployment, reason))
-            .or_else(|| is_queued.then(|| paused().or_else(cooling))?)
+                .map(|(until, reason)| (Wait::Cooldown(until), reason)),
+        ];
+        holds.into_iter().flatten()
+    }
+
+    fn obstacles(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
+        self.holds_on(job).chain(self.missing_slots(job))
     }
 
     fn missing_slots(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
@@ -106,7 +106,9 @@ impl Core {
 
     fn hold_back(&mut self, mut job: Box<Job>, wait: Wait, reason: String) {
         let (seq, join_barrier, is_awaited) = (job.run.seq, job.run.join_barrier, job.request_id.is_some());
-        self.give_up_slots(&mut job);
+        if job.run.status == Status::Queued {
+            self.give_up_slots(&mut job);
+        }
         (job.waits, job.run.reason, job.run.retry_at) = (Some(wait), Some(reason), None);
         self.waiting_runs.insert(wait, job.node, seq);
         self.scheduler.put(job);

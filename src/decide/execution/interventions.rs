@@ -123,7 +123,7 @@ impl Core {
         job.guards.iter().find_map(|it| self.guards.halt_reason(*it)).map_or(Ok(()), Err)?;
         reopen(&mut job.run, self.header.now.wall);
         job.run.code = job.trigger().map(|it| self.program.code_of(it, job.node));
-        self.scheduler.dequeue(job.node, job.run.seq);
+
         Ok(job)
     }
 }

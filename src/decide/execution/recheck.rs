@@ -11,7 +11,7 @@ use crate::value::EventData;
 impl Core {
     /// Takes a job that has a worker, and gives it back if it may start.
     pub(in crate::decide) fn clear_to_start(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
-        if self.hold_on(&job).is_some() {
+        if self.holds_on(&job).next().is_some() {
             self.scheduler.vacate(&mut job, self.header.now.engine);
             self.try_gate(job);
             return None;

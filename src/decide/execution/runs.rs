@@ -95,7 +95,7 @@ impl Core {
     ) -> Vec<StepId> {
         let now = self.header.now.engine;
         self.causation_depths.leave(&job.run, now);
-        self.scheduler.end_backoff(&job, now);
+        self.scheduler.dequeue(&job, now);
         self.scheduler.vacate(&mut job, now);
         self.leave_guards(&mut job, status);
         let (data_key, chain) = (job.data_key(), job.chain());

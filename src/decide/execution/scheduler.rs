@@ -190,12 +190,12 @@ impl Scheduler {
         queue.insert(queue.partition_point(|it| *it < entry), entry);
     }
 
-    pub fn dequeue(&mut self, node: NodeId, seq: u64) {
-        self.lanes[node].queue.retain(|it| it.1 != seq);
-    }
-
-    /// Frees the node of a job that has ended while it waited for its next attempt.
-    pub fn end_backoff(&mut self, job: &Job, now: i64) {
+    /// Takes a job that has ended out of its node's queue, with any backoff that it was waiting out.
+    pub fn dequeue(&mut self, job: &Job, now: i64) {
+        let queue = &mut self.lanes[job.node].queue;
+        if let Ok(at) = queue.binary_search(&(job.run.started.is_none(), job.run.seq)) {
+            queue.remove(at);
+        }
         if job.run.retry_at.is_some() {
             self.lanes[job.node].backoffs.retain(|(seq, _)| *seq != job.run.seq);
             self.wake(job.node, now);
@@ -226,12 +226,9 @@ impl Scheduler {
                 continue;
             }
             self.lanes[node].backoffs.clear();
-            // A cancelled job leaves its number in the queue.
-            while let Some((_, seq)) = self.lanes[node].queue.pop_front() {
-                if let Some(mut job) = self.take(seq) {
-                    self.occupy(&mut job);
-                    return Some(job);
-                }
+            if let Some(mut job) = self.lanes[node].queue.pop_front().and_then(|(_, seq)| self.take(seq)) {
+                self.occupy(&mut job);
+                return Some(job);
             }
             self.lanes[node].is_engaged = false;
         }

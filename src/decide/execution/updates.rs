@@ -54,8 +54,12 @@ impl Core {
             DeploymentStage::Deploying => self.begin_lifecycle(record, &all, all.clone(), None).is_ok(),
         };
         if !begun {
-            return self.store_deployment();
+            self.store_deployment();
         }
+    }
+
+    /// Follows [`Self::restore_deployment`], once the runs that wait for the deployment are back.
+    pub(in crate::decide) fn cancel_cut_off_lifecycles(&mut self) {
         let jobs = self.scheduler.jobs().filter(|it| matches!(it.kind, JobKind::Lifecycle));
         let stuck: Vec<u64> =
             jobs.filter(|it| self.lifecycle_states.has_failed[it.node]).map(|it| it.run.seq).collect();

@@ -74,7 +74,7 @@ impl Core {
         for (seq, mut job) in jobs {
             job.step =
                 job.run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(job.tasks.len());
-            if job.run.status == Status::Queued || job.was_held_back() {
+            if job.run.status == Status::Queued {
                 waiting.push(job);
                 continue;
             }
@@ -111,6 +111,7 @@ impl Core {
                 }
             }
         }
+        self.cancel_cut_off_lifecycles();
         callers.into_iter().for_each(|caller| self.await_workflow(caller));
     }
 

@@ -128,7 +128,7 @@ fn configured_paths(project: &Path, top: &Path) -> Result<Vec<PathBuf>> {
             .any(|it| name.ends_with(it))
     };
     let lists = settings.iter().filter(|it| is_search_path(&it.name)).filter_map(|it| it.value.as_array());
-    let folders = lists.flatten().filter_map(|it| Some(path_clean::clean(&project.join(it.as_str()?))));
+    let folders = lists.flatten().filter_map(|it| Some(path_clean::clean(project.join(it.as_str()?))));
     // The whole project would take the vault's password along.
     Ok(folders.filter(|it| it.is_dir() && it.starts_with(top) && !project.starts_with(it)).collect())
 }
@@ -141,7 +141,7 @@ fn add_named_files(playbook: &Path, template_folder: &Path, paths: &mut BTreeSet
         let words = text.split(|it: char| it.is_whitespace() || "\"'=,:[]{}()".contains(it));
         for name in words.filter(|word| [".yml", ".yaml", ".j2"].iter().any(|it| word.ends_with(it))) {
             // A slash at the start follows `{{ playbook_dir }}`.
-            let named = path_clean::clean(&folder.join(name.trim_start_matches('/')));
+            let named = path_clean::clean(folder.join(name.trim_start_matches('/')));
             if named.starts_with(top) && named.is_file() && paths.insert(named.clone()) {
                 open.push(named);
             }
