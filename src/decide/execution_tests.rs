@@ -1,5 +1,5 @@
 //! A seeded simulation of actions, workflows, reloads and updates, with people's orders, failing steps
-//! and crashes. `SIMULATION_SEEDS=10000` makes it long.
+//! and crashes. `SIMULATION_SEEDS=10000` makes it long, and `SIMULATION_FIRST_SEED` says where it begins.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -398,7 +398,8 @@ fn executions_keep_their_promises_wherever_the_engine_stops_and_batches_are_cut(
     let versions =
         |guard| (2..=MOST_NODES).map(|nodes| [false, true].map(|it| program(guard, nodes, it))).collect();
     let (programs, mut steps): ([Vec<_>; 5], _) = (GUARDS.map(versions), 0);
-    for seed in 0..seeds {
+    let first: u64 = std::env::var("SIMULATION_FIRST_SEED").map_or(0, |it| it.parse().unwrap());
+    for seed in first..first + seeds {
         // Printed only if the test fails.
         println!("seed {seed}");
         let [first, second] = [seed, !seed].map(|cuts| {

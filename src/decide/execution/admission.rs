@@ -55,6 +55,7 @@ impl Core {
             self.hold_back(job, wait, reason);
             return false;
         } else if job.was_held_back() || self.missing_slots(&job).next().is_some() {
+            job.run.reason.take_if(|_| job.run.retry_at.is_none());
             return self.try_gate(job);
         }
         self.take_slots(&mut job);
