@@ -214,12 +214,17 @@ impl Core {
         }
     }
 
+    /// Ends a run that has no step outside, if it is still open.
+    pub(super) fn cancel_run(&mut self, seq: u64, reason: &str) {
+        if let Some(job) = self.scheduler.take(seq) {
+            self.close(job, Status::Cancelled, Some(reason.to_owned()));
+        }
+    }
+
     pub(in crate::decide) fn cancel_queued(&mut self, runs: &[u64], reason: &str) {
         for seq in runs {
-            if self.scheduler.get(*seq).is_some_and(|job| job.run.status == Status::Queued)
-                && let Some(job) = self.scheduler.take(*seq)
-            {
-                self.close(job, Status::Cancelled, Some(reason.to_owned()));
+            if self.scheduler.get(*seq).is_some_and(|job| job.run.status == Status::Queued) {
+                self.cancel_run(*seq, reason);
             }
         }
     }

@@ -87,10 +87,8 @@ impl Core {
             .outdated
             .as_ref()
             .map_or_else(|| self.program.graph.nodes().collect(), |it| self.nodes_named(it));
-        let is_taken_down = |node: &NodeId| {
-            record.destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted
-        };
-        let nodes: Vec<NodeId> = named.iter().copied().filter(is_taken_down).collect();
+        let nodes: Vec<NodeId> =
+            named.iter().copied().filter(|it| self.is_taken_down(*it, &record)).collect();
         if let Some(run) = caused_by.and_then(|id| self.open_run(id)).filter(|it| it.is_outside())
             && self.program.graph.node_named(&run.node).is_some_and(|it| nodes.binary_search(&it).is_ok())
         {
@@ -122,10 +120,7 @@ impl Core {
         const REASON: &str = "the state was cleaned";
         self.workflows.ids().into_iter().for_each(|id| self.workflows.halt(id, REASON));
         for seq in self.scheduler.jobs().map(|it| it.run.seq).collect::<Vec<_>>() {
-            self.scheduler
-                .take(seq)
-                .into_iter()
-                .for_each(|job| self.close(job, Status::Cancelled, Some(REASON.to_owned())));
+            self.cancel_run(seq, REASON);
         }
         self.header.is_active = false;
         self.program.graph.nodes().for_each(|node| self.forget(node));
@@ -151,6 +146,10 @@ impl Core {
         }
     }
 
+    fn is_taken_down(&self, node: NodeId, record: &DeploymentRecord) -> bool {
+        record.destroy_adopted || self.lifecycle_states.nodes[node] != LifecycleState::Adopted
+    }
+
     fn nodes_named(&self, names: &[Text]) -> Vec<NodeId> {
         let mut nodes: Vec<NodeId> =
             names.iter().filter_map(|it| self.program.graph.node_named(it)).collect();
@@ -166,9 +165,7 @@ impl Core {
         nodes: Vec<NodeId>,
         request_id: Option<RequestId>,
     ) {
-        let is_replaced = |node: &NodeId| {
-            record.destroy_adopted || self.lifecycle_states.nodes[*node] != LifecycleState::Adopted
-        };
+        let is_replaced = |node: &NodeId| self.is_taken_down(*node, &record);
         let locked = match (&record.outdated, record.stage) {
             (Some(outdated), _) => self.nodes_named(outdated).into_iter().filter(is_replaced).collect(),
             (None, DeploymentStage::Deploying) => HashSet::default(),
@@ -342,11 +339,7 @@ impl Core {
             .map(|it| it.run.seq)
             .collect();
         for seq in gone {
-            let reason = Some("the node is not deployed".to_owned());
-            self.scheduler
-                .take(seq)
-                .into_iter()
-                .for_each(|job| self.close(job, Status::Cancelled, reason.clone()));
+            self.cancel_run(seq, "the node is not deployed");
         }
         self.waiting_runs.try_again(Wait::Deployment);
     }

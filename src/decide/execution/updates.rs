@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::jobs::JobKind;
 use crate::decide::{Core, RequestId};
-use crate::format::{Bundle, DeploymentRecord, DeploymentStage, Status};
+use crate::format::{Bundle, DeploymentRecord, DeploymentStage};
 use crate::tosca::template::NodeId;
 
 impl Core {
@@ -64,11 +64,7 @@ impl Core {
         let stuck: Vec<u64> =
             jobs.filter(|it| self.lifecycle_states.has_failed[it.node]).map(|it| it.run.seq).collect();
         for seq in stuck {
-            let reason = "a step failed or was cut off there; `--resume` runs it again".to_owned();
-            self.scheduler
-                .take(seq)
-                .into_iter()
-                .for_each(|job| self.close(job, Status::Cancelled, Some(reason.clone())));
+            self.cancel_run(seq, "a step failed or was cut off there; `--resume` runs it again");
         }
     }
 

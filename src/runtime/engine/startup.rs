@@ -19,7 +19,7 @@ pub enum Intent {
     Command,
     /// A deployment follows, so new nodes are left for it.
     Deploy,
-    /// New nodes are adopted, and removed ones forgotten.
+    /// New nodes are adopted, and removed ones that were adopted are forgotten.
     Serve,
     /// No node is adopted: a deployment follows, or another engine was serving them.
     ServeAsStored,
@@ -53,10 +53,14 @@ pub fn open(
     );
     let stored = store.load()?;
     let header = stored.state.header;
-    let given = given.filter(|program| {
-        let refusal = check_nothing_is_abandoned(&stored, program).err().filter(|_| intent != Intent::Deploy);
-        refusal.inspect(|cause| tracing::error!("the stored template goes on: {cause:#}")).is_none()
-    });
+    let given = match given.as_ref().map(|program| check_nothing_is_abandoned(&stored, program)) {
+        Some(Err(cause)) if intent == Intent::Deploy => return Err(cause),
+        Some(Err(cause)) => {
+            tracing::error!("the stored template goes on: {cause:#}");
+            None
+        }
+        _ => given,
+    };
     let program = match (given, &stored.state.template) {
         (Some(program), _) => program,
         (None, None) => return Err(no_instance(instance)),
@@ -67,9 +71,6 @@ pub fn open(
             Arc::new(Program::for_running(in_own_archive(bundle, instance)?, &instance.artifact_caches())?)
         }
     };
-    if intent == Intent::Deploy {
-        check_nothing_is_abandoned(&stored, &program)?;
-    }
     let clock = log.map_or_else(
         || Clock::resume(header),
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
