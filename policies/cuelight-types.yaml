@@ -54,3 +54,13 @@ policy_types:
       every: { type: scalar-unit.time, required: false, constraints: [ in_range: [ 100 ms, 3650 d ] ] }
       cron: { type: string, required: false }
       time_zone: { type: string, required: false }
+
+  cuelight.policies.Discovery:
+    derived_from: tosca.policies.Root
+    description: The node template that it targets makes no node of its own. Its instances are added at run time.
+    properties:
+      max_nodes:
+        type: integer
+        description: The most instances at a time.
+        default: 100000
+        constraints: [ in_range: [ 1, 1000000 ] ]

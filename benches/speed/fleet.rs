@@ -48,14 +48,66 @@ async fn write_among(nodes: u64) -> f64 {
 }
 
 pub fn derived_write(table: &mut Table) {
+    compare_sizes(table, |nodes| run(write_among(nodes.into())));
+}
+
+fn compare_sizes(table: &mut Table, cost_among: impl Fn(u32) -> f64) {
     #[allow(deprecated, reason = "it is the provider that the programs use")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let figures =
         [("among 1,000 nodes, ms", None), ("among 100,000 nodes, ms", None), ("ratio", Some(AtMost(2.0)))];
     table.measure(figures, || {
-        let (few, many) = (run(write_among(1_000)), run(write_among(100_000)));
+        let (few, many) = (cost_among(1_000), cost_among(100_000));
         [few, many, many / few]
     });
+}
+
+const POOL: &str = "tosca_definitions_version: tosca_simple_yaml_1_3
+node_types: { Server: { attributes: { cpu: { type: integer } } } }
+topology_template:
+  node_templates:
+    web: { type: Server }
+    front: { type: tosca.nodes.Root, requirements: [ dependency: web ] }
+  policies:
+    - fleet: { type: cuelight.policies.Discovery, targets: [ web ], properties: { max_nodes: 200000 } }
+    - care:
+        type: cuelight.policies.Guard
+        targets: [ web ]
+        properties: { max_unavailable: 10% }
+        triggers: { hot: { event: sample, condition: 'held_for(cpu > 90, 5 m)', action: [] } }
+";
+
+/// Milliseconds for each node, when one request follows the answer to the other.
+async fn add_among(nodes: u32) -> f64 {
+    let folder = folder_with(POOL);
+    let served = crate::served::Served::start(folder.path());
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let add = async |number: u32| {
+        let request = client.put(format!("{}/v1/nodes/node-{number}", served.url));
+        request
+            .body(r#"{"template":"web","attributes":{"cpu":95}}"#)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+    };
+    futures_util::stream::iter(0..nodes).for_each_concurrent(128, &add).await;
+    // The store is still taking the new nodes in.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let started = Instant::now();
+    for number in nodes..nodes + WRITES {
+        add(number).await;
+    }
+    let cost = started.elapsed().as_secs_f64() * 1e3 / f64::from(WRITES);
+    let all: Vec<serde_json::Value> =
+        client.get(format!("{}/v1/nodes", served.url)).send().await.unwrap().json().await.unwrap();
+    assert_eq!(all.len(), (nodes + WRITES + 1) as usize);
+    cost
+}
+
+pub fn add_node(table: &mut Table) {
+    compare_sizes(table, |nodes| run(add_among(nodes)));
 }
 
 pub fn guarded_backlog(table: &mut Table) {

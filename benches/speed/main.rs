@@ -28,7 +28,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 19] = [
+const BENCHMARKS: [Benchmark; 20] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -42,6 +42,7 @@ const BENCHMARKS: [Benchmark; 19] = [
     ("large", cluster::large),
     ("scale", scale::measure),
     ("derived", fleet::derived_write),
+    ("add", fleet::add_node),
     ("guarded", fleet::guarded_backlog),
     ("deploy", deploy::measure),
     ("replay", replay::measure),

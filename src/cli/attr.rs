@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Succeeded;
 use super::output::Printer;
 use super::shared::{Common, Destination, Running};
+use crate::decide::GraphReplica;
 use crate::format::Command;
 use crate::graph::{Context as Place, View};
 use crate::tosca::diagnostics::did_you_mean;
@@ -52,10 +53,9 @@ impl Attr {
 }
 
 fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) -> Result<()> {
-    let (program, attribute_store) = common.committed()?;
+    let GraphReplica { program, attribute_store } = common.committed()?;
     let graph = &program.graph;
-    let unknown =
-        || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.service.nodes.keys()));
+    let unknown = || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.node_names()));
     let (node, view) =
         (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &attribute_store));
     let all = view.attributes(node);
@@ -75,7 +75,7 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
 }
 
 pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-    let (program, mut attribute_store) = common.committed()?;
+    let GraphReplica { program, mut attribute_store } = common.committed()?;
     let graph = &program.graph;
     let mut outputs = Table::default();
     for (name, output) in &graph.service.outputs {

@@ -33,7 +33,7 @@ impl Graph {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let program = match &self.template {
             Some(template) => compile_for(self.reading.origin(template)?, Purpose::Validate)?,
-            None => common.committed()?.0,
+            None => common.committed()?.program,
         };
         let diagram = Diagram::of(&program);
         out.value(&diagram, || match self.language {

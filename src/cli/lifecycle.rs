@@ -74,7 +74,7 @@ impl Deploy {
             self.running.command(common, Command::Forget).await?;
         }
         let (nodes, command) =
-            (program.graph.nodes().len(), Command::Deploy { adopt: self.adopt, resume: self.resume });
+            (program.graph.node_count(), Command::Deploy { adopt: self.adopt, resume: self.resume });
         let request = Request::Command { command, template: Some(program.bundle.clone()) };
         let report = self.running.ask(common, request, Some(program)).await?;
         let summary = match nodes_in(&report, Lifecycle::Deploy) {

@@ -14,6 +14,7 @@ mod init;
 mod install_help;
 mod inventory;
 mod lifecycle;
+mod nodes;
 mod notify;
 mod output;
 mod package;
@@ -95,6 +96,8 @@ enum Command {
     /// Read or write live attributes
     #[command(subcommand)]
     Attr(attr::Attr),
+    /// List the nodes, or add and remove those of a fleet
+    Nodes(nodes::Nodes),
     /// Run the engine
     Serve(Box<serve::Serve>),
     /// Show each clustered service with its owner, its standbys and their lag
@@ -151,6 +154,7 @@ pub fn cuelight() -> ExitCode {
         Command::Inventory(command) => command.run(out),
         Command::Notify { event, .. } => event.run(&common, out).await,
         Command::Attr(command) => command.run(&common, out).await,
+        Command::Nodes(command) => command.run(&common, out).await,
         Command::Serve(command) => command.run(&common).await,
         Command::Status(command) => command.run(out).await,
         Command::History(command) => command.run(&common, out),

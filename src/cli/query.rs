@@ -45,16 +45,15 @@ impl Query {
         else {
             return Ok(false);
         };
-        let (program, mut attribute_store) = match &self.template {
+        let crate::decide::GraphReplica { program, mut attribute_store } = match &self.template {
             Some(template) => {
                 let program = compile(self.reading.origin(template)?)?;
-                (program.clone(), Simulation::new(program, Timestamp::now()).into_attributes())
+                Simulation::new(program, Timestamp::now()).into_replica()
             }
             None => common.committed()?,
         };
         let graph = &program.graph;
-        let unknown =
-            |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, graph.service.nodes.keys()));
+        let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, graph.node_names()));
         let node = self
             .node
             .as_deref()

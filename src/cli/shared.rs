@@ -14,9 +14,9 @@ use super::credentials::NatsFlags;
 use super::import;
 use super::output::Format;
 use crate::compile::Program;
-use crate::decide::Settings;
+use crate::decide::{GraphReplica, Settings};
 use crate::format::{Actor, Command, Report, Request};
-use crate::graph::AttributeStore;
+
 use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
 use crate::value::{parse_duration, parse_timestamp};
@@ -104,18 +104,10 @@ impl Common {
     }
 
     /// The committed values. Reading needs no owner, and never makes this process one.
-    pub fn committed(&self) -> Result<(Arc<Program>, AttributeStore)> {
-        let state = self.reader()?.state()?;
-        let program = Program::from_bundle(state.template.ok_or(no_instance(&self.instance()?))?)?;
-        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
-        for record in state.attributes {
-            // The owner records a value that no longer fits, and treats it as unset too.
-            let _ = program
-                .graph
-                .keyed(&record.node)
-                .map(|node| attribute_store.restore(&program.graph, node, record));
-        }
-        Ok((program.into(), attribute_store))
+    pub fn committed(&self) -> Result<GraphReplica> {
+        let mut state = self.reader()?.state()?;
+        let program = Program::from_bundle(state.template.take().ok_or(no_instance(&self.instance()?))?)?;
+        Ok(GraphReplica::new(program.into(), &state))
     }
 }
 

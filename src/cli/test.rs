@@ -63,7 +63,7 @@ impl Test {
             out.record(gap, || format!("untested  {}{clause} {verb} {}", gap.trigger, gap.never))?;
         }
         if let Some(file) = &self.junit {
-            std::fs::write(file, policy_test::junit(&verdicts))
+            std::fs::write(file, policy_test::junit(&verdicts)?)
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
         let failed = verdicts.iter().filter(|it| !it.failures.is_empty()).count();

@@ -77,20 +77,21 @@ impl Coverage {
     fn of(service: &Service, call: &Call, targets: &NodeSet) -> Self {
         let implements =
             |node: NodeId| operation_for(service, node, call).map(|(_, it)| it.implementation.is_some());
-        let is_implemented = targets.nodes.iter().any(|node| implements(*node) == Some(true));
-        let lacking = targets.nodes.iter().copied().filter(|node| implements(*node) != Some(is_implemented));
+        let is_implemented = targets.written.iter().any(|node| implements(*node) == Some(true));
+        let lacking =
+            targets.written.iter().copied().filter(|node| implements(*node) != Some(is_implemented));
         Self { lacking: lacking.collect(), is_implemented }
     }
 
     fn report(&self, activity: &Activity, targets: &NodeSet, service: &Service, problems: &mut Problems) {
         let label = &activity.label;
         if self.is_implemented
-            || targets.nodes.is_empty()
-            || targets.nodes.iter().any(|it| service.is_faulty(*it))
+            || targets.written.is_empty()
+            || targets.written.iter().any(|it| service.is_faulty(*it))
         {
             return;
         }
-        if self.lacking.len() < targets.nodes.len() {
+        if self.lacking.len() < targets.written.len() {
             return problems.warning(
                 activity.span,
                 format!("no target implements `{label}`, so calling it does nothing"),

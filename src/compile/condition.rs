@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use index_vec::Idx;
 
 use super::never_fires::is_never_true;
 use super::targets::{NodeSet, TargetSet};
@@ -61,7 +62,7 @@ impl Condition {
         binder: &mut Binder<'_>,
     ) {
         fn members(set: &NodeSet, needs_all: bool) -> &[NodeId] {
-            if needs_all { &set.nodes } else { &set.samples }
+            if needs_all { &set.written } else { &set.samples }
         }
         let service = &graph.service;
         for watched in members(target_set.watched(), self.is_per_node || target_set.requirement.is_some()) {
@@ -69,7 +70,7 @@ impl Condition {
                 Some(_) if self.reads_target => members(&target_set.targets, self.is_per_node),
                 _ => std::slice::from_ref(watched),
             };
-            for reader in target_set.readers(graph, *watched) {
+            for reader in target_set.written_readers(graph, *watched) {
                 let offered =
                     |name: &Text| service.capability_called(service.entities[reader].class, name).cloned();
                 let capability = match target_set.capability.as_ref().map(offered) {
@@ -92,7 +93,9 @@ impl Condition {
     }
 
     fn key(&self, graph: &Graph, target: NodeId, reader: NodeId) -> (usize, usize) {
-        let kind = |node: NodeId| if self.is_per_node { node } else { graph.service.entities[node].class };
+        let kind = |node: NodeId| {
+            if self.is_per_node { node.index() } else { graph.service.entities[node].class.index() }
+        };
         (if self.reads_target { kind(target) } else { 0 }, kind(reader))
     }
 
@@ -108,7 +111,7 @@ impl Condition {
         let mut verdict = Truth::False;
         findings.clear();
         let (own, is_elsewhere) = ([view.this], target_set.elsewhere.is_some());
-        let watched = target_set.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+        let watched = target_set.watched().narrowed(graph, if is_elsewhere { named } else { Some(&own) });
         for node in watched.filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view)) {
             let mut readers = target_set.readers(graph, node).peekable();
             if readers.peek().is_none() {
@@ -120,9 +123,7 @@ impl Condition {
                 let truth = variant
                     .map_or(Truth::Unknown, |it| it.judge(&View { watched: reader, ..view }, findings));
                 if reader != view.this {
-                    findings[own..]
-                        .iter_mut()
-                        .for_each(|it| it.node = Some(graph.service.name_of(reader).clone()));
+                    findings[own..].iter_mut().for_each(|it| it.node = Some(graph.name_of(reader).clone()));
                 }
                 verdict.absorb(truth, Truth::True, findings, 0, own);
                 findings.truncate(MOST_FINDINGS);
@@ -137,7 +138,7 @@ impl Condition {
     /// What [`Self::judge`] sees. Of many watched nodes, it shows the first few and those that decide.
     pub fn tree(&self, target_set: &TargetSet, view: View<'_>, named: Option<&[NodeId]>) -> Clause {
         let (graph, own, is_elsewhere) = (view.graph, [view.this], target_set.elsewhere.is_some());
-        let watched = target_set.watched().narrowed(if is_elsewhere { named } else { Some(&own) });
+        let watched = target_set.watched().narrowed(graph, if is_elsewhere { named } else { Some(&own) });
         let readers = watched
             .filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view))
             .flat_map(|it| target_set.readers(graph, it));
@@ -149,7 +150,7 @@ impl Condition {
                 return tree;
             } else if parts.len() < MOST_FINDINGS || parts.iter().all(|it| it.verdict != tree.verdict) {
                 parts.push(Clause {
-                    text: format!("on {}", graph.service.name_of(reader)),
+                    text: format!("on {}", graph.name_of(reader)),
                     ..Clause::joining(true, vec![tree])
                 });
             }
@@ -165,7 +166,7 @@ impl Condition {
         node: NodeId,
     ) -> Vec<(NameId, Operator, Value)> {
         let target =
-            *target_set.targets.nodes.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&node);
+            *target_set.targets.written.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&node);
         let mut found = Vec::new();
         self.variants
             .get(&self.key(graph, target, node))
@@ -188,19 +189,35 @@ impl Condition {
             return;
         }
         let derived = graph.derived_names();
-        for hold in
-            target_set.watched().nodes.iter().flat_map(|watched| self.holds_on(target_set, graph, *watched))
-        {
-            temporal.holds.keep(hold.name, hold.reader, hold.test, &derived);
+        for watched in &target_set.watched().written {
+            for hold in
+                self.holds_of(target_set, graph, *watched, target_set.written_readers(graph, *watched))
+            {
+                temporal.holds.keep(hold.name, hold.reader, hold.test, &derived);
+            }
         }
     }
 
     /// Each `held_for` that it asks for a watched node.
     pub fn holds_on(&self, target_set: &TargetSet, graph: &Graph, watched: NodeId) -> Vec<Hold<'_>> {
-        let target =
-            *target_set.targets.nodes.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&watched);
+        self.holds_of(target_set, graph, watched, target_set.readers(graph, watched))
+    }
+
+    fn holds_of(
+        &self,
+        target_set: &TargetSet,
+        graph: &Graph,
+        watched: NodeId,
+        readers: impl Iterator<Item = NodeId>,
+    ) -> Vec<Hold<'_>> {
+        let target = *target_set
+            .targets
+            .written
+            .first()
+            .filter(|_| target_set.elsewhere.is_some())
+            .unwrap_or(&watched);
         let mut holds = Vec::new();
-        for reader in target_set.readers(graph, watched) {
+        for reader in readers {
             for (temporal_op, span) in
                 self.variants.get(&self.key(graph, target, reader)).into_iter().flat_map(temporal_ops_in)
             {

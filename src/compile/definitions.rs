@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::hash::Hasher;
 use std::path::Path;
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -15,15 +16,23 @@ use crate::value::Table;
 impl Program {
     /// Of the scripts and workflows that the trigger calls on this node.
     pub fn code_of(&self, trigger: TriggerId, node: NodeId) -> u32 {
-        let mut hash = Xxh3Default::new();
-        for activity in self.matcher.triggers[trigger].action.iter() {
-            hash.update(&self.code_of_activity(activity, node).to_le_bytes());
+        let work_out = || {
+            let mut hash = Xxh3Default::new();
+            for activity in self.matcher.triggers[trigger].action.iter() {
+                hash.update(&self.code_of_activity(activity, node).to_le_bytes());
+            }
+            hash.finish() as u32
+        };
+        // Most nodes of a trigger have the same interfaces, so it is worked out once for the first of them.
+        let interfaces = Arc::as_ptr(&self.graph.service.entities[node].interfaces).addr();
+        match self.matcher.triggers[trigger].code.get_or_init(|| (interfaces, work_out())) {
+            (known, code) if *known == interfaces => *code,
+            _ => work_out(),
         }
-        hash.finish() as u32
     }
 
     /// Of its steps, with the scripts and workflows that those call.
-    pub fn workflow_definition(&self, name: &str) -> Option<u32> {
+    fn workflow_definition(&self, name: &str) -> Option<u32> {
         let (index, _, workflow) = self.graph.service.workflows.get_full(name)?;
         // Workflows that call each other in a circle do not compile.
         Some(*self.workflow_definitions[index].get_or_init(|| {
@@ -33,8 +42,8 @@ impl Program {
                 hash.update(
                     format!("{name} {filter} {:?} {:?}\n", step.on_success, step.on_failure).as_bytes(),
                 );
-                let mut subjects = self.graph.subjects(&step.subjects, |_| true);
-                subjects.extend(self.graph.nodes().next().filter(|_| step.subjects.nodes.is_none()));
+                let mut subjects = self.graph.written_subjects(&step.subjects);
+                subjects.extend(self.graph.written_nodes().next().filter(|_| step.subjects.nodes.is_none()));
                 for activity in step.activities.iter() {
                     hash.update(activity.label.as_bytes());
                     activity.kind.inputs().into_iter().for_each(|it| add_inputs(it, &mut hash));
@@ -78,6 +87,7 @@ impl Program {
             Some(Executor::Webhook { url }) => hash.update(url.as_bytes()),
             Some(Executor::Unsupported { .. }) | None => return 0,
         }
+        add_inputs(&operation.inputs, &mut hash);
         for file in &operation.dependencies {
             hash.update(&self.script_hash(Path::new(&**file)).unwrap_or_default().to_le_bytes());
         }

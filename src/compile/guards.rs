@@ -15,7 +15,9 @@ use crate::value::{Text, Value};
 pub const GUARD_TYPE: &str = "cuelight.policies.Guard";
 const DEFAULT_APPROVAL_TIMEOUT: i64 = 3_600_000;
 
-pub type GuardId = usize;
+index_vec::define_index_type! {
+    pub struct GuardId = u32;
+}
 
 /// Times are in milliseconds.
 pub struct Guard {
@@ -58,14 +60,14 @@ impl Guard {
 
     /// A share is of the nodes that are its targets now.
     pub fn slots(&self, share: Share, view: &View<'_>) -> usize {
-        let (nodes, is_member) = (&self.targets.nodes, |node: &&usize| self.targets.holds_now(**node, view));
+        let nodes = || self.targets.members(view.graph).filter(|node| self.targets.holds_now(*node, view));
         match share {
             Share::Count(count) => count,
             Share::Percent(percent) => {
                 let all = if self.targets.follows_attributes() {
-                    view.size_of_targets(self.entity, |_| nodes.iter().filter(is_member).count())
+                    view.size_of_targets(self.entity, |_| nodes().count())
                 } else {
-                    nodes.len()
+                    self.targets.size(view.graph)
                 };
                 // The small term keeps 29% of 100 from rounding down to 28.
                 ((all as f64 * percent / 100.0 + 1e-9) as usize).max(1)
@@ -75,12 +77,12 @@ impl Guard {
 }
 
 impl Matcher {
-    /// `own` are the triggers of the guard's own policy.
+    /// `own` are the positions of the triggers of the guard's own policy.
     pub(super) fn add_guard(
         &mut self,
         mut settings: Settings<'_, '_>,
         mut targets: Arc<NodeSet>,
-        own: Range<TriggerId>,
+        own: Range<usize>,
     ) {
         let (graph, policy) = (settings.graph, settings.policy);
         let governed = self.governed(&mut settings, &targets, own);
@@ -88,10 +90,10 @@ impl Matcher {
         if policy.targets.is_empty() {
             targets = NodeSet::union(graph, governed.iter().map(|it| &self.triggers[*it].target_set.targets));
         }
-        governed.iter().for_each(|it| self.triggers[*it].guards.push(self.guards.len()));
+        governed.iter().for_each(|it| self.triggers[*it].guards.push(self.guards.next_idx()));
         let is_shadow = settings.text("mode") == Some("shadow");
         let full_name = |id: &TriggerId| {
-            format!("{}/{}", graph.service.name_of(self.triggers[*id].policy), self.triggers[*id].name)
+            format!("{}/{}", graph.name_of(self.triggers[*id].policy), self.triggers[*id].name)
         };
         if governed.is_empty() {
             settings.binder.problems.warning(policy.span, "this guard governs no trigger");
@@ -111,7 +113,7 @@ impl Matcher {
         let rate = |limit: &Value| Some((whole(part(limit, "count")?)?, milliseconds(part(limit, "per")?)?));
         self.guards.push(Guard {
             entity: policy.entity,
-            name: graph.service.name_of(policy.entity).clone(),
+            name: graph.name_of(policy.entity).clone(),
             cooldown: settings.time("cooldown"),
             rate_limit: settings.get("rate_limit").and_then(rate),
             max_concurrent: share(&mut settings, "max_concurrent"),
@@ -135,9 +137,9 @@ impl Matcher {
         &self,
         settings: &mut Settings<'_, '_>,
         targets: &NodeSet,
-        own: Range<TriggerId>,
+        own: Range<usize>,
     ) -> Vec<TriggerId> {
-        let (names, mut governed) = (settings.get("triggers"), Vec::from_iter(own));
+        let (names, mut governed) = (settings.get("triggers"), Vec::from_iter(own.map(TriggerId::new)));
         for name in names.map_or(&[][..], Value::as_slice).iter().filter_map(Value::as_text) {
             match self.by_name.get(name) {
                 Some(named) => governed.extend(named),
@@ -150,12 +152,12 @@ impl Matcher {
             }
         }
         if governed.is_empty() && names.is_none_or(|it| it.as_slice().is_empty()) {
-            governed.extend(0..self.triggers.len());
+            governed.extend(self.triggers.indices());
         }
         governed.sort_unstable();
         governed.dedup();
         governed.retain(|it| {
-            self.triggers[*it].target_set.targets.nodes.iter().any(|node| targets.contains(*node))
+            self.triggers[*it].target_set.targets.written.iter().any(|node| targets.contains(*node))
         });
         governed
     }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Query, Trigger, TriggerId};
+use super::{Query, TriggerId, Triggers};
 use crate::tosca::template::NodeId;
 use crate::value::{EqualityKey, Text};
 
@@ -31,7 +31,7 @@ struct Group {
 }
 
 impl Index {
-    pub fn new(all: Vec<TriggerId>, triggers: &[Trigger]) -> Self {
+    pub fn new(all: Vec<TriggerId>, triggers: &Triggers) -> Self {
         if all.len() <= FEW_TRIGGERS {
             return Self { all, parts: None };
         }
@@ -49,7 +49,7 @@ impl Index {
                 Some((path, key)) => parts.by_data.entry(path.to_vec()).or_default().entry(key).or_default(),
                 None => &mut parts.rest,
             };
-            group.add(*id, &triggers[*id].target_set.watched().nodes);
+            group.add(*id, &triggers[*id].target_set.watched().written);
         }
         Self { all, parts: Some(Box::new(parts)) }
     }
@@ -78,6 +78,6 @@ impl Group {
     fn find(&self, nodes: Option<&[NodeId]>, found: &mut Vec<TriggerId>) {
         let Some(nodes) = nodes else { return found.extend(&self.all) };
         found.extend(&self.wide);
-        found.extend(nodes.iter().filter_map(|node| self.by_node.get(node)).flatten());
+        found.extend(nodes.iter().filter_map(|node| self.by_node.get(&node.prototype())).flatten());
     }
 }

@@ -3,6 +3,7 @@
 mod actions;
 mod condition;
 mod definitions;
+mod fleets;
 mod guards;
 mod index;
 mod never_fires;
@@ -15,6 +16,7 @@ mod timers;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
 pub use actions::operation_for;
 pub use guards::{Guard, GuardId};
@@ -24,15 +26,20 @@ pub use timers::{Timer, TimerSchedule};
 use crate::graph::{Binder, Graph, Names, TemporalOp, TemporalState};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::Formula;
-use crate::tosca::template::{Activity, EntityId, NodeId, Operation, Schedule};
+use crate::tosca::template::{Activity, DISCOVERY_TYPE, EntityId, NodeId, Operation, Schedule};
 use crate::value::{EventData, Table, Text};
 use condition::Condition;
+use fleets::Fleet;
 use routes::Routes;
 use settings::{Settings, is_of_type};
 use targets::TargetSet;
 
-/// Triggers are numbered in template order.
-pub type TriggerId = usize;
+index_vec::define_index_type! {
+    /// Triggers are numbered in template order.
+    pub struct TriggerId = u32;
+}
+
+type Triggers = IndexVec<TriggerId, Trigger>;
 
 /// The engine's own events begin with this.
 pub const ENGINE_EVENTS: &str = "cuelight.";
@@ -44,16 +51,17 @@ pub const HANDLED_EVENTS: &str = "cuelight.handled.";
 pub const ATTRIBUTE_EVENTS: &str = "cuelight.attribute.";
 
 pub struct Matcher {
-    pub triggers: Vec<Trigger>,
+    pub triggers: Triggers,
     routes: Routes,
     by_name: HashMap<Text, Vec<TriggerId>>,
-    /// By event name, the nodes that map that notification's data to attributes, in order.
+    /// By event name, the nodes and prototypes that map that notification's data to attributes, in order.
     pub notifications: Table<Vec<(NodeId, Arc<Operation>)>>,
     /// When false, the engine need not raise its own events at all.
     pub hears_engine: bool,
     /// The triggers on an attribute's change whose condition has a `held_for`.
     pub span_triggers: Vec<TriggerId>,
-    pub guards: Vec<Guard>,
+    pub guards: IndexVec<GuardId, Guard>,
+    pub fleets: Vec<Fleet>,
     pub timers: Vec<Timer>,
     /// Empty, and ready to keep what the conditions look back on.
     pub temporal: TemporalState,
@@ -72,6 +80,8 @@ pub struct Trigger {
     pub guards: Vec<GuardId>,
     written_condition: Option<Arc<Formula>>,
     definition: OnceLock<u32>,
+    /// The address of some node's interfaces, and the hash of what the action runs with those.
+    code: OnceLock<(usize, u32)>,
     pub action: Arc<[Activity]>,
     /// For each operation that some targets lack: its name, and those targets in order.
     gaps: Vec<(Text, Arc<[NodeId]>)>,
@@ -91,7 +101,8 @@ impl Matcher {
         let mut binder = Binder::new(graph, names, problems);
         let mut target_sets = targets::TargetSets::default();
         let mut gaps = actions::Gaps::default();
-        let (mut triggers, mut guards, mut timers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut triggers, mut guards, mut timers) = (Triggers::new(), Vec::new(), Vec::new());
+        let mut fleets = Vec::new();
         let (mut temporal, mut counts_engine_events) = (TemporalState::default(), false);
         let mut span_triggers = Vec::new();
         for policy in &graph.service.policies {
@@ -104,6 +115,8 @@ impl Matcher {
                 ));
             } else if is_of_type(graph, policy, timers::TIMER_TYPE) {
                 timers.extend(Timer::compile(Settings { policy, graph, binder: &mut binder }));
+            } else if is_of_type(graph, policy, DISCOVERY_TYPE) {
+                fleets.extend(Fleet::compile(Settings { policy, graph, binder: &mut binder }));
             }
             for written in &policy.triggers {
                 let target_set = target_sets.of(graph, &targets, written, binder.problems);
@@ -135,7 +148,7 @@ impl Matcher {
                 if written.event.starts_with(ATTRIBUTE_EVENTS)
                     && temporal_ops().any(|it| matches!(it.0, TemporalOp::Held { .. }))
                 {
-                    span_triggers.push(triggers.len());
+                    span_triggers.push(triggers.next_idx());
                 }
                 counts_engine_events |= temporal_ops().any(|(it, _)| matches!(it, TemporalOp::Count { event } | TemporalOp::Silence { event } if event.starts_with(ENGINE_EVENTS)));
                 let is_own_silence =
@@ -151,14 +164,15 @@ impl Matcher {
                     gaps: gaps.check(&written.action, policy.entity, &target_set.targets, graph, &mut binder),
                     written_condition: written.condition.clone(),
                     definition: OnceLock::new(),
+                    code: OnceLock::new(),
                     action: written.action.clone(),
                     target_set,
                 });
             }
         }
         let mut by_name: HashMap<Text, Vec<TriggerId>> = HashMap::default();
-        for (id, trigger) in triggers.iter().enumerate() {
-            let full = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
+        for (id, trigger) in triggers.iter_enumerated() {
+            let full = format!("{}/{}", graph.name_of(trigger.policy), trigger.name);
             [trigger.name.clone(), full.into()]
                 .into_iter()
                 .for_each(|name| by_name.entry(name).or_default().push(id));
@@ -173,7 +187,8 @@ impl Matcher {
             notifications,
             hears_engine,
             span_triggers,
-            guards: Vec::new(),
+            guards: IndexVec::new(),
+            fleets,
             timers,
             temporal,
         };
@@ -214,7 +229,7 @@ impl Matcher {
 
     pub fn find_trigger(&self, graph: &Graph, policy: &str, name: &str) -> Option<TriggerId> {
         let named = self.by_name.get(format!("{policy}/{name}").as_str())?;
-        named.iter().copied().find(|it| **graph.service.name_of(self.triggers[*it].policy) == *policy)
+        named.iter().copied().find(|it| **graph.name_of(self.triggers[*it].policy) == *policy)
     }
 
     /// The triggers called `trigger` or `policy/trigger`.
@@ -223,7 +238,7 @@ impl Matcher {
     }
 
     pub fn guard_named(&self, name: &str) -> Option<GuardId> {
-        self.guards.iter().position(|it| *it.name == *name)
+        self.guards.position(|it| *it.name == *name)
     }
 
     /// The triggers called `trigger` or `policy/trigger`, unless an event has that very name.
@@ -255,14 +270,17 @@ impl Trigger {
 
     /// The first operation of the action that the node lacks.
     pub fn lacking(&self, node: NodeId) -> Option<&Text> {
-        self.gaps.iter().find(|(_, nodes)| nodes.binary_search(&node).is_ok()).map(|(operation, _)| operation)
+        self.gaps
+            .iter()
+            .find(|(_, nodes)| nodes.binary_search(&node.prototype()).is_ok())
+            .map(|(operation, _)| operation)
     }
 }
 
 /// A notification goes by the name of its interface, of that interface's type, or of an ancestor of the type.
 fn notifications(graph: &Graph) -> Table<Vec<(NodeId, Arc<Operation>)>> {
     let (mut by_event, classes) = (Table::default(), &graph.service.classes);
-    for node in graph.nodes() {
+    for node in graph.written_nodes() {
         for (interface_name, interface) in graph.service.entities[node].interfaces.iter() {
             for (name, notification) in
                 interface.notifications.iter().filter(|(_, it)| !it.outputs.is_empty())

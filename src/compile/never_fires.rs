@@ -30,7 +30,7 @@ pub fn check_event(
         return;
     } else if event.starts_with(TIMER_EVENTS) {
         let timers = service.policies.iter().filter(|it| is_of_type(graph, it, TIMER_TYPE));
-        let names = timers.map(|it| service.name_of(it.entity));
+        let names = timers.map(|it| graph.name_of(it.entity));
         if !names.clone().any(|it| **it == *name) {
             problems.unknown(trigger.span, "timer", name, names);
         }
@@ -38,7 +38,7 @@ pub fn check_event(
     } else if event.starts_with(ATTRIBUTE_EVENTS) {
         let classes = target_set.watched().samples.iter().map(|node| service.class_of(*node));
         let declared = classes.flat_map(|it| it.attributes.keys());
-        if target_set.watched().nodes.is_empty()
+        if target_set.watched().written.is_empty()
             || !service.faulty_nodes.is_empty()
             || declared.clone().any(|it| **it == *name)
         {

@@ -3,19 +3,21 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 
 use super::{Matcher, TriggerId};
-use crate::format::{Bundle, Decision, Run};
+use crate::format::{Bundle, Decision, NodeRecord, Run};
 use crate::graph::{Graph, Names};
 use crate::tosca::diagnostics::{Problems, Severity};
-use crate::tosca::template::{self, Files, Finding, Findings, NodeId, Origin, ansible, artifacts};
+use crate::tosca::template::{self, Files, Finding, Findings, Origin, ansible, artifacts};
 
+/// As it is compiled, its graph has only the template's nodes. Whoever adds others does so in a copy.
+#[derive(Clone)]
 pub struct Program {
     pub graph: Graph,
-    pub matcher: Matcher,
+    pub matcher: Arc<Matcher>,
     pub names: Names,
     pub bundle: Bundle,
     artifacts: BTreeSet<PathBuf>,
@@ -45,7 +47,7 @@ impl Program {
         let (mut problems, mut names) = (Problems::default(), Names::default());
         let service = template::read(&mut files, missing_input, &mut problems);
         let mut graph = Graph::build(service, &mut names, &mut problems);
-        let matcher = Matcher::compile(&graph, &mut names, &mut problems);
+        let matcher = Arc::new(Matcher::compile(&graph, &mut names, &mut problems));
         graph.service.types.skips_constraints = false;
         let findings = Findings::new(&files, &graph.service, &problems, fails_from);
         let (mut bundle, artifacts) = files.into_parts();
@@ -84,6 +86,15 @@ impl Program {
         Ok(program)
     }
 
+    /// Takes in the nodes that were added at run time. False when the records have none.
+    pub fn restore_nodes(program: &mut Arc<Self>, records: &[NodeRecord]) -> bool {
+        let has_added = records.iter().any(|it| it.added.is_some());
+        if has_added {
+            Arc::make_mut(program).graph.restore_nodes(records);
+        }
+        has_added
+    }
+
     /// The bundle with its artifacts, so that an engine on another machine can run it.
     pub fn portable_bundle(&self) -> anyhow::Result<Bundle> {
         let mut bundle = self.bundle.clone();
@@ -106,18 +117,18 @@ impl Program {
         }
     }
 
-    /// The trigger and node of a stored run, if the trigger would take the same steps there.
-    pub fn place_of(&self, decision: &Decision, run: &Run) -> Option<(TriggerId, NodeId)> {
+    /// The trigger of a stored run, if that would take the same steps on its node.
+    pub fn trigger_of(&self, decision: &Decision, run: &Run) -> Option<TriggerId> {
         let id = self.matcher.find_trigger(&self.graph, &decision.policy, &decision.trigger)?;
-        let (trigger, node) = (&self.matcher.triggers[id], self.graph.node_named(&decision.node)?);
+        let (trigger, node) = (&self.matcher.triggers[id], self.graph.keyed(&decision.node)?);
         let written = run.steps.iter().filter(|it| !it.is_planned).map(|it| &it.operation);
         let has_same_steps = trigger.action.iter().map(|it| &it.label).eq(written);
         (has_same_steps && trigger.target_set.targets.contains(node) && trigger.lacking(node).is_none())
-            .then_some((id, node))
+            .then_some(id)
     }
 
     #[cfg(test)]
-    pub fn from_text(text: &str) -> std::sync::Arc<Self> {
+    pub fn from_text(text: &str) -> Arc<Self> {
         Self::from_bundle(Bundle::of_text(text)).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::index::Index;
-use super::{ENGINE_EVENTS, Trigger, TriggerId};
+use super::{ENGINE_EVENTS, TriggerId, Triggers};
 use crate::value::Text;
 
 pub struct Routes {
@@ -19,9 +19,9 @@ struct Branch {
 }
 
 impl Routes {
-    pub fn new(triggers: &[Trigger]) -> Self {
+    pub fn new(triggers: &Triggers) -> Self {
         let mut by_event: HashMap<&Text, Vec<TriggerId>> = HashMap::default();
-        for (id, trigger) in triggers.iter().enumerate() {
+        for (id, trigger) in triggers.iter_enumerated() {
             by_event.entry(&trigger.event).or_default().push(id);
         }
         let mut routes = Self { exact: HashMap::default(), patterns: Branch::default() };

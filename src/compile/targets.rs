@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use either::Either;
 use foldhash::{HashMap, HashSet};
 
-use crate::graph::{Graph, View};
+use crate::graph::{Graph, Link, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::template::{NodeId, Policy, Selector, TargetFilter, Trigger};
 use crate::value::Text;
 
 pub struct NodeSet {
-    /// In template order. When it follows attributes, all that can become members.
-    pub nodes: Vec<NodeId>,
+    /// Nodes and prototypes, in template order. When it follows attributes, all that can become members.
+    pub written: Vec<NodeId>,
+    prototypes: Vec<NodeId>,
     /// One node of each type.
     pub(super) samples: Vec<NodeId>,
     /// A member must pass each of these at the time.
@@ -43,11 +45,19 @@ type FilterKey = (Selector, Option<Text>, Option<Text>);
 
 impl NodeSet {
     fn new(graph: &Graph, nodes: Vec<NodeId>, tests: Vec<Arc<Test>>) -> Arc<Self> {
-        Arc::new(Self { samples: graph.one_of_each_type(nodes.iter().copied()), nodes, tests })
+        let prototypes =
+            graph.service.prototypes.iter().copied().filter(|it| nodes.binary_search(it).is_ok()).collect();
+        Arc::new(Self {
+            samples: graph.one_of_each_type(nodes.iter().copied()),
+            written: nodes,
+            prototypes,
+            tests,
+        })
     }
 
     fn picked_by(graph: &Graph, selectors: &[Selector]) -> Arc<Self> {
-        let nodes = if selectors.is_empty() { graph.nodes().collect() } else { graph.select(selectors) };
+        let nodes =
+            if selectors.is_empty() { graph.written_nodes().collect() } else { graph.select(selectors) };
         let (selectors, fixed): (Vec<_>, Vec<_>) =
             selectors.iter().cloned().partition(|it| graph.follows_attributes(it));
         let test =
@@ -59,7 +69,7 @@ impl NodeSet {
     pub(super) fn union<'a>(graph: &Graph, sets: impl Iterator<Item = &'a Arc<Self>>) -> Arc<Self> {
         let mut seen = HashSet::default();
         let mut nodes: Vec<NodeId> =
-            sets.filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.nodes).copied().collect();
+            sets.filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.written).copied().collect();
         nodes.sort_unstable();
         nodes.dedup();
         Self::new(graph, nodes, Vec::new())
@@ -69,24 +79,39 @@ impl NodeSet {
         !self.tests.is_empty()
     }
 
-    /// Whether one of `nodes` is a member with the attributes as they are.
+    /// Whether a node that it [`Self::contains`] is a member, with the attributes as they are.
     pub fn holds_now(&self, node: NodeId, view: &View<'_>) -> bool {
-        self.tests.iter().all(|test| {
-            test.always.binary_search(&node).is_ok() || test.selectors.iter().any(|it| view.picks(it, node))
-        })
+        let passes = |test: &Arc<Test>| {
+            test.always.binary_search(&node.prototype()).is_ok()
+                || test.selectors.iter().any(|it| view.picks(it, node))
+        };
+        !view.graph.is_removed(node) && self.tests.iter().all(passes)
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
-        self.nodes.binary_search(&node).is_ok()
+        self.written.binary_search(&node.prototype()).is_ok()
+    }
+
+    /// The nodes that it contains now, in order.
+    pub fn members<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = NodeId> + 'a {
+        self.written.iter().flat_map(|it| graph.instances(*it))
+    }
+
+    pub fn size(&self, graph: &Graph) -> usize {
+        self.written.len() - self.prototypes.len()
+            + self.prototypes.iter().map(|it| graph.instance_count(*it)).sum::<usize>()
     }
 
     /// The members among `named`, or all of them when the event names none.
-    pub fn narrowed<'a>(&'a self, named: Option<&'a [NodeId]>) -> impl Iterator<Item = NodeId> + Clone + 'a {
-        named
-            .unwrap_or(&self.nodes)
-            .iter()
-            .copied()
-            .filter(move |node| named.is_none() || self.contains(*node))
+    pub fn narrowed<'a>(
+        &'a self,
+        graph: &'a Graph,
+        named: Option<&'a [NodeId]>,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        match named {
+            Some(named) => Either::Left(named.iter().copied().filter(|node| self.contains(*node))),
+            None => Either::Right(self.members(graph)),
+        }
     }
 }
 
@@ -112,8 +137,27 @@ impl TargetSet {
         graph: &'a Graph,
         watched: NodeId,
     ) -> impl Iterator<Item = NodeId> + 'a {
-        let links = if self.requirement.is_some() { graph.links(watched) } else { &[] };
-        let linked = links.iter().filter(|link| Some(&link.requirement) == self.requirement.as_ref());
+        self.readers_over(
+            watched,
+            self.requirement.as_ref().map(|_| graph.links(watched)).into_iter().flatten(),
+        )
+    }
+
+    /// The same with prototypes for the nodes that are added later.
+    pub(super) fn written_readers<'a>(
+        &'a self,
+        graph: &'a Graph,
+        watched: NodeId,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        self.readers_over(watched, graph.written_links(watched).iter().filter(|_| self.requirement.is_some()))
+    }
+
+    fn readers_over<'a>(
+        &'a self,
+        watched: NodeId,
+        links: impl Iterator<Item = &'a Link> + 'a,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        let linked = links.filter(|link| Some(&link.requirement) == self.requirement.as_ref());
         linked.map(|link| link.target).chain(self.requirement.is_none().then_some(watched))
     }
 }
@@ -143,7 +187,7 @@ impl TargetSets {
                 TargetSet { targets: targets.clone(), elsewhere: None, requirement: None, capability: None };
             if let Some((selector, requirement, capability)) = key.1.clone() {
                 let watched = self.set(graph, &[selector]);
-                let both: Vec<NodeId> = targets.narrowed(Some(&watched.nodes)).collect();
+                let both: Vec<NodeId> = targets.narrowed(graph, Some(&watched.written)).collect();
                 if both.is_empty() {
                     target_set.elsewhere = Some(watched);
                 } else {
@@ -154,7 +198,7 @@ impl TargetSets {
             }
             Arc::new(target_set)
         });
-        if (target_set.targets.nodes.is_empty() || target_set.watched().nodes.is_empty())
+        if (target_set.targets.written.is_empty() || target_set.watched().written.is_empty())
             && graph.service.faulty_nodes.is_empty()
         {
             problems.warning(trigger.span, format!("`{}` reaches no node, so it never fires", trigger.name));
@@ -173,7 +217,8 @@ fn check_filter(
     problems: &mut Problems,
 ) {
     let service = &graph.service;
-    let readers = || target_set.watched().nodes.iter().flat_map(|node| target_set.readers(graph, *node));
+    let readers =
+        || target_set.watched().written.iter().flat_map(|node| target_set.written_readers(graph, *node));
     if let Some((name, span)) = &filter.requirement
         && readers().next().is_none()
     {

@@ -37,7 +37,7 @@ pub struct CronLine {
 
 impl Timer {
     pub(super) fn compile(mut settings: Settings<'_, '_>) -> Option<Self> {
-        let name = settings.graph.service.name_of(settings.policy.entity).clone();
+        let name = settings.graph.name_of(settings.policy.entity).clone();
         if settings.place("every").is_some() == settings.place("cron").is_some() {
             settings.refuse("cron", "a timer has either `every` or `cron`".to_owned());
             return None;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::RequestId;
-use crate::format::Run;
+use crate::format::{EngineTime, Run};
 use crate::value::Text;
 
 /// The most triggers in a row that may each raise the next.
@@ -33,7 +33,7 @@ pub struct Chain {
 pub struct CausationDepths {
     /// The chains that events from the operations of these runs belong to.
     senders: HashMap<Text, Chain>,
-    ended: VecDeque<(i64, Text)>,
+    ended: VecDeque<(EngineTime, Text)>,
     breadths: HashMap<u64, usize>,
     last_root: u64,
 }
@@ -43,13 +43,13 @@ impl CausationDepths {
         self.senders.insert(run.id.clone(), chain);
     }
 
-    pub fn leave(&mut self, run: &Run, now: i64) {
+    pub fn leave(&mut self, run: &Run, now: EngineTime) {
         if self.senders.contains_key(&run.id) {
             self.ended.push_back((now + LINGER_MS, run.id.clone()));
         }
     }
 
-    pub fn expire(&mut self, now: i64) {
+    pub fn expire(&mut self, now: EngineTime) {
         while let Some((_, id)) = self.ended.front().filter(|(until, _)| *until <= now) {
             self.senders.remove(id);
             self.ended.pop_front();

@@ -1,4 +1,4 @@
-//! A seeded simulation of actions, workflows, reloads and updates, with people's orders, failing steps
+//! A seeded simulation of actions, workflows, reloads, updates and nodes that come and go, with people's orders, failing steps
 //! and crashes. `SIMULATION_SEEDS=10000` makes it long, and `SIMULATION_FIRST_SEED` says where it begins.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,9 @@ use crate::compile::Program;
 use crate::format::*;
 use crate::store::Pending;
 
+/// The template has up to so many nodes. Those with the next numbers are added at run time.
 const MOST_NODES: usize = 5;
+const MOST_ADDED: usize = 3;
 const SETTINGS: Settings = Settings { workers: 3, duplicate_window: 1_000, is_serving: true };
 const GUARDS: [&str; 5] = [
     "max_concurrent: 2",
@@ -36,9 +38,14 @@ node_types:
     interfaces:
       Standard: {{ operations: {{ create: a.sh, start: a.sh, stop: a.sh, delete: a.sh }} }}
       Care: {{ operations: {{ halt: a.sh, go: a.sh, drain: a.sh, fix: a.sh, enable: a.sh, check: a.sh, undo: a.sh, log: a.sh }} }}
+  Balancer: {{ derived_from: tosca.nodes.Root }}
+relationship_types:
+  Balances:
+    derived_from: tosca.relationships.DependsOn
+    interfaces: {{ Configure: {{ operations: {{ add_target: a.sh, remove_target: a.sh }} }} }}
 topology_template:
-  node_templates: {{ {nodes} }}
-  groups: {{ all: {{ type: tosca.groups.Root, members: [ {names} ] }} }}
+  node_templates: {{ {nodes} found: {{ type: Server }}, front: {{ type: Balancer, requirements: [ dependency: {{ node: found, relationship: Balances }} ] }} }}
+  groups: {{ all: {{ type: tosca.groups.Root, members: [ {names} found ] }} }}
   workflows:
     repair:
       steps:
@@ -57,6 +64,7 @@ topology_template:
           restart: {{ event: restart, action: [ call_operation: Care.halt, call_operation: Care.go ] }}
           repair: {{ event: repair, action: [ call_operation: Care.halt, inline: repair, call_operation: Care.go ] }}
           note: {{ event: note, action: [ delegate: note ] }}
+    - fleet: {{ type: cuelight.policies.Discovery, targets: [ found ] }}
     - careful: {{ type: cuelight.policies.Guard, targets: [ Server ], properties: {{ {guard} }} }}
 "
     ))
@@ -81,13 +89,15 @@ struct World {
     paused: BTreeSet<String>,
     update: Option<(Arc<Program>, Vec<String>)>,
     being_replaced: BTreeSet<String>,
+    removed: BTreeSet<String>,
+    versions: BTreeMap<u64, Arc<Program>>,
     requests: u64,
     published: Vec<String>,
     decisions: BTreeMap<u64, Decision>,
 }
 
 fn at(seconds: i64) -> Now {
-    Now { wall: Timestamp::from_second(seconds).unwrap(), engine: seconds * 1_000 }
+    Now { wall: Timestamp::from_second(seconds).unwrap(), engine: EngineTime(seconds * 1_000) }
 }
 
 fn actor() -> Actor {
@@ -116,6 +126,8 @@ impl World {
             paused,
             update,
             being_replaced: BTreeSet::new(),
+            removed: BTreeSet::new(),
+            versions: BTreeMap::new(),
             requests,
             published,
             decisions,
@@ -160,9 +172,10 @@ impl World {
     fn change_to(&mut self, program: Arc<Program>, adopts: bool) {
         let state = self.stored();
         // A changed workflow begins afresh.
-        if !Arc::ptr_eq(&program, self.core.program()) {
+        if !Arc::ptr_eq(&program, self.core.template()) {
             self.succeeded.clear();
         }
+        self.versions.insert(self.core.header.template, self.core.template().clone());
         self.core = self.core.succeeded_by(program, state, adopts);
         self.wait(0);
     }
@@ -186,10 +199,28 @@ impl World {
     }
 
     fn play(&mut self, luck: &mut Rng) {
-        let node = luck.usize(..MOST_NODES);
+        let node = luck.usize(..MOST_NODES + MOST_ADDED);
+        let added: crate::value::Text = format!("n{}", MOST_NODES + luck.usize(..MOST_ADDED)).into();
         let scope = Scope { node: Some(format!("n{node}").into()), policy: None };
         let other = self.programs[luck.usize(..self.programs.len())][luck.usize(..8) / 7].clone();
-        match luck.usize(..100) {
+        match luck.usize(..110) {
+            100..106 => {
+                let is_new = self.core.program.graph.node_named(&added).is_none();
+                let nodes = vec![NewNode {
+                    name: added.clone(),
+                    template: "found".into(),
+                    attributes: Default::default(),
+                }];
+                if self.command(Command::AddNodes { nodes, actor: actor() }) && is_new {
+                    self.removed.remove(&*added);
+                    self.succeeded.retain(|it| *it.1 != *added);
+                }
+            }
+            106.. => {
+                if self.command(Command::RemoveNodes { names: vec![added.clone()], actor: actor() }) {
+                    self.removed.insert(added.to_string());
+                }
+            }
             0..14 => self.send(luck.choice(["restart", "repair", "repair", "note"]).unwrap(), &[node]),
             14..18 => self.send(luck.choice(["restart", "repair", "note"]).unwrap(), &[0, 1, node]),
             18..20 => {
@@ -211,23 +242,21 @@ impl World {
             86..91 => self.resume_all(),
             91..95 => {
                 self.running.clear();
-                let stored = Stored { state: self.stored(), seen_ids: Vec::new() };
+                let mut stored = Stored::of(self.stored());
+                stored.compile_versions(self.core.template(), |version| self.versions.get(&version).cloned());
                 self.running.clear();
                 let startup = Startup { settings: SETTINGS, now: at(self.now), ..Startup::default() };
-                self.core = Core::open(self.core.program().clone(), stored, &startup);
+                self.core = Core::open(self.core.template().clone(), stored, &startup);
                 self.wait(0);
             }
             95..97 => {
-                let is_safe = Stored { state: self.stored(), seen_ids: Vec::new() }
-                    .abandoned_by(&other)
-                    .next()
-                    .is_none();
+                let is_safe = Stored::of(self.stored()).abandoned_by(&other).next().is_none();
                 if is_safe && self.update.is_none() && self.core.obstacle_to(&other).is_none() {
                     self.change_to(other, true);
                 }
             }
             _ => {
-                let names = self.core.program().graph.service.nodes.keys();
+                let names = self.core.template().graph.node_names();
                 let goes = |name: &&crate::value::Text| {
                     other.graph.node_named(name).is_none() || ***name == format!("n{node}")
                 };
@@ -278,7 +307,7 @@ impl World {
                     .collect::<Vec<_>>()
             };
             let before = open(&self.core);
-            self.change_to(self.core.program().clone(), false);
+            self.change_to(self.core.template().clone(), false);
             let changed: Vec<_> = before.into_iter().zip(open(&self.core)).filter(|(a, b)| a != b).collect();
             assert_eq!(changed, [], "the stored state is not the whole state");
             self.look(false);
@@ -330,7 +359,12 @@ impl World {
         let is_resumed =
             self.core.run_numbered(order.run).is_some_and(|it| it.steps[0].status == Status::Succeeded);
         assert!(self.started.insert((order.run, order.attempt, operation.clone())), "a step started twice");
-        assert!(self.running.iter().all(|it| it.node != order.node), "two steps overlap on {node}");
+        assert!(
+            self.running.iter().all(|it| it.node != order.node),
+            "two steps overlap on {node}: {:#?}",
+            self.published.last_chunk::<12>()
+        );
+        assert!(!self.removed.contains(&node), "{operation} started on {node}, which was removed");
         assert!(!self.cancelled.contains(&*order.data), "{operation} started after its run was cancelled");
         if is_first && !is_resumed && operation.starts_with("Care.") {
             assert!(
@@ -380,7 +414,13 @@ impl World {
             !self.stored().state_entries.iter().filter_map(|it| it.1.as_ref()).any(is_left),
             "an execution never ends"
         );
-        for node in self.core.program().graph.nodes() {
+        let graph = &self.core.program.graph;
+        let nodes: Vec<usize> = graph.node_names().filter_map(|it| it[1..].parse().ok()).collect();
+        let expected = nodes.len() + 1;
+        assert!(self.removed.iter().all(|it| graph.keyed(it).is_none()), "a removed node is left");
+        assert_eq!(self.stored().nodes.iter().filter(|it| !it.node.contains('/')).count(), expected);
+        assert!(!self.core.has_earlier_versions(), "a version is left");
+        for node in nodes {
             self.wait(20);
             self.send("note", &[node]);
             self.follow_up();

@@ -194,7 +194,7 @@ fn number(node: &str) -> usize {
 }
 
 fn at(seconds: i64) -> Now {
-    Now { wall: Timestamp::from_second(seconds).unwrap(), engine: seconds * 1_000 }
+    Now { wall: Timestamp::from_second(seconds).unwrap(), engine: EngineTime(seconds * 1_000) }
 }
 
 impl World {
@@ -334,7 +334,7 @@ impl World {
             );
         }
         self.now += seconds;
-        let stored = Stored { state: self.stored(), seen_ids: Vec::new() };
+        let stored = Stored::of(self.stored());
         let startup = Startup { settings: self.core.settings, now: at(self.now), ..Startup::default() };
         self.core = Core::open(self.core.program.clone(), stored, &startup);
         self.core.apply(Input::Time(at(self.now), None));

@@ -165,6 +165,8 @@ impl Core {
             }
             Command::Pause { scope, until, actor } => self.pause(scope, *until, actor, request_id),
             Command::Resume { scope, actor } => self.resume(scope, actor, request_id),
+            Command::AddNodes { nodes, actor } => self.add_nodes(nodes, actor, request_id),
+            Command::RemoveNodes { names, actor } => self.remove_nodes(names, actor, request_id),
             Command::NoteRefusals { counts } => {
                 counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
                 Ok(())
@@ -174,8 +176,8 @@ impl Core {
                 Ok(())
             }
         };
-        if let Err(reason) = outcome {
-            self.refuse_report(request_id, reason);
+        if let Err(error) = outcome {
+            self.refuse_report(request_id, error.into());
         }
         self.settle();
         self.release_report(request_id);

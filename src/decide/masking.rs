@@ -28,7 +28,7 @@ pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
     match reply {
         _ if secrets.is_empty() => {}
         Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
-        Reply::Refused(reason) => secrets.mask_in(reason),
+        Reply::Refused(refused) => secrets.mask_in(&mut refused.reason),
         Reply::Done(report) => {
             report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
             report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));

@@ -6,11 +6,14 @@
 
 mod chains;
 mod deferred;
+mod error;
 mod evaluate;
 mod execution;
+mod graph_replica;
 mod guards;
 mod input;
 mod masking;
+mod nodes;
 mod reload;
 mod reports;
 mod restore;
@@ -22,21 +25,29 @@ pub use evaluate::envelopes::Arrival;
 pub use evaluate::seen::SeenId;
 pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
+pub use graph_replica::GraphReplica;
 pub use input::Input;
 pub use reports::RequestId;
 pub use restore::Stored;
 
 use crate::compile::Program;
 pub use crate::format::Settings;
-use crate::format::{Cause, Commit, Entry, Header, Outcome, Reply, Report, StateChange, StepOrder};
+use crate::format::{
+    Cause, Commit, EngineTime, Entry, Header, Outcome, Reply, Report, StateChange, StepOrder,
+};
 use crate::graph::{Addresses, AttributeStore, Reads, View};
 use crate::value::Text;
+use error::CommandError;
 
 /// For a thread that runs a core: as much as the main thread has, for the deepest expression.
 pub const STACK_BYTES: usize = 8 << 20;
 
 pub struct Core {
+    /// As it was compiled, and with the nodes that have been added since.
+    template: Arc<Program>,
     program: Arc<Program>,
+    earlier_versions: execution::versions::EarlierVersions,
+    added_node_runs: execution::wiring::AddedNodeRuns,
     settings: Settings,
     header: Header,
     attribute_store: AttributeStore,
@@ -98,14 +109,22 @@ pub struct Batch {
 }
 
 impl Core {
-    pub fn new(program: Arc<Program>, settings: Settings, header: Header) -> Self {
-        let nodes = program.graph.nodes().len();
-        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
+    pub fn new(template: Arc<Program>, settings: Settings, header: Header) -> Self {
+        let mut core = Self::with_graph(template.clone(), template, settings, header);
+        core.silences.watch_all(&core.program);
+        core
+    }
+
+    fn with_graph(template: Arc<Program>, program: Arc<Program>, settings: Settings, header: Header) -> Self {
+        let mut attribute_store = AttributeStore::new(program.names.clone());
         attribute_store.temporal = program.matcher.temporal.clone();
         Self {
             attribute_store,
             deferred: deferred::Deferred::default(),
-            guards: guards::Guards::new(program.clone()),
+            guards: guards::Guards::new(program.matcher.clone()),
+            template,
+            earlier_versions: execution::versions::EarlierVersions::default(),
+            added_node_runs: execution::wiring::AddedNodeRuns::default(),
             waiting_runs: guards::WaitingRuns::default(),
             alert_runs: BTreeSet::new(),
             work: 0,
@@ -115,19 +134,19 @@ impl Core {
             alerts: evaluate::alerts::Alerts::default(),
             addresses: None,
             ticks: vec![None; program.matcher.timers.len()],
-            silences: evaluate::silences::Silences::new(&program),
+            silences: evaluate::silences::Silences::default(),
             spans: evaluate::spans::Spans::default(),
             turn: 1,
             has_begun: false,
             trace_options: None,
-            lifecycle_states: execution::lifecycle_states::LifecycleStates::new(nodes),
+            lifecycle_states: execution::lifecycle_states::LifecycleStates::default(),
             active_deployment: None,
             workflows: execution::workflows::Workflows::default(),
             join_barriers: execution::join_barriers::JoinBarriers::default(),
             preview: None,
             seen: evaluate::seen::SeenIds::default(),
             decision_log: evaluate::decision_log::DecisionLog::default(),
-            scheduler: execution::scheduler::Scheduler::new(nodes),
+            scheduler: execution::scheduler::Scheduler::default(),
             reports: reports::Reports::default(),
             raised: VecDeque::new(),
             causation_depths: chains::CausationDepths::default(),
@@ -151,24 +170,24 @@ impl Core {
             has_begun: true,
             trace_options: Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }),
             is_dry: true,
-            ..Self::new(self.program.clone(), self.settings, self.header)
+            ..Self::with_graph(self.template.clone(), self.program.clone(), self.settings, self.header)
         }
     }
 
-    pub fn program(&self) -> &Arc<Program> {
-        &self.program
+    pub fn template(&self) -> &Arc<Program> {
+        &self.template
     }
 
     pub fn view(&self) -> View<'_> {
         View::new(&self.program.graph, &self.attribute_store)
     }
 
-    pub fn into_attributes(self) -> AttributeStore {
-        self.attribute_store
+    pub fn into_replica(self) -> GraphReplica {
+        GraphReplica { program: self.program, attribute_store: self.attribute_store }
     }
 
     /// The engine time at which it has work even with no other input.
-    pub fn deadline(&self) -> Option<i64> {
+    pub fn deadline(&self) -> Option<EngineTime> {
         let watch = if self.is_on_watch() {
             [self.next_tick(), self.next_silence(), self.next_span()]
         } else {
@@ -201,8 +220,9 @@ impl Core {
         changes.dropped_attributes = self.attribute_store.take_dropped(&self.program.graph);
         changes.attributes = self.attribute_store.take_changes(&self.program.graph);
         self.attribute_store.temporal.take_changes(&self.program.graph, &mut changes.state_entries);
-        self.workflows.take_changes(&mut changes.state_entries);
-        changes.state_entries.extend(self.guards.take_changes());
+        self.workflows.take_changes(&mut changes.state_entries, self.settings.is_serving);
+        changes.state_entries.extend(self.guards.take_changes(&self.program.graph));
+        self.earlier_versions.follow(changes);
         self.header.decisions += self.out.outcomes.iter().sum::<u64>();
         self.header.was_active |= self.header.is_active;
         changes.header = self.header;
@@ -247,7 +267,7 @@ impl Core {
                 continue;
             } else if let Some(raised) = self.raised.pop_front() {
                 self.decide_raised(raised);
-            } else if !self.advance_workflows() && !self.start_next_run() {
+            } else if !self.advance_workflows() && !self.advance_departures() && !self.start_next_run() {
                 self.turn += 1;
                 return;
             }

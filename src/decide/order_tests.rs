@@ -100,7 +100,7 @@ fn course(
         running.extend(batch.steps);
         for (_, reply) in batch.replies {
             match reply {
-                Reply::Refused(reason) => return Err(reason),
+                Reply::Refused(reason) => return Err(reason.to_string()),
                 Reply::Done(report) if report.runs.iter().all(|run| run.status == Status::Succeeded) => {
                     return Ok(log);
                 }

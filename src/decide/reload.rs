@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::execution::jobs::{Job, JobKind};
-use super::restore::reaction_link;
+use super::execution::jobs::Job;
+
 use super::{Arrival, Core, RequestId, Stored};
 use crate::compile::Program;
 use crate::format::{Cause, Changes, Entry, RuntimeState, Status};
@@ -14,26 +14,21 @@ impl Core {
         if self.has_deployment() && self.awaited_template().is_none() {
             return Some("a deployment is in progress".to_owned());
         }
-        let graph = &program.graph;
-        let goes_on = |job: &Job| match &job.kind {
-            JobKind::Action { .. } if job.run.status == Status::Queued => true,
-            JobKind::Action { decision, .. } => program.place_of(decision, &job.run).is_some(),
-            JobKind::WorkflowStep => {
-                job.run.parent.iter().flat_map(|it| &it.subject).all(|it| graph.keyed(it).is_some())
-            }
-            JobKind::Reaction => job.run.status == Status::Queued || reaction_link(graph, &job.run).is_some(),
-            JobKind::Lifecycle => false,
+        let has_place = |entity| self.program.graph.has_counterpart(entity, &program.graph);
+        let goes_on = |job: &Job| {
+            !job.has_target() || job.tasks.iter().map(|it| it.subject).chain([job.node]).all(has_place)
         };
-        let stuck = || self.scheduler.jobs().filter(|job| !goes_on(job));
-        // A workflow that is held back may wait for days, or for this very change.
-        let is_at_work = |job: &&Job| job.waits.is_none() && !job.is_parked;
-        if self.scheduler.jobs().filter(is_at_work).any(|job| job.run.parent.is_some())
-            && (self.workflows.is_any_edited_in(program) || stuck().next().is_some())
-        {
-            return Some("a workflow is in progress".to_owned());
-        }
-        stuck()
-            .find(is_at_work)
+        // One that is held back may wait for days, or for this very change.
+        let is_at_work = |job: &Job| {
+            job.waits.is_none()
+                && !job.is_parked
+                && (job.run.status != Status::Queued || job.run.parent.is_some())
+        };
+        // A run that is cancelled takes the workflow that it has called with it.
+        let is_in_workflow = self.scheduler.jobs().any(|job| is_at_work(job) && job.run.parent.is_some());
+        self.scheduler
+            .jobs()
+            .find(|job| (is_at_work(job) || (job.callee.is_some() && is_in_workflow)) && !goes_on(job))
             .map(|job| format!("the run {} on {} is in progress", job.run.id, job.run.node))
     }
 
@@ -53,7 +48,11 @@ impl Core {
 
     /// `state` is all that this core has had stored. It is spent afterwards.
     pub fn succeeded_by(&mut self, program: Arc<Program>, state: Changes, adopts: bool) -> Self {
-        let stored = Stored { state, seen_ids: Vec::new() };
+        let mut stored = Stored::of(state);
+        stored.compile_versions(&program, |version| match version == self.header.template {
+            true => Some(self.template.clone()),
+            false => self.earlier_versions.template(version).cloned(),
+        });
         let mut next = Self::rebuild(
             program,
             stored,

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Core;
-use crate::format::{Mode, Progress, Reply, Report, Run};
+use crate::format::{Mode, Progress, Refused, Reply, Report, Run};
 
 /// The caller's name for one request.
 pub type RequestId = u64;
@@ -72,9 +72,9 @@ impl Core {
         request_ids.into_iter().for_each(|request_id| self.close_report(request_id));
     }
 
-    pub(super) fn refuse_report(&mut self, request_id: RequestId, reason: String) {
+    pub(super) fn refuse_report(&mut self, request_id: RequestId, refused: Refused) {
         self.reports.0.remove(&request_id);
-        self.out.replies.push((request_id, Reply::Refused(reason)));
+        self.out.replies.push((request_id, Reply::Refused(refused)));
     }
 
     pub(super) fn progress(&mut self, request_id: Option<RequestId>, line: impl FnOnce() -> String) {

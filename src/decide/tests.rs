@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use super::Input;
 use super::{Arrival, Batch, Core, Settings, Stored};
 use crate::compile::Program;
-use crate::format::{Entry, Header, Now, Source, Startup, Status, StepResult};
+use crate::format::{EngineTime, Entry, Header, Now, Source, Startup, Status, StepResult};
 use crate::ingest::for_each_envelope;
 
 const TEMPLATE: &str = "
@@ -24,7 +24,7 @@ topology_template:
 ";
 
 fn at(engine: i64) -> Now {
-    Now { wall: Timestamp::from_millisecond(engine).unwrap(), engine }
+    Now { wall: Timestamp::from_millisecond(engine).unwrap(), engine: EngineTime(engine) }
 }
 
 fn core(workers: usize) -> Core {
@@ -51,7 +51,7 @@ fn restarted(core: &Core, batch: Batch, now: i64) -> Core {
     let mut state = batch.commit.changes;
     let startup = Startup { settings: core.settings, now: at(now), ..Startup::default() };
     state.history.retain(|row| row.is_open);
-    let mut core = Core::open(core.program.clone(), Stored { state, seen_ids: vec![] }, &startup);
+    let mut core = Core::open(core.program.clone(), Stored::of(state), &startup);
     core.apply(Input::Time(at(now), None));
     core
 }
@@ -87,7 +87,7 @@ fn a_request_that_may_still_run_keeps_its_node_until_its_timeout() {
     let batch = send(&mut before, Source::Nats, r#"{"event":"ask","nodes":["a"]}"#);
     let mut core = restarted(&before, batch, 10_000);
     assert_eq!(started(&send(&mut core, Source::Nats, r#"{"event":"hot","nodes":["a","b"]}"#)), ["b"]);
-    assert_eq!(core.deadline(), Some(60_000));
+    assert_eq!(core.deadline(), Some(EngineTime(60_000)));
     core.apply(Input::Time(at(60_000), None));
     assert_eq!(started(&core.take()), ["a"]);
 }
@@ -109,9 +109,9 @@ fn a_late_write_from_any_source_does_not_replace_a_newer_one() {
     let late = |cpu| format!(r#"{{"attributes":{{"a":{{"cpu":{cpu}}}}},"time":"1970-01-01T00:00:01Z"}}"#);
     send(&mut core, Source::Http, r#"{"attributes":{"a":{"cpu":1}}}"#);
     send(&mut core, Source::Nats, &late(2));
-    assert_eq!(core.view().attribute_named(0, "cpu").to_string(), "1");
+    assert_eq!(core.view().attribute_named(crate::value::EntityId::FIRST, "cpu").to_string(), "1");
     send(&mut core, Source::Http, &late(3));
-    assert_eq!(core.view().attribute_named(0, "cpu").to_string(), "1");
+    assert_eq!(core.view().attribute_named(crate::value::EntityId::FIRST, "cpu").to_string(), "1");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Packed, Row, RuntimeState, Source, StateChange};
+use super::{EngineTime, Now, Packed, Row, RuntimeState, Source, StateChange};
 use crate::value::{Text, Value};
 
 #[derive(Debug, Default)]
@@ -112,13 +112,6 @@ pub struct Header {
 /// change, so the engine makes a checkpoint there.
 pub const RULES: u32 = 2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Now {
-    pub wall: Timestamp,
-    /// Engine time in milliseconds, which a step of the system's clock does not move.
-    pub engine: i64,
-}
-
 /// A template's files and inputs, by absolute path or URL, as they were when it was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
@@ -173,8 +166,8 @@ pub struct NodeRecord {
     pub node: Text,
     #[serde(rename = "standing")]
     pub lifecycle_state: LifecycleState,
-    /// The engine time until which an operation that may still be running keeps the node.
-    pub held_until: Option<i64>,
+    /// Until when an operation that may still be running keeps the node.
+    pub held_until: Option<EngineTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<Process>,
     /// A step of its lifecycle failed or was cut off.
@@ -185,6 +178,20 @@ pub struct NodeRecord {
     /// A relationship's operations that have succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<Addition>,
+}
+
+/// How a node that the template does not name came to be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Addition {
+    /// The name of its node template.
+    pub template: Text,
+    /// It is drawn like a run's `seq`, and gives added nodes their order.
+    pub number: u64,
+    /// It has been removed, and stays only for the runs that still need it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_leaving: bool,
 }
 
 /// The versions of the template behind a node that Cuelight has created.
@@ -206,8 +213,8 @@ impl DeployedVersions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub engine: u64,
-    /// The engine time of its timeout.
-    pub until: i64,
+    /// Its timeout.
+    pub until: EngineTime,
 }
 
 /// How far a node's lifecycle has come. The `state` attribute cannot say: triggers also write it.

@@ -14,8 +14,8 @@ pub struct WorkflowRecord {
     /// It is drawn like a run's `seq`, so it lies between those of its callers and of its own runs.
     pub id: u64,
     pub name: Text,
-    /// A hash of its steps and scripts, which tells when those have been edited.
-    pub definition: u32,
+    /// The version of the template that it began under.
+    pub template: u64,
     pub inputs: Table<Value>,
     /// The runs that wait for its end.
     pub callers: Vec<u64>,
@@ -77,6 +77,9 @@ pub struct DeploymentRecord {
     pub outdated: Option<Vec<Text>>,
     /// What an update goes on to, until that is in force.
     pub template: Option<Arc<Bundle>>,
+    /// The nodes that the steps of its workflow have come to, each with whether a filter let any of those run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workflow_targets: BTreeMap<Text, bool>,
 }
 
 /// An update goes through all three.

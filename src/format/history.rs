@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Parent, Resumption, Source};
+use super::{EngineTime, Parent, Resumption, Source};
 use crate::value::Text;
 
 /// The reason of a run that was in progress when its engine died.
@@ -116,6 +116,8 @@ words! {
         Reloaded = "reloaded",
         /// The HTTP API turned a post of events away.
         Refused = "refused",
+        /// Nodes were added or removed at run time.
+        NodesChanged = "nodes_changed",
     }
 }
 
@@ -219,14 +221,14 @@ pub struct Run {
     /// The same for the operations, scripts and workflows that it calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<u32>,
-    /// The version of the template that it was made under, or 0 if that was not recorded.
+    /// The version of the template that it runs under, or 0 if that was not recorded.
     #[serde(default)]
     pub template: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Parent>,
-    /// The engine time of its next attempt.
+    /// The time of its next attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retry_at: Option<i64>,
+    pub retry_at: Option<EngineTime>,
     /// The attempts before the present one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
@@ -265,7 +267,7 @@ pub struct Intervention {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Approval {
     pub expires: Timestamp,
-    pub expires_engine_time: i64,
+    pub expires_engine_time: EngineTime,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -330,11 +332,22 @@ impl Cause {
     /// Whether the sender made a mistake, as opposed to sending something with no effect.
     pub fn is_fault(self) -> bool {
         use Cause::*;
-        !matches!(self, Duplicate | Stale | NoTrigger | StreamChanged | Paused | Resumed | Halted | Reloaded)
+        !matches!(
+            self,
+            Duplicate
+                | Stale
+                | NoTrigger
+                | StreamChanged
+                | Paused
+                | Resumed
+                | Halted
+                | Reloaded
+                | NodesChanged
+        )
     }
 
     pub fn is_worth_a_warning(self) -> bool {
-        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger | Self::Reloaded)
+        !matches!(self, Self::Duplicate | Self::Stale | Self::NoTrigger | Self::Reloaded | Self::NodesChanged)
     }
 }
 

@@ -14,6 +14,7 @@ mod request;
 mod row;
 mod state_entry;
 mod step;
+mod time;
 
 pub use commit::*;
 pub use encoded_commit::*;
@@ -26,3 +27,7 @@ pub use request::*;
 pub use row::*;
 pub use state_entry::*;
 pub use step::*;
+pub use time::*;
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Message, Now};
+use super::{EngineTime, Message, Now};
 use crate::value::Text;
 
 /// An input as the log keeps it. The encoding is positional, so variants are only ever appended.
@@ -70,11 +70,11 @@ pub struct RuntimeState {
     pub settings: Settings,
     #[serde(rename = "sight")]
     pub source_health: SourceHealth,
-    pub listening_since: i64,
+    pub listening_since: EngineTime,
     /// The events whose silence is judged.
     pub events: Vec<Text>,
     /// When each event was last heard: from a node, or from all.
-    pub heard: Vec<(Text, Option<Text>, i64)>,
+    pub heard: Vec<(Text, Option<Text>, EngineTime)>,
     pub is_stopping: bool,
 }
 

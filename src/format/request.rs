@@ -80,6 +80,15 @@ pub enum Command {
         #[serde(rename = "signature")]
         actor: Actor,
     },
+    /// Makes instances of node templates, all or none. A node that is there already gets the attributes.
+    AddNodes {
+        nodes: Vec<NewNode>,
+        actor: Actor,
+    },
+    RemoveNodes {
+        names: Vec<Text>,
+        actor: Actor,
+    },
     /// So many posts of events were turned away for each reason.
     NoteRefusals {
         counts: Vec<(String, u64)>,
@@ -88,6 +97,13 @@ pub enum Command {
     ProcessesEnded {
         engine: u64,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewNode {
+    pub name: Text,
+    pub template: Text,
+    pub attributes: Table<Value>,
 }
 
 /// Who does something, and why.
@@ -139,11 +155,36 @@ pub enum Mode {
 pub enum Reply {
     Progress(Progress),
     Done(Report),
-    Refused(String),
+    Refused(Refused),
     /// The engine is stopping, and took nothing. The request can be sent again.
     Stopping,
     /// The same, because it had no room in time or the service had no owner.
     Busy,
+}
+
+/// Why a command was not carried out.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refused {
+    pub kind: RefusalKind,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalKind {
+    /// What the command is about does not exist.
+    NotFound,
+    /// It could not be carried out in any state.
+    Invalid,
+    /// It does not fit the present state.
+    Conflict,
+}
+
+impl Reply {
+    pub fn conflict(reason: impl std::fmt::Display) -> Self {
+        Self::Refused(Refused { kind: RefusalKind::Conflict, reason: format!("{reason:#}") })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{DeferredEnvelope, DeploymentRecord, Scope, WorkflowRecord};
+use super::{DeferredEnvelope, DeploymentRecord, EngineTime, Scope, WorkflowRecord};
 use crate::value::{Text, Value, brief};
 
 /// A key, with `None` when its entry no longer holds.
 pub type StateChange = (String, Option<StateEntry>);
 
-/// Times are engine time, unless they say otherwise.
+/// A time that is a plain number is event time, in milliseconds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StateEntry {
@@ -24,14 +24,14 @@ pub enum StateEntry {
     Firing {
         guard: Text,
         seq: u64,
-        time: i64,
+        time: EngineTime,
     },
     Failures {
         guard: Text,
         count: u64,
     },
     Pause(Pause),
-    /// `due` is wall time for a cron timer. `rule` tells when the timer was edited.
+    /// `due` is wall time for a cron timer, and engine time for the others. `rule` tells when the timer was edited.
     Timer {
         timer: Text,
         rule: Text,
@@ -40,7 +40,7 @@ pub enum StateEntry {
     /// Each policy, trigger and node on which an alert has fired.
     Alert {
         identity: Text,
-        seen: i64,
+        seen: EngineTime,
         fired: Vec<[Text; 3]>,
     },
     /// The trigger has fired for the node's present silence.
@@ -84,13 +84,16 @@ pub enum StateEntry {
 /// What one guard remembers of one node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuardMarks {
-    pub fired: Option<i64>,
+    pub fired: Option<EngineTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub started: Option<i64>,
+    pub started: Option<EngineTime>,
     /// Its last run did not succeed.
     pub is_down: bool,
     /// An operation that was cut off may be running until then.
-    pub busy_until: Option<i64>,
+    pub busy_until: Option<EngineTime>,
+    /// The node was removed at run time. Its cooldown and its slot outlast it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_removed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,7 +104,7 @@ pub struct Pause {
     pub reason: Option<Text>,
     pub time: Timestamp,
     pub until: Option<Timestamp>,
-    pub until_engine_time: Option<i64>,
+    pub until_engine_time: Option<EngineTime>,
 }
 
 /// The writes of one stretch of a window.

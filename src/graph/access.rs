@@ -108,6 +108,15 @@ impl Bound {
         })
     }
 
+    /// Whether it asks which nodes or relationships there are.
+    pub(super) fn reads_fleet(&self) -> bool {
+        self.holds(&|kind| match kind {
+            Kind::Read(Access::Ask(question), _) => question.follows_fleet(),
+            Kind::Read(Access::Members, _) => true,
+            _ => false,
+        })
+    }
+
     /// Whether it is the same whichever node it is evaluated on.
     pub(super) fn is_closed(&self) -> bool {
         match &self.kind {

@@ -1,6 +1,7 @@
 //! From what a monitoring system calls a target, to nodes.
 
 use core::net::IpAddr;
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
@@ -19,32 +20,40 @@ pub struct Addresses {
 impl Addresses {
     pub fn of(view: &View<'_>) -> Self {
         let mut all = Self { holders: HashMap::default(), named: HashMap::default() };
-        for (node, (name, own)) in view.graph.service.nodes.iter().enumerate() {
-            all.named.entry(canonical(name)).or_default().push(node);
-            for attribute in ["public_address", "private_address", "ip_address"] {
-                let address = view.attribute_named(node, attribute);
-                let Some((host, port)) = address.as_text().map(split_port) else { continue };
-                let (host, has_port) = (
-                    canonical(host),
-                    port.is_some() || own.login.as_ref().is_some_and(|it| it.port.is_some()),
-                );
-                // That is a forwarded port, and other ports there are not this node's.
-                if !(has_port
-                    && (host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())))
-                {
-                    all.holders.entry(host).or_default().push(node);
+        view.graph.nodes().for_each(|node| all.insert(view, node));
+        all
+    }
+
+    pub fn insert(&mut self, view: &View<'_>, node: NodeId) {
+        let name = self.named.entry(canonical(view.graph.name_of(node))).or_default();
+        name.insert(name.partition_point(|it| *it < node), node);
+        for address in addresses_of(view, node) {
+            let holders = self.holders.entry(address).or_default();
+            if let Err(at) = holders.binary_search(&node) {
+                holders.insert(at, node);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, view: &View<'_>, node: NodeId) {
+        let name = vec![canonical(view.graph.name_of(node))];
+        for (index, keys) in [(&mut self.named, name), (&mut self.holders, addresses_of(view, node))] {
+            for key in keys {
+                if let Entry::Occupied(mut nodes) = index.entry(key) {
+                    nodes.get_mut().retain(|it| *it != node);
+                    if nodes.get().is_empty() {
+                        nodes.remove();
+                    }
                 }
             }
         }
-        all.holders.values_mut().for_each(Vec::dedup);
-        all
     }
 
     /// `target` is an address or a name, perhaps with a port or within a URL.
     pub fn find(&self, graph: &Graph, target: &str) -> Result<Vec<NodeId>, Refusal> {
         let host = host_in(target);
         let ambiguous = |first: NodeId, second: NodeId, what: &str| {
-            let (first, second) = (graph.service.name_of(first), graph.service.name_of(second));
+            let (first, second) = (graph.name_of(first), graph.name_of(second));
             let reason =
                 format!("`{}` is ambiguous: {first} and {second} both have that {what}", brief(target));
             Refusal { cause: Cause::AmbiguousNode, reason }
@@ -79,6 +88,19 @@ impl Addresses {
         }
         Ok(found.into_iter().collect())
     }
+}
+
+fn addresses_of(view: &View<'_>, node: NodeId) -> Vec<String> {
+    let login = view.graph.service.node(node).and_then(|it| it.login.as_ref());
+    let address_in = |attribute: &str| {
+        let address = view.attribute_named(node, attribute);
+        let (host, port) = split_port(address.as_text()?);
+        let (host, has_port) = (canonical(host), port.is_some() || login.is_some_and(|it| it.port.is_some()));
+        let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+        // That is a forwarded port, and other ports there are not this node's.
+        (!(has_port && is_loopback)).then_some(host)
+    };
+    ["public_address", "private_address", "ip_address"].into_iter().filter_map(address_in).collect()
 }
 
 fn host_in(target: &str) -> &str {

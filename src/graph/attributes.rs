@@ -5,8 +5,8 @@ use std::cell::Cell;
 use jiff::Timestamp;
 
 use super::iteration::SharedResults;
-use super::{Graph, NameId, Names, Reads, TemporalState, View};
-use crate::format::{AttributeRecord, Cause, Source};
+use super::{EntityMap, Graph, NameId, Names, Reads, TemporalState, View};
+use crate::format::{AttributeRecord, Cause, EngineTime, Source};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
 
@@ -18,7 +18,7 @@ const MAX_NAME_LENGTH: usize = 256;
 pub struct AttributeStore {
     /// The template's names, then those of undeclared attributes.
     pub names: Names,
-    slots: Vec<Vec<Slot>>,
+    slots: EntityMap<Vec<Slot>>,
     changed: Vec<(NodeId, NameId)>,
     dropped: Vec<(NodeId, NameId)>,
     pub(super) reads: Cell<Reads>,
@@ -67,12 +67,22 @@ pub struct Refusal {
 }
 
 impl AttributeStore {
-    pub fn new(graph: &Graph, names: Names) -> Self {
-        Self { names, slots: vec![Vec::new(); graph.service.entities.len()], ..Self::default() }
+    pub fn new(names: Names) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    pub fn forget_shared_results(&mut self) {
+        self.shared_results.forget_all();
+    }
+
+    /// Follows the adding or the removing of a node.
+    pub fn note_fleet_change(&mut self, node: NodeId) {
+        self.shared_results.forget_all();
+        self.temporal.holds.note_fleet_change(node);
     }
 
     /// Drops what was worked out from the data and the time of the event before.
-    pub fn begin_event(&mut self, time: Timestamp, engine_time: i64) {
+    pub fn begin_event(&mut self, time: Timestamp, engine_time: EngineTime) {
         (self.temporal.event_time, self.temporal.engine_time) = (time.as_millisecond(), engine_time);
         self.shared_results.forget_event();
     }
@@ -83,21 +93,20 @@ impl AttributeStore {
 
     pub(super) fn written(&self, node: NodeId, name: NameId) -> Option<&Value> {
         self.note_reads(Reads::of(node, Some(name)));
-        self.slots.get(node)?.iter().find(|slot| slot.name == name).map(|slot| &slot.value)
+        self.slots[node].iter().find(|slot| slot.name == name).map(|slot| &slot.value)
     }
 
     /// When a source of events wrote the value. What an operator or an operation sets does not age.
     pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
         self.note_reads(Reads::of(node, Some(name)));
-        let slot = self.slots.get(node)?.iter().find(|slot| slot.name == name)?;
+        let slot = self.slots[node].iter().find(|slot| slot.name == name)?;
         (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
     }
 
     /// The time of the latest write among those that `is_meant`, in milliseconds.
     pub(super) fn last_write(&self, node: NodeId, is_meant: impl Fn(NameId) -> bool) -> Option<i64> {
         self.note_reads(Reads::of(node, None));
-        self.slots
-            .get(node)?
+        self.slots[node]
             .iter()
             .filter(|slot| is_meant(slot.name))
             .map(|slot| slot.time.as_millisecond())
@@ -134,8 +143,7 @@ impl AttributeStore {
                 "only `attr set` and operation outputs can change an address",
             ));
         }
-        if declared.is_none() && self.names.get_index_of(name).and_then(|id| self.written(node, id)).is_none()
-        {
+        if declared.is_none() && self.names.id_of(name).and_then(|id| self.written(node, id)).is_none() {
             let waiting = writes.iter().rev().take_while(|write| write.node == node).count();
             let kept = self.slots[node].iter().filter(|slot| !self.is_spare(graph, node, slot));
             if name.is_empty() || name.len() > MAX_NAME_LENGTH {
@@ -171,10 +179,10 @@ impl AttributeStore {
     /// False when a newer value is in force, and stays so.
     pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
         let (node, Written { time, source, .. }) = (write.node, written);
-        let name = self.names.get_index_of(&write.name).unwrap_or_else(|| {
+        let name = self.names.id_of(&write.name).unwrap_or_else(|| {
             // What looked for the name in vain has no read to show for it.
             self.shared_results.forget_all();
-            self.names.insert_full(write.name.clone()).0
+            self.names.intern(write.name.clone())
         });
         if self.slots[node].len() >= MAX_UNDECLARED + graph.service.class_of(node).attributes.len() {
             self.drop_spare_slots(graph, node, name);
@@ -227,11 +235,25 @@ impl AttributeStore {
         self.dropped.drain(..).map(|(node, name)| (graph.key_of(node), self.names[name].clone())).collect()
     }
 
-    /// Takes a stored value back. It fails when the attribute's type has changed since.
-    pub fn restore(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
+    /// Takes stored values back. It says why for each that no longer fits its attribute, and so stays unset.
+    pub fn restore(
+        &mut self,
+        graph: &Graph,
+        records: impl IntoIterator<Item = AttributeRecord>,
+    ) -> Vec<String> {
+        let restore = |record: AttributeRecord| {
+            let (node, (key, name)) =
+                (graph.keyed(&record.node)?, (record.node.clone(), record.name.clone()));
+            let why = self.restore_value(graph, node, record).err()?;
+            Some(format!("{key}.{name}: the stored value no longer fits: {why}"))
+        };
+        records.into_iter().filter_map(restore).collect()
+    }
+
+    fn restore_value(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
         let field = graph.service.class_of(node).attributes.get(&record.name);
         let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
-        let name = self.names.insert_full(record.name).0;
+        let name = self.names.intern(record.name);
         self.shared_results.forget_all();
         self.slots[node].retain(|slot| slot.name != name);
         self.slots[node].push(Slot {
@@ -248,8 +270,9 @@ impl AttributeStore {
     pub fn forget(&mut self, entity: EntityId) -> bool {
         self.shared_results.forget_all();
         self.temporal.windows.forget(entity);
-        self.slots[entity].iter().for_each(|slot| self.temporal.holds.note_write(entity, slot.name));
-        !std::mem::take(&mut self.slots[entity]).is_empty()
+        let slots = self.slots.take(entity);
+        slots.iter().for_each(|slot| self.temporal.holds.note_write(entity, slot.name));
+        !slots.is_empty()
     }
 
     /// The attribute that keeps an operation's output, if `get_operation_output` asks for that.
@@ -260,19 +283,23 @@ impl AttributeStore {
 
     /// The last value of each attribute that was written since the previous call.
     pub fn take_changes(&mut self, graph: &Graph) -> Vec<AttributeRecord> {
-        let record = |(node, name): (NodeId, NameId)| {
-            let slot = self.slots[node].iter_mut().find(|slot| slot.name == name)?;
-            slot.is_changed = false;
-            let (node, name) = (graph.key_of(node), self.names[name].clone());
-            Some(AttributeRecord {
-                node,
-                name,
-                value: slot.value.clone(),
-                time: slot.time,
-                source: slot.source,
-            })
+        let records = self.changes(graph);
+        for (node, name) in self.changed.drain(..) {
+            let slots = self.slots.get_mut(node).into_iter().flatten();
+            slots.filter(|slot| slot.name == name).for_each(|slot| slot.is_changed = false);
+        }
+        records
+    }
+
+    /// What [`Self::take_changes`] would give.
+    pub fn changes(&self, graph: &Graph) -> Vec<AttributeRecord> {
+        let record = |(node, name): &(NodeId, NameId)| {
+            let Slot { value, time, source, .. } =
+                self.slots[*node].iter().find(|slot| slot.name == *name)?;
+            let (node, name) = (graph.key_of(*node), self.names[*name].clone());
+            Some(AttributeRecord { node, name, value: value.clone(), time: *time, source: *source })
         };
-        self.changed.drain(..).filter_map(record).collect()
+        self.changed.iter().filter_map(record).collect()
     }
 }
 

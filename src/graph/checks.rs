@@ -16,7 +16,7 @@ impl Graph {
         let mut binder = Binder::new(self, names, problems);
         let mut checked = HashSet::default();
         let relationships = self.links.iter().flatten().map(|link| link.relationship);
-        for node in self.nodes().chain(relationships) {
+        for node in self.written_nodes().chain(relationships) {
             let interfaces = &service.entities[node].interfaces;
             if !checked.insert((service.entities[node].class, Arc::as_ptr(interfaces))) {
                 continue;

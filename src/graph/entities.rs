@@ -12,7 +12,7 @@ impl Graph {
 
     pub(super) fn reference(&self, entity: EntityId) -> EntityRef {
         let kind = self.service.class_of(entity).kind.unwrap_or(EntityKind::Node);
-        EntityRef { kind, id: entity as u32, name: self.label(entity).clone() }
+        EntityRef { kind, id: entity, name: self.label(entity).clone() }
     }
 
     pub(super) fn references(&self, entities: impl IntoIterator<Item = EntityId>) -> Value {
@@ -21,18 +21,18 @@ impl Graph {
 
     /// A capability or an interface.
     pub(super) fn part_reference(&self, kind: EntityKind, owner: EntityId, name: &str) -> EntityRef {
-        EntityRef { kind, id: owner as u32, name: format!("{}.{name}", self.label(owner)).into() }
+        EntityRef { kind, id: owner, name: format!("{}.{name}", self.label(owner)).into() }
     }
 
     /// The name of a capability or an interface within what holds it.
     pub(super) fn part_name<'a>(&self, entity: &'a EntityRef) -> Option<&'a str> {
         let is_part = matches!(entity.kind, EntityKind::Capability | EntityKind::Interface);
-        is_part.then(|| entity.name.get(self.label(entity.index()).len() + 1..))?
+        is_part.then(|| entity.name.get(self.label(entity.id).len() + 1..))?
     }
 
     pub fn label(&self, entity: EntityId) -> &Text {
-        let link = if self.nodes().contains(&entity) { None } else { self.link_of(entity) };
-        link.map_or_else(|| self.service.name_of(entity), |link| &link.name)
+        let link = if self.is_node(entity) { None } else { self.link_of(entity) };
+        link.map_or_else(|| self.name_of(entity), |link| &link.name)
     }
 
     pub(super) fn interfaces(&self, entity: EntityId) -> &Table<Interface> {
@@ -42,10 +42,10 @@ impl Graph {
     pub(super) fn type_of(&self, entity: &EntityRef) -> Option<ClassId> {
         match (entity.kind, self.part_name(entity)) {
             (EntityKind::Capability, Some(name)) => {
-                self.service.class_of(entity.index()).capabilities.get(name).copied()
+                self.service.class_of(entity.id).capabilities.get(name).copied()
             }
-            (EntityKind::Interface, Some(name)) => self.interfaces(entity.index()).get(name)?.class,
-            _ => Some(self.service.entities[entity.index()].class),
+            (EntityKind::Interface, Some(name)) => self.interfaces(entity.id).get(name)?.class,
+            _ => Some(self.service.entities[entity.id].class),
         }
     }
 
@@ -59,13 +59,12 @@ impl Graph {
             self.service.other_entities.get(name).map(|it| self.reference(*it)).filter(|it| it.kind == kind)
         };
         match kind {
-            EntityKind::Node => self.service.nodes_named(name)?.next().map(|it| self.reference(it)),
+            EntityKind::Node => self.nodes_named(name)?.first().map(|it| self.reference(*it)),
             EntityKind::Group => self.service.groups.get(name).map(|it| self.reference(it.entity)),
             EntityKind::Policy => other(),
             EntityKind::Relationship => {
-                let link = splits.find_map(|(node, _)| {
-                    self.links(self.node_named(node)?).iter().find(|it| &*it.name == name)
-                });
+                let link = splits
+                    .find_map(|(node, _)| self.links(self.node_named(node)?).find(|it| &*it.name == name));
                 link.map(|it| self.reference(it.relationship)).or_else(other)
             }
             EntityKind::Capability => splits.find_map(|(node, part)| {
@@ -80,7 +79,7 @@ impl Graph {
                 // A node's name never needs the search of a relationship's.
                 let owner = self
                     .node_named(owner)
-                    .or_else(|| Some(self.entity_named(owner, EntityKind::Relationship)?.index()))?;
+                    .or_else(|| Some(self.entity_named(owner, EntityKind::Relationship)?.id))?;
                 self.interfaces(owner).contains_key(part).then(|| self.part_reference(kind, owner, part))
             }),
         }
@@ -102,7 +101,7 @@ impl Directory for Graph {
             _ => return Err(format!("{} is no {}", value.described(), kind.noun())),
         };
         match class {
-            Some(class) if !self.is_a(&found, class) && !self.service.is_faulty(found.index()) => {
+            Some(class) if !self.is_a(&found, class) && !self.service.is_faulty(found.id) => {
                 Err(format!("`{}` is no {}", found.name, self.service.classes[class].name))
             }
             _ => Ok(found),

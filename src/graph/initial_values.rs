@@ -8,15 +8,17 @@ use foldhash::{HashMap, HashSet};
 use super::{Binder, Bound, Context, Graph, NameId, Names};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{Formula, Kind, Query, Reference};
-use crate::tosca::template::EntityId;
+use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value};
 
+#[derive(Clone)]
 pub struct InitialValue {
     name: NameId,
     is_attribute: bool,
     value: Setting,
 }
 
+#[derive(Clone)]
 pub enum Setting {
     Constant(Value),
     Derived(Box<(Bound, TypeId)>),
@@ -34,6 +36,9 @@ type Written = (Slot, TypeId, Arc<Formula>);
 
 impl Graph {
     pub(super) fn setting(&self, entity: EntityId, name: NameId, is_attribute: bool) -> Option<&Setting> {
+        if entity.is_added() && is_attribute && Some(name) == self.tosca_id {
+            return self.fleet.tosca_id(entity);
+        }
         let initial_values = self.initial_values.get(entity)?;
         initial_values
             .iter()
@@ -55,10 +60,9 @@ impl Graph {
         self.initial_values[entity].push(InitialValue { name, is_attribute, value });
     }
 
-    /// The nodes with an attribute whose initial value follows other attributes.
-    pub fn nodes_with_derived_attributes(&self) -> Vec<EntityId> {
-        let is_derived = |it: &InitialValue| it.is_attribute && matches!(it.value, Setting::Derived(_));
-        self.nodes().filter(|node| self.initial_values[*node].iter().any(is_derived)).collect()
+    /// Whether the initial value of one of its attributes follows other attributes.
+    pub fn has_derived_attributes(&self, node: NodeId) -> bool {
+        self.initial_values[node].iter().any(|it| it.is_attribute && matches!(it.value, Setting::Derived(_)))
     }
 
     /// The names whose initial value follows attributes on some entity.
@@ -115,7 +119,7 @@ impl Graph {
         self.selections = self.service.selections.iter().map(|_| Default::default()).collect();
         self.live_properties.clear();
         let (mut references, mut others, mut refers) = (Vec::new(), Vec::new(), HashMap::default());
-        for entity in 0..self.service.entities.len() {
+        for entity in self.service.entities.indices() {
             let formulas = self.formulas(entity, names);
             self.initial_values[entity].reserve_exact(formulas.len());
             for (slot, ty, formula) in formulas {
@@ -154,11 +158,19 @@ impl Graph {
             .collect();
         let mut binder = Binder::new(self, names, problems);
         let bind = |((slot, ty, formula), capability): (&Written, Option<Text>)| {
-            let bound = binder.bind_as(formula, *ty, &Context { capability, ..Context::of(slot.entity) });
+            let is_exact = !self.stands_for_instances(slot.entity);
+            let bound =
+                binder.bind_as(formula, *ty, &Context { capability, is_exact, ..Context::of(slot.entity) });
             binder.finish();
             (*slot, *ty, bound)
         };
         written.iter().zip(capabilities).map(bind).collect()
+    }
+
+    /// Whether it is a prototype, or a relationship of one.
+    pub(super) fn stands_for_instances(&self, entity: EntityId) -> bool {
+        self.has_prototypes()
+            && (self.service.is_prototype(entity) || self.link_of(entity).is_some_and(|it| it.is_prototype))
     }
 
     /// The capability that a field named `capability.name` belongs to.
@@ -173,7 +185,7 @@ impl Graph {
     fn formulas(&self, id: EntityId, names: &mut Names) -> Vec<Written> {
         let (entity, class) = (&self.service.entities[id], self.service.class_of(id));
         let (template, index) =
-            self.service.nodes.get_index(id).map_or((&entity.name, 0), |(_, it)| (&it.template, it.index));
+            self.service.node(id).map_or((&entity.name, 0), |it| (&it.template, it.index));
         let identity = |text: Text| Some(Arc::new(Formula::value(Default::default(), Value::Text(text))));
         let mut formulas = Vec::new();
         for (is_attribute, fields, assigned) in
@@ -191,11 +203,7 @@ impl Graph {
                         .cloned(),
                 };
                 formulas.extend(formula.map(|formula| {
-                    (
-                        Slot { entity: id, name: names.insert_full(name.clone()).0, is_attribute },
-                        field.ty,
-                        formula,
-                    )
+                    (Slot { entity: id, name: names.intern(name.clone()), is_attribute }, field.ty, formula)
                 }));
             }
         }

@@ -144,6 +144,12 @@ impl View<'_> {
         match &selection.kind {
             Kind::Read(Access::Shared(_), inner) if is_testable(&inner[0]) => self.selects(&inner[0], entity),
             Kind::Read(Access::Ask(Question::Nodes), _) => Ok(entity.kind == EntityKind::Node),
+            Kind::Read(Access::Ask(Question::Instances(nodes)), index) if index.is_empty() => {
+                Ok(entity.kind == EntityKind::Node && nodes.contains(entity.id))
+            }
+            Kind::Read(Access::Ask(Question::OfClass(class)), _) => {
+                Ok(entity.kind == EntityKind::Node && self.graph.is_a(entity, *class))
+            }
             Kind::Read(Access::Filter, parts) => {
                 self.spend(0, selection.span)?;
                 Ok(self.selects(&parts[0], entity)? && self.holds_on(&parts[1], entity)?)
@@ -152,8 +158,7 @@ impl View<'_> {
                 let groups = groups[0].evaluate(self)?;
                 let mut groups =
                     groups.entities().filter_map(|it| self.graph.service.groups.get_index_of(&it.name));
-                Ok(entity.kind == EntityKind::Node
-                    && groups.any(|group| self.is_in_group(group, entity.index())))
+                Ok(entity.kind == EntityKind::Node && groups.any(|group| self.is_in_group(group, entity.id)))
             }
             Kind::Call(Function::Union, parts) => {
                 parts.iter().try_fold(false, |any, it| Ok(self.selects(it, entity)? || any))
@@ -192,7 +197,7 @@ impl View<'_> {
 fn is_testable(selection: &Bound) -> bool {
     matches!(
         selection.kind,
-        Kind::Read(Access::Filter | Access::Members, _)
+        Kind::Read(Access::Filter | Access::Members | Access::Ask(Question::OfClass(_)), _)
             | Kind::Call(Function::Union | Function::Intersection, _)
-    )
+    ) || matches!(&selection.kind, Kind::Read(Access::Ask(Question::Instances(_)), index) if index.is_empty())
 }

@@ -42,13 +42,17 @@ impl Graph {
             let is_field = self.field(entity, first, rest, is_attribute).is_some();
             if !is_field && self.service.classes[class].requirements.contains_key(first) {
                 *follows_links = true;
-                let Some(link) = self.links(entity).iter().find(|link| link.requirement == *first) else {
+                let Some(link) = self.links(entity).find(|link| link.requirement == *first) else {
                     return Found::Dangling;
                 };
                 let offered = link.capability.as_ref().map(|it| format!("{it}.{second}"));
                 return match offered.and_then(|name| self.field(link.target, &name, deeper, is_attribute)) {
                     Some(field) => Found::Field(field),
                     None => match self.locate(link.target, rest, is_attribute, follows_links) {
+                        // Each instance has a relationship of its own, which only a path can lead to.
+                        Found::Undeclared if is_attribute && self.service.is_prototype(entity) => {
+                            Found::Undeclared
+                        }
                         Found::Undeclared => {
                             self.locate(link.relationship, rest, is_attribute, follows_links)
                         }

@@ -6,11 +6,14 @@ mod attributes;
 mod bind;
 mod checks;
 mod entities;
+mod entity_map;
+mod fleet;
 mod initial_values;
 mod iteration;
 mod links;
 mod locate;
 mod missing;
+mod names;
 mod placement;
 mod plan;
 mod query;
@@ -26,11 +29,14 @@ mod workflows;
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
 
 pub use access::{Access, Bound, TemporalOp};
 pub use addresses::Addresses;
 pub use attributes::{AttributeStore, Given, Refusal, Write, Written};
 pub use bind::{Binder, Context};
+pub use entity_map::EntityMap;
+pub use names::{NameId, Names};
 pub use placement::Placement;
 pub use plan::{Act, LinkOperation, Plan, Scope};
 pub use query::{QueryError, TextExpression};
@@ -42,15 +48,14 @@ use crate::tosca::diagnostics::{Problems, Span};
 use crate::tosca::template::{ClassId, EntityId, NodeId, Service, Side};
 use crate::value::{Text, Value};
 
-/// The names of attributes and properties. An index into it is a [`NameId`].
-pub type Names = indexmap::IndexSet<Text, foldhash::fast::RandomState>;
-pub type NameId = usize;
-
-/// Everything about an instance that events do not change.
-#[derive(Default)]
+/// The nodes and relationships of an instance, with the values that its template gives them.
+#[derive(Clone, Default)]
 pub struct Graph {
     pub service: Service,
-    links: Vec<Vec<Link>>,
+    fleet: fleet::Fleet,
+    /// The attribute in which added nodes differ from their prototype.
+    tosca_id: Option<NameId>,
+    links: IndexVec<NodeId, Vec<Link>>,
     /// For each relationship, its source and its place among the source's links.
     positions: HashMap<EntityId, (NodeId, usize)>,
     incoming: HashMap<NodeId, Vec<EntityId>>,
@@ -63,7 +68,7 @@ pub struct Graph {
     node_samples: Vec<NodeId>,
     link_samples: Vec<EntityId>,
     every_node: OnceLock<Value>,
-    initial_values: Vec<Vec<initial_values::InitialValue>>,
+    initial_values: IndexVec<EntityId, Vec<initial_values::InitialValue>>,
     /// The properties that follow attributes on some entity.
     live_properties: HashSet<NameId>,
     /// For each group, the members that it names, in order, and its selections.
@@ -74,6 +79,7 @@ pub struct Graph {
 }
 
 /// One relationship.
+#[derive(Clone)]
 pub struct Link {
     pub requirement: Text,
     pub source: NodeId,
@@ -88,6 +94,8 @@ pub struct Link {
     /// Where its requirement stands among the source's.
     order: usize,
     span: Span,
+    /// An end of it is a prototype, so it only stands for the relationships of that one's instances.
+    is_prototype: bool,
 }
 
 impl Link {
@@ -99,7 +107,8 @@ impl Link {
 impl Graph {
     pub fn build(service: Service, names: &mut Names, problems: &mut Problems) -> Self {
         let mut graph = Self { service, ..Self::default() };
-        graph.node_samples = graph.one_of_each_type(graph.nodes());
+        graph.node_samples = graph.one_of_each_type(graph.written_nodes());
+        graph.tosca_id = Some(names.intern("tosca_id".into()));
         graph.gather_groups();
         graph.link(names, problems);
         graph.initial_value(names, problems);
@@ -108,24 +117,84 @@ impl Graph {
         graph
     }
 
-    pub fn nodes(&self) -> std::ops::Range<NodeId> {
-        0..self.service.nodes.len()
+    /// The nodes that there are now, in order.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone {
+        self.written_nodes().flat_map(|it| self.instances(it))
+    }
+
+    /// The template's nodes and prototypes.
+    pub fn written_nodes(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone + use<> {
+        self.service.written_nodes().iter()
+    }
+
+    pub fn is_node(&self, entity: EntityId) -> bool {
+        self.service.written_nodes().contains(entity)
+    }
+
+    pub fn name_of(&self, entity: EntityId) -> &Text {
+        let added = entity.is_added().then(|| self.fleet.name_of(entity)).flatten();
+        added.unwrap_or(&self.service.entities[entity].name)
+    }
+
+    pub fn node_names(&self) -> impl Iterator<Item = &Text> + Clone {
+        self.nodes().map(|it| self.name_of(it))
     }
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
-        self.service.nodes.get_index_of(name)
+        match self.written_node_named(name) {
+            Some(node) => (!self.service.is_prototype(node)).then_some(node),
+            None => self.fleet.keyed(name).filter(|it| self.is_node(*it) && !self.is_removed(*it)),
+        }
     }
 
-    pub fn links(&self, node: NodeId) -> &[Link] {
-        self.links.get(node).map_or(&[], Vec::as_slice)
+    pub fn written_node_named(&self, name: &str) -> Option<NodeId> {
+        self.service.nodes.get_index_of(name).map(index_vec::Idx::from_usize)
+    }
+
+    /// The node of this name, or all those of the node template of this name.
+    pub fn nodes_named(&self, name: &str) -> Option<Vec<NodeId>> {
+        let of_template =
+            || self.service.counted.get(name).map(|it| it.iter().flat_map(|it| self.instances(it)).collect());
+        self.node_named(name).map(|node| vec![node]).or_else(of_template)
+    }
+
+    /// The relationships that the node has now. For a prototype, those that its instances get.
+    pub fn links(&self, node: NodeId) -> impl Iterator<Item = &Link> + Clone {
+        let is_prototype = self.service.is_prototype(node);
+        let written = self.written_links(node).iter().filter(move |it| is_prototype || !it.is_prototype);
+        written.chain(self.fleet.outgoing(node))
+    }
+
+    /// With those that lead to prototypes.
+    pub fn written_links(&self, node: NodeId) -> &[Link] {
+        self.links.get(node).filter(|_| !node.is_added()).map_or(&[], Vec::as_slice)
     }
 
     pub fn link_of(&self, relationship: EntityId) -> Option<&Link> {
+        if relationship.is_added() {
+            return self.fleet.link(relationship);
+        }
         self.positions.get(&relationship).map(|(source, at)| &self.links[*source][*at])
     }
 
     pub fn incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
+        let is_prototype = self.service.is_prototype(node);
+        self.written_incoming(node)
+            .filter(move |it| is_prototype || !it.is_prototype)
+            .chain(self.fleet.incoming(node))
+    }
+
+    fn written_incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
         self.incoming.get(&node).into_iter().flatten().filter_map(|it| self.link_of(*it))
+    }
+
+    pub fn relationships_of(&self, node: NodeId) -> Vec<EntityId> {
+        self.links(node).chain(self.incoming(node)).map(|link| link.relationship).collect()
+    }
+
+    fn is_hosting(&self, requirement: &str, relationship: EntityId) -> bool {
+        let class = self.service.entities[relationship].class;
+        requirement == "host" || self.service.derives_from_named(class, "tosca.relationships.HostedOn")
     }
 
     pub fn one_of_each_type(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
@@ -136,12 +205,11 @@ impl Graph {
     /// The node that hosts this one, then its host, and so on.
     pub fn hosts(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         const MOST_HOSTS: usize = 64;
-        let is_hosting = |link: &&Link| {
-            let class = self.service.entities[link.relationship].class;
-            &*link.requirement == "host"
-                || self.service.derives_from_named(class, "tosca.relationships.HostedOn")
+        // No host comes and goes, so an added node has that of its prototype.
+        let host_of = move |node: &NodeId| {
+            let mut links = self.written_links(node.prototype()).iter();
+            links.find(|it| self.is_hosting(&it.requirement, it.relationship)).map(|link| link.target)
         };
-        let host_of = move |node: &NodeId| self.links(*node).iter().find(is_hosting).map(|link| link.target);
         std::iter::successors(host_of(&node), host_of).take(MOST_HOSTS)
     }
 
@@ -154,8 +222,8 @@ impl Graph {
     /// The name under which a node or a relationship is stored, which a change elsewhere in the
     /// template leaves as it is.
     pub fn key_of(&self, entity: EntityId) -> Text {
-        let name = |entity| self.service.name_of(entity);
-        let link = if self.nodes().contains(&entity) { None } else { self.link_of(entity) };
+        let name = |entity| self.name_of(entity);
+        let link = if self.is_node(entity) { None } else { self.link_of(entity) };
         let Some(Link { source, requirement, target, repeat, .. }) = link else {
             return name(entity).clone();
         };
@@ -163,8 +231,16 @@ impl Graph {
         format!("{}/{requirement}/{}{suffix}", name(*source), name(*target)).into()
     }
 
+    /// It also finds a node that is leaving.
     pub fn keyed(&self, key: &str) -> Option<EntityId> {
+        let written = || {
+            self.written_relationship(key).filter(|it| self.link_of(*it).is_some_and(|it| !it.is_prototype))
+        };
+        self.node_named(key).or_else(|| self.fleet.keyed(key)).or_else(written)
+    }
+
+    fn written_relationship(&self, key: &str) -> Option<EntityId> {
         let index = || self.positions.keys().map(|it| (self.key_of(*it), *it)).collect();
-        self.node_named(key).or_else(|| self.by_key.get_or_init(index).get(key).copied())
+        self.by_key.get_or_init(index).get(key).copied()
     }
 }

@@ -28,7 +28,7 @@ impl Graph {
         let is_lifecycle =
             interface.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("Standard"));
         let side = LinkOperation::side_of(operation);
-        let (link, name) = (self.link_of(owner), |node: NodeId| self.service.name_of(node));
+        let (link, name) = (self.link_of(owner), |node: NodeId| self.name_of(node));
         let node = match (choice, link) {
             (Some(HostChoice::Orchestrator), _) => {
                 return Ok(Placement { host: None, why: "operation_host is ORCHESTRATOR".to_owned() });
@@ -70,7 +70,7 @@ impl Graph {
 
 impl View<'_> {
     pub fn host(&self, node: NodeId) -> Result<Host, String> {
-        let name = self.graph.service.name_of(node);
+        let name = self.graph.name_of(node);
         let addresses = ["public_address", "private_address"].map(|it| self.attribute_named(node, it));
         let address = addresses.iter().filter_map(|it| it.as_text()).map(str::trim).find(|it| !it.is_empty());
         let address = address.ok_or_else(|| {
@@ -85,7 +85,7 @@ impl View<'_> {
         let (true, Ok(port)) = (is_sound, port) else {
             return Err(format!("the address of its host `{name}` is no host name or IP address"));
         };
-        let login = self.graph.service.nodes[node].login.clone().unwrap_or_default();
+        let login = self.graph.service.node(node).and_then(|it| it.login.clone()).unwrap_or_default();
         Ok(Host { node: name.clone(), address: address.into(), port: port.or(login.port), login })
     }
 }

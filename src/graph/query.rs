@@ -7,7 +7,7 @@ use crate::tosca::diagnostics::{Problems, Severity, Span};
 use crate::tosca::expr::{Dialect, EvalError, Formula, Syntax, Truth, explain};
 use crate::tosca::template::NodeId;
 use crate::tosca::yaml;
-use crate::value::{EntityRef, EventData, Value};
+use crate::value::{EventData, Value};
 
 pub struct TextExpression<'a> {
     text: &'a str,
@@ -30,8 +30,11 @@ pub struct QueryResult {
 }
 
 impl<'a> TextExpression<'a> {
+    /// What the spans of such an expression have for a file.
+    pub(super) const FILE: u32 = u32::MAX;
+
     pub fn parse(text: &'a str) -> Result<Self, QueryError> {
-        let span = Span { file: u32::MAX, start: 0, end: text.len() as u32 };
+        let span = Span { file: Self::FILE, start: 0, end: text.len() as u32 };
         let (node, mut problems) =
             (yaml::Node { span, kind: yaml::Kind::Plain(text.into()) }, Problems::default());
         let formula =
@@ -87,7 +90,7 @@ impl<'a> TextExpression<'a> {
         let selection =
             self.value(&bound, &View { data: Some(data), ..View::new(graph, attribute_store) })?;
         let is_among = |node: &NodeId| among.is_none_or(|among| among.binary_search(node).is_ok());
-        let mut nodes: Vec<NodeId> = selection.entities().map(EntityRef::index).filter(is_among).collect();
+        let mut nodes: Vec<NodeId> = selection.entities().map(|it| it.id).filter(is_among).collect();
         nodes.sort_unstable();
         nodes.dedup();
         Ok(nodes)
@@ -101,11 +104,13 @@ impl<'a> TextExpression<'a> {
         attribute_store: &mut AttributeStore,
         bind: impl FnOnce(&mut Binder<'_>) -> Bound,
     ) -> Result<(Bound, Vec<QueryError>), QueryError> {
-        let (known, mut problems) = (attribute_store.names.len(), Problems::default());
-        let mut binder = Binder::new(graph, &mut attribute_store.names, &mut problems);
-        let bound = bind(&mut binder);
-        binder.finish();
-        attribute_store.names.truncate(known);
+        let mut problems = Problems::default();
+        let bound = attribute_store.names.with_scratch(|names| {
+            let mut binder = Binder::new(graph, names, &mut problems);
+            let bound = bind(&mut binder);
+            binder.finish();
+            bound
+        });
         Ok((bound, self.warnings(&problems)?))
     }
 
@@ -125,7 +130,7 @@ impl<'a> TextExpression<'a> {
 
     fn fault(&self, span: Span, message: &str) -> QueryError {
         let before =
-            self.text.get(..span.start as usize).filter(|_| span.file == u32::MAX).unwrap_or_default();
+            self.text.get(..span.start as usize).filter(|_| span.file == Self::FILE).unwrap_or_default();
         QueryError { column: before.chars().count() + 1, message: message.to_owned() }
     }
 }

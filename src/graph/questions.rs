@@ -1,11 +1,9 @@
 //! What the shape of the graph answers, whatever the attributes are.
 
-use std::ops::Range;
-
 use foldhash::HashSet;
 
 use super::{Graph, Link};
-use crate::tosca::template::{ClassId, NodeId, WantedCapability};
+use crate::tosca::template::{ClassId, NodeId, NodeRange, WantedCapability};
 use crate::value::{Arithmetic, Directory, EntityKind, EntityRef, Text, Value};
 
 #[derive(Clone)]
@@ -13,7 +11,8 @@ pub enum Question {
     Nodes,
     Groups,
     /// The nodes of a template, or the one at an index.
-    Instances(Range<NodeId>),
+    Instances(NodeRange),
+    OfClass(ClassId),
     /// The entities that one name, or a list of them, means.
     Named(EntityKind),
     /// From an entity or a selection, perhaps with an index into where the step leads.
@@ -42,7 +41,34 @@ pub enum Step {
     Host,
 }
 
+impl Question {
+    /// Whether its answer can depend on which nodes there are.
+    pub(super) fn follows_fleet(&self) -> bool {
+        matches!(
+            self,
+            Self::Nodes
+                | Self::Instances(_)
+                | Self::OfClass(_)
+                | Self::HasRelationship(_)
+                | Self::Step(Step::Outgoing(_) | Step::Incoming)
+        )
+    }
+}
+
 impl Graph {
+    /// Whether the answer for these arguments changes as nodes come and go.
+    pub(super) fn may_change(&self, question: &Question, arguments: &[Value]) -> bool {
+        let mut prototypes = self.service.prototypes.iter();
+        match question {
+            Question::Instances(nodes) => prototypes.any(|it| nodes.contains(*it)),
+            Question::OfClass(class) => prototypes.any(|it| self.is_of(*it, *class)),
+            _ => {
+                question.follows_fleet()
+                    && arguments.iter().flat_map(Value::entities).any(|it| self.has_changing_links(it.id))
+            }
+        }
+    }
+
     /// Null when there is no such entity.
     pub(super) fn answer(&self, question: &Question, arguments: &[Value]) -> Result<Value, String> {
         let one = |entity: Option<EntityRef>| entity.map_or(Value::Null, Value::Entity);
@@ -50,9 +76,19 @@ impl Graph {
         Ok(match (question, arguments) {
             (Question::Nodes, _) => self.every_node.get_or_init(|| self.references(self.nodes())).clone(),
             (Question::Groups, _) => self.references(self.service.groups.values().map(|it| it.entity)),
-            (Question::Instances(nodes), []) => self.references(nodes.clone()),
+            (Question::Instances(nodes), []) => {
+                self.references(nodes.iter().flat_map(|it| self.instances(it)))
+            }
+            (Question::OfClass(class), _) => {
+                let written = self.written_nodes().filter(|it| self.is_of(*it, *class));
+                self.references(written.flat_map(|it| self.instances(it)))
+            }
             (Question::Instances(nodes), [index]) => {
-                one(nodes.clone().nth(position(index)?).map(|it| self.reference(it)))
+                let node = match nodes.only() {
+                    Some(only) => self.instances(only).nth(position(index)?),
+                    None => nodes.iter().nth(position(index)?),
+                };
+                one(node.map(|it| self.reference(it)))
             }
             (Question::Named(kind), [Value::List(names)]) => Value::List(
                 names
@@ -78,25 +114,21 @@ impl Graph {
                 Value::Bool(self.relates(sources, *class, targets))
             }
             (Question::NodeIndex, [Value::Entity(entity)]) => {
-                let node = self.link_of(entity.index()).map_or(entity.index(), |link| link.source);
-                number(self.service.nodes.get_index(node).map(|(_, node)| node.index))
+                let node = self.link_of(entity.id).map_or(entity.id, |link| link.source);
+                number(self.service.node(node).filter(|_| !node.is_added()).map(|it| it.index))
             }
             (Question::RelationshipIndex, [Value::Entity(entity)]) => {
-                number(self.link_of(entity.index()).map(|it| it.index))
+                number(self.link_of(entity.id).filter(|it| !it.is_prototype).map(|it| it.index))
             }
             (Question::Artifact(name), [Value::Entity(entity)]) => {
-                let file = self
-                    .service
-                    .nodes
-                    .get_index(entity.index())
-                    .and_then(|(_, node)| node.artifacts.get(name));
+                let file = self.service.node(entity.id).and_then(|node| node.artifacts.get(name));
                 file.cloned().map_or(Value::Null, Value::Text)
             }
             (Question::Allocated(name), [Value::Entity(entity), total]) => {
                 let name = self
                     .part_name(entity)
                     .map_or_else(|| name.clone(), |part| format!("{part}.{name}").into());
-                let taken = self.allocated.get(&(entity.index(), name));
+                let taken = self.allocated.get(&(entity.id, name));
                 taken.map_or(Ok(total.clone()), |taken| Arithmetic::Subtract.apply(total, taken))?
             }
             (_, [first, ..]) => return Err(format!("{} is not one entity", first.described())),
@@ -109,14 +141,12 @@ impl Graph {
         step: &'a Step,
         from: &'a EntityRef,
     ) -> Box<dyn Iterator<Item = EntityRef> + 'a> {
-        let (id, link) = (from.index(), || self.link_of(from.index()));
+        let (id, link) = (from.id, || self.link_of(from.id));
         let capability = |node: NodeId, name: &Text| self.part_reference(EntityKind::Capability, node, name);
         let only = match step {
             Step::Outgoing(name) => {
-                let links = self
-                    .links(id)
-                    .iter()
-                    .filter(move |link| name.as_ref().is_none_or(|it| *it == link.requirement));
+                let links =
+                    self.links(id).filter(move |link| name.as_ref().is_none_or(|it| *it == link.requirement));
                 return Box::new(links.map(|link| self.reference(link.relationship)));
             }
             Step::Incoming => {
@@ -149,11 +179,12 @@ impl Graph {
     fn relates(&self, sources: &Value, class: ClassId, targets: &Value) -> bool {
         let is_of_class =
             |link: &&Link| self.service.derives(self.service.entities[link.relationship].class, class);
-        let ids = |entities: &Value| entities.entities().map(EntityRef::index).collect::<HashSet<_>>();
+        let ids = |entities: &Value| entities.entities().map(|it| it.id).collect::<HashSet<_>>();
         let (sources, targets) = (ids(sources), ids(targets));
         // A node that stands for a group has many links, so the search starts at the end with fewer.
-        let outgoing: usize = sources.iter().map(|it| self.links(*it).len()).sum();
-        if outgoing <= targets.iter().filter_map(|it| self.incoming.get(it)).map(Vec::len).sum() {
+        let (mut outgoing, mut incoming) =
+            (sources.iter().flat_map(|it| self.links(*it)), targets.iter().flat_map(|it| self.incoming(*it)));
+        if outgoing.all(|_| incoming.next().is_some()) {
             sources
                 .iter()
                 .flat_map(|it| self.links(*it))

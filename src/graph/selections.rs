@@ -5,12 +5,12 @@ use super::questions::Question;
 use super::{Access, Bound, Graph, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{EvalError, Function, Kind};
-use crate::tosca::template::{EntityId, NodeId, Selector};
-use crate::value::{EntityKind, EntityRef};
+use crate::tosca::template::{ClassId, EntityId, NodeId, Selector};
+use crate::value::EntityKind;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selected {
-    /// The nodes that it can ever hold, in order.
+    /// The nodes and prototypes that it can ever hold, in order.
     candidates: Vec<NodeId>,
     /// Which of them it holds now, when that follows attributes.
     test: Option<Bound>,
@@ -22,7 +22,7 @@ impl Graph {
             let (mut nodes, mut selections) = (Vec::new(), Vec::new());
             for member in members {
                 match member {
-                    Selector::Nodes(named) => nodes.extend(named.clone()),
+                    Selector::Nodes(named) => nodes.extend(named.iter()),
                     Selector::Selection(index) => selections.push(*index),
                     _ => {}
                 }
@@ -32,16 +32,16 @@ impl Graph {
         self.groups = self.service.groups.values().map(|group| gather(&group.members)).collect();
     }
 
-    /// The nodes that any of the selectors can pick, in template order.
+    /// The nodes and prototypes that any of the selectors can pick, in template order.
     pub fn select(&self, selectors: &[Selector]) -> Vec<NodeId> {
         let mut nodes = Vec::new();
         for selector in selectors {
             match selector {
-                Selector::Nodes(named) => nodes.extend(named.clone()),
+                Selector::Nodes(named) => nodes.extend(named.iter()),
                 Selector::Selection(index) => nodes.extend(&self.selections[*index].candidates),
                 Selector::Group(group) => nodes.extend(self.select(&self.service.groups[*group].members)),
                 Selector::Class(class) => {
-                    nodes.extend(self.nodes().filter(|node| self.is_of(*node, *class)));
+                    nodes.extend(self.written_nodes().filter(|node| self.is_of(*node, *class)));
                     nodes.extend(
                         self.select(&self.groups_of(*class).map(Selector::Group).collect::<Vec<_>>()),
                     );
@@ -65,11 +65,11 @@ impl Graph {
         }
     }
 
-    fn is_of(&self, entity: EntityId, class: usize) -> bool {
+    pub(super) fn is_of(&self, entity: EntityId, class: ClassId) -> bool {
         self.service.derives(self.service.entities[entity].class, class)
     }
 
-    fn groups_of(&self, class: usize) -> impl Iterator<Item = usize> {
+    fn groups_of(&self, class: ClassId) -> impl Iterator<Item = usize> {
         (0..self.groups.len()).filter(move |group| self.is_of(self.service.groups[*group].entity, class))
     }
 
@@ -83,17 +83,24 @@ impl Graph {
         }
     }
 
+    /// Whether it depends on which instances there are, or on which of them it is evaluated on.
+    pub(super) fn follows_fleet(&self, bound: &Bound) -> bool {
+        let is_of_instance = |kind: &Kind<Access>| matches!(kind, Kind::Read(Access::This, _));
+        self.has_prototypes() && (bound.reads_fleet() || bound.holds(&is_of_instance))
+    }
+
     fn is_live(&self, bound: &Bound) -> bool {
-        bound.holds(&|kind| match kind {
-            Kind::Read(Access::Field(place), _) => {
-                place.is_attribute || self.live_properties.contains(&place.name)
-            }
-            Kind::Read(Access::Members, groups) => self
-                .groups_asked(&groups[0])
-                .into_iter()
-                .any(|it| self.follows_attributes(&Selector::Group(it))),
-            _ => false,
-        })
+        self.follows_fleet(bound)
+            || bound.holds(&|kind| match kind {
+                Kind::Read(Access::Field(place), _) => {
+                    place.is_attribute || self.live_properties.contains(&place.name)
+                }
+                Kind::Read(Access::Members, groups) => self
+                    .groups_asked(&groups[0])
+                    .into_iter()
+                    .any(|it| self.follows_attributes(&Selector::Group(it))),
+                _ => false,
+            })
     }
 
     /// A selection that holds at least the same nodes, whatever the attributes are.
@@ -116,6 +123,13 @@ impl Graph {
             Kind::Call(function @ (Function::Union | Function::Intersection), parts) => {
                 Kind::Call(*function, parts.iter().map(|it| self.widened(it)).collect())
             }
+            Kind::Read(Access::Ask(Question::Instances(nodes)), _) => {
+                Kind::Value(self.references(nodes.iter()))
+            }
+            Kind::Read(Access::Ask(Question::OfClass(class)), _) => {
+                Kind::Value(self.references(self.select(&[Selector::Class(*class)])))
+            }
+            _ if self.has_prototypes() => Kind::Value(self.references(self.written_nodes())),
             _ => Kind::Read(Access::Ask(Question::Nodes), Vec::new()),
         };
         Bound { span: bound.span, kind }
@@ -137,7 +151,7 @@ impl View<'_> {
         let mut admitted = service.class_of(owner).admits.clone();
         admitted.retain(|class| service.classes[*class].kind == Some(EntityKind::Node));
         let nodes = match widest.evaluate(&self.on(owner)) {
-            Ok(selection) => selection.entities().map(EntityRef::index).collect(),
+            Ok(selection) => selection.entities().map(|it| it.id).collect(),
             Err(EvalError::Unset | EvalError::Pending(_)) => Vec::new(),
             Err(EvalError::Invalid(span, message)) => {
                 problems.error(span, &*message);
@@ -146,7 +160,7 @@ impl View<'_> {
         };
         let mut candidates = in_order(nodes);
         candidates.retain(|node| {
-            graph.nodes().contains(node) && service.derives_from_any(service.entities[*node].class, &admitted)
+            graph.is_node(*node) && service.derives_from_any(service.entities[*node].class, &admitted)
         });
         Selected { candidates, test: is_live.then(|| bound.clone()) }
     }
@@ -154,7 +168,7 @@ impl View<'_> {
     /// Whether the selector picks the node now.
     pub fn picks(&self, selector: &Selector, node: NodeId) -> bool {
         match selector {
-            Selector::Nodes(named) => named.contains(&node),
+            Selector::Nodes(named) => named.contains(node),
             Selector::Selection(index) => self.is_selected(*index, node),
             Selector::Group(group) => self.is_in_group(*group, node),
             Selector::Class(class) => {
@@ -167,7 +181,7 @@ impl View<'_> {
     fn is_selected(&self, index: usize, node: NodeId) -> bool {
         let Selected { candidates, test } = &self.graph.selections[index];
         let view = self.on(self.graph.service.selections[index].owner);
-        candidates.binary_search(&node).is_ok()
+        candidates.binary_search(&node.prototype()).is_ok()
             && test
                 .as_ref()
                 .is_none_or(|test| view.selects(test, &self.graph.reference(node)).unwrap_or(false))
@@ -175,16 +189,20 @@ impl View<'_> {
 
     pub(super) fn is_in_group(&self, group: usize, node: NodeId) -> bool {
         let (named, selections) = &self.graph.groups[group];
-        named.binary_search(&node).is_ok() || selections.iter().any(|index| self.is_selected(*index, node))
+        named.binary_search(&node.prototype()).is_ok()
+            || selections.iter().any(|index| self.is_selected(*index, node))
     }
 
     pub(super) fn group_members(&self, group: usize) -> impl Iterator<Item = NodeId> {
         let (named, selections) = &self.graph.groups[group];
         let selected = move |index: &usize| {
-            let index = *index;
-            self.graph.selections[index].candidates.iter().filter(move |node| self.is_selected(index, **node))
+            let (index, candidates) = (*index, &self.graph.selections[*index].candidates);
+            candidates
+                .iter()
+                .flat_map(|it| self.graph.instances(*it))
+                .filter(move |node| self.is_selected(index, *node))
         };
-        named.iter().chain(selections.iter().flat_map(selected)).copied()
+        named.iter().flat_map(|it| self.graph.instances(*it)).chain(selections.iter().flat_map(selected))
     }
 }
 

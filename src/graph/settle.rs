@@ -72,6 +72,7 @@ impl Graph {
                 depth: sum.depth.max(it.depth + 1),
             });
             let is_live = cost.depth > 1
+                || self.follows_fleet(bound)
                 || bound.holds(&|it| matches!(it, Kind::Read(Access::Field(place), _) if place.is_attribute));
             if cost.reads > MAX_LIVE_READS || cost.depth > MAX_LIVE_DEPTH {
                 let message = format!(
@@ -107,6 +108,7 @@ impl Graph {
         let mut columns: HashMap<(ClassId, NameId, bool), NodeIndex> = HashMap::default();
         for at in items.node_indices() {
             let (mut read, mut read_columns) = (Vec::new(), Vec::new());
+            let own = if let Item::Value(slot, ..) = &items[at] { Some(slot.entity) } else { None };
             items[at].bound().into_iter().for_each(|bound| {
                 bound.walk(&mut |part| match &part.kind {
                     // Selections are the first items.
@@ -128,8 +130,8 @@ impl Graph {
                                 Owner::Entity(entity) => read.extend(on(*entity)),
                                 Owner::Given(choices) => read_columns
                                     .extend(choices.iter().map(|it| (it.class, it.name, is_attribute))),
-                                // These are bound to their own entity.
-                                Owner::This | Owner::Watched => {}
+                                // Only a prototype's values are not bound to their own entity.
+                                Owner::This | Owner::Watched => read.extend(own.and_then(on)),
                             }
                         }
                     }
@@ -161,8 +163,8 @@ impl Graph {
     ) {
         let service = &self.service;
         let label = |item: &Item| match item {
-            Item::Value(slot, ..) => Some(format!("{}.{}", service.name_of(slot.entity), names[slot.name])),
-            Item::Selection(index, _) => Some(service.name_of(service.selections[*index].owner).to_string()),
+            Item::Value(slot, ..) => Some(format!("{}.{}", self.name_of(slot.entity), names[slot.name])),
+            Item::Selection(index, _) => Some(self.name_of(service.selections[*index].owner).to_string()),
             Item::Column => None,
         };
         let labels = cycle.clone().filter_map(label).take(10).collect::<Vec<_>>().join(", ");

@@ -14,7 +14,7 @@ impl Graph {
         if self.service.validations.is_empty() {
             return;
         }
-        let samples = self.one_of_each_type(0..self.service.entities.len());
+        let samples = self.one_of_each_type(self.service.entities.indices());
         let mut binder = Binder::new(self, names, problems);
         let mut validations = foldhash::HashMap::<_, Vec<_>>::default();
         for entity in samples {
@@ -43,9 +43,9 @@ impl Graph {
         binder.finish();
         self.validations = validations;
         let view = View::new(self, &unwritten);
-        for (id, entity) in self.service.entities.iter().enumerate() {
+        for (id, entity) in self.service.entities.iter_enumerated() {
             for (name, clause) in self.validations.get(&entity.class).into_iter().flatten() {
-                let value = names.get_index_of(name).map_or(Value::Null, |name| view.attribute(id, name));
+                let value = names.id_of(name).map_or(Value::Null, |name| view.attribute(id, name));
                 if let Err(why) = view.validate(id, name, &value) {
                     let assigned =
                         entity.properties.iter().chain(&entity.attributes).find(|(own, _)| own == name);

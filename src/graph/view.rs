@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::access::{Owner, Place};
 use super::initial_values::Setting;
-use super::{Access, AttributeStore, Binder, Bound, Context, Graph, NameId};
+use super::{Access, AttributeStore, Binder, Bound, Context, Graph, NameId, Reads};
 use crate::tosca::diagnostics::{Problems, Span};
 use crate::tosca::expr::{EvalError, Formula, Scope};
 use crate::tosca::template::{EntityId, NodeId};
@@ -36,8 +36,8 @@ impl<'a> View<'a> {
         Self {
             graph,
             attribute_store,
-            this: 0,
-            watched: 0,
+            this: EntityId::FIRST,
+            watched: EntityId::FIRST,
             data: None,
             candidate: None,
             subject: None,
@@ -61,7 +61,7 @@ impl<'a> View<'a> {
     }
 
     pub fn attribute_named(&self, node: NodeId, name: &str) -> Value {
-        self.attribute_store.names.get_index_of(name).map_or(Value::Null, |name| self.attribute(node, name))
+        self.attribute_store.names.id_of(name).map_or(Value::Null, |name| self.attribute(node, name))
     }
 
     /// Every declared or written attribute of the node.
@@ -84,7 +84,7 @@ impl<'a> View<'a> {
         if let Some(Staleness { before, guard, .. }) = self.staleness.filter(|_| place.is_attribute)
             && let Some(time) = self.attribute_store.reported_at(entity, name).filter(|time| *time <= before)
         {
-            let guard = self.graph.service.name_of(guard);
+            let guard = self.graph.name_of(guard);
             let cause =
                 format!("it was last written at {time:.0}, longer ago than the stale_after of {guard}");
             return Err(EvalError::Invalid(Span::default(), cause.into()));
@@ -123,7 +123,7 @@ impl<'a> View<'a> {
                     choices.iter().find(|it| it.capability.as_deref() == part).ok_or(EvalError::Unset)?.name
                 }
             };
-            self.field(entity.index(), name, place)
+            self.field(entity.id, name, place)
         };
         match arguments[0].evaluate(self)? {
             Value::Entity(entity) => read(&entity),
@@ -144,6 +144,9 @@ impl Scope<Access> for View<'_> {
             Access::Candidate => self.candidate.cloned().map(Value::Entity).ok_or(EvalError::Unset),
             Access::Subject => self.subject.cloned().ok_or(EvalError::Unset),
             Access::Ask(question) => {
+                if question.follows_fleet() && self.graph.has_prototypes() {
+                    self.attribute_store.note_reads(Reads::of_fleet());
+                }
                 let values = arguments.iter().map(|it| it.evaluate(self)).collect::<Result<Vec<_>, _>>()?;
                 let answer = self
                     .graph
@@ -154,7 +157,10 @@ impl Scope<Access> for View<'_> {
             }
             Access::Filter => self.filter(&arguments[0], &arguments[1]),
             Access::Each => self.each(&arguments[0], &arguments[1]),
-            Access::Members => self.members(&arguments[0]),
+            Access::Members => {
+                self.attribute_store.note_reads(Reads::of_fleet());
+                self.members(&arguments[0])
+            }
             Access::Among => self.is_among(&arguments[0], &arguments[1]).map(Value::Bool),
             Access::TemporalOp(temporal_op, span) => self.temporal_op(temporal_op, *span),
             Access::Shared(mark) => self.shared(mark, &arguments[0]),

@@ -13,15 +13,24 @@ use crate::value::Value;
 impl View<'_> {
     /// The nodes or relationships, as they are now.
     pub fn subjects(&self, subjects: &Subjects) -> Vec<EntityId> {
-        self.graph.subjects(subjects, |node| subjects.nodes.iter().any(|it| self.picks(it, node)))
+        let graph = self.graph;
+        let nodes = graph.select(subjects.nodes.as_slice()).into_iter().flat_map(|it| graph.instances(it));
+        let nodes = nodes.filter(|node| subjects.nodes.iter().any(|it| self.picks(it, *node)));
+        let Some(requirement) = &subjects.requirement else { return nodes.collect() };
+        let links = nodes.flat_map(|node| graph.links(node)).filter(|link| link.requirement == *requirement);
+        links.map(|link| link.relationship).collect()
     }
 }
 
 impl Graph {
-    pub fn subjects(&self, subjects: &Subjects, is_picked: impl Fn(EntityId) -> bool) -> Vec<EntityId> {
-        let nodes = self.select(subjects.nodes.as_slice()).into_iter().filter(|node| is_picked(*node));
-        let Some(requirement) = &subjects.requirement else { return nodes.collect() };
-        let links = nodes.flat_map(|node| self.links(node)).filter(|link| link.requirement == *requirement);
+    /// All that they can ever be, with prototypes for what is added later.
+    pub fn written_subjects(&self, subjects: &Subjects) -> Vec<EntityId> {
+        let nodes = self.select(subjects.nodes.as_slice());
+        let Some(requirement) = &subjects.requirement else { return nodes };
+        let links = nodes
+            .iter()
+            .flat_map(|node| self.written_links(*node))
+            .filter(|link| link.requirement == *requirement);
         links.map(|link| link.relationship).collect()
     }
 
@@ -59,7 +68,7 @@ impl Graph {
         let contexts = |subjects: Option<&Subjects>| -> Vec<Context> {
             let samples = match subjects.filter(|it| it.nodes.is_some()) {
                 Some(subjects) => self
-                    .one_of_each_type(self.subjects(subjects, |_| true).into_iter())
+                    .one_of_each_type(self.written_subjects(subjects).into_iter())
                     .into_iter()
                     .map(Some)
                     .collect(),

@@ -68,11 +68,11 @@ pub async fn resume(
         .map(Json)
 }
 
-fn sign(caller: Caller, reason: Option<Text>) -> Actor {
+pub fn sign(caller: Caller, reason: Option<Text>) -> Actor {
     Actor { by: caller.name().unwrap_or_else(|| "anonymous".into()), reason }
 }
 
-fn parse<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+pub fn parse<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     let text = text_of(body).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, cause))?;
     if text.trim().is_empty() {
         return Ok(T::default());

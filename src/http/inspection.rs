@@ -59,7 +59,7 @@ pub async fn status(State(api): Shared) -> Result<Json<Value>, Refusal> {
 
 pub async fn topology(State(api): Shared) -> Result<Json<Diagram>, Refusal> {
     let program = api.program()?;
-    read(&api, move |_| Ok(Json(Diagram::of(&program)))).await
+    read(&api, move |reader| Ok(Json(Diagram::of(&*reader.with_added_nodes(program)?)))).await
 }
 
 pub async fn node(State(api): Shared, Path(name): Path<String>) -> Result<Json<NodeView>, Refusal> {
@@ -78,12 +78,16 @@ pub async fn chart(
     let (minutes, program, now) = (length?.minutes.unwrap_or(60), api.program()?, Timestamp::now());
     let _ = node(api.clone(), Path(name.clone())).await?;
     let since = now - Duration::from_secs(60 * u64::from(minutes));
-    read(&api, move |reader| replay::chart(&reader, &program, &name, since, now)).await.map(Json)
+    read(&api, move |reader| replay::chart(&reader, &*reader.with_added_nodes(program)?, &name, since, now))
+        .await
+        .map(Json)
 }
 
 pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<WhyAnswer>, Refusal> {
     let (Query(question), program) = (question?, api.program()?);
-    let answer = read(&api, move |reader| Ok(replay::why(&reader, &program, &question))).await?;
+    let answer =
+        read(&api, move |reader| Ok(replay::why(&reader, &*reader.with_added_nodes(program)?, &question)))
+            .await?;
     answer.map(Json).map_err(|cause| Refusal(StatusCode::UNPROCESSABLE_ENTITY, format!("{cause:#}")))
 }
 

@@ -6,6 +6,7 @@ mod connections;
 mod control;
 mod events;
 mod inspection;
+mod nodes;
 mod records;
 mod refusals;
 mod route;
@@ -61,7 +62,7 @@ fn router(api: Api) -> Router {
         .route("/v1/alertmanager", post(events::alertmanager))
         .route("/v1/grafana", post(events::grafana).put(events::grafana))
         .route("/v1/nodes", get(async |State(api): Shared| Json(api.engine.view.nodes())))
-        .route("/v1/nodes/{name}", get(inspection::node))
+        .route("/v1/nodes/{name}", get(inspection::node).put(nodes::put).delete(nodes::delete))
         .route("/v1/nodes/{name}/chart", get(inspection::chart))
         .route("/v1/topology", get(inspection::topology))
         .route("/v1/status", get(inspection::status))
@@ -103,7 +104,7 @@ async fn description() -> Result<Json<serde_json::Value>, Refusal> {
 fn report_in(last: Option<Reply>) -> Result<Report, Refusal> {
     match last {
         Some(Reply::Done(report)) => Ok(report),
-        Some(Reply::Refused(reason)) => Err(Refusal(StatusCode::CONFLICT, reason)),
+        Some(Reply::Refused(refused)) => Err(Refusal(StatusCode::CONFLICT, refused.reason)),
         Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
         Some(Reply::Busy) => {
             Err(Refusal::unavailable("the engine is full, or the service has no owner; nothing was stored"))

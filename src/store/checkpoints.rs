@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, params};
 use super::read::{self, all, record};
 use super::{Pending, Reader, Store};
 use crate::decide::Stored;
-use crate::format::{Bundle, Changes, Packed, Row, RuntimeState};
+use crate::format::{Bundle, Changes, EngineTime, Packed, Row, RuntimeState};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
@@ -59,13 +59,13 @@ impl Store {
         Ok(self.database.query_row(query, [], latest).optional()?)
     }
 
-    pub fn needs_checkpoint(&self, now: i64, decisions: u64) -> Urgency {
+    pub fn needs_checkpoint(&self, now: EngineTime, decisions: u64) -> Urgency {
         let (Some(latest), (age, bytes)) = (self.checkpoint, self.retention.of_inputs()) else {
             return Urgency::Overdue;
         };
         let distance = USUAL_DISTANCE.min(bytes / FEWEST).max(3 * latest.size).max(1);
         match ((self.input_bytes - latest.bytes_so_far) / distance)
-            .max((now - latest.engine_time) / (age / FEWEST).max(1_000))
+            .max((now.0 - latest.engine_time) / (age / FEWEST).max(1_000))
             .max((decisions as i64 - latest.decisions) / USUAL_DECISIONS.max(latest.size / 4))
         {
             ..1 => Urgency::None,
@@ -82,7 +82,7 @@ impl Store {
         transaction.execute(
             "INSERT INTO checkpoints VALUES (NULL, (SELECT coalesce(max(id), 0) FROM inputs), (SELECT coalesce(max(id), 0) FROM ids),
                 ?, ?, ?, coalesce((SELECT record FROM state WHERE key = 'header'), '{}'), ?)",
-            params![now.wall.as_millisecond(), now.engine, self.input_bytes, serde_json::to_string(runtime_state)?],
+            params![now.wall.as_millisecond(), now.engine.0, self.input_bytes, serde_json::to_string(runtime_state)?],
         )?;
         transaction.execute(
             "INSERT INTO checkpoint_rows
@@ -136,7 +136,7 @@ impl Reader {
             ..Changes::default()
         };
         Ok((
-            Stored { state, seen_ids: read::seen_ids(database, i64::MIN, last_ids)? },
+            Stored { seen_ids: read::seen_ids(database, i64::MIN, last_ids)?, ..Stored::of(state) },
             serde_json::from_str(&runtime_state)?,
         ))
     }

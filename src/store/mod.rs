@@ -62,8 +62,8 @@ impl Store {
     pub fn load(&self) -> Result<Stored> {
         let state = self.state()?;
         let seen_ids =
-            read::seen_ids(&self.database, state.header.now.engine - self.duplicate_window, i64::MAX)?;
-        Ok(Stored { state, seen_ids })
+            read::seen_ids(&self.database, (state.header.now.engine - self.duplicate_window).0, i64::MAX)?;
+        Ok(Stored { seen_ids, ..Stored::of(state) })
     }
 
     pub fn state(&self) -> Result<Changes> {
@@ -112,13 +112,13 @@ impl Store {
         if !commit.ids.is_empty() {
             let mut insert =
                 transaction.prepare_cached("INSERT INTO ids VALUES (NULL, ?, coalesce((SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1), 0) + ?, ?)")?;
-            insert.execute(params![now.engine, commit.ids.len() as i64 / 16, commit.ids.as_slice()])?;
+            insert.execute(params![now.engine.0, commit.ids.len() as i64 / 16, commit.ids.as_slice()])?;
         }
         let mut input_bytes = self.input_bytes;
         for piece in &commit.inputs {
             input_bytes += piece.unpacked_length() as i64;
             let mut insert = transaction.prepare_cached("INSERT INTO inputs VALUES (NULL, ?, ?, ?, ?)")?;
-            insert.execute(params![now.wall.as_millisecond(), now.engine, input_bytes, piece.0])?;
+            insert.execute(params![now.wall.as_millisecond(), now.engine.0, input_bytes, piece.0])?;
         }
         transaction.commit()?;
         self.input_bytes = input_bytes;
@@ -164,5 +164,7 @@ impl Store {
     }
 }
 
+#[cfg(test)]
+mod migration_tests;
 #[cfg(test)]
 mod tests;

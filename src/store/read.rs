@@ -1,6 +1,7 @@
 //! Reads what is committed: the tables, with the journal laid over them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension};
@@ -8,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::pending::Pending;
 use super::{Instance, format};
+use crate::compile::Program;
 use crate::decide::SeenId;
 use crate::format::{
     CUT_OFF, Changes, EndedRun, Entry, Row, Run, StateChange, StateEntry, Status, StoredRow,
@@ -42,6 +44,14 @@ impl Reader {
     pub fn state(&self) -> Result<Changes> {
         state(&self.database, StateEntries::None)
             .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
+    }
+
+    /// The template with the nodes that have been added to it.
+    pub fn with_added_nodes(&self, mut program: Arc<Program>) -> Result<Arc<Program>> {
+        if program.graph.has_prototypes() {
+            Program::restore_nodes(&mut program, &self.state()?.nodes);
+        }
+        Ok(program)
     }
 
     /// Pauses, failures, and nodes that are down.
@@ -262,7 +272,8 @@ pub fn seen_ids(database: &Connection, after: i64, last: i64) -> Result<Vec<Seen
         "SELECT engine_time, hashes FROM ids WHERE engine_time > {after} AND id <= {last} ORDER BY id"
     );
     let batches = all(database, &query, |row| {
-        let (time, (hashes, _)) = (row.get(0)?, row.get_ref(1)?.as_blob()?.as_chunks());
+        let (time, (hashes, _)) =
+            (crate::format::EngineTime(row.get(0)?), row.get_ref(1)?.as_blob()?.as_chunks());
         Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
     })?;
     Ok(batches.into_iter().flatten().collect())

@@ -43,14 +43,20 @@ impl Retention {
         };
         let dropped = run(
             "DELETE FROM checkpoints WHERE (engine_time <= ? OR bytes_so_far <= ?) AND id < (SELECT max(id) FROM checkpoints)",
-            params![now.engine - age, input_bytes - bytes],
+            params![now.engine.0 - age, input_bytes - bytes],
         )?;
         if dropped > 0 {
             database.execute_batch(
                 "DELETE FROM checkpoint_rows WHERE checkpoint < (SELECT min(id) FROM checkpoints);
                  DELETE FROM inputs WHERE id < (SELECT min(last_input) FROM checkpoints);
                  DELETE FROM templates WHERE version < (SELECT min(header ->> '$.template') FROM checkpoints)
-                    AND version NOT IN (SELECT versions.value FROM nodes, json_each(record, '$.deployed') AS versions)",
+                    AND version NOT IN (SELECT versions.value FROM nodes, json_each(record, '$.deployed') AS versions)
+                 AND version NOT IN (
+                     SELECT coalesce(record ->> '$.template', record ->> '$.workflow.template', 0) FROM (
+                         SELECT record FROM history WHERE is_open
+                         UNION ALL SELECT record FROM facts WHERE key GLOB '[[]\"workflow\"*'
+                         UNION ALL SELECT record FROM checkpoint_rows WHERE part IN ('history', 'facts')
+                             AND checkpoint = (SELECT min(id) FROM checkpoints)))",
             )?;
         }
         run(
@@ -58,7 +64,7 @@ impl Retention {
                 WHERE engine_time > coalesce((SELECT min(engine_time) FROM checkpoints), ?1) - ?2
                     AND count_so_far > (SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1) - ?3
                 ORDER BY id LIMIT 1)",
-            params![now.engine, duplicate_window, MOST_IDS],
+            params![now.engine.0, duplicate_window, MOST_IDS],
         )?;
         Ok(())
     }

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::{Instance, Ownership, Reader, Store};
-use crate::format::{AttributeRecord, Commit, Now, Packed, Position, Source};
+use crate::format::{AttributeRecord, Commit, EngineTime, Now, Packed, Position, Source};
 use crate::value::Value;
 
 const WINDOW: i64 = 1_000;
@@ -16,7 +16,7 @@ fn commit(store: &mut Store, number: i64) {
     let mut commit =
         Commit { ids: vec![number as u128], inputs: vec![Packed::of(&[0; 10])], ..Commit::default() };
     let (time, changes) = (Timestamp::UNIX_EPOCH, &mut commit.changes);
-    changes.header.now.engine = number;
+    changes.header.now.engine = EngineTime(number);
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });
     let (node, name, value) = ("web".into(), "cpu".into(), Value::Int(number));
     changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats });
@@ -39,7 +39,7 @@ fn a_commit_is_seen_and_survives_before_the_tables_catch_up() {
     drop(store);
     let store = Store::open(&owner, WINDOW).unwrap();
     assert_eq!(store.position("s").unwrap().unwrap().sequence, 2);
-    assert_eq!(store.load().unwrap().seen_ids, [(1, 1), (2, 2)]);
+    assert_eq!(store.load().unwrap().seen_ids, [(1, EngineTime(1)), (2, EngineTime(2))]);
 }
 
 #[test]
@@ -49,10 +49,12 @@ fn ids_and_inputs_go_when_they_are_old() {
     let late = super::retention::USUAL_INPUT_MS + 100;
     for engine in [1, 200, late] {
         commit(&mut store, engine);
-        store.make_checkpoint(&Default::default(), Now { engine, ..Now::default() }).unwrap();
+        store
+            .make_checkpoint(&Default::default(), Now { engine: EngineTime(engine), ..Now::default() })
+            .unwrap();
     }
     store.catch_up().unwrap();
-    assert_eq!(store.load().unwrap().seen_ids, [(late as u128, late)]);
+    assert_eq!(store.load().unwrap().seen_ids, [(late as u128, EngineTime(late))]);
     let oldest = store.database.query_row("SELECT min(engine_time) FROM inputs", [], |row| row.get(0));
     assert_eq!(oldest, Ok(200));
 }

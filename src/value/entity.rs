@@ -1,6 +1,6 @@
 //! References to the parts of a service, as values.
 
-use super::{Text, Value};
+use super::{ClassId, EntityId, Text, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EntityKind {
@@ -16,15 +16,15 @@ pub enum EntityKind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EntityRef {
     pub kind: EntityKind,
-    /// The entity's index. For a capability or an interface, that of what holds it.
-    pub id: u32,
+    /// For a capability or an interface, that of what holds it.
+    pub id: EntityId,
     pub name: Text,
 }
 
 /// Turns names back into references.
 pub trait Directory {
     /// The entity that the value is or names. With a `class`, it must be of that type.
-    fn entity(&self, value: &Value, kind: EntityKind, class: Option<usize>) -> Result<EntityRef, String>;
+    fn entity(&self, value: &Value, kind: EntityKind, class: Option<ClassId>) -> Result<EntityRef, String>;
 }
 
 impl EntityKind {
@@ -37,12 +37,6 @@ impl EntityKind {
             Self::Group => "group",
             Self::Policy => "policy",
         }
-    }
-}
-
-impl EntityRef {
-    pub fn index(&self) -> usize {
-        self.id as usize
     }
 }
 

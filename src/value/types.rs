@@ -25,7 +25,7 @@ pub enum Shape {
     /// Members are kept apart, by this index, so that a type can contain itself.
     Record(usize),
     /// A reference to an entity, perhaps of one class only.
-    Entity(EntityKind, Option<usize>),
+    Entity(EntityKind, Option<super::ClassId>),
 }
 
 #[derive(Clone)]
@@ -51,6 +51,7 @@ pub struct Member {
 }
 
 /// Every type of one template.
+#[derive(Clone)]
 pub struct Types {
     types: Vec<DataType>,
     pub records: Vec<Table<Member>>,
@@ -223,7 +224,7 @@ impl Types {
     }
 
     /// What a value of the type refers to, alone or as a list: the kind, the class, and whether a list.
-    pub fn referent(&self, ty: TypeId) -> Option<(EntityKind, Option<usize>, bool)> {
+    pub fn referent(&self, ty: TypeId) -> Option<(EntityKind, Option<super::ClassId>, bool)> {
         let (entry, is_list) =
             if let Shape::List(entry) = self.shape(ty) { (entry, true) } else { (ty, false) };
         if let Shape::Entity(kind, class) = self.shape(entry) { Some((kind, class, is_list)) } else { None }

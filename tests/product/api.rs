@@ -46,7 +46,7 @@ fn each_described_route_needs_the_role_that_the_description_names() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 26);
+    assert_eq!(routes, 28);
 }
 
 #[test]

@@ -240,3 +240,52 @@ fn an_edited_script_or_a_new_start_voids_an_approval_and_the_alert_asks_again() 
     );
     assert!(runs.len() == 3 && runs[2].starts_with("queued awaits approval"), "{runs:?}");
 }
+
+#[test]
+fn a_workflow_that_has_begun_finishes_under_its_own_version_through_a_reload_and_a_restart() {
+    for restarts in [false, true] {
+        let (site, mut engine) = deployed();
+        let id = begin_repair(&site, &engine);
+        let edited = site
+            .read("service.yaml")
+            .replace("enable: log.sh", "enable: gone.sh")
+            .replace("Care.enable ]", "Care.undo ]");
+        site.write("gone.sh", "exit 1");
+        site.write("service.yaml", edited.replace("repair: { event: repair,", "mend: { event: repair,"));
+        if restarts {
+            engine.terminate();
+            engine.wait_for_log("stopping");
+            site.write("go", "");
+            engine.exit_code();
+            engine = Engine::ready(&site, "");
+        } else {
+            assert_has(&site.cuelight("reload").ok(), "now version 2");
+            site.write("go", "");
+        }
+        assert_eq!(end_of(&site, &id), "succeeded");
+        assert_eq!(acts(&site), "web drain, db fix, web enable");
+        site.write("acts", "");
+        engine.post("/v1/events?wait=true", r#"{"event":"repair"}"#);
+        assert_eq!(acts(&site), "web drain, db fix, web undo");
+        assert_eq!(columns(&site.records("replay"), &["trigger"]), ["repair", "mend"]);
+    }
+}
+
+#[test]
+fn a_deploy_workflow_goes_on_from_its_last_step() {
+    let site = Site::new(
+        &SHOP.replace("  workflows:\n    repair:", "  workflows:\n    deploy:").replace("inline: repair", ""),
+    );
+    site.write("fix.sh", FIX);
+    ["configure.sh", "delete.sh"].iter().for_each(|it| site.write(it, ""));
+    let mut engine = Engine::spawn(&site, "--deploy");
+    wait_until("the fix", || acts(&site) == "web drain, db fix");
+    engine.terminate();
+    engine.wait_for_log("stopping");
+    site.write("go", "");
+    engine.exit_code();
+    assert_eq!(acts(&site), "web drain, db fix");
+    let _engine = Engine::ready(&site, "--deploy");
+    assert_eq!(acts(&site), "web drain, db fix, web enable");
+    assert_eq!(site.attribute("db state"), "started");
+}

@@ -25,6 +25,7 @@ mod dialects;
 mod examples;
 mod executions;
 mod expressions;
+mod fleets;
 mod guards;
 mod habits;
 mod handlers;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::compile::Program;
+use crate::tosca::template::{EntityId, NodeId};
 use crate::value::Text;
 
 #[derive(Serialize)]
@@ -55,17 +56,26 @@ impl Diagram {
     pub fn of(program: &Program) -> Self {
         let (graph, service) = (&program.graph, &program.graph.service);
         let (name, class) =
-            (|id: usize| service.name_of(id).clone(), |id: usize| service.class_of(id).name.clone());
-        let nodes: Vec<Node> = graph.nodes().map(|id| Node { name: name(id), class: class(id) }).collect();
+            (|id: EntityId| graph.name_of(id).clone(), |id: EntityId| service.class_of(id).name.clone());
+        // A prototype stands for its instances until there are some.
+        let shown = |written: NodeId| {
+            let is_empty = service.is_prototype(written) && graph.instance_count(written) == 0;
+            graph.instances(written).chain(is_empty.then_some(written))
+        };
+        let ids: Vec<NodeId> = graph.written_nodes().flat_map(shown).collect();
+        let position = |node: NodeId| ids.binary_search(&node).ok();
+        let nodes: Vec<Node> = ids.iter().map(|id| Node { name: name(*id), class: class(*id) }).collect();
         let (mut relationships, mut triggers, mut arrows) = (Vec::new(), Vec::new(), Vec::new());
-        for link in graph.nodes().flat_map(|node| graph.links(node)) {
+        let links = ids.iter().flat_map(|node| {
+            graph
+                .written_links(*node)
+                .iter()
+                .chain(graph.links(*node).filter(|it| it.relationship.is_added()))
+        });
+        for link in links {
+            let Some((from, to)) = position(link.source).zip(position(link.target)) else { continue };
             let (requirement, class) = (link.requirement.clone(), class(link.relationship));
-            arrows.push(Arrow {
-                from: link.source,
-                to: link.target,
-                label: requirement.clone(),
-                is_dashed: false,
-            });
+            arrows.push(Arrow { from, to, label: requirement.clone(), is_dashed: false });
             relationships.push(Relationship {
                 source: name(link.source),
                 target: name(link.target),
@@ -74,17 +84,20 @@ impl Diagram {
             });
         }
         for (own, trigger) in (nodes.len()..).zip(&program.matcher.triggers) {
-            let (targets, watched) =
-                (&trigger.target_set.targets, trigger.target_set.elsewhere.iter().flat_map(|it| &it.nodes));
+            let (targets, watched) = (
+                &trigger.target_set.targets,
+                trigger.target_set.elsewhere.iter().flat_map(|it| it.written.iter().copied().flat_map(shown)),
+            );
+            let target_nodes = targets.written.iter().copied().flat_map(shown);
             let acts = Text::from(if targets.follows_attributes() { "when selected" } else { "" });
-            arrows.extend(targets.nodes.iter().map(|to| Arrow {
+            arrows.extend(target_nodes.clone().filter_map(position).map(|to| Arrow {
                 from: own,
-                to: *to,
+                to,
                 label: acts.clone(),
                 is_dashed: true,
             }));
-            arrows.extend(watched.clone().map(|from| Arrow {
-                from: *from,
+            arrows.extend(watched.clone().filter_map(position).map(|from| Arrow {
+                from,
                 to: own,
                 label: "watched".into(),
                 is_dashed: true,
@@ -94,9 +107,9 @@ impl Diagram {
                 name: trigger.name.clone(),
                 event: trigger.event.clone(),
                 action: trigger.action.iter().map(|it| it.label.clone()).collect(),
-                targets: targets.nodes.iter().copied().map(name).collect(),
+                targets: target_nodes.map(name).collect(),
                 follows_attributes: targets.follows_attributes(),
-                watches: watched.copied().map(name).collect(),
+                watches: watched.map(name).collect(),
             });
         }
         Self { nodes, relationships, triggers, arrows }

@@ -36,8 +36,10 @@ pub fn compare(
     let (mut before, mut after) = (Snapshotter::new(old), Snapshotter::new(new));
     let (graph, mut changed) = (&old.graph, Map::new());
     let (mut deleted, mut outdated, mut open) = (Vec::new(), BTreeSet::new(), Vec::new());
-    for (node, name) in graph.service.nodes.keys().enumerate() {
-        let Some(successor) = new.graph.node_named(name) else {
+    // No deployment makes the instances of a prototype.
+    let is_adopted = |name: &str| is_adopted(name) || graph.prototype_named(name).is_some();
+    for (node, name) in graph.written_nodes().map(|node| (node, graph.name_of(node))) {
+        let Some(successor) = new.graph.written_node_named(name) else {
             deleted.push(name.to_string());
             outdated.insert(node);
             continue;
@@ -45,7 +47,7 @@ pub fn compare(
         let mut deployed_from = earlier.iter_mut().filter(|it| it.1.contains(name));
         let (program, own, snapshotter) = deployed_from
             .find_map(|(program, _, snapshotter)| {
-                Some((*program, program.graph.node_named(name)?, snapshotter))
+                Some((*program, program.graph.written_node_named(name)?, snapshotter))
             })
             .unwrap_or((old, node, &mut before));
         let (was, is) = (snapshotter.snapshot_of(own), after.snapshot_of(successor));
@@ -54,14 +56,14 @@ pub fn compare(
             difference(&was.deployed, &is.deployed).is_some()
                 || !can_be_rewired((program, own, &was), (new, successor, &is))
         };
-        if !is_adopted(name) && is_outdated() {
+        if !is_adopted(name) && (new.graph.service.is_prototype(successor) || is_outdated()) {
             open.push(node);
             outdated.insert(node);
         }
     }
     while let Some(node) = open.pop() {
         for dependent in dependents(old, node) {
-            let name = graph.service.name_of(dependent);
+            let name = graph.name_of(dependent);
             if is_adopted(name) || new.graph.node_named(name).is_none() {
                 continue;
             }
@@ -71,7 +73,7 @@ pub fn compare(
                 .into_iter()
                 .flatten()
                 .cloned()
-                .chain([json!(graph.service.name_of(node))])
+                .chain([json!(graph.name_of(node))])
                 .collect();
             open.extend(outdated.insert(dependent).then_some(dependent));
         }
@@ -81,14 +83,14 @@ pub fn compare(
         .service
         .nodes
         .keys()
-        .filter(|name| graph.node_named(name).is_none())
+        .filter(|name| graph.written_node_named(name).is_none())
         .map(|it| it.to_string());
     let nodes = listing(added.collect(), deleted, changed).map(|it| ("nodes", it));
     let others = policies::sections(old, &mut before).into_iter().zip(policies::sections(new, &mut after));
     let others = others.filter_map(|((name, was), (_, is))| Some((name, difference(&was, &is)?)));
     Comparison {
         differences: nodes.into_iter().chain(others).collect(),
-        outdated: outdated.into_iter().map(|node| graph.service.name_of(node).clone()).collect(),
+        outdated: outdated.into_iter().map(|node| graph.name_of(node).clone()).collect(),
     }
 }
 
@@ -102,7 +104,7 @@ fn can_be_rewired(
         |program: &Program, node| program.graph.hosts(node).next().map(|it| program.graph.label(it).clone());
     let is_gained = |link: &&Link| !was.relationships.contains_key(&new.graph.key_of(link.relationship));
     let gained: BTreeSet<&Text> =
-        new.graph.links(successor).iter().filter(is_gained).map(|it| &it.requirement).collect();
+        new.graph.written_links(successor).iter().filter(is_gained).map(|it| &it.requirement).collect();
     let stays_or_is_unwired = |link: &Link| {
         let key = old.graph.key_of(link.relationship);
         let needs_unwiring = [Side::Source, Side::Target]
@@ -111,10 +113,10 @@ fn can_be_rewired(
         match was.relationships.get(&key).zip(is.relationships.get(&key)) {
             Some((was, is)) => difference(was, is).is_none(),
             None if gained.contains(&link.requirement) => false,
-            None => !needs_unwiring || new.graph.node_named(old.graph.label(link.target)).is_none(),
+            None => !needs_unwiring || new.graph.written_node_named(old.graph.label(link.target)).is_none(),
         }
     };
-    host(old, node) == host(new, successor) && old.graph.links(node).iter().all(stays_or_is_unwired)
+    host(old, node) == host(new, successor) && old.graph.written_links(node).iter().all(stays_or_is_unwired)
 }
 
 /// The nodes whose deployment waits for this one's.
@@ -122,7 +124,6 @@ fn dependents(program: &Program, node: NodeId) -> BTreeSet<NodeId> {
     let graph = &program.graph;
     let links = graph
         .links(node)
-        .iter()
         .map(|it| (it, Side::Source))
         .chain(graph.incoming(node).map(|it| (it, Side::Target)));
     let led =

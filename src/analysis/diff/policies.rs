@@ -18,7 +18,7 @@ pub fn sections(program: &Program, snapshotter: &mut Snapshotter<'_>) -> [(&'sta
             .iter()
             .map(|it| (it.name.to_string(), trigger(service, it, snapshotter)))
             .collect();
-        policies.insert(service.name_of(policy.entity).to_string(), snapshot);
+        policies.insert(service.entities[policy.entity].name.to_string(), snapshot);
     }
     let mut groups = Map::new();
     for (name, group) in &service.groups {
@@ -36,9 +36,9 @@ pub fn sections(program: &Program, snapshotter: &mut Snapshotter<'_>) -> [(&'sta
 
 fn selectors(service: &Service, selectors: &[Selector]) -> Json {
     let names = |selector: &Selector| match selector {
-        Selector::Nodes(nodes) => nodes.clone().map(|it| service.name_of(it).to_string()).collect(),
+        Selector::Nodes(nodes) => nodes.iter().map(|it| service.entities[it].name.to_string()).collect(),
         Selector::Selection(index) => vec![service.selections[*index].formula.to_string()],
-        Selector::Group(index) => vec![service.name_of(service.groups[*index].entity).to_string()],
+        Selector::Group(index) => vec![service.entities[service.groups[*index].entity].name.to_string()],
         Selector::Class(class) => vec![service.classes[*class].name.to_string()],
     };
     if selectors.is_empty() { Json::Null } else { selectors.iter().flat_map(names).collect() }

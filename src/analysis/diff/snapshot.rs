@@ -34,7 +34,7 @@ impl<'a> Snapshotter<'a> {
     pub fn new(program: &'a Program) -> Self {
         Self {
             program,
-            attribute_store: AttributeStore::new(&program.graph, program.names.clone()),
+            attribute_store: AttributeStore::new(program.names.clone()),
             files: HashMap::default(),
         }
     }
@@ -43,7 +43,7 @@ impl<'a> Snapshotter<'a> {
         let graph = &self.program.graph;
         let mut whole = self.entity(node);
         let (mut requirements, mut relationships) = (Map::new(), HashMap::default());
-        for link in graph.links(node) {
+        for link in graph.written_links(node) {
             let name = &graph.label(link.relationship)[graph.label(node).len() + 1..];
             let snapshot =
                 json!({ "target": graph.label(link.target), "relationship": self.entity(link.relationship) });
@@ -51,9 +51,11 @@ impl<'a> Snapshotter<'a> {
             requirements.insert(name.to_owned(), snapshot);
         }
 
-        whole["artifacts"] = graph.service.nodes[node]
-            .artifacts
-            .iter()
+        whole["artifacts"] = graph
+            .service
+            .node(node)
+            .into_iter()
+            .flat_map(|it| it.artifacts.iter())
             .map(|(name, file)| (name.to_string(), self.file(file)))
             .collect();
         let mut deployed = whole.clone();
@@ -133,9 +135,8 @@ impl<'a> Snapshotter<'a> {
             Some(value) => match value.as_text().filter(|text| {
                 graph
                     .service
-                    .nodes
-                    .get_index(entity)
-                    .is_some_and(|(_, node)| node.artifacts.values().any(|it| **it == **text))
+                    .node(entity)
+                    .is_some_and(|node| node.artifacts.values().any(|it| **it == **text))
             }) {
                 Some(artifact) => self.file(artifact),
                 None => json!(value),

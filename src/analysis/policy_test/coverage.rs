@@ -49,7 +49,7 @@ impl Coverage {
     pub fn gaps(&self, program: &Program) -> Vec<Untested> {
         let mut gaps = Vec::new();
         for trigger in &program.matcher.triggers {
-            let policy = program.graph.service.name_of(trigger.policy);
+            let policy = program.graph.name_of(trigger.policy);
             let mut add = |clause: Option<&String>, never: String| {
                 gaps.push(Untested {
                     trigger: format!("{policy}/{}", trigger.name),

@@ -1,5 +1,6 @@
 //! A file of tests, and the reading of its YAML.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use super::pattern::Pattern;
 use super::step::{ScriptedResult, Step};
 use crate::compile::Program;
+use crate::format::{Addition, NewNode};
 use crate::text::read_text;
 use crate::tosca::diagnostics::{Problems, Span, did_you_mean};
 use crate::tosca::yaml::{self, Kind, Node};
@@ -92,7 +94,29 @@ impl TestFile {
     }
 }
 
+/// With every node that the test ever adds, so that a slip in a name is still found.
+fn with_added_nodes<'a>(test: &Node, program: &'a Program) -> Result<Cow<'a, Program>, ParseError> {
+    let mut program = Cow::Borrowed(program);
+    for written in test.all_at("steps").iter().filter_map(|step| step.get("add_nodes")) {
+        for NewNode { name, template, .. } in super::step::new_nodes(written)? {
+            let graph = &program.graph;
+            let unknown =
+                || (written.span, format!("no discovery policy targets a node template `{template}`"));
+            let prototype = graph.prototype_named(&template).ok_or_else(unknown)?;
+            if !graph.is_name_taken(&name) {
+                program.to_mut().graph.add_node(
+                    prototype,
+                    name,
+                    Addition { template, number: 0, is_leaving: false },
+                );
+            }
+        }
+    }
+    Ok(program)
+}
+
 fn test(node: &Node, program: &Program) -> Result<Test, ParseError> {
+    let program = &*with_added_nodes(node, program)?;
     check_keys(node, &["name", "start", "strict", "given", "results", "forbid", "steps"])?;
     let start =
         parsed(node, "start", |it| parse_timestamp(it).ok_or("write a time such as 2030-01-31T12:00:00Z"))?;
@@ -151,9 +175,11 @@ pub fn milliseconds(owner: &Node, key: &str) -> Result<Option<i64>, ParseError> 
 }
 
 pub fn node_name(owner: &Node, key: &str, program: &Program) -> Result<Option<Text>, ParseError> {
-    let nodes = &program.graph.service.nodes;
-    let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, nodes.keys()));
-    parsed(owner, key, |name| nodes.get_key_value(name).map(|it| it.0.clone()).ok_or_else(|| unknown(name)))
+    let graph = &program.graph;
+    let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, graph.node_names()));
+    parsed(owner, key, |name| {
+        graph.node_named(name).map(|it| graph.name_of(it).clone()).ok_or_else(|| unknown(name))
+    })
 }
 
 /// One item needs no list around it.

@@ -1,41 +1,27 @@
 //! Verdicts as JUnit's XML, with a suite for each file.
 
+use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+
 use super::Verdict;
 
-pub fn junit(verdicts: &[Verdict]) -> String {
-    let counts = |all: &[Verdict]| {
-        format!(
-            "tests=\"{}\" failures=\"{}\"",
-            all.len(),
-            all.iter().filter(|it| !it.failures.is_empty()).count()
-        )
-    };
-    let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>\n", counts(verdicts));
-    for suite in verdicts.chunk_by(|a, b| a.file == b.file) {
-        let file = escaped(&suite[0].file);
-        xml += &format!("  <testsuite name=\"{file}\" {}>\n", counts(suite));
-        for verdict in suite {
-            xml += &format!("    <testcase classname=\"{file}\" name=\"{}\">", escaped(&verdict.test));
-            if let Some(first) = verdict.failures.first() {
-                let all: Vec<String> = verdict.failures.iter().map(ToString::to_string).collect();
-                xml += &format!(
-                    "<failure message=\"expected {}\">{}</failure>",
-                    escaped(&first.expected),
-                    escaped(&all.join("\n"))
-                );
-            }
-            xml += "</testcase>\n";
-        }
-        xml += "  </testsuite>\n";
+pub fn junit(verdicts: &[Verdict]) -> Result<String, SerializeError> {
+    let mut report = Report::new("cuelight");
+    for verdicts in verdicts.chunk_by(|a, b| a.file == b.file) {
+        let mut suite = TestSuite::new(&verdicts[0].file);
+        suite.add_test_cases(verdicts.iter().map(test_case));
+        report.add_test_suite(suite);
     }
-    xml + "</testsuites>\n"
+    report.to_string()
 }
 
-/// XML has no way to write most control characters.
-fn escaped(text: &str) -> String {
-    let text = text.replace(
-        |it: char| (it.is_control() && it != '\n') || matches!(it, '\u{fffe}' | '\u{ffff}'),
-        "\u{fffd}",
-    );
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+fn test_case(verdict: &Verdict) -> TestCase {
+    let mut status = TestCaseStatus::success();
+    if let Some(first) = verdict.failures.first() {
+        let all: Vec<String> = verdict.failures.iter().map(ToString::to_string).collect();
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(format!("expected {}", first.expected)).set_description(all.join("\n"));
+    }
+    let mut case = TestCase::new(&*verdict.test, status);
+    case.set_classname(&verdict.file);
+    case
 }

@@ -1,6 +1,5 @@
 //! Takes one test through its timeline.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,9 +10,9 @@ use super::Coverage;
 use super::file::{Test, TestFile};
 use super::pattern::Pattern;
 use super::step::{Act, Assignment, ScriptedResult, Step};
+use crate::analysis::simulation::VirtualClock;
 use crate::compile::Program;
-use crate::decide::Input;
-use crate::decide::{Core, Settings, TraceOptions};
+use crate::decide::{Input, TraceOptions};
 use crate::format::*;
 use crate::tosca::diagnostics::Span;
 use crate::value::{Text, Value, spoken_time};
@@ -39,13 +38,11 @@ pub struct Failure {
 }
 
 struct TestRunner<'a> {
-    core: Core,
+    clock: VirtualClock,
     file: &'a TestFile,
     start: Timestamp,
-    now: i64,
     answers: Vec<&'a ScriptedResult>,
-    /// The results on their way, by their time and run.
-    due: BTreeMap<(i64, u64), StepResult>,
+
     ended: HashMap<Text, Run>,
     firings: HashMap<Text, Decision>,
     /// Since the step before.
@@ -56,19 +53,14 @@ struct TestRunner<'a> {
 }
 
 pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut Coverage) -> Verdict {
-    let header = Header { template: 1, now: Now { wall: test.start, engine: 0 }, ..Header::default() };
-    let mut core = Core::new(program, Settings::default(), header);
-    core.adopt_all();
-    core.apply(Input::SourceHealth(SourceHealth::Current));
-    core.trace(Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }));
-    let (answers, due, ended, firings, decisions, notices, failures) = Default::default();
+    let mut clock = VirtualClock::new(program, test.start);
+    clock.core.trace(Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }));
+    let (answers, ended, firings, decisions, notices, failures) = Default::default();
     let mut runner = TestRunner {
-        core,
+        clock,
         file,
         start: test.start,
-        now: 0,
         answers,
-        due,
         ended,
         firings,
         decisions,
@@ -99,13 +91,18 @@ impl TestRunner<'_> {
         Timestamp::from_millisecond(self.start.as_millisecond() + time).unwrap_or(Timestamp::MAX)
     }
 
+    /// Milliseconds since the test's start.
+    fn now(&self) -> i64 {
+        self.clock.now().engine.0
+    }
+
     fn advance_to(&mut self, time: i64) -> bool {
+        let time = time.max(self.now());
+        let end = Now { wall: self.wall(time), engine: EngineTime(time) };
         (0..MOST_MOMENTS).any(|_| {
-            let next = self.core.deadline().into_iter().chain(self.due.keys().next().map(|it| it.0)).min();
-            self.now = next.map_or(time, |next| next.clamp(self.now, time.max(self.now)));
-            self.core.apply(Input::Time(Now { wall: self.wall(self.now), engine: self.now }, None));
+            self.clock.set(self.clock.next_moment(end).unwrap_or(end), None);
             self.collect();
-            self.now >= time
+            self.now() >= time
         })
     }
 
@@ -113,10 +110,10 @@ impl TestRunner<'_> {
     fn collect(&mut self) -> Option<String> {
         let mut refusal = None;
         loop {
-            let batch = self.core.take();
+            let batch = self.clock.core.take();
             for (_, reply) in batch.replies {
-                if let Reply::Refused(reason) = reply {
-                    refusal = Some(reason);
+                if let Reply::Refused(refused) = reply {
+                    refusal = Some(refused.reason);
                 }
             }
             for explanation in batch.observed.explanations {
@@ -133,14 +130,11 @@ impl TestRunner<'_> {
             );
             batch.steps.iter().for_each(|order| self.answer(order));
             for run in batch.cancels {
-                self.due.retain(|(_, own), _| *own != run);
-                self.due.insert((self.now, run), StepResult::ended(Status::Interrupted, "cancelled"));
+                self.clock.end_step(run, 0, StepResult::ended(Status::Interrupted, "cancelled"));
             }
-            let Some(due) = self.due.first_entry().filter(|it| it.key().0 <= self.now) else {
+            if !self.clock.deliver_result() {
                 return refusal;
-            };
-            let ((_, run), result) = due.remove_entry();
-            self.core.apply(Input::Result(run, result));
+            }
         }
     }
 
@@ -165,19 +159,20 @@ impl TestRunner<'_> {
             ),
         };
         // The exit code tells the core that nothing is left running.
-        self.due.insert(
-            (self.now + takes, order.run),
+        self.clock.end_step(
+            order.run,
+            takes,
             StepResult { exit_code: Some(i32::from(result.status != Status::Succeeded)), ..result },
         );
     }
 
     fn act(&mut self, act: &Act, step: &Step) {
         let actor = Actor { by: "the test".into(), reason: None };
-        let stored = self.wall(self.now).checked_sub(step.age).unwrap_or(Timestamp::MIN);
+        let stored = self.wall(self.now()).checked_sub(step.age).unwrap_or(Timestamp::MIN);
         let mut send = |topic, body: &str| {
             let message = Message { topic, ..Message::envelopes(Source::Notify, body.as_bytes(), stored) };
-            self.core.apply(Input::Message(&message, None));
-            self.core.decide_all_deferred();
+            self.clock.core.apply(Input::Message(&message, None));
+            self.clock.core.decide_all_deferred();
         };
         let command = match act {
             Act::Envelope(json) => {
@@ -196,9 +191,11 @@ impl TestRunner<'_> {
             }),
             Act::Pause(scope, length) => Some(Command::Pause {
                 scope: scope.clone(),
-                until: length.map(|it| self.wall(self.now + it)),
+                until: length.map(|it| self.wall(self.now() + it)),
                 actor,
             }),
+            Act::AddNodes(nodes) => Some(Command::AddNodes { nodes: nodes.clone(), actor }),
+            Act::RemoveNodes(names) => Some(Command::RemoveNodes { names: names.clone(), actor }),
             Act::Resume(scope) => Some(Command::Resume { scope: scope.clone(), actor }),
             Act::Intervene(action, node) => {
                 let Some((run, ended)) = self.run_for(*action, node) else {
@@ -207,7 +204,7 @@ impl TestRunner<'_> {
                 Some(Command::Intervene { action: *action, run, actor, waits: false, ended })
             }
         };
-        command.iter().for_each(|it| self.core.apply(Input::Command(it, 0)));
+        command.iter().for_each(|it| self.clock.core.apply(Input::Command(it, 0)));
         if let Some(reason) = self.collect() {
             self.fail(step.span, "that the engine does this".to_owned(), vec![reason]);
         }
@@ -216,6 +213,7 @@ impl TestRunner<'_> {
     fn run_for(&self, action: Verb, node: &Text) -> Option<(Text, Option<Box<EndedRun>>)> {
         if action != Verb::Retry {
             let mut open = self
+                .clock
                 .core
                 .open_runs()
                 .filter(|it| it.node == *node && (action == Verb::Cancel || it.approval.is_some()));
@@ -233,6 +231,7 @@ impl TestRunner<'_> {
             (std::mem::take(&mut self.decisions), std::mem::take(&mut self.notices));
         for summary in decisions.iter_mut().filter_map(|it| it.run.as_mut()) {
             summary.status = self
+                .clock
                 .core
                 .open_run(&summary.id)
                 .or(self.ended.get(&summary.id))
@@ -280,7 +279,7 @@ impl TestRunner<'_> {
     }
 
     fn check_attribute(&mut self, Assignment { span, node, name, value }: &Assignment) {
-        let view = self.core.view();
+        let view = self.clock.core.view();
         let actual = view.graph.node_named(node).map(|it| view.attribute_named(it, name));
         let is_same = |actual: &Value| {
             actual.to_string() == *value
@@ -304,7 +303,7 @@ impl TestRunner<'_> {
         }
         self.failures.push(Failure {
             place: self.file.place(span),
-            at: spoken_time(self.now),
+            at: spoken_time(self.now()),
             expected,
             actual,
         });

@@ -8,12 +8,14 @@ use serde_json::{Value as Json, json};
 use super::file::{ParseError, check_keys, json, list, milliseconds, node_name, parsed, text};
 use super::pattern::Pattern;
 use crate::compile::Program;
-use crate::format::{Scope, Status, Verb};
+use crate::format::{NewNode, Scope, Status, Verb};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text, Value};
 
-const KEYS: [&str; 23] = [
+const KEYS: [&str; 25] = [
+    "add_nodes",
+    "remove_nodes",
     "at",
     "after",
     "every",
@@ -63,6 +65,8 @@ pub enum Act {
     Intervene(Verb, Text),
     Pause(Scope, Option<i64>),
     Resume(Scope),
+    AddNodes(Vec<NewNode>),
+    RemoveNodes(Vec<Text>),
 }
 
 pub struct Assignment {
@@ -141,14 +145,7 @@ impl ScriptedResult {
             status => Ok(status),
         })?;
         let outputs = node.get("outputs").and_then(Node::pairs).unwrap_or_default().iter();
-        let output = |(name, value): &(Node, Node)| {
-            Some((
-                name.text()?.clone(),
-                value
-                    .text()
-                    .map_or_else(|| Value::from_event_data(&json(value)), |it| Value::Plain(it.clone())),
-            ))
-        };
+        let output = |(name, value): &(Node, Node)| Some((name.text()?.clone(), value_of(value)));
         Ok(Self {
             node: node_name(node, "node", program)?,
             operation: text(node, "operation")?.cloned(),
@@ -160,7 +157,12 @@ impl ScriptedResult {
 }
 
 fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, ParseError> {
-    let mut acts: Vec<Act> = assignments(step, "given")?.into_iter().map(Act::Give).collect();
+    let removed = list(step, "remove_nodes", |it| {
+        it.text().cloned().ok_or((it.span, "a node's name is needed here".to_owned()))
+    })?;
+    let mut acts = Vec::from_iter((!removed.is_empty()).then_some(Act::RemoveNodes(removed)));
+    acts.extend(step.get("add_nodes").map(new_nodes).transpose()?.map(Act::AddNodes));
+    acts.extend(assignments(step, "given")?.into_iter().map(Act::Give));
     if let Some(pause) = step.get("pause") {
         acts.push(Act::Pause(scope(pause, &["node", "policy", "for"])?, milliseconds(pause, "for")?));
     }
@@ -187,6 +189,28 @@ fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Pa
         acts.extend(node_name(step, &verb.to_string(), program)?.map(|node| Act::Intervene(*verb, node)));
     }
     Ok(acts)
+}
+
+fn value_of(written: &Node) -> Value {
+    written.text().map_or_else(|| Value::from_event_data(&json(written)), |it| Value::Plain(it.clone()))
+}
+
+pub(super) fn new_nodes(written: &Node) -> Result<Vec<NewNode>, ParseError> {
+    let new_node = |(name, body): &(Node, Node)| {
+        let values =
+            body.pairs()?.iter().filter_map(|(key, value)| Some((key.text()?.clone(), value_of(value))));
+        let attributes = values.filter(|(key, _)| &**key != "template").collect();
+        Some(NewNode {
+            name: name.text()?.clone(),
+            template: body.get("template")?.text()?.clone(),
+            attributes,
+        })
+    };
+    let nodes = written.pairs().and_then(|pairs| pairs.iter().map(new_node).collect());
+    nodes.ok_or((
+        written.span,
+        "write `add_nodes` as NAME: { template: NODE_TEMPLATE, ATTRIBUTE: VALUE }".to_owned(),
+    ))
 }
 
 /// An alert as Alertmanager sends it, with `name` for the label `alertname`.

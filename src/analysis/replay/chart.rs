@@ -115,7 +115,7 @@ fn add(points: &mut Vec<Point>, point: Point, width: i64) {
     }
 }
 
-fn add_thresholds(series: &mut Table<Series>, program: &Program, node: usize) {
+fn add_thresholds(series: &mut Table<Series>, program: &Program, node: crate::tosca::template::NodeId) {
     let graph = &program.graph;
     for trigger in program.matcher.triggers.iter().filter(|it| it.target_set.watched().contains(node)) {
         for (name, operator, value) in
@@ -123,7 +123,7 @@ fn add_thresholds(series: &mut Table<Series>, program: &Program, node: usize) {
         {
             let (attribute, value): (&Text, _) = (&program.names[name], graph.service.secrets.masked(&value));
             if let Some((series, amount)) = series.get_mut(attribute).zip(value.amount()) {
-                let trigger = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
+                let trigger = format!("{}/{}", graph.name_of(trigger.policy), trigger.name);
                 series.thresholds.push(Threshold {
                     trigger,
                     text: format!("{} {}", operator.symbol(), value.brief()),

@@ -36,16 +36,23 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
             return replayer.play(input, &mut |_, _, _| {}).map(|_| ControlFlow::Continue(()));
         }
         let now = if let Input::Time(now) = input { *now } else { core.header().now };
+        let engine = now.engine.0;
         if timeline.start.is_none() {
-            (timeline.start, timeline.given) = (Some((now.wall, now.engine)), written_values(core));
+            timeline.start = Some((now.wall, engine));
+            let (added, given) = (added_nodes(core), written_values(core));
+            if added.is_empty() {
+                timeline.given = given;
+            } else {
+                timeline.add(json!({ "add_nodes": added, "given": given }), engine);
+            }
         }
-        timeline.note_input(input, core, now.engine)?;
+        timeline.note_input(input, core, engine)?;
         let batch = replayer.play(input, &mut |core, _, envelope| {
             // What the envelope before has led to belongs to its own step.
-            timeline.note_effects(&core.take_effects(), now.engine, false);
-            envelope.into_iter().for_each(|it| timeline.add(step_of(it, input, now.wall), now.engine));
+            timeline.note_effects(&core.take_effects(), engine, false);
+            envelope.into_iter().for_each(|it| timeline.add(step_of(it, input, now.wall), engine));
         })?;
-        timeline.note_effects(&batch, now.engine, matches!(input, Input::Time(_) | Input::Result(_)));
+        timeline.note_effects(&batch, engine, matches!(input, Input::Time(_) | Input::Result(_)));
         ensure!(
             timeline.steps.len() <= MOST_STEPS,
             "over the limit of {MOST_STEPS} steps; give a shorter span"
@@ -60,9 +67,17 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
     )
 }
 
+fn added_nodes(core: &Core) -> Map<String, Json> {
+    let graph = core.view().graph;
+    let added = |node| {
+        Some((graph.name_of(node).to_string(), json!({ "template": graph.addition_of(node)?.template })))
+    };
+    graph.nodes().filter_map(added).collect()
+}
+
 fn written_values(core: &Core) -> Map<String, Json> {
     let view = core.view();
-    let of_node = |node: usize| {
+    let of_node = |node: crate::tosca::template::NodeId| {
         let names = view
             .attribute_store
             .written_names(node)
@@ -138,6 +153,18 @@ impl Timeline {
                         now,
                     );
                 }
+                Command::AddNodes { nodes, .. } => {
+                    let with_template = |node: crate::format::NewNode| {
+                        let mut body = json!(node.attributes);
+                        body["template"] = json!(node.template);
+                        (node.name.to_string(), body)
+                    };
+                    self.add(
+                        json!({ "add_nodes": nodes.into_iter().map(with_template).collect::<Json>() }),
+                        now,
+                    );
+                }
+                Command::RemoveNodes { names, .. } => self.add(json!({ "remove_nodes": names }), now),
                 Command::Resume { scope, .. } => self.add(json!({ "resume": scope }), now),
                 Command::Intervene { action, run, .. } => {
                     core.open_run(&run)

@@ -76,7 +76,7 @@ pub fn for_each_input(
 
 impl<'a> Replayer<'a> {
     pub fn new(reader: &'a Reader, from: Checkpoint, variant: Option<Arc<Program>>) -> Result<Self> {
-        let (Stored { state, seen_ids }, runtime_state) = reader.state_at(from)?;
+        let (Stored { state, seen_ids, .. }, runtime_state) = reader.state_at(from)?;
         let (mut tables, is_serving) = (Pending::default(), runtime_state.settings.is_serving);
         tables.add(state)?;
         let start = Some((seen_ids, runtime_state));
@@ -113,8 +113,9 @@ impl<'a> Replayer<'a> {
     }
 
     fn open(&mut self, startup: &Startup) -> Result<()> {
-        let stored = Stored { state: self.state()?, seen_ids: self.start.take().unwrap_or_default().0 };
-        let mut core = Core::open(self.program(startup.template)?, stored, startup);
+        let (seen_ids, program) = (self.start.take().unwrap_or_default().0, self.program(startup.template)?);
+        let state = self.state()?;
+        let mut core = Core::open(program.clone(), self.stored(state, seen_ids, &program), startup);
         self.core.iter_mut().for_each(|earlier| core.take_replay_state_from(earlier));
         (self.core, self.is_serving, self.time) = (Some(core), startup.settings.is_serving, startup.now.wall);
         Ok(())
@@ -125,8 +126,14 @@ impl<'a> Replayer<'a> {
         let ((seen_ids, runtime_state), state) = (self.start.take().unwrap_or_default(), self.state()?);
         let (program, now, adopts) =
             (self.program(state.header.template)?, state.header.now, self.variant.is_some());
-        self.core =
-            Some(Core::rebuild(program, Stored { state, seen_ids }, now, adopts, &runtime_state, true));
+        self.core = Some(Core::rebuild(
+            program.clone(),
+            self.stored(state, seen_ids, &program),
+            now,
+            adopts,
+            &runtime_state,
+            true,
+        ));
         Ok(())
     }
 
@@ -199,6 +206,14 @@ impl<'a> Replayer<'a> {
         self.core.iter_mut().try_for_each(|it| self.tables.add(it.take().commit.changes))?;
         self.tables.prune();
         Ok(())
+    }
+
+    fn stored(&self, state: Changes, seen_ids: Vec<decide::SeenId>, program: &Program) -> Stored {
+        let mut stored = Stored { seen_ids, ..Stored::of(state) };
+        stored.compile_versions(program, |version| {
+            Some(Program::from_bundle(self.reader.template(version).ok()?).ok()?.into())
+        });
+        stored
     }
 
     fn state(&mut self) -> Result<Changes> {

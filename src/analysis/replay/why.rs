@@ -12,7 +12,7 @@ use super::Filter;
 use super::replayer::{Place, Replayer, checkpoint_before, for_each_input, inputs_in};
 use crate::compile::{Program, Query, Trigger};
 use crate::decide::TraceOptions;
-use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run};
+use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run, Tally};
 use crate::ingest;
 use crate::store::{Checkpoint, Reader};
 use crate::tosca::diagnostics::did_you_mean;
@@ -52,9 +52,8 @@ struct Arrived {
     name: String,
 }
 
-/// `program` is the template in force.
+/// `program` is the template in force, with the nodes that there are now.
 pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<WhyAnswer> {
-    let triggers = triggers_of(program, question)?;
     let trace_options = TraceOptions {
         trigger: question.trigger.clone(),
         node: question.node.clone(),
@@ -62,6 +61,7 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<Wh
         ..TraceOptions::default()
     };
     let decisions = latest_decisions(reader, question)?;
+    let triggers = triggers_of(program, question, !decisions.is_empty())?;
     // An event after the last decision was a duplicate or reached no target, which is then the answer.
     let decided = decisions.iter().map(|it| it.tally.time).max().filter(|_| question.event.is_none());
     let is_stranger = question.event.as_ref().is_some_and(|it| program.graph.node_named(it).is_none());
@@ -116,10 +116,23 @@ fn agrees(record: &Decision, replayed: &Decision) -> bool {
         && (record.outcome == replayed.outcome || replayed.outcome == Outcome::AwaitingApproval)
 }
 
-fn triggers_of<'a>(program: &'a Program, question: &Question) -> Result<Vec<&'a Trigger>> {
-    let (service, matcher) = (&program.graph.service, &program.matcher);
-    if let Some(name) = question.node.as_ref().filter(|it| !service.nodes.contains_key(*it)) {
-        bail!("unknown node `{}`{}", brief(name), did_you_mean(name, service.nodes.keys()));
+/// Another release numbers its records otherwise. Only where one moment has several firings does the number tell them apart.
+fn is_same_moment(record: &Decision, replayed: &Decision) -> bool {
+    record.event == replayed.event
+        && (record.run.is_none()
+            || record.tally.seq == replayed.tally.seq
+            || (record.event_id == replayed.event_id && record.reason == replayed.reason))
+}
+
+fn triggers_of<'a>(
+    program: &'a Program,
+    question: &Question,
+    has_decisions: bool,
+) -> Result<Vec<&'a Trigger>> {
+    let (graph, matcher) = (&program.graph, &program.matcher);
+    // A node that was removed keeps its history.
+    if let Some(name) = question.node.as_ref().filter(|it| graph.node_named(it).is_none() && !has_decisions) {
+        bail!("unknown node `{}`{}", brief(name), did_you_mean(name, graph.node_names().take(10_000)));
     }
     let Some(name) = &question.trigger else { return Ok(matcher.triggers.iter().collect()) };
     let known = matcher.triggers.iter().map(|it| &it.name);
@@ -284,7 +297,7 @@ fn explain_decisions(
             at.filter(|at| *at < tally.time).map_or((tally.time, tally.time), |at| (tally.first_time, at));
         wanted.entry(checkpoint_before(reader, Some(end))?).or_default().push((start, end, explanation));
     }
-    let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum());
+    let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum::<usize>());
     for (from, mut wanted) in wanted {
         let mut replayer = Replayer::new(reader, from, None)?;
         let nodes: HashSet<&Text> = wanted.iter().map(|it| &it.2.decision.node).collect();
@@ -297,17 +310,20 @@ fn explain_decisions(
             let is_wanted = wanted.iter().any(|(start, end, _)| (*start..=*end).contains(&time));
             replayer.prepare(input)?.trace(is_wanted.then(|| trace_options.clone()));
             for seen in replayer.play(input, &mut |_, _, _| {})?.observed.explanations {
-                let own = wanted.iter_mut().find(|(_, end, it)| {
-                    time <= *end
-                        && it.decision.tally.seq == seen.decision.tally.seq
+                let own = wanted.iter_mut().find(|(start, end, it)| {
+                    (*start..=*end).contains(&time)
+                        && is_same_moment(&it.decision, &seen.decision)
                         && agrees(&it.decision, &seen.decision)
                 });
-                if let Some((.., explanation)) =
-                    own.filter(|_| seen.condition.is_some() || found.insert(seen.decision.tally.seq))
+                if let Some((.., Explanation { decision, guards, condition })) = own
+                    && (found.insert(decision.tally.seq) || seen.condition.is_some())
                 {
-                    found.insert(seen.decision.tally.seq);
-                    let outcome = explanation.decision.outcome;
-                    **explanation = Explanation { decision: Decision { outcome, ..seen.decision }, ..seen };
+                    // The record wins, except that it has only the last of the decisions that it stands for.
+                    if decision.tally.count > 1 {
+                        let tally = Tally { seq: decision.tally.seq, ..seen.decision.tally };
+                        *decision = Decision { outcome: decision.outcome, tally, ..seen.decision };
+                    }
+                    (*guards, *condition) = (seen.guards, seen.condition);
                 }
             }
             Ok(ControlFlow::Continue(()))
@@ -350,7 +366,7 @@ fn silence(
         let stranger = format!(
             "no node or trigger is named `{}`{}",
             brief(event),
-            did_you_mean(event, graph.service.nodes.keys())
+            did_you_mean(event, graph.node_names())
         );
         let is_stranger = unheard(program, event).is_some() && graph.node_named(event).is_none();
         return Ok([absent]
@@ -361,12 +377,12 @@ fn silence(
     }
     let node = question.node.as_ref().and_then(|it| graph.node_named(it));
     let remark = |trigger: &&Trigger| {
-        let name = format!("{}/{}", graph.service.name_of(trigger.policy), trigger.name);
+        let name = format!("{}/{}", graph.name_of(trigger.policy), trigger.name);
         match node.filter(|it| !trigger.target_set.targets.contains(*it)) {
             Some(node) => question
                 .trigger
                 .as_ref()
-                .map(|_| format!("{} is not a target of {name}", graph.service.name_of(node))),
+                .map(|_| format!("{} is not a target of {name}", graph.name_of(node))),
             None => Some(format!(
                 "{name} listens for `{}`, and none has reached it since {start:.0}",
                 trigger.event

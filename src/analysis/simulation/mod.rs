@@ -1,117 +1,105 @@
-//! The decision core on a virtual clock. Nodes start adopted, and operations succeed at once.
+//! Envelopes on a virtual clock that follows their times. Operations succeed at once.
+
+mod virtual_clock;
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+
+pub use virtual_clock::VirtualClock;
 
 use crate::compile::Program;
-use crate::decide::{Arrival, Core, Input, RequestId, Settings};
-use crate::format::{Envelope, Header, Mode, Now, Report, Row, Source, SourceHealth, StepResult};
-use crate::graph::AttributeStore;
+use crate::decide::{Arrival, GraphReplica, Input, RequestId};
+use crate::format::{Envelope, Mode, Now, Report, Row, Source};
 
 const REQUEST_ID: RequestId = 0;
 
 pub struct Simulation {
-    core: Core,
+    clock: VirtualClock,
     /// The time of envelopes that give none, until one does.
     start: Timestamp,
     latest: Option<Timestamp>,
-    now: Option<Now>,
+    has_begun: bool,
     inputs: usize,
 }
 
 impl Simulation {
     pub fn new(program: Arc<Program>, start: Timestamp) -> Self {
         // Adoption precedes every envelope, whatever its time.
-        let header =
-            Header { template: 1, now: Now { wall: Timestamp::MIN, engine: 0 }, ..Header::default() };
-        let mut core = Core::new(program, Settings::default(), header);
-        core.adopt_all();
-        Self { core, start, latest: None, now: None, inputs: 0 }
+        Self {
+            clock: VirtualClock::new(program, Timestamp::MIN),
+            start,
+            latest: None,
+            has_begun: false,
+            inputs: 0,
+        }
     }
 
-    pub fn into_attributes(self) -> AttributeStore {
-        self.core.into_attributes()
+    pub fn into_replica(self) -> GraphReplica {
+        self.clock.core.into_replica()
     }
 
     /// Decides what falls due before the envelope, then the envelope, with all that their runs lead to.
     pub fn feed(&mut self, envelope: &Envelope<'_>, visit: &mut impl FnMut(Report)) {
-        let now = self.move_clock(envelope.time);
-        while let Some(due) = self.due_before(now) {
-            visit(self.report_on(|core| core.apply(Input::Time(due, Some(REQUEST_ID)))));
+        let now = self.time_of(envelope.time);
+        while let Some(due) = self.clock.next_moment(now) {
+            visit(self.report_on(|clock| clock.set(due, Some(REQUEST_ID))));
         }
-        visit(self.report_on(|core| {
-            core.apply(Input::Time(now, Some(REQUEST_ID)));
-            core.apply(Input::Envelope(envelope, &arrival(now, Some(REQUEST_ID))));
+        visit(self.report_on(|clock| {
+            clock.set(now, Some(REQUEST_ID));
+            clock.core.apply(Input::Envelope(envelope, &arrival(now, Some(REQUEST_ID))));
         }));
     }
 
     /// The same with no reports, so a reason is put into words only for [`Self::take_history`].
     pub fn decide(&mut self, envelope: &Envelope<'_>) {
         let now = self.pass_time(envelope.time);
-        self.core.apply(Input::Envelope(envelope, &arrival(now, None)));
-        self.finish_runs();
+        self.clock.core.apply(Input::Envelope(envelope, &arrival(now, None)));
+        self.clock.succeed_all();
     }
 
     pub fn pass_time(&mut self, time: Option<Timestamp>) -> Now {
-        let (earlier, now) = (self.now, self.move_clock(time));
-        if earlier != Some(now) {
-            while let Some(due) = self.due_before(now) {
-                self.core.apply(Input::Time(due, None));
-                self.finish_runs();
-            }
-            self.core.apply(Input::Time(now, None));
+        if self.has_begun && time <= self.latest {
+            return self.clock.now();
         }
+        let now = self.time_of(time);
+        while let Some(due) = self.clock.next_moment(now) {
+            self.clock.set(due, None);
+            self.clock.succeed_all();
+        }
+        self.clock.set(now, None);
         now
     }
 
     pub fn take_history(&mut self) -> Vec<Row> {
-        self.core.take().commit.changes.history
+        self.clock.core.take().commit.changes.history
     }
 
     /// The clock never runs back, so an envelope out of order is a late one. No time passes before
     /// the first envelope that gives one.
-    fn move_clock(&mut self, time: Option<Timestamp>) -> Now {
-        let (earlier, engine) = (self.latest, self.now.map_or(0, |it| it.engine));
+    fn time_of(&mut self, time: Option<Timestamp>) -> Now {
+        let earlier = self.latest;
         self.latest = self.latest.max(time);
         let wall = self.latest.unwrap_or(self.start);
-        let now = Now {
-            wall,
-            engine: engine + earlier.map_or(0, |it| wall.as_millisecond() - it.as_millisecond()),
-        };
-        if self.now.replace(now).is_none() {
-            self.core.apply(Input::Time(now, None));
-            self.core.apply(Input::SourceHealth(SourceHealth::Current));
+        let passed = earlier.map_or(0, |it| wall.as_millisecond() - it.as_millisecond());
+        let now = Now { wall, engine: self.clock.now().engine + passed };
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.clock.set(now, None);
         }
         now
     }
 
-    fn due_before(&self, now: Now) -> Option<Now> {
-        let engine = self.core.deadline().filter(|due| *due <= now.engine)?;
-        Some(Now { wall: now.wall - SignedDuration::from_millis(now.engine - engine), engine })
-    }
-
-    fn report_on(&mut self, input: impl FnOnce(&mut Core)) -> Report {
+    fn report_on(&mut self, input: impl FnOnce(&mut VirtualClock)) -> Report {
         // Nothing is stored, so what would be is only dropped now and then.
         self.inputs += 1;
         if self.inputs.is_multiple_of(4096) {
-            self.core.take();
+            self.clock.core.take();
         }
-        self.core.open_report(REQUEST_ID, Mode::Wait);
-        input(&mut self.core);
-        self.core.release_report(REQUEST_ID);
-        self.finish_runs();
-        self.core.take_report().unwrap_or_default()
-    }
-
-    fn finish_runs(&mut self) {
-        while self.core.running() > 0 {
-            let steps = self.core.take_steps();
-            if steps.is_empty() {
-                return;
-            }
-            steps.iter().for_each(|step| self.core.apply(Input::Result(step.run, StepResult::succeeded())));
-        }
+        self.clock.core.open_report(REQUEST_ID, Mode::Wait);
+        input(&mut self.clock);
+        self.clock.core.release_report(REQUEST_ID);
+        self.clock.succeed_all();
+        self.clock.core.take_report().unwrap_or_default()
     }
 }
 

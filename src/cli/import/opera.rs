@@ -58,9 +58,8 @@ fn read(folder: &Path) -> Result<Changes> {
         bail!("its template has errors:\n{}", findings.render_errors());
     };
     let (graph, now) = (&program.graph, Timestamp::now());
-    let (attribute_store, mut changes) =
-        (AttributeStore::new(graph, program.names.clone()), Changes::default());
-    let name = |node| format!("{}_0", graph.service.name_of(node));
+    let (attribute_store, mut changes) = (AttributeStore::new(program.names.clone()), Changes::default());
+    let name = |node| format!("{}_0", graph.name_of(node));
     let mut take = |entity: EntityId, file: String| {
         let values =
             values_in(&folder.join("instances").join(&file)).with_context(|| format!("instances/{file}"))?;
@@ -78,6 +77,10 @@ fn read(folder: &Path) -> Result<Changes> {
         changes.attributes.extend(written.map(record));
         anyhow::Ok(state)
     };
+    anyhow::ensure!(
+        !graph.has_prototypes(),
+        "xOpera cannot have deployed a template with a discovery policy"
+    );
     let mut records = Vec::new();
     for node in graph.nodes() {
         let (lifecycle_state, has_failed) = standing_of(&take(node, name(node))?);
@@ -90,7 +93,8 @@ fn read(folder: &Path) -> Result<Changes> {
     }
     for link in graph.nodes().flat_map(|node| graph.links(node)) {
         take(link.relationship, format!("{}--{}", name(link.source), name(link.target)))?;
-        let ends = [Side::Source, Side::Target].map(|side| (side, records[link.end(side)].lifecycle_state));
+        let ends = [Side::Source, Side::Target]
+            .map(|side| (side, records[index_vec::Idx::index(link.end(side))].lifecycle_state));
         records.push(NodeRecord {
             node: graph.key_of(link.relationship),
             done: done(ends),
@@ -99,7 +103,7 @@ fn read(folder: &Path) -> Result<Changes> {
     }
     let is_active = records.iter().any(|it| it.lifecycle_state != LifecycleState::Absent);
     let header = Header {
-        now: Now { wall: now, engine: 0 },
+        now: Now { wall: now, ..Now::default() },
         is_active,
         was_active: folder.join("instances").exists(),
         ..Header::default()

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::triggers::Event;
 use crate::compile::TriggerId;
 use crate::decide::{Arrival, Core};
-use crate::format::{Alert, Cause, StateEntry};
+use crate::format::{Alert, Cause, EngineTime, StateEntry};
 use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
@@ -25,9 +25,11 @@ pub type Firings = BTreeSet<(TriggerId, NodeId)>;
 #[derive(Clone, Default)]
 pub struct Alerts {
     /// By identity: when it was last seen, and where it has fired.
-    known: HashMap<Text, (i64, Firings)>,
-    by_age: BTreeSet<(i64, Text)>,
+    known: HashMap<Text, (EngineTime, Firings)>,
+    by_age: BTreeSet<(EngineTime, Text)>,
     changed: BTreeSet<Text>,
+    /// The alerts that have fired on each added node.
+    on_added: BTreeSet<(NodeId, Text)>,
 }
 
 /// An alert as a trigger meets it.
@@ -41,13 +43,32 @@ impl Alerts {
     fn take(&mut self, identity: Text) -> AlertState {
         let known = self.known.remove(&identity);
         known.iter().for_each(|(seen, _)| _ = self.by_age.remove(&(*seen, identity.clone())));
+        for (_, node) in known.iter().flat_map(|(_, fired)| fired).filter(|(_, node)| node.is_added()) {
+            self.on_added.remove(&(*node, identity.clone()));
+        }
         self.changed.insert(identity.clone());
         AlertState { identity, is_repeat: known.is_some(), fired: known.unwrap_or_default().1 }
     }
 
-    fn put(&mut self, identity: Text, seen: i64, fired: Firings) {
+    fn put(&mut self, identity: Text, seen: EngineTime, fired: Firings) {
         self.by_age.insert((seen, identity.clone()));
+        self.on_added.extend(
+            fired.iter().filter(|(_, node)| node.is_added()).map(|(_, node)| (*node, identity.clone())),
+        );
         self.known.insert(identity, (seen, fired));
+    }
+
+    /// Another node may come under its name, and has not been acted on.
+    pub fn forget_node(&mut self, node: NodeId) {
+        while let Some(entry) =
+            self.on_added.range((node, Text::default())..).next().filter(|it| it.0 == node).cloned()
+        {
+            self.on_added.remove(&entry);
+            if let Some((_, fired)) = self.known.get_mut(&entry.1) {
+                fired.retain(|(_, own)| *own != node);
+                self.changed.insert(entry.1);
+            }
+        }
     }
 
     pub fn unmark(&mut self, identity: &Text, firing: (TriggerId, NodeId)) {
@@ -56,11 +77,11 @@ impl Alerts {
         }
     }
 
-    pub fn expire(&mut self, now: i64) {
+    pub fn expire(&mut self, now: EngineTime) {
         while let Some((_, oldest)) = self
             .by_age
             .first()
-            .filter(|(seen, _)| now - seen > MEMORY_MS || self.known.len() > MOST_REMEMBERED)
+            .filter(|(seen, _)| now - *seen > MEMORY_MS || self.known.len() > MOST_REMEMBERED)
         {
             self.take(oldest.clone());
         }
@@ -71,7 +92,7 @@ impl Core {
     pub(in crate::decide) fn decide_alert(&mut self, alert: &Alert, event: Event<'_>, arrival: &Arrival) {
         let firing = Text::from(alert.identity.as_str());
         let resolved = Text::from(format!("{firing} resolved"));
-        let has_been_over = |(seen, _): &(i64, Firings)| self.header.now.engine - seen > LATE_COPY_MS;
+        let has_been_over = |(seen, _): &(EngineTime, Firings)| self.header.now.engine - *seen > LATE_COPY_MS;
         if !alert.is_resolved && self.alerts.known.get(&resolved).is_some_and(has_been_over) {
             self.alerts.take(firing.clone());
             self.alerts.take(resolved.clone());
@@ -108,7 +129,12 @@ impl Core {
         }
     }
 
-    pub(in crate::decide) fn restore_alert(&mut self, identity: &Text, seen: i64, fired: &[[Text; 3]]) {
+    pub(in crate::decide) fn restore_alert(
+        &mut self,
+        identity: &Text,
+        seen: EngineTime,
+        fired: &[[Text; 3]],
+    ) {
         let (graph, matcher) = (&self.program.graph, &self.program.matcher);
         let find = |[policy, trigger, node]: &[Text; 3]| {
             matcher.find_trigger(graph, policy, trigger).zip(graph.node_named(node))
@@ -117,10 +143,9 @@ impl Core {
     }
 
     pub(in crate::decide) fn flush_alerts(&mut self) {
-        let (service, triggers) = (&self.program.graph.service, &self.program.matcher.triggers);
+        let (graph, triggers) = (&self.program.graph, &self.program.matcher.triggers);
         let names = |(id, node): &(TriggerId, NodeId)| {
-            [service.name_of(triggers[*id].policy), &triggers[*id].name, service.name_of(*node)]
-                .map(Text::clone)
+            [graph.name_of(triggers[*id].policy), &triggers[*id].name, graph.name_of(*node)].map(Text::clone)
         };
         for identity in std::mem::take(&mut self.alerts.changed) {
             let known = self.alerts.known.get(&identity);

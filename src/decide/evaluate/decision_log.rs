@@ -42,12 +42,12 @@ struct RepeatedDecision {
 
 impl RepeatedDecision {
     fn decision(&self, program: &Program, (trigger, node): (TriggerId, NodeId)) -> Decision {
-        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[trigger]);
+        let (graph, trigger) = (&program.graph, &program.matcher.triggers[trigger]);
         Decision {
             event: self.event.clone(),
-            policy: service.name_of(trigger.policy).clone(),
+            policy: graph.name_of(trigger.policy).clone(),
             trigger: trigger.name.clone(),
-            node: service.name_of(node).clone(),
+            node: graph.name_of(node).clone(),
             outcome: self.outcome,
             reason: match &self.reason {
                 Reason::Findings(findings) => explain(findings),
@@ -150,7 +150,7 @@ impl Core {
 
     pub(in crate::decide) fn notice(&mut self, cause: Cause, reason: String, arrival: &Arrival) {
         // What people do is told in order, however often they do it.
-        if matches!(cause, Cause::Paused | Cause::Resumed | Cause::Halted) {
+        if matches!(cause, Cause::Paused | Cause::Resumed | Cause::Halted | Cause::NodesChanged) {
             self.flush_notices();
             self.decision_log.notices.remove(&reason);
         }

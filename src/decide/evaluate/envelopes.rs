@@ -6,10 +6,10 @@ use super::seen::SeenIds;
 use super::triggers::Event;
 use crate::compile::ATTRIBUTE_EVENTS;
 use crate::decide::chains::Chain;
-use crate::decide::{Core, RequestId};
+use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{Cause, Envelope, Source};
 use crate::graph::{Addresses, Given, QueryError, Refusal, TextExpression, View, Write, Written};
-use crate::tosca::diagnostics::did_you_mean;
+
 use crate::tosca::template::{NodeId, OutputMapping};
 use crate::value::{EventData, Text, Value, brief};
 
@@ -121,7 +121,7 @@ impl Core {
     fn write_all(&mut self, writes: &[Write], written: Written, chain: Chain, arrival: &Arrival) {
         for write in writes {
             if !self.write(write, written, Some(chain)) {
-                let node = self.program.graph.service.name_of(write.node);
+                let node = self.program.graph.name_of(write.node);
                 let reason =
                     format!("{node}.{} keeps a newer value than the one that came", brief(&write.name));
                 self.notice(Cause::Stale, reason, arrival);
@@ -159,36 +159,37 @@ impl Core {
     fn resolve(&mut self, names: &[std::borrow::Cow<'_, str>], arrival: &Arrival) -> Vec<NodeId> {
         const MOST_RECORDED: usize = 16;
         if let [name] = names
-            && let Some(nodes) = self.program.graph.service.nodes_named(name)
+            && let Some(nodes) = self.program.graph.nodes_named(name)
         {
-            return nodes.collect();
+            return nodes;
         }
+        // A template with a count may be named many times over.
+        let mut asked = foldhash::HashSet::default();
         let (mut found, mut unknown) = (Vec::with_capacity(names.len()), 0);
-        for name in names {
-            match self.program.graph.service.nodes_named(name) {
-                Some(nodes) => found.push(nodes),
+        for name in names.iter().filter(|it| asked.insert(*it)) {
+            match self.program.graph.nodes_named(name) {
+                Some(nodes) => found.extend(nodes),
                 None if unknown == MOST_RECORDED => {}
                 None => {
                     unknown += 1;
                     let suggests = arrival.source != Some(Source::Nats)
                         && !std::mem::replace(&mut self.has_suggested, true);
-                    self.notice(Cause::UnknownNode, self.unknown_node(name, suggests), arrival);
+                    self.notice(Cause::UnknownNode, self.unknown_node(name, suggests).to_string(), arrival);
                 }
             }
         }
-        // A template with a count may be named many times over.
-        found.sort_unstable_by_key(|nodes| (nodes.start, nodes.end));
+        found.sort_unstable();
         found.dedup();
-        let mut nodes: Vec<NodeId> = found.into_iter().flatten().collect();
-        nodes.sort_unstable();
-        nodes.dedup();
-        nodes
+        found
     }
 
     /// The search for a near name costs too much for a flood, so it is made only for a client, and once in a message.
-    pub(in crate::decide) fn unknown_node(&self, name: &str, suggests: bool) -> String {
-        let known = self.program.graph.service.nodes.keys().take(if suggests { 10_000 } else { 0 });
-        format!("unknown node `{}`{}", brief(name), did_you_mean(name, known))
+    pub(in crate::decide) fn unknown_node(&self, name: &str, suggests: bool) -> CommandError {
+        CommandError::unknown(
+            "node",
+            name,
+            self.program.graph.node_names().take(if suggests { 10_000 } else { 0 }),
+        )
     }
 
     fn check_updates(&self, envelope: &Envelope<'_>, source: Source) -> Result<Vec<Write>, Refusal> {
@@ -196,7 +197,7 @@ impl Core {
         for update in &envelope.attributes {
             let unknown = || Refusal {
                 cause: Cause::UnknownNode,
-                reason: self.unknown_node(&update.node, source == Source::Notify),
+                reason: self.unknown_node(&update.node, source == Source::Notify).to_string(),
             };
             let node = graph.node_named(&update.node).ok_or_else(unknown)?;
             for (name, json) in &update.values {
@@ -219,16 +220,22 @@ impl Core {
         else {
             return Ok(());
         };
-        let find =
-            |node: &NodeId| notified.binary_search_by_key(node, |it| it.0).ok().map(|at| &notified[at]);
-        let reached: Vec<_> =
-            nodes.map_or_else(|| notified.iter().collect(), |nodes| nodes.iter().filter_map(find).collect());
+        let find = |node: &NodeId| {
+            Some((*node, &notified[notified.binary_search_by_key(&node.prototype(), |it| it.0).ok()?].1))
+        };
+        let all = || {
+            notified
+                .iter()
+                .flat_map(|(written, it)| self.program.graph.instances(*written).map(move |node| (node, it)))
+                .collect()
+        };
+        let reached: Vec<_> = nodes.map_or_else(all, |nodes| nodes.iter().filter_map(find).collect());
         for (node, notification) in reached {
             for (key, OutputMapping { attribute, .. }) in &notification.outputs {
                 if let Some(value) = data.at(std::slice::from_ref(key)) {
                     self.attribute_store.check(
                         &self.program.graph,
-                        *node,
+                        node,
                         attribute,
                         Given::Value(&value),
                         source,
@@ -246,14 +253,14 @@ impl Core {
         name: &str,
         text: &str,
         caused_by: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         let graph = &self.program.graph;
         let node = graph.node_named(node).ok_or_else(|| self.unknown_node(node, true))?;
         let value = if text == "null" { Value::Null } else { Value::Plain(text.into()) };
         let mut writes = Vec::new();
         self.attribute_store
             .check(graph, node, name, Given::Value(&value), Source::Operator, &mut writes)
-            .map_err(|it| it.reason)?;
+            .map_err(|it| CommandError::Invalid(it.reason))?;
         let chain = self.causation_depths.chain_after(caused_by, None);
         self.write_now(&writes, Source::Operator, Some(chain));
         Ok(())
@@ -267,9 +274,8 @@ impl Core {
         }
         self.test_holds(now);
         // Only these writes can change an address.
-        let mut written = writes
-            .iter()
-            .filter_map(|it| Some((it.node, self.attribute_store.names.get_index_of(&it.name)?)));
+        let mut written =
+            writes.iter().filter_map(|it| Some((it.node, self.attribute_store.names.id_of(&it.name)?)));
         self.addresses.take_if(|(_, reads)| written.any(|(node, name)| reads.may_include(node, name)));
     }
 
@@ -277,7 +283,7 @@ impl Core {
     fn write(&mut self, write: &Write, written: Written, chain: Option<Chain>) -> bool {
         let (matcher, time) = (&self.program.matcher, written.time);
         let event = chain
-            .filter(|_| matcher.hears_engine && self.program.graph.nodes().contains(&write.node))
+            .filter(|_| matcher.hears_engine && self.program.graph.is_node(write.node))
             .map(|chain| (chain, format!("{ATTRIBUTE_EVENTS}{}", write.name)));
         let event = event.filter(|(_, name)| matcher.hears(name));
         let previous = event.as_ref().map(|_| self.view().attribute_named(write.node, &write.name));

@@ -37,8 +37,9 @@ impl Core {
             ))
         });
         let no_room = || ids.first().and(self.scheduler.too_many_held_back());
-        if let Some(objection) =
-            too_old.or_else(|| self.objection(Some(trigger.policy), &ids, node)).or_else(no_room)
+        if let Some(objection) = too_old
+            .or_else(|| self.objection(Some(program.graph.name_of(trigger.policy)), &ids, node))
+            .or_else(no_room)
         {
             self.record_inaction(eval_context, node, Outcome::Guarded, Reason::Words(objection.into()));
         } else if let Some(guard) = guards().find(|it| it.is_shadow) {
@@ -77,7 +78,7 @@ impl Core {
         let mut passed_over: Vec<Option<String>> = candidates
             .iter()
             .zip(&governing)
-            .map(|(it, guards)| self.pause_over(Some(trigger.policy), guards, it.0))
+            .map(|(it, guards)| self.pause_over(Some(program.graph.name_of(trigger.policy)), guards, it.0))
             .collect();
         for id in &trigger.guards {
             let guard = &program.matcher.guards[*id];

@@ -32,12 +32,12 @@ impl Core {
         eval_context.fired.push((eval_context.trigger, node));
         self.end_repeated_decision((eval_context.trigger, node));
         let program = self.program.clone();
-        let (service, trigger) = (&program.graph.service, &program.matcher.triggers[eval_context.trigger]);
+        let (graph, trigger) = (&program.graph, &program.matcher.triggers[eval_context.trigger]);
         let mut decision = Decision {
             event: eval_context.event.clone(),
-            policy: service.name_of(trigger.policy).clone(),
+            policy: graph.name_of(trigger.policy).clone(),
             trigger: trigger.name.clone(),
-            node: service.name_of(node).clone(),
+            node: graph.name_of(node).clone(),
             outcome: if approval.is_some() { Outcome::AwaitingApproval } else { Outcome::Fired },
             reason,
             run: None,
@@ -85,12 +85,12 @@ impl Core {
         if let Some(nodes) =
             event.nodes.filter(|_| trigger.target_set.elsewhere.is_some() && !trigger.guards.is_empty())
         {
-            let names = || nodes.iter().map(|it| service.name_of(*it).clone()).collect();
+            let names = || nodes.iter().map(|it| graph.name_of(*it).clone()).collect();
             run.watched = Some(firing.nodes.get_or_insert_with(names).clone());
         }
         self.count_handler(&run);
         let kind = JobKind::Action {
-            trigger: eval_context.trigger,
+            trigger: Some(eval_context.trigger),
             decision: Box::new(decision),
             data_key: firing.key,
         };

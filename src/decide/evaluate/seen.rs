@@ -4,17 +4,19 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use crate::format::EngineTime;
+
 /// Past this many, the oldest ids are forgotten before their window ends.
 const MAX_SEEN_IDS: usize = 4_000_000;
 
 /// An id's hash, and the engine time at which it was seen.
-pub type SeenId = (u128, i64);
+pub type SeenId = (u128, EngineTime);
 
 #[derive(Default)]
 pub struct SeenIds {
     /// For each id, how often it was seen. Bytes pack tighter than `u128`.
     counts: HashMap<[u8; 16], u32>,
-    seen_ids: VecDeque<([u8; 16], i64)>,
+    seen_ids: VecDeque<([u8; 16], EngineTime)>,
 }
 
 impl SeenIds {
@@ -40,7 +42,7 @@ impl SeenIds {
         seen_ids.into_iter().for_each(|seen_id| self.add(seen_id));
     }
 
-    pub fn expire(&mut self, up_to: i64) {
+    pub fn expire(&mut self, up_to: EngineTime) {
         while self.seen_ids.front().is_some_and(|(_, time)| *time <= up_to) {
             self.forget_oldest();
         }

@@ -6,7 +6,7 @@ use super::triggers::Event;
 use crate::compile::{ENGINE_EVENTS, Program, TriggerId};
 
 use crate::decide::{Arrival, Core, RequestId};
-use crate::format::{SourceHealth, StateEntry};
+use crate::format::{EngineTime, SourceHealth, StateEntry};
 use crate::tosca::template::NodeId;
 use crate::value::{EventData, Text};
 
@@ -14,17 +14,31 @@ use crate::value::{EventData, Text};
 #[derive(Default)]
 pub struct Silences {
     /// When to look next. An event leaves this as it is, and the look then finds it.
-    due: BTreeSet<(i64, TriggerId, NodeId)>,
+    due: BTreeSet<(EngineTime, TriggerId, NodeId)>,
     fired: BTreeSet<(Text, NodeId, TriggerId)>,
 }
 
 impl Silences {
-    pub fn new(program: &Program) -> Self {
-        let triggers = program.matcher.triggers.iter().enumerate().filter(|(_, it)| it.silence.is_some());
-        let due = triggers
-            .flat_map(|(id, it)| it.target_set.watched().nodes.iter().map(move |node| (i64::MIN, id, *node)));
-        Self { due: due.collect(), fired: BTreeSet::new() }
+    pub fn watch_all(&mut self, program: &Program) {
+        for (id, trigger) in program.matcher.triggers.iter_enumerated().filter(|(_, it)| it.silence.is_some())
+        {
+            self.due.extend(
+                trigger.target_set.watched().members(&program.graph).map(|node| (EngineTime::MIN, id, node)),
+            );
+        }
     }
+
+    pub fn watch(&mut self, program: &Program, node: NodeId) {
+        self.due.extend(watching(program, node).map(|id| (EngineTime::MIN, id, node)));
+    }
+}
+
+/// The triggers that judge the node's silence.
+fn watching(program: &Program, node: NodeId) -> impl Iterator<Item = TriggerId> {
+    let triggers = program.matcher.triggers.iter_enumerated();
+    triggers
+        .filter(move |(_, it)| it.silence.is_some() && it.target_set.watched().contains(node))
+        .map(|(id, _)| id)
 }
 
 impl Core {
@@ -43,7 +57,7 @@ impl Core {
         self.attribute_store.temporal.last_seen.set_source_health(source_health, self.header.now.engine);
     }
 
-    pub(in crate::decide) fn next_silence(&self) -> Option<i64> {
+    pub(in crate::decide) fn next_silence(&self) -> Option<EngineTime> {
         self.silences
             .due
             .first()
@@ -60,7 +74,9 @@ impl Core {
             let trigger = &program.matcher.triggers[id];
             let due = self.attribute_store.temporal.last_seen.quiet_since(&trigger.event, node)
                 + trigger.silence.unwrap_or_default();
-            if due > now.engine {
+            if program.graph.is_removed(node) {
+                continue;
+            } else if due > now.engine {
                 self.silences.due.insert((due, id, node));
             } else {
                 silent.entry(id).or_default().push(node);
@@ -102,10 +118,14 @@ impl Core {
                 temporal.windows.add_event(event.name, holder, event.time.as_millisecond())
             });
         }
-        let ranges =
-            event.nodes.map_or(vec![(0, NodeId::MAX)], |nodes| nodes.iter().map(|it| (*it, *it)).collect());
+        let ranges = event
+            .nodes
+            .map_or(vec![(NodeId::FIRST, NodeId::LAST)], |nodes| nodes.iter().map(|it| (*it, *it)).collect());
         let fired = ranges.into_iter().flat_map(|(first, last)| {
-            self.silences.fired.range((name.clone(), first, 0)..=(name.clone(), last, TriggerId::MAX))
+            self.silences.fired.range(
+                (name.clone(), first, TriggerId::new(0))
+                    ..=(name.clone(), last, TriggerId::from_raw(u32::MAX)),
+            )
         });
         for ended in fired.cloned().collect::<Vec<_>>() {
             self.silences.fired.remove(&ended);
@@ -123,7 +143,17 @@ impl Core {
         let graph = &self.program.graph;
         let (id, node) =
             (self.program.matcher.find_trigger(graph, policy, trigger)?, graph.node_named(node)?);
-        self.silences.due.remove(&(i64::MIN, id, node)).then(|| self.prove_silence(id, node))
+        self.silences.due.remove(&(EngineTime::MIN, id, node)).then(|| self.prove_silence(id, node))
+    }
+
+    /// What is still due for it is dropped when its time comes.
+    pub(in crate::decide) fn forget_silences_of(&mut self, node: NodeId) {
+        let program = self.program.clone();
+        for id in watching(&program, node) {
+            if self.silences.fired.remove(&(program.matcher.triggers[id].event.clone(), node, id)) {
+                self.note(self.silence_state_entry(id, node).dropped());
+            }
+        }
     }
 
     fn prove_silence(&mut self, id: TriggerId, node: NodeId) {
@@ -137,8 +167,8 @@ impl Core {
     }
 
     fn silence_state_entry(&self, id: TriggerId, node: NodeId) -> StateEntry {
-        let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
-        let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
+        let (graph, trigger) = (&self.program.graph, &self.program.matcher.triggers[id]);
+        let [policy, node] = [trigger.policy, node].map(|it| graph.name_of(it).clone());
         StateEntry::Silence { policy, trigger: trigger.name.clone(), node }
     }
 }

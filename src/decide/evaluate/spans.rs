@@ -10,7 +10,7 @@ use super::triggers::Event;
 use crate::compile::{ATTRIBUTE_EVENTS, TriggerId};
 
 use crate::decide::{Arrival, Core, RequestId};
-use crate::format::StateEntry;
+use crate::format::{EngineTime, StateEntry};
 use crate::tosca::template::NodeId;
 use crate::value::{EventData, Text, Value};
 
@@ -55,7 +55,7 @@ impl Core {
     fn end_of_span(&self, (id, watched): Watch, time: i64) -> Option<i64> {
         let trigger = &self.program.matcher.triggers[id];
         let target =
-            trigger.target_set.targets.nodes.first().filter(|_| trigger.target_set.elsewhere.is_some());
+            trigger.target_set.targets.written.first().filter(|_| trigger.target_set.elsewhere.is_some());
         let stale_after = self.staleness(trigger, *target.unwrap_or(&watched)).map(|it| it.limit);
         let after = self.spans.reached.get(&(id, watched)).map_or(time, |it| time.max(*it));
         let holds = trigger.condition.as_ref()?.holds_on(&trigger.target_set, &self.program.graph, watched);
@@ -65,8 +65,7 @@ impl Core {
         ends.filter(|end| *end > after).min()
     }
 
-    /// In engine time.
-    pub(in crate::decide) fn next_span(&self) -> Option<i64> {
+    pub(in crate::decide) fn next_span(&self) -> Option<EngineTime> {
         let (now, (due, _)) = (self.header.now, self.spans.due.first()?);
         Some(now.engine + (due - now.wall.as_millisecond()).clamp(0, GLANCE_MS))
     }
@@ -103,9 +102,22 @@ impl Core {
 
     fn note_reached(&mut self, (id, node): Watch, time: i64) {
         self.spans.reached.insert((id, node), time);
-        let (service, trigger) = (&self.program.graph.service, &self.program.matcher.triggers[id]);
-        let [policy, node] = [trigger.policy, node].map(|it| service.name_of(it).clone());
-        self.note(StateEntry::SpanReached { policy, trigger: trigger.name.clone(), node, time }.kept());
+        self.note(self.span_state_entry((id, node), time).kept());
+    }
+
+    pub(in crate::decide) fn forget_spans_of(&mut self, node: NodeId) {
+        for id in &self.program.clone().matcher.span_triggers {
+            self.spans.schedule((*id, node), None);
+            if let Some(time) = self.spans.reached.remove(&(*id, node)) {
+                self.note(self.span_state_entry((*id, node), time).dropped());
+            }
+        }
+    }
+
+    fn span_state_entry(&self, (id, node): Watch, time: i64) -> StateEntry {
+        let trigger = &self.program.matcher.triggers[id];
+        let [policy, node] = [trigger.policy, node].map(|it| self.program.graph.name_of(it).clone());
+        StateEntry::SpanReached { policy, trigger: trigger.name.clone(), node, time }
     }
 
     pub(in crate::decide) fn restore_span(

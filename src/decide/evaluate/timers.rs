@@ -3,7 +3,7 @@
 use crate::compile::TimerSchedule;
 
 use crate::decide::{Core, RequestId};
-use crate::format::{SourceHealth, StateEntry};
+use crate::format::{EngineTime, SourceHealth, StateEntry};
 use crate::value::{Text, Value};
 
 /// What waits for the wall clock looks at it this often, in case it was stepped.
@@ -22,12 +22,12 @@ impl Core {
 
     fn clock_of(&self, schedule: &TimerSchedule) -> i64 {
         match schedule {
-            TimerSchedule::Every(_) => self.header.now.engine,
+            TimerSchedule::Every(_) => self.header.now.engine.0,
             TimerSchedule::Cron(..) => self.header.now.wall.as_millisecond(),
         }
     }
 
-    pub(in crate::decide) fn next_tick(&self) -> Option<i64> {
+    pub(in crate::decide) fn next_tick(&self) -> Option<EngineTime> {
         let deadline = |(timer, due): (&crate::compile::Timer, &Option<i64>)| {
             let left = due.map_or(0, |due| due.saturating_sub(self.clock_of(&timer.schedule)));
             self.header.now.engine

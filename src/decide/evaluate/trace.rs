@@ -59,7 +59,7 @@ impl Core {
 
     pub(in crate::decide) fn observe_write(&mut self, write: &Write, time: Timestamp) {
         let is_wanted = |it: &TraceOptions| {
-            it.wants_values && it.node.as_ref() == Some(self.program.graph.service.name_of(write.node))
+            it.wants_values && it.node.as_ref() == Some(self.program.graph.name_of(write.node))
         };
         if self.trace_options.as_ref().is_some_and(is_wanted) {
             self.out.observed.values.push((write.name.clone(), time, write.value.clone()));
@@ -119,18 +119,16 @@ impl Core {
                 .as_ref()
                 .map(std::slice::from_ref)
                 .or(event.nodes.filter(|_| trigger.target_set.elsewhere.is_none()));
-            for node in named
-                .unwrap_or(&trigger.target_set.targets.nodes)
-                .iter()
-                .filter(|node| !reached.contains(&(id, **node)))
-            {
+            let nodes =
+                named.map_or_else(|| trigger.target_set.targets.members(graph).collect(), <[_]>::to_vec);
+            for node in nodes.iter().filter(|node| !reached.contains(&(id, **node))) {
                 if self.out.observed.explanations.len() == most {
                     return;
                 }
                 let ((outcome, reason), time) = (self.why_unreached(event, id, *node), self.header.now.wall);
                 self.observe(Decision {
                     event: event.name.into(),
-                    policy: graph.service.name_of(trigger.policy).clone(),
+                    policy: graph.name_of(trigger.policy).clone(),
                     trigger: trigger.name.clone(),
                     node: graph.key_of(*node),
                     outcome,
@@ -149,7 +147,7 @@ impl Core {
         let (target_set, view) = (&self.program.matcher.triggers[id].target_set, self.view());
         let mut watched = target_set
             .watched()
-            .narrowed(event.nodes)
+            .narrowed(view.graph, event.nodes)
             .filter(|it| target_set.watched().holds_now(*it, &view));
         let reason = if !target_set.targets.contains(node) {
             "the node is not a target"

@@ -9,7 +9,7 @@ use crate::compile::{Program, Query, Trigger, TriggerId};
 use crate::decide::chains::Chain;
 use crate::decide::{Arrival, Core};
 use crate::format::{Cause, Outcome};
-use crate::graph::{Access, Staleness, View};
+use crate::graph::{Access, Graph, Staleness, View};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::expr::{Finding, Truth, explain};
 use crate::tosca::template::{NodeId, Schedule};
@@ -56,7 +56,7 @@ impl<'a> Event<'a> {
     pub fn fired_before(&self, trigger: TriggerId) -> impl Iterator<Item = NodeId> {
         self.alert
             .into_iter()
-            .flat_map(move |it| it.fired.range((trigger, 0)..=(trigger, NodeId::MAX)))
+            .flat_map(move |it| it.fired.range((trigger, NodeId::FIRST)..=(trigger, NodeId::LAST)))
             .map(|it| it.1)
     }
 }
@@ -146,7 +146,7 @@ impl Core {
         }
         scratch.triggers.retain(|id| {
             let (watched, view) = (matcher.triggers[*id].target_set.watched(), self.view());
-            watched.narrowed(event.nodes).any(|node| watched.holds_now(node, &view))
+            watched.narrowed(view.graph, event.nodes).any(|node| watched.holds_now(node, &view))
         });
         if let Some((cause, reason)) =
             self.hindrance(&program, event).filter(|_| !scratch.triggers.is_empty())
@@ -172,7 +172,7 @@ impl Core {
                 fired: &mut fired,
                 join_barrier: None,
             };
-            self.evaluate(trigger, event, &mut eval_context, &mut scratch.findings);
+            self.evaluate(&program.graph, trigger, event, &mut eval_context, &mut scratch.findings);
         }
         self.scratch = scratch;
         if self.trace_options.is_some() {
@@ -187,13 +187,11 @@ impl Core {
         event: &Event<'_>,
     ) -> Option<(Cause, String)> {
         let what = || {
-            let node = event
-                .nodes
-                .and_then(<[_]>::first)
-                .map(|it| format!(" on {}", program.graph.service.name_of(*it)));
+            let node =
+                event.nodes.and_then(<[_]>::first).map(|it| format!(" on {}", program.graph.name_of(*it)));
             format!("`{}`{} was not evaluated", brief(event.name), node.unwrap_or_default())
         };
-        let stopped = self.causation_depths.limit_met(event.chain, program.graph.nodes().len());
+        let stopped = self.causation_depths.limit_met(event.chain, program.graph.node_count());
         let overloaded = || {
             let limit = self.scheduler.overload().filter(|_| event.chain.depth > 0)?;
             Some((Cause::Overloaded, format!("{}: over the limit of {limit} waiting runs", what())))
@@ -203,6 +201,7 @@ impl Core {
 
     fn evaluate(
         &mut self,
+        graph: &Graph,
         trigger: &Trigger,
         event: &Event<'_>,
         eval_context: &mut EvalContext<'_>,
@@ -215,16 +214,15 @@ impl Core {
             && event.nodes.is_none()
             && target_set
                 .targets
-                .nodes
-                .iter()
-                .filter(|it| target_set.targets.holds_now(**it, &self.view()))
+                .members(graph)
+                .filter(|it| target_set.targets.holds_now(*it, &self.view()))
                 .nth(1)
                 .is_some();
         let picks = trigger.guards.iter().any(|it| self.program.matcher.guards[*it].pick.is_some());
         let mut candidates = Vec::new();
         // A verdict that does not depend on the target is reached once for all of them.
         let mut shared: Option<(Option<Staleness>, Outcome, Text)> = None;
-        for target in target_set.targets.narrowed(event.nodes.filter(|_| !is_elsewhere)) {
+        for target in target_set.targets.narrowed(graph, event.nodes.filter(|_| !is_elsewhere)) {
             let is_duplicate =
                 event.alert.is_some_and(|it| it.fired.contains(&(eval_context.trigger, target)));
             if is_duplicate || !target_set.targets.holds_now(target, &self.view()) {

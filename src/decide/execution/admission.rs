@@ -5,7 +5,7 @@ use super::jobs::Job;
 use crate::compile::GuardId;
 use crate::decide::Core;
 use crate::decide::guards::{Due, Wait};
-use crate::format::Status;
+use crate::format::{EngineTime, Status};
 
 /// A client waits for a cooldown that ends within so many milliseconds.
 const SHORT_COOLDOWN_MS: i64 = 5_000;
@@ -25,6 +25,7 @@ impl Core {
 
     pub(in crate::decide) fn register(&mut self, job: &Job) {
         self.enter_join_barrier(&job.run);
+        self.added_node_runs.enter(job, &self.program.graph);
         self.alert_runs.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
     }
 
@@ -79,7 +80,8 @@ impl Core {
         // One that goes on after a workflow finishes in a pause, and so does what a person started.
         let may_pause = job.run.status == Status::Queued && job.run.event.is_some() && job.has_target();
         let guards = job.frame.caller_guards.as_deref().unwrap_or(&job.guards);
-        let paused = may_pause.then(|| self.pause_over(job.frame.policy, guards, job.node)).flatten();
+        let paused =
+            may_pause.then(|| self.pause_over(self.policy_of(&job.frame), guards, job.node)).flatten();
         let cooling = self.guards.cooling(&job.guards, job.node, self.header.now.engine);
         let holds = [
             approval,
@@ -229,13 +231,14 @@ impl Core {
         }
     }
 
-    pub(in crate::decide) fn expire_at_gate(&mut self, now: i64) {
+    pub(in crate::decide) fn expire_at_gate(&mut self, now: EngineTime) {
         while let Some((wait, seq)) = self.waiting_runs.expire_next(now) {
             match wait {
                 Wait::Approval(_) => self.cancel_queued(&[seq], "the approval expired"),
                 _ => self.waiting_runs.note(Due::Run(seq)),
             }
         }
+        self.guards.expire_removed(now);
         while let Some(guard) = self.guards.expire_next(now) {
             self.waiting_runs.note(Due::Freed(guard));
         }

@@ -1,10 +1,10 @@
 //! Deployment and undeployment: the plan's chains become runs that wait for each other.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::jobs::{Job, JobKind, Task};
 use crate::decide::guards::Wait;
-use crate::decide::{Core, RequestId};
+use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{DeploymentRecord, DeploymentStage, Lifecycle, LifecycleState, Run, StateEntry, Status};
 use crate::graph::{Link, LinkOperation, Plan, Scope};
 use crate::tosca::template::{NodeId, Phase};
@@ -22,14 +22,20 @@ pub struct ActiveDeployment {
     nodes: Vec<NodeId>,
     /// The nodes on which no other run may start.
     locked: HashSet<NodeId>,
-    /// The targets of its workflow's steps, each with whether a filter let any of those run.
-    workflow_targets: HashMap<NodeId, bool>,
+
     pub(super) request_id: Option<RequestId>,
 }
 
 impl DeploymentRecord {
     pub(in crate::decide) fn of_service(stage: DeploymentStage) -> Self {
-        Self { stage, destroy_adopted: false, resume: false, outdated: None, template: None }
+        Self {
+            stage,
+            destroy_adopted: false,
+            resume: false,
+            outdated: None,
+            template: None,
+            workflow_targets: Default::default(),
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -42,7 +48,11 @@ impl DeploymentRecord {
 }
 
 impl Core {
-    pub(in crate::decide) fn deploy(&mut self, resume: bool, request_id: RequestId) -> Result<(), String> {
+    pub(in crate::decide) fn deploy(
+        &mut self,
+        resume: bool,
+        request_id: RequestId,
+    ) -> Result<(), CommandError> {
         if self.join_deployment(request_id) {
             return Ok(());
         }
@@ -55,17 +65,14 @@ impl Core {
         &mut self,
         record: DeploymentRecord,
         request_id: Option<RequestId>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         let program = self.program.clone();
         let failed: Vec<NodeId> =
-            program.graph.nodes().filter(|node| self.lifecycle_states.has_failed[*node]).collect();
+            program.graph.nodes().filter(|node| self.lifecycle_states.has_failed(*node)).collect();
         if !record.resume && !failed.is_empty() {
             let names: Vec<&str> =
-                failed.iter().take(MOST_NAMED).map(|it| &**program.graph.service.name_of(*it)).collect();
-            return Err(format!(
-                "a step failed or was cut off on {}; `deploy --resume` runs it again and goes on, and `deploy --clean-state` starts afresh",
-                names.join(", ")
-            ));
+                failed.iter().take(MOST_NAMED).map(|it| &**program.graph.name_of(*it)).collect();
+            return Err(CommandError::FailedNodes(names.join(", ")));
         }
         let nodes: Vec<NodeId> = program.graph.nodes().collect();
         self.begin_lifecycle(record, &nodes, nodes.clone(), request_id)?;
@@ -80,7 +87,7 @@ impl Core {
         record: DeploymentRecord,
         caused_by: Option<&str>,
         request_id: Option<RequestId>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         self.check_no_lifecycle()?;
         let is_whole = record.outdated.is_none();
         let named = record
@@ -92,11 +99,7 @@ impl Core {
         if let Some(run) = caused_by.and_then(|id| self.open_run(id)).filter(|it| it.is_outside())
             && self.program.graph.node_named(&run.node).is_some_and(|it| nodes.binary_search(&it).is_ok())
         {
-            return Err(format!(
-                "the {} would wait for {}, whose operation has asked for it; give it from another node, or from outside",
-                record.name(),
-                run.node
-            ));
+            return Err(CommandError::WouldWaitForItself { command: record.name(), node: run.node.clone() });
         }
         let forgotten = if is_whole { named } else { nodes.clone() };
         let is_in_the_way = |job: &&Job| {
@@ -113,9 +116,9 @@ impl Core {
         Ok(())
     }
 
-    pub(in crate::decide) fn forget_all(&mut self) -> Result<(), String> {
+    pub(in crate::decide) fn forget_all(&mut self) -> Result<(), CommandError> {
         if self.scheduler.running() > 0 || self.active_deployment.is_some() {
-            return Err("runs are in progress; try again when they have ended".to_owned());
+            return Err(CommandError::RunsInProgress);
         }
         const REASON: &str = "the state was cleaned";
         self.workflows.ids().into_iter().for_each(|id| self.workflows.halt(id, REASON));
@@ -123,15 +126,20 @@ impl Core {
             self.cancel_run(seq, REASON);
         }
         self.header.is_active = false;
-        self.program.graph.nodes().for_each(|node| self.forget(node));
+        self.program
+            .graph
+            .nodes()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|node| self.forget_or_remove(node));
         self.store_deployment();
         Ok(())
     }
 
-    pub(in crate::decide) fn check_no_lifecycle(&self) -> Result<(), String> {
+    pub(in crate::decide) fn check_no_lifecycle(&self) -> Result<(), CommandError> {
         self.active_deployment
             .as_ref()
-            .map_or(Ok(()), |it| Err(format!("another {} is in progress", it.record.name())))
+            .map_or(Ok(()), |it| Err(CommandError::DeploymentInProgress(it.record.name())))
     }
 
     /// Why no run but the deployment's own may start on the node.
@@ -142,12 +150,18 @@ impl Core {
 
     pub(super) fn note_workflow_target(&mut self, node: NodeId, is_acted_on: bool) {
         if let Some(deployment) = &mut self.active_deployment {
-            *deployment.workflow_targets.entry(node).or_default() |= is_acted_on;
+            *deployment.record.workflow_targets.entry(self.program.graph.key_of(node)).or_default() |=
+                is_acted_on;
         }
     }
 
+    /// A node that was added at run time cannot be deployed again, so it goes.
+    fn forget_or_remove(&mut self, node: NodeId) {
+        if node.is_added() { self.begin_leaving(node) } else { self.forget(node) }
+    }
+
     fn is_taken_down(&self, node: NodeId, record: &DeploymentRecord) -> bool {
-        record.destroy_adopted || self.lifecycle_states.nodes[node] != LifecycleState::Adopted
+        record.destroy_adopted || self.lifecycle_states.state(node) != LifecycleState::Adopted
     }
 
     fn nodes_named(&self, names: &[Text]) -> Vec<NodeId> {
@@ -171,16 +185,9 @@ impl Core {
             (None, DeploymentStage::Deploying) => HashSet::default(),
             (None, _) => nodes.iter().copied().collect(),
         };
-        let workflow_targets = HashMap::default();
-        self.active_deployment = Some(ActiveDeployment {
-            record,
-            parts: 1,
-            has_failed: false,
-            nodes,
-            locked,
-            workflow_targets,
-            request_id,
-        });
+
+        self.active_deployment =
+            Some(ActiveDeployment { record, parts: 1, has_failed: false, nodes, locked, request_id });
     }
 
     /// One that a command runs by itself ends with that command.
@@ -203,7 +210,7 @@ impl Core {
         acting: &[NodeId],
         nodes: Vec<NodeId>,
         request_id: Option<RequestId>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         let lifecycle =
             if record.stage == DeploymentStage::Deploying { Lifecycle::Deploy } else { Lifecycle::Undeploy };
         let has_work = acting.iter().any(|node| !self.lifecycle_states.phases(*node, lifecycle).is_empty());
@@ -230,19 +237,22 @@ impl Core {
     }
 
     /// What could be deployed but never undeployed is refused too.
-    fn check_plan(&self, plan: &Plan, lifecycle: Lifecycle) -> Result<(), String> {
+    fn check_plan(&self, plan: &Plan, lifecycle: Lifecycle) -> Result<(), CommandError> {
         let graph = &self.program.graph;
         let later = || {
             (lifecycle == Lifecycle::Deploy && !plan.chains.is_empty()).then(|| graph.teardown_deadlock())?
         };
-        graph.deadlock_in(plan, lifecycle).or_else(later).map_or(Ok(()), |it| Err(it.to_string()))
+        graph
+            .deadlock_in(plan, lifecycle)
+            .or_else(later)
+            .map_or(Ok(()), |it| Err(CommandError::Deadlock(it.to_string())))
     }
 
     /// `nodes` are in order.
     pub(in crate::decide) fn plan(&self, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
         let (graph, lifecycle_states) = (&self.program.graph, &self.lifecycle_states);
         let will_be_up =
-            |node: NodeId| lifecycle_states.nodes[node].is_up() || nodes.binary_search(&node).is_ok();
+            |node: NodeId| lifecycle_states.state(node).is_up() || nodes.binary_search(&node).is_ok();
         let is_in_deployment =
             self.active_deployment.as_ref().is_some_and(|it| it.record.stage == DeploymentStage::Deploying);
         let is_due = |link: &Link, operation: LinkOperation| {
@@ -295,14 +305,14 @@ impl Core {
         (active_deployment.parts, active_deployment.has_failed) =
             (active_deployment.parts - 1, active_deployment.has_failed || !has_succeeded);
         let Some(ended) = self.active_deployment.take_if(|it| it.parts == 0) else { return };
-        let ActiveDeployment { record, has_failed, nodes, locked, workflow_targets, request_id, .. } = ended;
+        let ActiveDeployment { record, has_failed, nodes, locked, request_id, .. } = ended;
         for node in nodes.into_iter().filter(|_| !has_failed) {
             if record.stage != DeploymentStage::Deploying {
-                self.forget(node);
-            } else if self.lifecycle_states.nodes[node].is_up() {
+                self.forget_or_remove(node);
+            } else if self.lifecycle_states.state(node).is_up() {
                 // An update has found it to be what the new template says.
                 record.outdated.iter().for_each(|_| self.note_deployed_version(node));
-            } else if workflow_targets.get(&node) != Some(&false) {
+            } else if record.workflow_targets.get(self.program.graph.name_of(node)) != Some(&false) {
                 // A workflow may have brought it up in a way of its own.
                 self.set_lifecycle_state(node, LifecycleState::Started, "started");
             }
@@ -331,7 +341,7 @@ impl Core {
     fn unlock(&mut self, locked: &HashSet<NodeId>) {
         self.store_deployment();
         let is_gone =
-            |job: &Job| locked.contains(&job.node) && !self.lifecycle_states.nodes[job.node].is_up();
+            |job: &Job| locked.contains(&job.node) && !self.lifecycle_states.state(job.node).is_up();
         let gone: Vec<u64> = self
             .scheduler
             .jobs()

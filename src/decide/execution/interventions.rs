@@ -2,7 +2,7 @@
 
 use super::jobs::{Job, JobKind};
 use super::retries::reopen;
-use crate::decide::{Core, RequestId};
+use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Status, Verb};
 use crate::value::brief;
 
@@ -18,12 +18,12 @@ impl Core {
         (action, actor): (Verb, &Actor),
         (id, ended): (&str, Option<&EndedRun>),
         (request_id, waits): (RequestId, bool),
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         let mut job = match (self.open_run(id).map(|it| it.seq), ended) {
             (Some(seq), _) => self.take_for(action, seq)?,
             (None, Some(ended)) if action == Verb::Retry => self.reopened(ended)?,
-            (None, Some(ended)) => return Err(format!("the run has ended as {}", ended.run.status)),
-            (None, None) => return Err(format!("there is no run `{}`", brief(id))),
+            (None, Some(ended)) => return Err(CommandError::RunHasEnded(ended.run.status)),
+            (None, None) => return Err(CommandError::NoRun(brief(id))),
         };
         let Actor { by, reason } = actor.clone();
         job.run.interventions.push(Intervention { action, by, reason, time: self.header.now.wall });
@@ -74,17 +74,18 @@ impl Core {
         }
     }
 
-    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Box<Job>, String> {
-        let job = self.scheduler.get(seq).ok_or("the run has ended")?;
+    fn take_for(&mut self, action: Verb, seq: u64) -> Result<Box<Job>, CommandError> {
+        let no_run = || CommandError::NoRun(seq.to_string());
+        let job = self.scheduler.get(seq).ok_or_else(no_run)?;
         let refusal = match (action, job.run.approval) {
-            (Verb::Retry, _) => Some("the run has not ended".to_owned()),
-            (Verb::Approve | Verb::Reject, None) => Some("the run does not await approval".to_owned()),
-            (Verb::Approve, _) => self
-                .objection(job.frame.policy, &job.guards, job.node)
-                .map(|it| format!("it cannot fire now: {it}")),
+            (Verb::Retry, _) => Some(CommandError::RunIsOpen),
+            (Verb::Approve | Verb::Reject, None) => Some(CommandError::NoApproval),
+            (Verb::Approve, _) => {
+                self.objection(self.policy_of(&job.frame), &job.guards, job.node).map(CommandError::Guarded)
+            }
             _ => None,
         };
-        refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(String::new), Err)
+        refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(no_run), Err)
     }
 
     fn approve(&mut self, mut job: Box<Job>) {
@@ -107,20 +108,27 @@ impl Core {
     }
 
     /// One that never began is not retried, as that would get round its approval and its recheck.
-    fn reopened(&mut self, ended: &EndedRun) -> Result<Box<Job>, String> {
+    fn reopened(&mut self, ended: &EndedRun) -> Result<Box<Job>, CommandError> {
         let EndedRun { mut run, decision, data } = ended.clone();
-        let decision =
-            decision.ok_or("only a trigger's run can be retried; for a deployment, use `deploy --resume`")?;
+        let decision = decision.ok_or(CommandError::NotOfTrigger)?;
         if run.status == Status::Succeeded || run.started.is_none() {
-            return Err("only a run that began and did not succeed can be retried".to_owned());
+            return Err(CommandError::NothingToRetry);
         } else if !self.header.is_active {
-            return Err("the service is not deployed".to_owned());
+            return Err(CommandError::NotDeployed);
         }
+        // It must not reach a node that has come under the name of its own, or one that is leaving.
+        let node = self.program.graph.node_named(&run.node).ok_or(CommandError::ActionChanged)?;
+        if self.program.graph.addition_of(node).is_some_and(|it| it.number > run.seq) {
+            return Err(CommandError::ActionChanged);
+        }
+        run.template = self.header.template;
         (run.run_group, run.join_barrier, run.alert) = (None, None, None);
-        let mut job = self
-            .action_job(run, decision, data)
-            .map_err(|_| "its trigger, node or action has changed since")?;
-        job.guards.iter().find_map(|it| self.guards.halt_reason(*it)).map_or(Ok(()), Err)?;
+        let mut job = self.action_job(run, decision, data).map_err(|_| CommandError::ActionChanged)?;
+        job.guards
+            .iter()
+            .find_map(|it| self.guards.halt_reason(*it))
+            .map(CommandError::Halted)
+            .map_or(Ok(()), Err)?;
         reopen(&mut job.run, self.header.now.wall);
         job.run.code = job.trigger().map(|it| self.program.code_of(it, job.node));
 

@@ -8,7 +8,7 @@ use super::jobs::{Frame, Job, Task, TaskKind};
 use crate::compile::operation_for;
 use crate::decide::Core;
 use crate::format::{Executor, StepOrder};
-use crate::graph::{Graph, Placement};
+use crate::graph::{Graph, Placement, View};
 use crate::tosca::template::{ActivityKind, EntityId, Operation, Parameter};
 use crate::value::{EventData, Table, Text, TypeId, Value};
 
@@ -22,10 +22,10 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     /// `None` for a step with nothing to run.
-    pub fn of(graph: &'a Graph, task: &'a Task) -> Result<Option<Self>, String> {
+    pub fn of(graph: &'a Graph, task: &'a Task, subject: EntityId) -> Result<Option<Self>, String> {
         if let TaskKind::Act(act) = task.kind {
             let (interface, operation) = act.names();
-            let found = graph.service.implementation_of(task.subject, interface, operation);
+            let found = graph.service.implementation_of(subject, interface, operation);
             return Ok(found.map(|(interface, operation)| Self {
                 operation,
                 inputs: vec![&interface.inputs, &operation.inputs],
@@ -36,9 +36,9 @@ impl<'a> Invocation<'a> {
                 Some(Self { operation, inputs: vec![&operation.inputs] })
             }
             Some(ActivityKind::Call(call)) => {
-                let lacking = || format!("`{}` has no such operation", graph.label(task.subject));
+                let lacking = || format!("`{}` has no such operation", graph.label(subject));
                 let (interface, operation) =
-                    operation_for(&graph.service, task.subject, call).ok_or_else(lacking)?;
+                    operation_for(&graph.service, subject, call).ok_or_else(lacking)?;
                 Some(Self { operation, inputs: vec![&interface.inputs, &operation.inputs, &call.inputs] })
             }
             _ => None,
@@ -63,29 +63,36 @@ impl<'a> Invocation<'a> {
 }
 
 /// Where the job's step in hand runs.
-pub fn placement(graph: &Graph, job: &Job, operation: Option<&Operation>) -> Result<Placement, String> {
+pub fn placement(
+    graph: &Graph,
+    job: &Job,
+    subject: EntityId,
+    operation: Option<&Operation>,
+) -> Result<Placement, String> {
     if operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request) {
         return Ok(Placement { host: None, why: "a request is sent by the orchestrator".to_owned() });
     }
     let choice = job.frame.host.or(operation.and_then(|it| it.host));
-    graph.place(job.task().subject, choice, &job.run.steps[job.step].operation)
+    graph.place(subject, choice, &job.run.steps[job.step].operation)
 }
 
 impl Core {
     pub(in crate::decide) fn order_for(
         &mut self,
         job: &Job,
+        (frame, subject): (&Frame, EntityId),
         invocation: &Invocation<'_>,
     ) -> Result<Option<StepOrder>, String> {
-        let (program, operation, subject) = (self.program.clone(), invocation.operation, job.task().subject);
+        let (program, operation) = (self.program_of(frame).clone(), invocation.operation);
         let (graph, parameters) = (&program.graph, invocation.parameters());
         let Some(executor) = operation.implementation.clone() else { return Ok(None) };
+        let view = View::new(graph, self.attributes_of(frame));
         let host =
-            placement(graph, job, Some(operation))?.host.map(|node| self.view().host(node)).transpose()?;
+            placement(graph, job, subject, Some(operation))?.host.map(|node| view.host(node)).transpose()?;
         let is_trusted = |parameter: &Parameter| {
             parameter.value.as_ref().is_some_and(|it| graph.is_from_template(it, job.frame.inputs.is_some()))
         };
-        let inputs = self.evaluate_inputs(&parameters, &job.frame, Some(subject))?;
+        let inputs = self.evaluate_inputs(&parameters, frame, Some(subject))?;
         let mut secrets = job.frame.secrets.as_ref().unwrap_or(&graph.service.secrets).clone();
         for (_, value) in parameters.values().zip(inputs.values()).filter(|(it, _)| it.is_sensitive) {
             Arc::make_mut(&mut secrets).add(value);
@@ -108,18 +115,14 @@ impl Core {
                 .collect(),
             executor,
             dependencies: operation.dependencies.clone(),
-            artifacts: graph
-                .service
-                .nodes
-                .get_index(subject)
-                .map(|(_, node)| node.artifacts.clone())
-                .unwrap_or_default(),
+            artifacts: graph.service.node(subject).map(|node| node.artifacts.clone()).unwrap_or_default(),
             host,
             location: graph.service.location.clone(),
             timeout: operation.timeout.unwrap_or(DEFAULT_TIMEOUT),
         }))
     }
 
+    /// `subject` is of the frame's version.
     pub(in crate::decide) fn evaluate_inputs(
         &mut self,
         parameters: &Table<Parameter>,
@@ -127,18 +130,19 @@ impl Core {
         subject: Option<EntityId>,
     ) -> Result<Table<Value>, String> {
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let program = self.program_of(frame).clone();
+        let attribute_store = self.attributes_of(frame);
         let evaluate = |(name, parameter): (&Text, &Parameter)| {
-            let (graph, ty) = (&self.program.graph, parameter.ty);
+            let (graph, ty) = (&program.graph, parameter.ty);
             let value = match &parameter.value {
-                Some(formula) => self
-                    .attribute_store
+                Some(formula) => attribute_store
                     .work_out(graph, formula, ty, &context, &data)
                     .map_err(|why| format!("the input `{name}`: {why}"))?,
                 None => Value::Null,
             };
             // `rm -r $folder/*` must not start with no folder, or with half of its path.
             if let Some(formula) = parameter.value.as_ref().filter(|_| value.holds_null())
-                && let Some(part) = self.attribute_store.missing_part(graph, formula, &context, &data)
+                && let Some(part) = attribute_store.missing_part(graph, formula, &context, &data)
             {
                 return Err(format!("the input `{name}` needs `{part}`, which has no value"));
             } else if value.is_null() && parameter.required {

@@ -1,7 +1,9 @@
 //! The step graph: runs that have not ended, whose steps may wait for the steps of other runs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::versions::Version;
 use crate::compile::{GuardId, TriggerId};
 use crate::decide::chains::Chain;
 use crate::decide::guards::Wait;
@@ -46,12 +48,13 @@ pub struct Job {
 
 pub enum JobKind {
     Action {
-        trigger: TriggerId,
+        /// `None` when the template in force no longer has it.
+        trigger: Option<TriggerId>,
         decision: Box<Decision>,
         data_key: Option<u64>,
     },
     Lifecycle,
-    /// `target_changed`.
+    /// A relationship's operations that follow from a change: of its target, or of the nodes that there are.
     Reaction,
     WorkflowStep,
 }
@@ -59,6 +62,8 @@ pub enum JobKind {
 /// What a job's expressions can read, and where its operations are told to run.
 #[derive(Clone, Default)]
 pub struct Frame {
+    /// Set when that is not the version in force. The ids and types here are of that version.
+    pub version: Option<Version>,
     pub data: Text,
     pub policy: Option<EntityId>,
     pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
@@ -110,7 +115,7 @@ impl Job {
     }
 
     pub fn trigger(&self) -> Option<TriggerId> {
-        if let JobKind::Action { trigger, .. } = self.kind { Some(trigger) } else { None }
+        if let JobKind::Action { trigger, .. } = self.kind { trigger } else { None }
     }
 
     /// A workflow's step that only inlines has none, and borrows the first node's queue.
@@ -148,6 +153,16 @@ impl Job {
             "{done} by {by}{}",
             reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default()
         ))
+    }
+
+    /// A lifecycle is planned on the graph in force, so its steps run under that.
+    pub fn frame_of_step(&self) -> Cow<'_, Frame> {
+        match (&self.frame.version, &self.task().kind) {
+            (Some(_), TaskKind::Act(_)) => {
+                Cow::Owned(Frame { data: self.frame.data.clone(), ..Frame::default() })
+            }
+            _ => Cow::Borrowed(&self.frame),
+        }
     }
 
     pub fn task(&self) -> &Task {
@@ -211,7 +226,7 @@ impl Task {
             TaskKind::Act(act) => act.label(),
             TaskKind::Activity(activities, at) => activities[*at].label.clone(),
         };
-        let relationship = (!graph.nodes().contains(&self.subject)).then(|| graph.key_of(self.subject));
+        let relationship = (!graph.is_node(self.subject)).then(|| graph.key_of(self.subject));
         Step {
             operation,
             relationship,
@@ -240,7 +255,7 @@ impl Core {
         if let Some(left) =
             self.scheduler.free_from(node).map(|until| (until - now) / 1000).filter(|left| *left > 0)
         {
-            let name = self.program.graph.service.name_of(node).clone();
+            let name = self.program.graph.name_of(node).clone();
             self.progress(request_id, || {
                 format!("{name}: waiting up to {left} s for an earlier operation that may still be running")
             });

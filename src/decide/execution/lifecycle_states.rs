@@ -6,35 +6,60 @@ use foldhash::HashMap;
 
 use crate::decide::Core;
 use crate::format::{DeployedVersions, Lifecycle, LifecycleState, NodeRecord};
-use crate::graph::{Act, Link, LinkOperation};
+use crate::graph::{Act, EntityMap, Link, LinkOperation};
 use crate::tosca::template::{EntityId, NodeId, Phase};
 use crate::value::Text;
 
+#[derive(Clone, Copy, Default)]
+struct NodeState {
+    state: LifecycleState,
+    has_failed: bool,
+    versions: Option<DeployedVersions>,
+}
+
+#[derive(Default)]
 pub struct LifecycleStates {
-    pub nodes: Vec<LifecycleState>,
-    pub has_failed: Vec<bool>,
+    nodes: EntityMap<NodeState>,
     /// The operations of each relationship that have succeeded.
-    pub done: HashMap<EntityId, Vec<Text>>,
-    pub versions: Vec<Option<DeployedVersions>>,
+    done: HashMap<EntityId, Vec<Text>>,
     /// Nodes and relationships whose record must be stored again.
     pub changed: BTreeSet<EntityId>,
 }
 
 impl LifecycleStates {
-    pub fn new(nodes: usize) -> Self {
-        Self {
-            nodes: vec![LifecycleState::Absent; nodes],
-            has_failed: vec![false; nodes],
-            done: HashMap::default(),
-            versions: vec![None; nodes],
-            changed: BTreeSet::new(),
+    pub fn state(&self, node: NodeId) -> LifecycleState {
+        self.nodes[node].state
+    }
+
+    pub fn has_failed(&self, node: NodeId) -> bool {
+        self.nodes[node].has_failed
+    }
+
+    /// Format 1 does not say what a node was deployed from, so that is taken to be `template`.
+    pub fn restore_node(&mut self, node: NodeId, record: &NodeRecord, template: u64) {
+        let is_created = !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
+        let versions = record.deployed.or(is_created.then_some(DeployedVersions::both(template)));
+        self.nodes[node] =
+            NodeState { state: record.lifecycle_state, has_failed: record.has_failed, versions };
+        if (is_created && record.deployed.is_none()) || record.added.is_some() != node.is_added() {
+            self.changed.insert(node);
         }
+    }
+
+    pub fn restore_relationship(&mut self, relationship: EntityId, done: Vec<Text>) {
+        self.done.insert(relationship, done);
+    }
+
+    /// For what is gone from the graph.
+    pub fn remove(&mut self, entity: EntityId) {
+        self.nodes.take(entity);
+        self.changed.remove(&entity);
     }
 
     /// What is left to do. A second attempt so skips what the first one finished.
     pub fn phases(&self, node: NodeId, lifecycle: Lifecycle) -> &'static [Phase] {
         use LifecycleState::*;
-        match (lifecycle, self.nodes[node]) {
+        match (lifecycle, self.state(node)) {
             (Lifecycle::Deploy, Absent | Creating) => Phase::DEPLOYING,
             (Lifecycle::Deploy, Created) => &[Phase::Configure, Phase::Start],
             (Lifecycle::Deploy, Configured | Stopped) => &[Phase::Start],
@@ -49,7 +74,7 @@ impl LifecycleStates {
     }
 
     pub fn are_both(&self, link: &Link, test: impl Fn(LifecycleState) -> bool) -> bool {
-        test(self.nodes[link.source]) && test(self.nodes[link.target])
+        test(self.state(link.source)) && test(self.state(link.target))
     }
 }
 
@@ -58,9 +83,9 @@ impl Core {
     pub fn adopt_all(&mut self) {
         self.store_deployment();
         self.header.is_active = true;
-        for node in self.program.graph.nodes() {
+        for node in self.program.clone().graph.nodes() {
             self.clear_failure(node);
-            if !self.lifecycle_states.nodes[node].is_up() {
+            if !self.lifecycle_states.state(node).is_up() {
                 self.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
@@ -77,8 +102,8 @@ impl Core {
         };
         // A create that fails halfway may leave something for delete to remove.
         let lifecycle_state =
-            if phase == Phase::Create { LifecycleState::Creating } else { self.lifecycle_states.nodes[node] };
-        self.lifecycle_states.has_failed[node] = false;
+            if phase == Phase::Create { LifecycleState::Creating } else { self.lifecycle_states.state(node) };
+        self.lifecycle_states.nodes[node].has_failed = false;
         self.set_lifecycle_state(node, lifecycle_state, state);
     }
 
@@ -95,7 +120,7 @@ impl Core {
             Act::Phase(Phase::Stop) => self.set_lifecycle_state(node, LifecycleState::Stopped, "configured"),
             Act::Phase(Phase::Delete) => {
                 self.set_lifecycle_state(node, LifecycleState::Absent, "initial");
-                for relationship in self.relationships_of(node) {
+                for relationship in self.program.graph.relationships_of(node) {
                     let LifecycleStates { done, changed, .. } = &mut self.lifecycle_states;
                     changed.extend(done.remove(&relationship).map(|_| relationship));
                 }
@@ -111,13 +136,13 @@ impl Core {
     }
 
     pub(in crate::decide) fn mark_failed(&mut self, node: NodeId) {
-        self.lifecycle_states.has_failed[node] = true;
-        self.set_lifecycle_state(node, self.lifecycle_states.nodes[node], "error");
+        self.lifecycle_states.nodes[node].has_failed = true;
+        self.set_lifecycle_state(node, self.lifecycle_states.state(node), "error");
     }
 
     pub(in crate::decide) fn clear_failure(&mut self, node: NodeId) {
-        if std::mem::take(&mut self.lifecycle_states.has_failed[node]) {
-            let lifecycle_state = self.lifecycle_states.nodes[node];
+        if std::mem::take(&mut self.lifecycle_states.nodes[node].has_failed) {
+            let lifecycle_state = self.lifecycle_states.state(node);
             let state = match lifecycle_state {
                 LifecycleState::Absent | LifecycleState::Creating => "initial",
                 LifecycleState::Created => "created",
@@ -134,8 +159,8 @@ impl Core {
         lifecycle_state: LifecycleState,
         state: &str,
     ) {
-        self.lifecycle_states.nodes[node] = lifecycle_state;
-        let version = &mut self.lifecycle_states.versions[node];
+        let NodeState { state: own, versions: version, .. } = &mut self.lifecycle_states.nodes[node];
+        *own = lifecycle_state;
         let is_created = !matches!(lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
         *version = is_created.then(|| version.unwrap_or(DeployedVersions::both(self.header.template)));
         self.lifecycle_states.changed.insert(node);
@@ -145,12 +170,14 @@ impl Core {
 
     /// The versions of the template whose scripts made a node that is still there.
     pub fn creating_versions(&self) -> BTreeSet<u64> {
-        self.lifecycle_states.versions.iter().flatten().map(|it| it.created).collect()
+        self.lifecycle_states.nodes.values().filter_map(|it| it.versions).map(|it| it.created).collect()
     }
 
     pub(super) fn note_deployed_version(&mut self, node: NodeId) {
-        if let Some(version) =
-            self.lifecycle_states.versions[node].as_mut().filter(|it| it.current != self.header.template)
+        if let Some(version) = self.lifecycle_states.nodes[node]
+            .versions
+            .as_mut()
+            .filter(|it| it.current != self.header.template)
         {
             version.current = self.header.template;
             self.lifecycle_states.changed.insert(node);
@@ -159,11 +186,11 @@ impl Core {
 
     /// Drops all that is known of the node and its relationships.
     pub(in crate::decide) fn forget(&mut self, node: NodeId) {
-        (self.lifecycle_states.nodes[node], self.lifecycle_states.has_failed[node]) =
-            (LifecycleState::Absent, false);
-        (self.addresses, self.lifecycle_states.versions[node]) = (None, None);
+        self.lifecycle_states.nodes.take(node);
+        // A leaving node has been taken out of the index.
+        self.addresses.take_if(|_| !node.is_added());
         self.lifecycle_states.changed.insert(node);
-        for entity in self.relationships_of(node).into_iter().chain([node]) {
+        for entity in self.program.graph.relationships_of(node).into_iter().chain([node]) {
             if self.attribute_store.forget(entity) | self.lifecycle_states.done.remove(&entity).is_some()
                 || entity == node
             {
@@ -172,24 +199,25 @@ impl Core {
         }
     }
 
-    fn relationships_of(&self, node: NodeId) -> Vec<EntityId> {
-        let graph = &self.program.graph;
-        graph.links(node).iter().chain(graph.incoming(node)).map(|link| link.relationship).collect()
-    }
-
     pub(in crate::decide) fn flush_lifecycle_states(&mut self) {
         self.lifecycle_states.changed.extend(self.scheduler.take_changed_lanes());
         for entity in std::mem::take(&mut self.lifecycle_states.changed) {
-            let mut record = NodeRecord { node: self.program.graph.key_of(entity), ..NodeRecord::default() };
-            if let Some(lifecycle_state) = self.lifecycle_states.nodes.get(entity) {
-                (record.lifecycle_state, record.has_failed) =
-                    (*lifecycle_state, self.lifecycle_states.has_failed[entity]);
-                record.held_until = self.scheduler.held_until(entity);
-                record.process = self.scheduler.process(entity);
-                record.deployed = self.lifecycle_states.versions[entity];
-            }
-            record.done = self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default();
+            let record = self.node_record(entity);
             self.out.commit.changes.nodes.push(record);
+        }
+    }
+
+    pub(super) fn node_record(&self, entity: EntityId) -> NodeRecord {
+        let NodeState { state, has_failed, versions } = self.lifecycle_states.nodes[entity];
+        NodeRecord {
+            node: self.program.graph.key_of(entity),
+            lifecycle_state: state,
+            held_until: self.scheduler.held_until(entity),
+            process: self.scheduler.process(entity),
+            has_failed,
+            deployed: versions,
+            done: self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default(),
+            added: self.program.graph.addition_of(entity).cloned(),
         }
     }
 }

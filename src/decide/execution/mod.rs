@@ -17,4 +17,9 @@ pub mod runs;
 pub mod scheduler;
 mod steps;
 mod updates;
+pub mod versions;
+pub mod wiring;
 pub mod workflows;
+
+#[cfg(test)]
+mod scheduler_tests;

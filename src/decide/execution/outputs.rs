@@ -15,9 +15,11 @@ impl Core {
         job: &Job,
         outputs: &Table<Value>,
     ) -> Result<(), String> {
-        let (program, subject, mut writes) = (self.program.clone(), job.task().subject, Vec::new());
+        let (frame, subject, mut writes) = (job.frame_of_step(), job.task().subject, Vec::new());
+        let (program, own) = (self.program.clone(), self.program_of(&frame).clone());
         let (graph, label) = (&program.graph, &job.run.steps[job.step].operation);
-        let operation = Invocation::of(graph, job.task())?.map(|it| it.operation);
+        let operation =
+            Invocation::of(&own.graph, job.task(), self.in_version(&frame, subject)?)?.map(|it| it.operation);
         let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request);
         for (name, value) in outputs {
             let place = match operation.and_then(|it| it.outputs.get(name)) {
@@ -28,9 +30,8 @@ impl Core {
                 None if is_reply && &**name == "state" => None,
                 None => Some((subject, name)),
             };
-            for (holder, attribute) in
-                place.into_iter().chain(self.attribute_store.kept_output(label, name).map(|it| (subject, it)))
-            {
+            let kept = self.attributes_of(&frame).kept_output(label, name).cloned();
+            for (holder, attribute) in place.into_iter().chain(kept.as_ref().map(|it| (subject, it))) {
                 let checked = self.attribute_store.check(
                     graph,
                     holder,
@@ -57,11 +58,13 @@ impl Core {
     fn tell_sources(&mut self, target: NodeId, cause: &Job) {
         let program = self.program.clone();
         for link in program.graph.incoming(target) {
-            if self.lifecycle_states.nodes[link.source].is_up()
+            if self.lifecycle_states.state(link.source).is_up()
+                && !program.graph.is_removed(link.source)
+                && !program.graph.is_removed(target)
                 && program.graph.implements(link, LinkOperation::TargetChanged)
             {
                 if let Some(limit) =
-                    self.causation_depths.limit_met(cause.chain(), program.graph.nodes().len())
+                    self.causation_depths.limit_met(cause.chain(), program.graph.node_count())
                 {
                     let reason = format!("`target_changed` was not run for {}: {limit}", cause.run.node);
                     return self.notice(
@@ -71,7 +74,10 @@ impl Core {
                     );
                 }
                 self.causation_depths.count(cause.chain(), 1);
-                let tasks = reaction_tasks(link.source, link.relationship);
+                let tasks = vec![Task::of_act(
+                    link.source,
+                    Act::Link(link.relationship, LinkOperation::TargetChanged),
+                )];
                 let run = Run {
                     depth: cause.run.depth + 1,
                     event: cause.run.event.clone(),
@@ -97,10 +103,6 @@ impl Core {
         self.write_now(&writes, Source::Operation, chain);
         Ok(())
     }
-}
-
-pub fn reaction_tasks(source: NodeId, relationship: EntityId) -> Vec<Task> {
-    vec![Task::of_act(source, Act::Link(relationship, LinkOperation::TargetChanged))]
 }
 
 /// A lifecycle raises no events: a policy must not restart a node that is being taken down.

@@ -2,31 +2,36 @@
 
 use jiff::Timestamp;
 
+use super::jobs::Frame;
 use crate::compile::GuardId;
 use crate::decide::guards::{Due, Wait};
-use crate::decide::{Arrival, Core, RequestId};
-use crate::format::{Actor, Cause, Pause, Scope, StateEntry};
-use crate::tosca::diagnostics::did_you_mean;
-use crate::tosca::template::{EntityId, NodeId};
+use crate::decide::{Arrival, CommandError, Core, RequestId};
+use crate::format::{Actor, Cause, EngineTime, Pause, Scope, StateEntry};
+
+use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
 impl Core {
     /// The pause that covers the policy on this node, in words. A guard's covers what it governs.
     pub(in crate::decide) fn pause_over(
         &self,
-        policy: Option<EntityId>,
+        policy: Option<&Text>,
         guards: &[GuardId],
         node: NodeId,
     ) -> Option<String> {
-        let (service, matcher) = (&self.program.graph.service, &self.program.matcher);
-        let policies = guards.iter().map(|it| matcher.guards[*it].entity).chain(policy);
-        self.pauses.over(policies.map(|it| service.name_of(it)), service.name_of(node)).map(Pause::to_string)
+        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let policies = guards.iter().map(|it| &matcher.guards[*it].name).chain(policy);
+        self.pauses.over(policies, graph.name_of(node)).map(Pause::to_string)
+    }
+
+    pub(super) fn policy_of(&self, frame: &Frame) -> Option<&Text> {
+        frame.policy.map(|it| self.program_of(frame).graph.name_of(it))
     }
 
     /// Why a trigger of the policy may not fire on the node now.
     pub(in crate::decide) fn objection(
         &self,
-        policy: Option<EntityId>,
+        policy: Option<&Text>,
         guards: &[GuardId],
         node: NodeId,
     ) -> Option<String> {
@@ -40,13 +45,14 @@ impl Core {
         until: Option<Timestamp>,
         actor: &Actor,
         request_id: RequestId,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         self.check_scope(scope)?;
         let (now, Actor { by, reason }) = (self.header.now, actor.clone());
         if let Some(until) = until.filter(|until| *until <= now.wall) {
-            return Err(format!("the end of the pause, {until:.0}, has passed"));
+            return Err(CommandError::PauseIsOver(until));
         }
-        let until_engine_time = until.map(|it| now.engine + it.as_millisecond() - now.wall.as_millisecond());
+        let until_engine_time =
+            until.map(|it| now.engine + (it.as_millisecond() - now.wall.as_millisecond()));
         let pause = Pause { scope: scope.clone(), by, reason, time: now.wall, until, until_engine_time };
         self.announce(Cause::Paused, pause.to_string(), Some(&actor.by), Some(request_id));
         self.note(StateEntry::Pause(pause.clone()).kept());
@@ -60,26 +66,27 @@ impl Core {
         scope: &Scope,
         actor: &Actor,
         request_id: RequestId,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         let program = self.program.clone();
         let (graph, matcher) = (&program.graph, &program.matcher);
-        if !self.lift(scope) {
+        if !self.lift(scope) && !scope.node.as_ref().is_some_and(|it| self.guards.remembers_removed(it)) {
             self.check_scope(scope)?;
         }
-        let is_named = |policy| scope.policy.as_ref().is_none_or(|it| it == graph.service.name_of(policy));
-        let mut is_within: Vec<bool> = matcher.guards.iter().map(|it| is_named(it.entity)).collect();
+        let is_named = |policy| scope.policy.as_ref().is_none_or(|it| it == graph.name_of(policy));
+        let mut is_within: index_vec::IndexVec<GuardId, bool> =
+            matcher.guards.iter().map(|it| is_named(it.entity)).collect();
         matcher
             .triggers
             .iter()
             .filter(|it| is_named(it.policy))
             .flat_map(|it| &it.guards)
             .for_each(|it| is_within[*it] = true);
-        for guard in (0..is_within.len()).filter(|it| is_within[*it]) {
-            let is_covered =
-                |node: &NodeId| scope.node.as_ref().is_none_or(|it| it == graph.service.name_of(*node));
+        for guard in is_within.indices().filter(|it| is_within[*it]) {
+            let is_covered = |node: &NodeId| scope.node.as_ref().is_none_or(|it| it == graph.name_of(*node));
             for node in self.guards.unavailable_nodes(guard).into_iter().filter(is_covered) {
                 self.guards.mark_up(guard, node);
             }
+            self.guards.mark_removed_up(guard, scope.node.as_ref());
             if scope.node.is_none() {
                 self.guards.set_failures(guard, 0);
             }
@@ -95,7 +102,7 @@ impl Core {
         Ok(())
     }
 
-    pub(in crate::decide) fn expire_pauses(&mut self, now: i64) {
+    pub(in crate::decide) fn expire_pauses(&mut self, now: EngineTime) {
         for scope in self.pauses.expired(now) {
             self.lift(&scope);
             self.announce(Cause::Resumed, format!("the pause of {scope} has ended"), None, None);
@@ -109,13 +116,13 @@ impl Core {
         true
     }
 
-    fn check_scope(&self, scope: &Scope) -> Result<(), String> {
-        let service = &self.program.graph.service;
-        let policies = || service.policies.iter().map(|it| service.name_of(it.entity));
+    fn check_scope(&self, scope: &Scope) -> Result<(), CommandError> {
+        let graph = &self.program.graph;
+        let policies = || graph.service.policies.iter().map(|it| graph.name_of(it.entity));
         match (&scope.node, &scope.policy) {
-            (Some(name), _) if !service.nodes.contains_key(name) => Err(self.unknown_node(name, true)),
+            (Some(name), _) if graph.node_named(name).is_none() => Err(self.unknown_node(name, true)),
             (_, Some(name)) if !policies().any(|it| it == name) => {
-                Err(format!("unknown policy `{}`{}", brief(name), did_you_mean(name, policies())))
+                Err(CommandError::unknown("policy", name, policies()))
             }
             _ => Ok(()),
         }

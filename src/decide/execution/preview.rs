@@ -41,7 +41,7 @@ impl Core {
             core.apply(Input::Command(&command, 0));
             for (_, reply) in core.take().replies {
                 match reply {
-                    Reply::Refused(reason) => return Err(reason),
+                    Reply::Refused(refused) => return Err(refused.reason),
                     Reply::Done(report) => {
                         let failed = report.runs.iter().find(|run| run.status == Status::Failed);
                         failed.map_or(Ok(()), |run| {
@@ -61,7 +61,7 @@ impl Core {
         invocation: Option<&Invocation<'_>>,
     ) -> Result<(), String> {
         let (graph, Some(preview)) = (&self.program.graph, &mut self.preview) else { return Ok(()) };
-        let placement = placement(graph, job, invocation.map(|it| it.operation))?;
+        let placement = placement(graph, job, job.task().subject, invocation.map(|it| it.operation))?;
         let (entity, operation) =
             (graph.label(job.task().subject).clone(), job.run.steps[job.step].operation.clone());
         for follower in &job.task().followers {
@@ -72,7 +72,7 @@ impl Core {
         preview.steps.push(PlannedStep {
             entity,
             operation,
-            host: placement.host.map_or("ORCHESTRATOR".into(), |node| graph.service.name_of(node).clone()),
+            host: placement.host.map_or("ORCHESTRATOR".into(), |node| graph.name_of(node).clone()),
             why: placement.why,
             after,
             is_implemented: invocation.is_some_and(|it| it.operation.implementation.is_some()),

@@ -51,7 +51,7 @@ impl Core {
 
     /// Frees the slots that failed runs left taken, as the node that they failed on is gone.
     pub(super) fn forget_failed_runs(&mut self, node: NodeId) {
-        for guard in 0..self.program.matcher.guards.len() {
+        for guard in self.program.matcher.guards.indices() {
             if self.guards.mark_up(guard, node) {
                 self.waiting_runs.note(Due::Freed(guard));
             }
@@ -60,13 +60,13 @@ impl Core {
 
     /// Frees the nodes and the slots that were kept for the engine's interrupted operations.
     pub(in crate::decide) fn forget_processes(&mut self, engine: u64) {
-        for node in self.program.graph.nodes() {
+        for node in self.program.clone().graph.nodes() {
             if self.scheduler.process(node).is_none_or(|it| it.engine != engine) {
                 continue;
             }
             self.scheduler.set_process(node, None);
             self.scheduler.wake(node, self.header.now.engine);
-            for guard in 0..self.program.matcher.guards.len() {
+            for guard in self.program.matcher.guards.indices() {
                 if self.guards.end_lingering(guard, node) {
                     self.waiting_runs.note(Due::Freed(guard));
                 }
@@ -89,6 +89,7 @@ impl Core {
         if made >= allowed
             || job.is_cancelled()
             || !self.header.is_active
+            || self.program.graph.is_removed(job.node)
             || job.guards.iter().any(|it| self.guards.halt_reason(*it).is_some())
         {
             return false;

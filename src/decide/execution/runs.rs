@@ -44,7 +44,7 @@ impl Core {
         Run {
             id: ulid::Ulid::from_parts(time.as_millisecond().unsigned_abs(), unique).to_string().into(),
             status: Status::Queued,
-            node: self.program.graph.service.name_of(node).clone(),
+            node: self.program.graph.name_of(node).clone(),
             event: None,
             policy: None,
             trigger: None,
@@ -95,6 +95,7 @@ impl Core {
     ) -> Vec<StepId> {
         let now = self.header.now.engine;
         self.causation_depths.leave(&job.run, now);
+        self.added_node_runs.leave(&job, &self.program.graph);
         self.scheduler.dequeue(&job, now);
         self.scheduler.vacate(&mut job, now);
         self.leave_guards(&mut job, status);

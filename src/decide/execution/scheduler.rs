@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use foldhash::HashMap;
 
 use super::jobs::{Job, JobKind};
-use crate::format::Process;
+use crate::format::{EngineTime, Process};
+use crate::graph::EntityMap;
 use crate::tosca::template::NodeId;
 
 /// With this many runs waiting, or this much data of theirs, outside events wait in their source.
@@ -21,6 +22,7 @@ const MAX_HELD_BYTES: usize = 256 << 20;
 /// Less than this weighs no more than the run itself, which the limits on runs cover.
 const SMALL_DATA: usize = 512;
 
+#[derive(Default)]
 pub struct Scheduler {
     /// By the run's `seq`. A tree moves what it holds, and a job is large.
     jobs: BTreeMap<u64, Box<Job>>,
@@ -29,9 +31,9 @@ pub struct Scheduler {
     changed_lanes: BTreeSet<NodeId>,
     running: usize,
     is_stopping: bool,
-    lanes: Vec<Lane>,
+    lanes: EntityMap<Lane>,
     ready: VecDeque<NodeId>,
-    holds: BTreeSet<(i64, NodeId)>,
+    holds: BTreeSet<(EngineTime, NodeId)>,
     queued: Load,
     held_back: Load,
 }
@@ -74,35 +76,26 @@ struct Lane {
     queue: VecDeque<(bool, u64)>,
     /// It is running a job, or is in the list of ready lanes.
     is_engaged: bool,
-    held_until: Option<i64>,
+    held_until: Option<EngineTime>,
     process: Option<Process>,
     /// The runs that wait for their next attempt, and until when. Their work may be half done, so they keep the node.
-    backoffs: Vec<(u64, i64)>,
+    backoffs: Vec<(u64, EngineTime)>,
 }
 
 impl Lane {
-    fn blocked_until(&self, now: i64) -> Option<i64> {
+    fn blocked_until(&self, now: EngineTime) -> Option<EngineTime> {
         self.free_from().max(self.backoffs.iter().map(|it| it.1).max()).filter(|until| *until > now)
     }
-    fn free_from(&self) -> Option<i64> {
+    fn free_from(&self) -> Option<EngineTime> {
         self.held_until.max(self.process.map(|it| it.until))
     }
 }
 
 impl Scheduler {
-    pub fn new(nodes: usize) -> Self {
-        Self {
-            jobs: BTreeMap::new(),
-            changed: BTreeSet::new(),
-            changed_lanes: BTreeSet::new(),
-            running: 0,
-            is_stopping: false,
-            lanes: vec![Lane::default(); nodes],
-            ready: VecDeque::new(),
-            holds: BTreeSet::new(),
-            queued: Load::default(),
-            held_back: Load::default(),
-        }
+    /// For a node that is gone, and has no job left.
+    pub fn remove_lane(&mut self, node: NodeId) {
+        self.lanes.take(node);
+        self.changed_lanes.remove(&node);
     }
 
     pub fn get(&self, seq: u64) -> Option<&Job> {
@@ -191,7 +184,7 @@ impl Scheduler {
     }
 
     /// Takes a job that has ended out of its node's queue, with any backoff that it was waiting out.
-    pub fn dequeue(&mut self, job: &Job, now: i64) {
+    pub fn dequeue(&mut self, job: &Job, now: EngineTime) {
         let queue = &mut self.lanes[job.node].queue;
         if let Ok(at) = queue.binary_search(&(job.run.started.is_none(), job.run.seq)) {
             queue.remove(at);
@@ -203,11 +196,10 @@ impl Scheduler {
     }
 
     /// Lets the node's next run start, now or when its hold ends.
-    pub fn wake(&mut self, node: NodeId, now: i64) {
-        let lane = &mut self.lanes[node];
-        if lane.is_engaged || lane.queue.is_empty() {
+    pub fn wake(&mut self, node: NodeId, now: EngineTime) {
+        let Some(lane) = self.lanes.get_mut(node).filter(|it| !it.is_engaged && !it.queue.is_empty()) else {
             return;
-        }
+        };
         if let Some(until) = lane.blocked_until(now) {
             self.holds.insert((until, node));
         } else {
@@ -217,9 +209,12 @@ impl Scheduler {
     }
 
     /// The next job to start, if a worker is free. Its lane stays engaged until [`Self::vacate`].
-    pub fn next(&mut self, workers: usize, now: i64) -> Option<Box<Job>> {
+    pub fn next(&mut self, workers: usize, now: EngineTime) -> Option<Box<Job>> {
         while self.running < workers && !self.is_stopping {
             let node = self.ready.pop_front()?;
+            if self.lanes.get_mut(node).is_none() {
+                continue;
+            }
             if let Some(until) = self.lanes[node].blocked_until(now) {
                 self.holds.insert((until, node));
                 self.lanes[node].is_engaged = false;
@@ -252,7 +247,7 @@ impl Scheduler {
     }
 
     /// Takes its worker and its node from the job, if it has them.
-    pub fn vacate(&mut self, job: &mut Job, now: i64) {
+    pub fn vacate(&mut self, job: &mut Job, now: EngineTime) {
         if std::mem::take(&mut job.has_worker) {
             self.running -= 1;
             self.lanes[job.node].is_engaged = false;
@@ -261,7 +256,7 @@ impl Scheduler {
     }
 
     /// The same for a job that goes on before the node's later ones.
-    pub fn requeue(&mut self, mut job: Box<Job>, now: i64) {
+    pub fn requeue(&mut self, mut job: Box<Job>, now: EngineTime) {
         let (seq, node) = (job.run.seq, job.node);
         if std::mem::take(&mut job.has_worker) {
             self.running -= 1;
@@ -273,11 +268,11 @@ impl Scheduler {
     }
 
     /// When neither a hold nor a process keeps the node any longer.
-    pub fn free_from(&self, node: NodeId) -> Option<i64> {
+    pub fn free_from(&self, node: NodeId) -> Option<EngineTime> {
         self.lanes[node].free_from()
     }
 
-    pub fn held_until(&self, node: NodeId) -> Option<i64> {
+    pub fn held_until(&self, node: NodeId) -> Option<EngineTime> {
         self.lanes[node].held_until
     }
 
@@ -291,17 +286,17 @@ impl Scheduler {
         }
     }
 
-    pub fn hold(&mut self, node: NodeId, until: Option<i64>) {
+    pub fn hold(&mut self, node: NodeId, until: Option<EngineTime>) {
         if std::mem::replace(&mut self.lanes[node].held_until, until) != until {
             self.changed_lanes.insert(node);
         }
     }
 
-    pub fn next_release(&self) -> Option<i64> {
+    pub fn next_release(&self) -> Option<EngineTime> {
         self.holds.first().map(|(until, _)| *until)
     }
 
-    pub fn release_holds(&mut self, now: i64) {
+    pub fn release_holds(&mut self, now: EngineTime) {
         while let Some(&(until, node)) = self.holds.first().filter(|(until, _)| *until <= now) {
             self.holds.remove(&(until, node));
             self.wake(node, now);

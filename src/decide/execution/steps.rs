@@ -4,6 +4,7 @@ use super::invocation::Invocation;
 use super::jobs::{Job, JobKind, Task, TaskKind, blocked_reason};
 use super::join_barriers::Caller;
 use super::outputs::chain_of;
+use super::wiring::NODE_REMOVED;
 use super::workflows::Failure;
 use crate::decide::Core;
 use crate::format::{Executor, Lifecycle, Process, Status, Step, StepOrder, StepResult};
@@ -65,7 +66,9 @@ impl Core {
 
     /// Takes the job through its steps, up to one that must wait or run outside.
     pub(in crate::decide) fn proceed(&mut self, mut job: Box<Job>) {
-        let cancellation = job.cancellation();
+        let removal =
+            || (job.has_target() && self.program.graph.is_removed(job.node)).then(|| NODE_REMOVED.to_owned());
+        let cancellation = job.cancellation().or_else(removal);
         while let Some(task) = job.tasks.get(job.step) {
             if job.run.steps[job.step].status == Status::Succeeded {
                 job.step += 1;
@@ -92,7 +95,10 @@ impl Core {
     }
 
     fn begin_step(&mut self, job: &mut Job) -> Result<Begun, String> {
-        let (program, seq) = (self.program.clone(), job.run.seq);
+        let seq = job.run.seq;
+        if self.is_wired_already(job.task()) {
+            return Ok(Begun::Done);
+        }
         if let TaskKind::Act(act) = job.task().kind {
             self.enter_act(job.node, act);
         }
@@ -112,11 +118,14 @@ impl Core {
             }
             _ => {}
         }
-        let invocation = Invocation::of(&program.graph, job.task())?;
+        let frame = job.frame_of_step();
+        let program = self.catch_up_version(&frame);
+        let subject = self.in_version(&frame, job.task().subject)?;
+        let invocation = Invocation::of(&program.graph, job.task(), subject)?;
         if self.preview.is_some() {
             return self.note_step(job, invocation.as_ref()).map(|()| Begun::Done);
         }
-        let order = invocation.map(|it| self.order_for(job, &it)).transpose()?.flatten();
+        let order = invocation.map(|it| self.order_for(job, (&frame, subject), &it)).transpose()?.flatten();
         Ok(order.map_or(Begun::Done, |it| Begun::Outside(Box::new(it))))
     }
 
@@ -131,6 +140,7 @@ impl Core {
             tasks.iter().map(|task| Step { is_planned: true, ..task.step(&self.program.graph) }),
         );
         job.tasks.splice(next, tasks);
+        self.added_node_runs.enter(job, &self.program.graph);
     }
 
     fn send_out(&mut self, mut job: Box<Job>, order: StepOrder) {

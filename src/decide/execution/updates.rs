@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::jobs::JobKind;
-use crate::decide::{Core, RequestId};
-use crate::format::{Bundle, DeploymentRecord, DeploymentStage};
+use crate::decide::{CommandError, Core, RequestId};
+use crate::format::{Bundle, DeploymentRecord, DeploymentStage, RefusalKind, Refused};
 use crate::tosca::template::NodeId;
 
 impl Core {
@@ -19,7 +19,7 @@ impl Core {
         record: DeploymentRecord,
         caused_by: Option<&str>,
         request_id: RequestId,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         // The report stays open while the template changes.
         self.reports.hold(Some(request_id));
         self.undeploy(record, caused_by, Some(request_id))
@@ -33,22 +33,27 @@ impl Core {
         };
         let record =
             DeploymentRecord { stage: DeploymentStage::Deploying, template: None, ..update.record.clone() };
-        match refusal.map_or_else(|| self.begin_deploying(record, update.request_id), |it| Err(it.to_owned()))
-        {
+        match refusal.map_or_else(
+            || self.begin_deploying(record, update.request_id),
+            |it| Err(CommandError::TemplateRefused(it.to_owned())),
+        ) {
             Ok(()) => update.request_id.into_iter().for_each(|it| self.release_report(it)),
-            Err(reason) => {
+            Err(error) => {
                 self.give_up_update(&update);
-                update.request_id.into_iter().for_each(|it| self.refuse_report(it, reason.clone()));
+                if let Some(request_id) = update.request_id {
+                    self.refuse_report(request_id, error.into());
+                }
             }
         }
     }
 
     /// Plans again what an earlier owner has left. A step that it had running is not started again,
-    /// and what waits for that is cancelled. A `deploy` or `undeploy` workflow would begin from its first step, so it is not.
+    /// and what waits for that is cancelled. A `deploy` or `undeploy` workflow has been taken back already.
     pub(in crate::decide) fn restore_deployment(&mut self, record: DeploymentRecord) {
         let all: Vec<NodeId> = self.program.graph.nodes().collect();
         let begun = match record.stage {
             DeploymentStage::ChangingTemplate => return self.activate(record, Vec::new(), None),
+            _ if self.workflows.lifecycle_root().is_some() => return self.activate(record, all, None),
             _ if self.has_lifecycle_workflow(&record) => false,
             DeploymentStage::Undeploying => self.undeploy(record, None, None).is_ok(),
             DeploymentStage::Deploying => self.begin_lifecycle(record, &all, all.clone(), None).is_ok(),
@@ -62,7 +67,7 @@ impl Core {
     pub(in crate::decide) fn cancel_cut_off_lifecycles(&mut self) {
         let jobs = self.scheduler.jobs().filter(|it| matches!(it.kind, JobKind::Lifecycle));
         let stuck: Vec<u64> =
-            jobs.filter(|it| self.lifecycle_states.has_failed[it.node]).map(|it| it.run.seq).collect();
+            jobs.filter(|it| self.lifecycle_states.has_failed(it.node)).map(|it| it.run.seq).collect();
         for seq in stuck {
             self.cancel_run(seq, "a step failed or was cut off there; `--resume` runs it again");
         }
@@ -75,6 +80,9 @@ impl Core {
             return false;
         }
         deployment.request_id = Some(request_id);
+        for _ in 0..self.workflows.give_lifecycle_client(request_id) {
+            self.reports.hold(Some(request_id));
+        }
         let runs: Vec<u64> =
             self.scheduler.jobs().filter(|it| it.run.lifecycle.is_some()).map(|it| it.run.seq).collect();
         for seq in runs {
@@ -93,10 +101,8 @@ impl Core {
             } else {
                 "give it again to go on"
             };
-            self.refuse_report(
-                request_id,
-                format!("the engine stopped before the end of the update; {next}"),
-            );
+            let reason = format!("the engine stopped before the end of the update; {next}");
+            self.refuse_report(request_id, Refused { kind: RefusalKind::Conflict, reason });
         }
     }
 

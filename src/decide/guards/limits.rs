@@ -2,13 +2,13 @@
 
 use super::Guards;
 use crate::compile::{Guard, GuardId};
-use crate::format::{StateEntry, Status};
+use crate::format::{EngineTime, StateEntry, Status};
 use crate::tosca::template::NodeId;
 use crate::value::spoken_time;
 
 impl Guards {
     /// Why a trigger under these guards may not fire on the node now.
-    pub fn objection(&self, guards: &[GuardId], node: NodeId, now: i64) -> Option<String> {
+    pub fn objection(&self, guards: &[GuardId], node: NodeId, now: EngineTime) -> Option<String> {
         guards.iter().find_map(|id| {
             let (Guard { name, cooldown, rate_limit, .. }, state) = (self.rules(*id), &self.states[*id]);
             let cooling = || {
@@ -24,16 +24,17 @@ impl Guards {
             let too_fast = || {
                 let (count, per) = (*rate_limit)?;
                 let (oldest, _) = state.firings.iter().nth_back(count - 1)?;
-                (now - oldest < per).then(|| format!("{name}: rate_limit of {count} in {}", spoken_time(per)))
+                (now - *oldest < per)
+                    .then(|| format!("{name}: rate_limit of {count} in {}", spoken_time(per)))
             };
             self.halt_reason(*id).or_else(cooling).or_else(too_fast)
         })
     }
 
     /// Until when, and why, a run must wait because the one before it on the node started late.
-    pub fn cooling(&self, guards: &[GuardId], node: NodeId, now: i64) -> Option<(i64, String)> {
+    pub fn cooling(&self, guards: &[GuardId], node: NodeId, now: EngineTime) -> Option<(EngineTime, String)> {
         let end =
-            |id: &GuardId| Some((self.rules(*id).cooldown? + self.states[*id].marks_of(node).started?, *id));
+            |id: &GuardId| Some((self.states[*id].marks_of(node).started? + self.rules(*id).cooldown?, *id));
         let (until, id) = guards.iter().filter_map(end).max().filter(|(until, _)| *until > now)?;
         Some((until, format!("{}: waits out the cooldown since the last run started", self.rules(id).name)))
     }
@@ -46,14 +47,15 @@ impl Guards {
     }
 
     /// Counts a firing towards the guard's cooldown and rate limit.
-    pub fn count_firing(&mut self, id: GuardId, node: NodeId, now: i64, last_seq: &mut u64) {
+    pub fn count_firing(&mut self, id: GuardId, node: NodeId, now: EngineTime, last_seq: &mut u64) {
         if self.rules(id).cooldown.is_some() {
             self.mark(id, node, |marks| marks.fired = Some(now));
         }
         let Some((_, per)) = self.rules(id).rate_limit else { return };
         let (guard, firings) = (self.rules(id).name.clone(), &mut self.states[id].firings);
-        let state_entry = |(time, seq): (i64, u64)| StateEntry::Firing { guard: guard.clone(), seq, time };
-        while let Some(old) = firings.front().copied().filter(|(time, _)| now - time >= per) {
+        let state_entry =
+            |(time, seq): (EngineTime, u64)| StateEntry::Firing { guard: guard.clone(), seq, time };
+        while let Some(old) = firings.front().copied().filter(|(time, _)| now - *time >= per) {
             firings.pop_front();
             self.changes.push(state_entry(old).dropped());
         }
@@ -62,7 +64,7 @@ impl Guards {
         self.changes.push(state_entry((now, *last_seq)).kept());
     }
 
-    pub fn count_start(&mut self, guards: &[GuardId], node: NodeId, now: i64) {
+    pub fn count_start(&mut self, guards: &[GuardId], node: NodeId, now: EngineTime) {
         for id in guards {
             if self.rules(*id).cooldown.is_some() {
                 self.mark(*id, node, |marks| marks.started = Some(now));

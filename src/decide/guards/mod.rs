@@ -2,6 +2,7 @@
 
 mod limits;
 mod pauses;
+mod removed;
 mod slots;
 mod waiting;
 
@@ -9,21 +10,26 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use index_vec::{IndexVec, index_vec};
 
 pub use pauses::Pauses;
 pub use waiting::{Due, Wait, WaitingRuns};
 
-use crate::compile::{Guard, GuardId, Program, Trigger};
-use crate::format::{GuardMarks, StateChange, StateEntry};
-use crate::graph::View;
+use crate::compile::{Guard, GuardId, Matcher, Trigger};
+use crate::format::{EngineTime, GuardMarks, StateChange, StateEntry};
+use crate::graph::{Graph, View};
 use crate::tosca::template::NodeId;
+use crate::value::Text;
 
 #[derive(Clone)]
 pub struct Guards {
-    program: Arc<Program>,
-    states: Vec<GuardState>,
+    matcher: Arc<Matcher>,
+    states: IndexVec<GuardId, GuardState>,
+    /// When the cooldown of each removed node ends.
+    removed_cooldowns: BTreeSet<(EngineTime, GuardId, Text)>,
+    changed_marks: BTreeSet<(NodeId, GuardId)>,
     /// The slots that operations which may still be running keep, by the end of that.
-    lingering: BTreeSet<(i64, GuardId, NodeId)>,
+    lingering: BTreeSet<(EngineTime, GuardId, NodeId)>,
     changes: Vec<StateChange>,
 }
 
@@ -31,8 +37,11 @@ pub struct Guards {
 #[derive(Clone, Default)]
 struct GuardState {
     marks: HashMap<NodeId, GuardMarks>,
+    /// Those of removed nodes by name, and how many of them are down.
+    removed: HashMap<Text, GuardMarks>,
+    removed_down: usize,
     /// The time and number of each recent firing, oldest first.
-    firings: VecDeque<(i64, u64)>,
+    firings: VecDeque<(EngineTime, u64)>,
     failures: u64,
     /// How many runs have a slot on each node.
     runs: HashMap<NodeId, usize>,
@@ -56,9 +65,10 @@ impl GuardState {
 }
 
 impl Guards {
-    pub fn new(program: Arc<Program>) -> Self {
-        let states = vec![GuardState::default(); program.matcher.guards.len()];
-        Self { program, states, lingering: BTreeSet::new(), changes: Vec::new() }
+    pub fn new(matcher: Arc<Matcher>) -> Self {
+        let states = index_vec![GuardState::default(); matcher.guards.len()];
+        let (lingering, removed_cooldowns, changed_marks, changes) = Default::default();
+        Self { matcher, states, lingering, removed_cooldowns, changed_marks, changes }
     }
 
     /// The guards that govern the trigger on this node, with the attributes as they are.
@@ -70,17 +80,23 @@ impl Guards {
         trigger.guards.iter().copied().filter(governs).collect()
     }
 
-    pub fn take_changes(&mut self) -> Vec<StateChange> {
+    pub fn take_changes(&mut self, graph: &Graph) -> Vec<StateChange> {
+        for (node, guard) in std::mem::take(&mut self.changed_marks) {
+            self.store_marks(guard, graph.key_of(node), self.states[guard].marks_of(node));
+        }
         std::mem::take(&mut self.changes)
     }
 
     /// `None` when the template has no place for the entry any more.
-    pub fn restore(&mut self, state_entry: &StateEntry) -> Option<()> {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+    pub fn restore(&mut self, graph: &Graph, state_entry: &StateEntry) -> Option<()> {
+        let matcher = &self.matcher;
         match state_entry {
+            StateEntry::Guarded { guard, node, marks } if marks.is_removed && graph.keyed(node).is_none() => {
+                self.keep_removed(matcher.guard_named(guard)?, node, *marks);
+            }
             StateEntry::Guarded { guard, node, marks } => {
-                let (guard, node) = (matcher.guard_named(guard)?, graph.node_named(node)?);
-                self.states[guard].marks.insert(node, *marks);
+                let (guard, node) = (matcher.guard_named(guard)?, graph.keyed(node)?);
+                self.states[guard].marks.insert(node, GuardMarks { is_removed: false, ..*marks });
                 self.states[guard].count_slots(node);
                 self.lingering.extend(marks.busy_until.map(|until| (until, guard, node)));
             }
@@ -103,7 +119,7 @@ impl Guards {
     }
 
     fn rules(&self, guard: GuardId) -> &Guard {
-        &self.program.matcher.guards[guard]
+        &self.matcher.guards[guard]
     }
 
     /// False when nothing changed.
@@ -114,11 +130,14 @@ impl Guards {
         if marks != before {
             self.states[guard].marks.insert(node, marks);
             self.states[guard].count_slots(node);
-            let (guard, node) = (self.rules(guard).name.clone(), self.program.graph.key_of(node));
-            self.changes
-                .push(StateEntry::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
+            self.changed_marks.insert((node, guard));
         }
         marks != before
+    }
+
+    fn store_marks(&mut self, guard: GuardId, node: Text, marks: GuardMarks) {
+        let guard = self.rules(guard).name.clone();
+        self.changes.push(StateEntry::Guarded { guard, node, marks }.kept_if(marks != GuardMarks::default()));
     }
 }
 

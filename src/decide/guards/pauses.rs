@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::format::{Pause, Scope};
+use crate::format::{EngineTime, Pause, Scope};
 use crate::value::Text;
 
 #[derive(Clone, Default)]
 pub struct Pauses {
     all: BTreeMap<Scope, Pause>,
-    next_end: Option<i64>,
+    next_end: Option<EngineTime>,
 }
 
 impl Pauses {
@@ -23,7 +23,7 @@ impl Pauses {
         Some(pause)
     }
 
-    pub fn deadline(&self) -> Option<i64> {
+    pub fn deadline(&self) -> Option<EngineTime> {
         self.next_end
     }
 
@@ -36,7 +36,7 @@ impl Pauses {
         scopes.find_map(|scope| self.all.get(&scope))
     }
 
-    pub fn expired(&self, now: i64) -> Vec<Scope> {
+    pub fn expired(&self, now: EngineTime) -> Vec<Scope> {
         if self.next_end.is_none_or(|end| end > now) {
             return Vec::new();
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Guards;
 use crate::compile::GuardId;
-use crate::format::Status;
+use crate::format::{EngineTime, Status};
 use crate::graph::View;
 use crate::tosca::template::NodeId;
 
@@ -13,13 +13,13 @@ impl Guards {
     pub fn lack_of_slot(&self, id: GuardId, node: NodeId, is_first: bool, view: &View<'_>) -> Option<String> {
         let (guard, state) = (self.rules(id), &self.states[id]);
         let limits = [
-            ("max_unavailable", guard.max_unavailable, &state.unavailable),
-            ("max_concurrent", guard.max_concurrent, &state.busy),
+            ("max_unavailable", guard.max_unavailable, &state.unavailable, state.removed_down),
+            ("max_concurrent", guard.max_concurrent, &state.busy, 0),
         ];
-        limits.into_iter().find_map(|(name, share, taken)| {
+        limits.into_iter().find_map(|(name, share, taken, of_removed)| {
             let slots = guard.slots(share?, view);
             let has_own = taken.contains(&node) && (is_first || !state.busy.contains(&node));
-            (taken.len() >= slots && !has_own)
+            (taken.len() + of_removed >= slots && !has_own)
                 .then(|| format!("{}: waits under {name} of {slots}", guard.name))
         })
     }
@@ -70,7 +70,7 @@ impl Guards {
         guards: &[GuardId],
         node: NodeId,
         status: Status,
-        busy_until: Option<i64>,
+        busy_until: Option<EngineTime>,
     ) {
         for id in guards {
             if self.rules(*id).limits_slots() {
@@ -91,12 +91,12 @@ impl Guards {
         self.mark(id, node, |marks| marks.busy_until = None)
     }
 
-    pub fn deadline(&self) -> Option<i64> {
+    pub fn deadline(&self) -> Option<EngineTime> {
         self.lingering.first().map(|it| it.0)
     }
 
     /// Frees one slot whose operation can no longer be running, and returns its guard.
-    pub fn expire_next(&mut self, now: i64) -> Option<GuardId> {
+    pub fn expire_next(&mut self, now: EngineTime) -> Option<GuardId> {
         self.deadline().filter(|until| *until <= now)?;
         let (_, guard, node) = self.lingering.pop_first()?;
         self.mark(guard, node, |marks| marks.busy_until = marks.busy_until.filter(|until| *until > now));

@@ -1,52 +1,69 @@
+use std::sync::Arc;
+
+use index_vec::Idx;
+
 use super::*;
+use crate::compile::Program;
 use crate::format::Status;
 use crate::graph::AttributeStore;
 
-fn guards(properties: &str) -> Guards {
-    Guards::new(Program::from_text(&format!(
+const GUARD: GuardId = GuardId::from_raw_unchecked(0);
+
+fn node(position: usize) -> NodeId {
+    NodeId::from_usize(position)
+}
+
+fn guards(properties: &str) -> (Guards, Arc<Program>) {
+    let program = Program::from_text(&format!(
         "tosca_definitions_version: tosca_simple_yaml_1_3
 topology_template:
   node_templates: {{ a: {{ type: tosca.nodes.Root }}, b: {{ type: tosca.nodes.Root }} }}
   policies:
     - careful: {{ type: cuelight.policies.Guard, targets: [a, b], properties: {{ {properties} }} }}
 "
-    )))
+    ));
+    (Guards::new(program.matcher.clone()), program)
 }
 
-fn has_slot(guards: &Guards, node: NodeId, is_first: bool) -> bool {
-    let attributes = AttributeStore::new(&guards.program.graph, guards.program.names.clone());
-    guards.lack_of_slot(0, node, is_first, &View::new(&guards.program.graph, &attributes)).is_none()
+fn has_slot(guards: &Guards, program: &Program, position: usize, is_first: bool) -> bool {
+    let attributes = AttributeStore::new(program.names.clone());
+    guards.lack_of_slot(GUARD, node(position), is_first, &View::new(&program.graph, &attributes)).is_none()
 }
 
 #[test]
 fn a_busy_node_shares_its_slot_only_with_the_first_in_line() {
-    let mut guards = guards("max_concurrent: 1");
-    guards.take_slot(0, 0);
+    let (mut guards, program) = guards("max_concurrent: 1");
+    guards.take_slot(GUARD, node(0));
     assert_eq!(
-        [(0, true), (0, false), (1, true)].map(|it| has_slot(&guards, it.0, it.1)),
+        [(0, true), (0, false), (1, true)].map(|it| has_slot(&guards, &program, it.0, it.1)),
         [true, false, false]
     );
-    guards.free_slot(0, 0);
-    assert!(has_slot(&guards, 1, true));
+    guards.free_slot(GUARD, node(0));
+    assert!(has_slot(&guards, &program, 1, true));
 }
 
 #[test]
 fn a_node_that_is_down_keeps_its_slot_through_a_restart_until_it_is_marked_up() {
-    let mut before = guards("max_unavailable: 1");
-    before.judge_attempt(&[0], 0, Status::Failed, None);
-    let mut after = guards("max_unavailable: 1");
-    before.take_changes().iter().for_each(|it| after.restore(it.1.as_ref().unwrap()).unwrap());
-    assert_eq!([0, 1].map(|node| has_slot(&after, node, false)), [true, false]);
-    assert!(after.mark_up(0, 0));
-    assert!(has_slot(&after, 1, false));
+    let ((mut before, program), (mut after, _)) =
+        (guards("max_unavailable: 1"), guards("max_unavailable: 1"));
+    before.judge_attempt(&[GUARD], node(0), Status::Failed, None);
+    for (_, entry) in before.take_changes(&program.graph) {
+        after.restore(&program.graph, &entry.unwrap()).unwrap();
+    }
+    assert_eq!([0, 1].map(|node| has_slot(&after, &program, node, false)), [true, false]);
+    assert!(after.mark_up(GUARD, node(0)));
+    assert!(has_slot(&after, &program, 1, false));
 }
 
 #[test]
 fn a_cooldown_spaces_firings_and_starts_each_by_their_own_time() {
-    let mut guards = guards("cooldown: 10 s");
-    guards.count_firing(0, 0, 0, &mut 0);
-    guards.count_start(&[0], 0, 8_000);
-    assert!(guards.objection(&[0], 0, 9_999).is_some() && guards.objection(&[0], 0, 10_000).is_none());
-    assert_eq!(guards.cooling(&[0], 0, 10_000).map(|it| it.0), Some(18_000));
-    assert!(guards.cooling(&[0], 0, 18_000).is_none() && guards.cooling(&[0], 1, 10_000).is_none());
+    let (mut guards, _) = guards("cooldown: 10 s");
+    guards.count_firing(GUARD, node(0), EngineTime(0), &mut 0);
+    guards.count_start(&[GUARD], node(0), EngineTime(8_000));
+    assert_eq!(
+        [9_999, 10_000].map(|now| guards.objection(&[GUARD], node(0), EngineTime(now)).is_some()),
+        [true, false]
+    );
+    let cooling = |position, now| guards.cooling(&[GUARD], node(position), EngineTime(now)).map(|it| it.0.0);
+    assert_eq!([cooling(0, 10_000), cooling(0, 18_000), cooling(1, 10_000)], [Some(18_000), None, None]);
 }

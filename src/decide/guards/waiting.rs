@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use crate::compile::GuardId;
+use crate::format::EngineTime;
 use crate::tosca::template::NodeId;
 
 /// The two that end by themselves have the engine time of that.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
-    Approval(i64),
-    Cooldown(i64),
+    Approval(EngineTime),
+    Cooldown(EngineTime),
     Pause,
     Deployment,
     Slot(GuardId),
@@ -52,12 +53,12 @@ impl WaitingRuns {
         self.wanting_slots.range((guard, node, 0)..=(guard, node, u64::MAX)).next().map(|it| it.2)
     }
 
-    pub fn deadline(&self) -> Option<i64> {
+    pub fn deadline(&self) -> Option<EngineTime> {
         self.next_to_end().map(|it| it.0)
     }
 
     /// Takes out one run whose approval or cooldown has run out.
-    pub fn expire_next(&mut self, now: i64) -> Option<(Wait, u64)> {
+    pub fn expire_next(&mut self, now: EngineTime) -> Option<(Wait, u64)> {
         let (_, entry) = self.next_to_end().filter(|(until, _)| *until <= now)?;
         self.all.take(&entry)
     }
@@ -75,9 +76,10 @@ impl WaitingRuns {
         self.due.pop_front()
     }
 
-    fn next_to_end(&self) -> Option<(i64, (Wait, u64))> {
-        let firsts =
-            [self.all.first()?].into_iter().chain(self.all.range((Wait::Cooldown(i64::MIN), 0)..).next());
+    fn next_to_end(&self) -> Option<(EngineTime, (Wait, u64))> {
+        let firsts = [self.all.first()?]
+            .into_iter()
+            .chain(self.all.range((Wait::Cooldown(EngineTime::MIN), 0)..).next());
         let with_end = |entry: &(Wait, u64)| match entry.0 {
             Wait::Approval(until) | Wait::Cooldown(until) => Some((until, *entry)),
             _ => None,

@@ -3,24 +3,25 @@
 
 mod runs;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::execution::versions::EarlierVersions;
 use super::{Core, SeenId};
 use crate::compile::Program;
 use crate::format::{
-    Cause, Changes, DeployedVersions, DeploymentRecord, LifecycleState, NodeRecord, Now, RULES, RuntimeState,
-    Startup, StateChange, StateEntry, WorkflowRecord,
+    Cause, Changes, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, RuntimeState, Startup,
+    StateChange, StateEntry, WorkflowRecord,
 };
 use crate::tosca::template::NodeId;
-
-pub(super) use runs::reaction_link;
 
 /// The stored state, with only the open part of history.
 #[derive(Default)]
 pub struct Stored {
     pub state: Changes,
     pub seen_ids: Vec<SeenId>,
+    /// The earlier versions of the template under which executions have begun.
+    pub versions: BTreeMap<u64, Arc<Program>>,
 }
 
 /// The stored executions, which are taken back with their runs.
@@ -31,6 +32,36 @@ struct Executions {
 }
 
 impl Stored {
+    pub fn of(state: Changes) -> Self {
+        Self { state, ..Self::default() }
+    }
+
+    /// Gets the versions that are needed beside `program`. An execution whose version is not to be had is cancelled.
+    pub fn compile_versions(
+        &mut self,
+        program: &Program,
+        mut compile: impl FnMut(u64) -> Option<Arc<Program>>,
+    ) {
+        let runs = self.state.history.iter().filter_map(|row| match &row.entry {
+            Entry::Run(run) if run.trigger.is_some() && run.started.is_some() => Some(run.template),
+            _ => None,
+        });
+        let workflows = self.state.state_entries.iter().filter_map(|(_, entry)| match entry {
+            Some(StateEntry::Workflow(record)) => Some(record.template),
+            _ => None,
+        });
+        let in_force = self
+            .state
+            .template
+            .as_ref()
+            .filter(|it| **it == program.bundle)
+            .map(|_| self.state.header.template);
+        // A run of format 1 does not name its version.
+        let needed: BTreeSet<u64> =
+            runs.chain(workflows).filter(|it| *it != 0 && Some(*it) != in_force).collect();
+        self.versions = needed.into_iter().filter_map(|version| Some((version, compile(version)?))).collect();
+    }
+
     pub fn has_deployment(&self) -> bool {
         self.state.state_entries.iter().any(|it| matches!(it.1, Some(StateEntry::Deployment(_))))
     }
@@ -64,15 +95,18 @@ impl Core {
     /// With `adopts_new`, nodes that the stored template did not have are taken as started.
     /// With `is_warm`, the steps that are stored as running still are.
     pub fn rebuild(
-        program: Arc<Program>,
+        template: Arc<Program>,
         stored: Stored,
         now: Now,
         adopts_new: bool,
         runtime_state: &RuntimeState,
         is_warm: bool,
     ) -> Self {
-        let Stored { state, seen_ids } = stored;
-        let mut core = Self::new(program.clone(), runtime_state.settings, state.header);
+        let (Stored { state, seen_ids, versions }, mut program) = (stored, template.clone());
+        Program::restore_nodes(&mut program, &state.nodes);
+        let mut core = Self::with_graph(template, program.clone(), runtime_state.settings, state.header);
+        core.silences.watch_all(&program);
+        core.earlier_versions = EarlierVersions::new(versions, &state);
         let graph = &program.graph;
         core.header.now = now;
         core.scheduler.set_stopping(runtime_state.is_stopping);
@@ -85,54 +119,41 @@ impl Core {
             _ => core.note_new_template(),
         }
         core.seen.restore(seen_ids);
-        for record in state.attributes {
-            let (Some(node), label) = (graph.keyed(&record.node), format!("{}.{}", record.node, record.name))
-            else {
-                core.out.commit.changes.forgotten.push(record.node);
-                continue;
-            };
-            if let Err(why) = core.attribute_store.restore(graph, node, record) {
-                core.handle_notice(
-                    Cause::InvalidValue,
-                    format!("{label}: the stored value no longer fits: {why}"),
-                );
-            }
+        let strangers =
+            state.attributes.iter().map(|it| &it.node).chain(state.nodes.iter().map(|it| &it.node));
+        core.out.commit.changes.forgotten.extend(strangers.filter(|it| graph.keyed(it).is_none()).cloned());
+        for reason in core.attribute_store.restore(graph, state.attributes) {
+            core.handle_notice(Cause::InvalidValue, reason);
         }
         let executions = core.restore_state_entries(state.state_entries);
-        let mut is_known = vec![false; graph.nodes().len()];
-        for record in state.nodes {
-            let Some(node) = graph.keyed(&record.node) else {
-                core.out.commit.changes.forgotten.push(record.node);
-                continue;
-            };
-            if !graph.nodes().contains(&node) {
-                core.lifecycle_states.done.insert(node, record.done);
-                continue;
-            }
-            (is_known[node], core.lifecycle_states.nodes[node], core.lifecycle_states.has_failed[node]) =
-                (true, record.lifecycle_state, record.has_failed);
-            // Format 1 does not say what a node was deployed from.
-            let is_created =
-                !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
-            core.lifecycle_states.versions[node] =
-                record.deployed.or(is_created.then_some(DeployedVersions::both(state.header.template)));
-            core.lifecycle_states.changed.extend((is_created && record.deployed.is_none()).then_some(node));
-            core.scheduler.hold(node, record.held_until);
-            core.scheduler.set_process(node, record.process);
-        }
-        let new_nodes: Vec<NodeId> = graph.nodes().filter(|node| !is_known[*node]).collect();
         if is_warm {
-            core.attribute_store.temporal.last_seen.import(graph, runtime_state, &new_nodes, now.engine);
+            core.attribute_store.temporal.last_seen.import(graph, runtime_state, now.engine);
         }
-        for node in new_nodes {
-            core.lifecycle_states.changed.insert(node);
-            if adopts_new {
-                core.set_lifecycle_state(node, LifecycleState::Adopted, "started");
-            }
-        }
+        let known = core.restore_nodes(state.nodes, state.header.template);
+        graph.nodes().filter(|node| !known.contains(node)).for_each(|node| core.begin_node(node, adopts_new));
         core.run_groups.restore(state.run_groups);
         core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
         core
+    }
+
+    /// Returns the nodes that have a record.
+    fn restore_nodes(&mut self, records: Vec<NodeRecord>, template: u64) -> foldhash::HashSet<NodeId> {
+        let (mut known, mut leaving) = (foldhash::HashSet::default(), BTreeSet::new());
+        for record in records {
+            match self.program.graph.keyed(&record.node) {
+                Some(node) if self.program.graph.is_node(node) => {
+                    self.lifecycle_states.restore_node(node, &record, template);
+                    self.scheduler.hold(node, record.held_until);
+                    self.scheduler.set_process(node, record.process);
+                    leaving.extend(self.program.graph.is_removed(node).then_some(node));
+                    known.insert(node);
+                }
+                Some(relationship) => self.lifecycle_states.restore_relationship(relationship, record.done),
+                None => {}
+            }
+        }
+        leaving.into_iter().for_each(|node| self.added_node_runs.note_due(node));
+        known
     }
 
     fn restore_state_entries(&mut self, state_entries: Vec<StateChange>) -> Executions {
@@ -142,7 +163,7 @@ impl Core {
         {
             let has_place = match &state_entry {
                 StateEntry::Guarded { .. } | StateEntry::Firing { .. } | StateEntry::Failures { .. } => {
-                    self.guards.restore(&state_entry)
+                    self.guards.restore(&self.program.graph, &state_entry)
                 }
                 StateEntry::Window { .. } | StateEntry::Bucket { .. } | StateEntry::Held { .. } => {
                     self.attribute_store.temporal.restore(&self.program.graph, &state_entry)

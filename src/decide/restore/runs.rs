@@ -8,10 +8,10 @@ use crate::decide::Core;
 use crate::decide::chains::Chain;
 use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::decide::execution::join_barriers::Caller;
-use crate::decide::execution::outputs::reaction_tasks;
+
 use crate::decide::execution::runs::end_run;
 use crate::format::{CUT_OFF, Decision, DeploymentRecord, Entry, Row, Run, RunSummary, Status};
-use crate::graph::{Graph, Link, LinkOperation};
+use crate::graph::{Act, Graph};
 use crate::tosca::template::{ActivityKind, NodeId};
 use crate::value::Text;
 
@@ -27,12 +27,13 @@ impl Core {
     ) {
         let program = self.program.clone();
         let graph = &program.graph;
+        let resumes = executions.deployment.is_some() && self.settings.is_serving;
         let mut workflows = executions.workflows.into_values().peekable();
         // A firing stands just before its run.
         let (mut firing, mut jobs, mut edited) = (None, BTreeMap::new(), Vec::new());
         for row in rows {
             while let Some(record) = workflows.next_if(|it| it.id < row.entry.seq()) {
-                edited.extend(self.restore_workflow(record, &mut jobs).err());
+                edited.extend(self.restore_workflow(record, &mut jobs, resumes).err());
             }
             match (row.entry, firing.take()) {
                 (Entry::Decision(decision), _) if decision.run.is_some() => firing = Some(decision),
@@ -57,7 +58,7 @@ impl Core {
                 (Entry::Notice(_), _) => {}
             }
         }
-        workflows.for_each(|record| edited.extend(self.restore_workflow(record, &mut jobs).err()));
+        workflows.for_each(|record| edited.extend(self.restore_workflow(record, &mut jobs, resumes).err()));
         self.take_jobs_back(jobs, executions.deployment, is_warm);
         edited.into_iter().for_each(|record| self.abandon_workflow(*record));
     }
@@ -119,41 +120,40 @@ impl Core {
     fn interrupt(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
         if self.prepare_retry(&mut job, Status::Interrupted, CUT_OFF) {
             return Some(job);
-        } else if job.run.steps[job.step].is_planned {
+        } else if job.run.steps[job.step].is_planned || (job.run.lifecycle.is_some() && job.has_target()) {
             self.mark_failed(job.node);
         }
         self.close(job, Status::Interrupted, Some(CUT_OFF.to_owned()));
         None
     }
 
-    /// The job of a trigger's stored run. It fails when the trigger would no longer run the same there.
+    /// The job of a trigger's stored run. One that has begun belongs to its own version of the template.
+    /// Any other fails when the trigger would no longer take the same steps there.
     pub(in crate::decide) fn action_job(
         &self,
         mut run: Run,
         decision: Decision,
         data: Option<(u64, Text)>,
     ) -> Result<Box<Job>, Box<(Run, Decision)>> {
-        let matcher = &self.program.matcher;
-        let tasks_at = |(id, node): (usize, NodeId)| {
-            Some((
-                id,
-                node,
-                Task::of_steps(&self.program.graph, node, &matcher.triggers[id].action, &run.steps)?,
-            ))
+        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let frame =
+            Frame { version: run.started.and(self.earlier_versions.get(run.template)), ..Frame::default() };
+        let own = self.program_of(&frame);
+        let parts = || {
+            let (trigger, node) =
+                (&own.matcher.triggers[own.trigger_of(&decision, &run)?], graph.keyed(&run.node)?);
+            Some((trigger.policy, node, Task::of_steps(graph, node, &trigger.action, &run.steps)?))
         };
-        let Some((id, node, tasks)) = self.program.place_of(&decision, &run).and_then(tasks_at) else {
-            return Err(Box::new((run, decision)));
-        };
-        let trigger = &matcher.triggers[id];
-        let mut guards = self.guards_over(trigger, node);
+        let Some((policy, node, tasks)) = parts() else { return Err(Box::new((run, decision))) };
+        let trigger = matcher.find_trigger(graph, &decision.policy, &decision.trigger);
+        let mut guards = trigger.map(|it| self.guards_over(&matcher.triggers[it], node)).unwrap_or_default();
         guards.extend(run.guards.iter().filter_map(|name| matcher.guard_named(name)));
         guards.sort_unstable();
         guards.dedup();
         run.guards = guards.iter().map(|it| matcher.guards[*it].name.clone()).collect();
         let (data_key, data) = data.unzip();
-        let kind = JobKind::Action { trigger: id, decision: Box::new(decision), data_key };
-        let frame =
-            Frame { data: data.unwrap_or_default(), policy: Some(trigger.policy), ..Frame::default() };
+        let kind = JobKind::Action { trigger, decision: Box::new(decision), data_key };
+        let frame = Frame { data: data.unwrap_or_default(), policy: Some(policy), ..frame };
         let mut job = Job::new(run, node, kind, tasks);
         (job.frame, job.guards) = (frame, guards);
         Ok(job)
@@ -163,12 +163,18 @@ impl Core {
     fn unless_edited(&self, mut job: Box<Job>) -> Result<Box<Job>, Box<(Run, Decision)>> {
         let (matcher, Some(trigger)) = (&self.program.matcher, job.trigger()) else { return Ok(job) };
         let is_shadowed = job.guards.iter().any(|it| matcher.guards[*it].is_shadow);
-        let code = self.program.code_of(trigger, job.node);
-        // A run of format 1 has no hash of its code, and gets that of the code as it stands.
-        let is_edited = *job.run.code.get_or_insert(code) != code
-            || job.run.definition != Some(matcher.triggers[trigger].definition());
+        let mut is_edited = false;
+        if job.frame.version.is_none() {
+            let code = self.program.code_of(trigger, job.node);
+            // A run of format 1 has no hash of its code, and gets that of the code as it stands.
+            is_edited = *job.run.code.get_or_insert(code) != code
+                || job.run.definition != Some(matcher.triggers[trigger].definition());
+        }
         let is_void =
             job.run.status == Status::Queued && (is_shadowed || (is_edited && job.run.started.is_none()));
+        if job.frame.version.is_none() && !is_void {
+            job.run.template = self.header.template;
+        }
         match job.kind {
             JobKind::Action { decision, .. } if is_void => Err(Box::new((job.run, *decision))),
             _ => Ok(job),
@@ -177,13 +183,8 @@ impl Core {
 
     /// The job of a stored run that no trigger started. A deployment is planned anew instead.
     fn other_job(&mut self, run: Run) -> Result<Box<Job>, Box<Run>> {
-        match reaction_link(&self.program.graph, &run) {
-            Some(link) => Ok(Job::new(
-                run,
-                link.source,
-                JobKind::Reaction,
-                reaction_tasks(link.source, link.relationship),
-            )),
+        match reaction_of(&self.program.graph, &run) {
+            Some((node, tasks)) => Ok(Job::new(run, node, JobKind::Reaction, tasks)),
             None => self.workflow_job(run),
         }
     }
@@ -232,10 +233,17 @@ impl Core {
     }
 }
 
-/// The relationship whose `target_changed` the run is, if it is one and the graph still has that.
-pub(in crate::decide) fn reaction_link<'a>(graph: &'a Graph, run: &Run) -> Option<&'a Link> {
-    let step = run.steps.first().filter(|_| run.lifecycle.is_none() && run.workflow.is_none())?;
-    graph
-        .link_of(graph.keyed(step.relationship.as_ref()?)?)
-        .filter(|link| graph.implements(link, LinkOperation::TargetChanged))
+/// The node and the tasks of a run of a relationship's operations, if the graph still has those.
+fn reaction_of(graph: &Graph, run: &Run) -> Option<(NodeId, Vec<Task>)> {
+    let node = graph.keyed(&run.node).filter(|_| run.lifecycle.is_none() && run.workflow.is_none())?;
+    let task =
+        |step: &crate::format::Step| match graph.act_named(&step.operation, step.relationship.as_deref())? {
+            act @ Act::Link(relationship, operation)
+                if graph.implements(graph.link_of(relationship)?, operation) =>
+            {
+                Some(Task::of_act(node, act))
+            }
+            _ => None,
+        };
+    Some((node, run.steps.iter().map(task).collect::<Option<_>>()?))
 }

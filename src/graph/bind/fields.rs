@@ -73,11 +73,11 @@ impl Binder<'_> {
 
     /// The entity, when one bound expression needs to serve only it and others of its type.
     pub(super) fn owner_of(&self, at: &Typed) -> Option<(EntityId, Owner)> {
-        let sample = || at.samples.as_ref()?.list.first().map(EntityRef::index);
+        let sample = || at.samples.as_ref()?.list.first().map(|it| it.id);
         match &at.bound.kind {
             Kind::Read(Access::This, _) => Some((sample()?, Owner::This)),
             Kind::Read(Access::Watched, _) => Some((sample()?, Owner::Watched)),
-            Kind::Value(Value::Entity(entity)) => Some((entity.index(), Owner::Entity(entity.index()))),
+            Kind::Value(Value::Entity(entity)) => Some((entity.id, Owner::Entity(entity.id))),
             _ => None,
         }
     }
@@ -108,7 +108,7 @@ impl Binder<'_> {
         };
         self.resolved(wanted.site);
         if let Some(policy) = hidden.filter(|policy| *policy != found.entity) {
-            let (name, policy) = (&wanted.keys[0], service.name_of(policy));
+            let (name, policy) = (&wanted.keys[0], graph.name_of(policy));
             self.problems.warning(
                 span,
                 format!("the node's `{name}` hides the policy's; to say which is meant, rename one or write `get_property: [ {policy}, {name} ]`"),
@@ -174,7 +174,7 @@ impl Binder<'_> {
             };
         };
         let declares = |it: &EntityRef| {
-            self.graph.interfaces(it.index()).values().any(|it| it.operations.contains_key(operation))
+            self.graph.interfaces(it.id).values().any(|it| it.operations.contains_key(operation))
         };
         if self.is_checkable(samples) && !samples.list.iter().any(declares) {
             self.miss((span, 0), Severity::Warning, |_| {
@@ -199,15 +199,14 @@ impl Binder<'_> {
         let declared: Vec<Field<'_>> = samples
             .list
             .iter()
-            .filter_map(|it| graph.field(it.index(), &self.full_name(it, first), rest, wanted.is_attribute))
+            .filter_map(|it| graph.field(it.id, &self.full_name(it, first), rest, wanted.is_attribute))
             .collect();
         let on_policy = wanted.policy.filter(|it| graph.field(*it, first, rest, false).is_some());
         if let (Some(policy), true) = (on_policy, declared.is_empty()) {
             return self.own_field(policy, Owner::Entity(policy), wanted, false);
         } else if declared.is_empty() && self.is_checkable(samples) {
             let (severity, noun) = gravity(wanted);
-            let names =
-                samples.list.iter().map(|it| (self.full_name(it, first), it.index())).collect::<Vec<_>>();
+            let names = samples.list.iter().map(|it| (self.full_name(it, first), it.id)).collect::<Vec<_>>();
             self.miss(wanted.site, severity, |problems| {
                 let hint = names
                     .iter()
@@ -239,11 +238,7 @@ impl Binder<'_> {
         let choice = |sample: &EntityRef| {
             let name = self.full_name(sample, first);
             let capability = graph.part_name(sample).map(Text::from);
-            Choice {
-                class: service.entities[sample.index()].class,
-                capability,
-                name: self.names.insert_full(name).0,
-            }
+            Choice { class: service.entities[sample.id].class, capability, name: self.names.intern(name) }
         };
         let owner = Owner::Given(samples.list.iter().map(choice).collect());
         let read = Kind::Read(
@@ -266,7 +261,7 @@ impl Binder<'_> {
         is_attribute: bool,
         fallback: Option<EntityId>,
     ) -> Place {
-        let name = self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0);
+        let name = self.names.id_of(name).unwrap_or_else(|| self.names.intern(name.into()));
         Place {
             owner,
             name,
@@ -301,14 +296,11 @@ impl Binder<'_> {
 
     /// Nothing can be said of a name when no entity is there to have it, or one has an unknown type.
     pub(super) fn is_checkable(&self, samples: &Samples) -> bool {
-        !samples.list.is_empty() && !samples.list.iter().any(|it| self.graph.service.is_faulty(it.index()))
+        !samples.list.is_empty() && !samples.list.iter().any(|it| self.graph.service.is_faulty(it.id))
     }
 
     pub(super) fn declares_field(&self, samples: &Samples, name: &Text) -> bool {
-        samples
-            .list
-            .iter()
-            .any(|it| self.graph.field(it.index(), &self.full_name(it, name), &[], true).is_some())
+        samples.list.iter().any(|it| self.graph.field(it.id, &self.full_name(it, name), &[], true).is_some())
     }
 
     pub(super) fn declares_capability(&self, samples: &Samples, name: &str) -> bool {
@@ -317,13 +309,13 @@ impl Binder<'_> {
             && samples
                 .list
                 .iter()
-                .any(|it| service.capability_called(service.entities[it.index()].class, name).is_some())
+                .any(|it| service.capability_called(service.entities[it.id].class, name).is_some())
     }
 
     /// A capability or a requirement.
     pub(super) fn declares_part(&self, samples: &Samples, name: &str) -> bool {
         self.declares_capability(samples, name)
-            || samples.list.iter().any(|it| self.graph.declares_relationship(it.index(), name))
+            || samples.list.iter().any(|it| self.graph.declares_relationship(it.id, name))
     }
 }
 

@@ -143,7 +143,7 @@ impl<'a> Binder<'a> {
     }
 
     pub fn name_id(&self, name: &str) -> Option<NameId> {
-        self.names.get_index_of(name)
+        self.names.id_of(name)
     }
 
     /// Reports the names that resolved nowhere, and starts afresh.
@@ -337,8 +337,10 @@ fn shared(bound: Bound) -> Bound {
     let is_loop =
         |part: &Bound| matches!(part.kind, Kind::Read(Access::Filter | Access::Each | Access::Members, _));
     let is_long = |part: &Bound| {
-        matches!(part.kind, Kind::Read(Access::Ask(Question::Nodes), _))
-            || part.parts().nth(LONG_LIST).is_some()
+        matches!(
+            part.kind,
+            Kind::Read(Access::Ask(Question::Nodes | Question::Instances(_) | Question::OfClass(_)), _)
+        ) || part.parts().nth(LONG_LIST).is_some()
     };
     let is_costly =
         is_loop(&bound) || bound.parts().any(|part| is_shared(part) || is_loop(part) || is_long(part));

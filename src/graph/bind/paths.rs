@@ -4,9 +4,10 @@ use super::samples::Samples;
 use super::{Binder, Context, Site, Typed};
 use crate::graph::locate::Found;
 use crate::graph::questions::{Question, Step};
-use crate::graph::{Access, Bound};
+use crate::graph::{Access, Bound, TextExpression};
 use crate::tosca::diagnostics::{Severity, Span};
 use crate::tosca::expr::{Formula, Function, Kind, Query};
+use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{EntityKind, Text, TypeId, Value};
 
 const STEPS: [&str; 8] =
@@ -43,7 +44,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn trigger_target(&mut self, span: Span, context: &Context) -> Typed {
-        match context.this.filter(|it| self.graph.nodes().contains(it)) {
+        match context.this.filter(|it| self.graph.is_node(*it)) {
             Some(node) => self.relative(node, Access::This, span, context),
             None => {
                 self.refuse(span, "`trigger_target()` means nothing here, where no node is being decided")
@@ -60,7 +61,7 @@ impl Binder<'_> {
         }
     }
 
-    fn relative(&self, entity: usize, access: Access, span: Span, context: &Context) -> Typed {
+    fn relative(&self, entity: EntityId, access: Access, span: Span, context: &Context) -> Typed {
         let known = Typed::entity(self.graph, span, entity);
         if context.is_exact {
             known
@@ -97,8 +98,7 @@ impl Binder<'_> {
         let words = |keys: &mut dyn Iterator<Item = &Text>| {
             keys.map(|key| Formula::word(span, key)).collect::<Vec<_>>()
         };
-        if is_free && (graph.service.nodes_named(first).is_some() || graph.service.groups.contains_key(first))
-        {
+        if is_free && self.names_entities(first, span) {
             let mut words = words(&mut path[1..].iter());
             // The name of a template or a group alone is all of its nodes.
             if words.is_empty() && graph.service.counted.contains_key(first) {
@@ -124,6 +124,24 @@ impl Binder<'_> {
             ),
             None => self.without_current(span, first),
         }
+    }
+
+    /// What a template means must not change with the names of the nodes that are added later.
+    pub(super) fn names_entities(&self, name: &str, span: Span) -> bool {
+        let service = &self.graph.service;
+        service.nodes_named(name).is_some()
+            || service.groups.contains_key(name)
+            || (span.file == TextExpression::FILE && self.graph.node_named(name).is_some())
+    }
+
+    /// Whether the requirement leads to other nodes as those come and go.
+    fn is_changing_link(&mut self, at: &Typed, requirement: &str) -> bool {
+        let links = self.owner_of(at).map_or(&[][..], |(node, _)| self.graph.written_links(node.prototype()));
+        let is_changing = links
+            .iter()
+            .any(|it| *it.requirement == *requirement && self.graph.service.is_prototype(it.target));
+        self.follows_links |= is_changing;
+        is_changing
     }
 
     pub(super) fn path(
@@ -245,7 +263,11 @@ impl Binder<'_> {
                 (self.refuse(span, format!("`{word}` leads nowhere from a {}", kind.noun())), words.len())
             }
             // TOSCA 1.x names a capability or requirement without a keyword.
-            (_, Node) if reading == Query::Follow || (words.len() > 1 && self.owner_of(at).is_none()) => {
+            (_, Node)
+                if reading == Query::Follow
+                    || (words.len() > 1
+                        && (self.owner_of(at).is_none() || self.is_changing_link(at, word))) =>
+            {
                 if self.declares_capability(samples, word) {
                     (self.take(from, Step::Capability(word.clone()), None, span), 1)
                 } else if self.declares_part(samples, word) {
@@ -311,8 +333,8 @@ impl Binder<'_> {
             && samples.list.iter().all(|it| graph.take_step(&step, it).next().is_none())
         {
             let known = samples.list.iter().flat_map(|it| match is_capability {
-                true => graph.service.class_of(it.index()).capabilities.keys().collect::<Vec<_>>(),
-                false => graph.interfaces(it.index()).keys().collect(),
+                true => graph.service.class_of(it.id).capabilities.keys().collect::<Vec<_>>(),
+                false => graph.interfaces(it.id).keys().collect(),
             });
             return self.unknown(site, &keyword.to_lowercase(), name, known);
         }
@@ -335,10 +357,9 @@ impl Binder<'_> {
         let used = 1 + usize::from(name.is_some()) + usize::from(written.is_some());
         if let Some(name) = name.filter(|name| {
             self.is_checkable(samples)
-                && !samples.list.iter().any(|it| graph.declares_relationship(it.index(), name))
+                && !samples.list.iter().any(|it| graph.declares_relationship(it.id, name))
         }) {
-            let known =
-                samples.list.iter().flat_map(|it| graph.service.class_of(it.index()).requirements.keys());
+            let known = samples.list.iter().flat_map(|it| graph.service.class_of(it.id).requirements.keys());
             return (self.unknown(site, "requirement", name, known), used);
         }
         self.resolved(site);
@@ -354,7 +375,7 @@ impl Binder<'_> {
             return self.take(from, Step::Host, None, span);
         };
         self.follows_links = true;
-        let declares = |host: &usize| {
+        let declares = |host: &NodeId| {
             matches!(graph.locate(*host, &path, reading == Query::Attribute, &mut false), Found::Field(_))
         };
         let host = graph.hosts(node).find(declares).or_else(|| graph.hosts(node).next());

@@ -7,7 +7,7 @@ use crate::graph::questions::{Question, Step};
 use crate::graph::{Access, Bound};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Kind, Query};
-use crate::tosca::template::{ClassId, EntityId, Selector, TypeKind};
+use crate::tosca::template::{ClassId, EntityId, TypeKind};
 use crate::value::{EntityKind, Shape, Text, TypeId, Value};
 
 impl<'a> Binder<'a> {
@@ -84,12 +84,10 @@ impl<'a> Binder<'a> {
                 self.filtered(relationships, condition.first(), context)
             }
             (Query::NodesOfType, [name]) => match self.class(name, EntityKind::Node) {
-                Some(class) => Typed::known(
-                    graph,
-                    span,
-                    EntityKind::Node,
-                    graph.references(graph.select(&[Selector::Class(class)])),
-                ),
+                Some(class) => {
+                    let samples = Samples::every(graph, EntityKind::Node, Some(class), true);
+                    self.ask_for_entities(Question::OfClass(class), Vec::new(), samples, span)
+                }
                 None => Typed::unset(span),
             },
             (Query::GroupMembers, [group]) => {
@@ -128,7 +126,10 @@ impl<'a> Binder<'a> {
     /// Answered now if its arguments are known.
     pub(super) fn ask(&mut self, question: Question, arguments: Vec<Bound>, ty: TypeId, span: Span) -> Typed {
         let known: Option<Vec<Value>> = arguments.iter().map(|it| it.as_value().cloned()).collect();
-        match known.map(|values| self.graph.answer(&question, &values)) {
+        match known
+            .filter(|values| !self.graph.may_change(&question, values))
+            .map(|values| self.graph.answer(&question, &values))
+        {
             _ if arguments.iter().any(|it| matches!(it.kind, Kind::Unset)) => Typed::unset(span),
             Some(Ok(Value::Null)) => Typed::unset(span),
             Some(Ok(value)) => Typed::new(span, Kind::Value(value), ty),
@@ -181,6 +182,9 @@ impl<'a> Binder<'a> {
         let written = name;
         let Some(name) = name.as_text() else { return self.entities(name, EntityKind::Node, context) };
         let Some(nodes) = service.nodes_named(name) else {
+            if let Some(added) = graph.node_named(name).filter(|_| self.names_entities(name, span)) {
+                return Typed::entity(graph, span, added);
+            }
             let known = service.node_names().chain(service.other_entities.keys()).map(|it| &**it);
             let named = service.other_entities.get(name).map(|it| graph.first_uses.get(it).unwrap_or(it));
             return match named.or_else(|| self.only_policy_of(written)) {
@@ -189,7 +193,7 @@ impl<'a> Binder<'a> {
             };
         };
         let index = self.bound_index(index, span, context);
-        let samples = Samples::of_nodes(graph, nodes.clone().take(1), index.is_none());
+        let samples = Samples::of_nodes(graph, nodes.iter().take(1), index.is_none());
         self.ask_for_entities(Question::Instances(nodes), index.into_iter().collect(), samples, span)
     }
 
@@ -277,10 +281,9 @@ impl<'a> Binder<'a> {
             self.problems
                 .unsupported(place.span, "an artifact is not copied to another place; give LOCAL_FILE");
         }
-        let nodes = &self.graph.service.nodes;
         let samples =
-            node.samples.iter().flat_map(|it| it.list.iter()).filter_map(|it| nodes.get_index(it.index()));
-        let known: Vec<&Text> = samples.flat_map(|(_, node)| node.artifacts.keys()).collect();
+            node.samples.iter().flat_map(|it| it.list.iter()).filter_map(|it| self.graph.service.node(it.id));
+        let known: Vec<&Text> = samples.flat_map(|node| node.artifacts.keys()).collect();
         // Nodes of one type may differ in their artifacts, so only a node that is named is sure.
         if node.bound.as_value().is_some() && !known.contains(&name) {
             return self.unknown((span, 0), "artifact", name, known);

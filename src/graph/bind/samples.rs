@@ -28,11 +28,11 @@ impl Samples {
     ) -> Self {
         let mut seen = HashSet::default();
         let is_new = |entity: &EntityRef| {
-            let class = |id: usize| graph.service.entities[id].class;
+            let class = |id: EntityId| graph.service.entities[id].class;
             let ends = graph
-                .link_of(entity.index())
+                .link_of(entity.id)
                 .map(|link| (class(link.source), class(link.target), link.capability.clone()));
-            seen.insert((class(entity.index()), graph.part_name(entity).map(str::to_owned), ends))
+            seen.insert((class(entity.id), graph.part_name(entity).map(str::to_owned), ends))
         };
         Self { kind, list: entities.into_iter().filter(is_new).collect(), is_many }
     }
@@ -91,9 +91,9 @@ impl Samples {
 
     /// Where a step may lead. Over a link, that is wherever any node of these types has one.
     pub fn after(&self, graph: &Graph, step: &Step, is_many: bool) -> Self {
-        let class = |id: usize| graph.service.entities[id].class;
+        let class = |id: EntityId| graph.service.entities[id].class;
         let links = graph.link_samples.iter().filter_map(|it| graph.link_of(*it));
-        let is_at = |node: usize| self.list.iter().any(|it| class(it.index()) == class(node));
+        let is_at = |node: EntityId| self.list.iter().any(|it| class(it.id) == class(node));
         let (kind, entities): (_, Vec<EntityRef>) = match step {
             Step::Host => return Self::every(graph, EntityKind::Node, None, is_many),
             Step::Outgoing(name) => {

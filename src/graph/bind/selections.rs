@@ -76,9 +76,9 @@ impl Binder<'_> {
     }
 
     fn targets(&mut self, formula: &Formula, context: &Context) -> Typed {
-        let (span, service) = (formula.span, &self.graph.service);
+        let span = formula.span;
         let is_flag = matches!(&formula.kind, Kind::Read(Reference::Named(path), _)
-            if context.this.is_none() && service.nodes_named(&path[0]).is_none() && !service.groups.contains_key(&path[0]));
+            if context.this.is_none() && !self.names_entities(&path[0], span));
         if formula.is_condition() || is_flag {
             return self
                 .typed(&Formula::query(span, Query::Nodes, vec![formula.clone().into_condition()]), context);

@@ -104,7 +104,7 @@ impl Binder<'_> {
         } else if reads_target && context.watched.as_ref().map(|it| it.0) != context.this {
             "`held_for` follows the watched node, so it cannot read the target"
         } else {
-            let policy = context.policy.map_or("", |it| self.graph.service.name_of(it));
+            let policy = context.policy.map_or("", |it| self.graph.name_of(it));
             let capability = context.watched.as_ref().and_then(|it| it.1.as_deref()).unwrap_or_default();
             return Some(TemporalOp::Held {
                 name: format!("{policy}/{capability}: {condition}").into(),

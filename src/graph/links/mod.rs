@@ -4,6 +4,7 @@ mod rounds;
 mod search;
 
 use foldhash::{HashMap, HashSet};
+use index_vec::Idx;
 
 use super::{Binder, Graph, Link, Names};
 use crate::tosca::diagnostics::Problems;
@@ -16,10 +17,10 @@ type Need = (NodeId, usize);
 
 impl Graph {
     pub(super) fn link(&mut self, names: &mut Names, problems: &mut Problems) {
-        self.links = self.nodes().map(|_| Vec::new()).collect();
-        let needs = self
-            .nodes()
-            .flat_map(|node| (0..self.service.nodes[node].requirements.len()).map(move |at| (node, at)));
+        self.links = self.written_nodes().map(|_| Vec::new()).collect();
+        let needs = self.written_nodes().flat_map(|node| {
+            (0..self.service.nodes[node.index()].requirements.len()).map(move |at| (node, at))
+        });
         let (open, plain): (Vec<Need>, Vec<Need>) = needs.partition(|need| {
             let requirement = self.requirement(*need);
             matches!(requirement.candidates, Candidates::Selection(_))
@@ -35,7 +36,7 @@ impl Graph {
     }
 
     fn requirement(&self, (node, at): Need) -> &Requirement {
-        &self.service.nodes[node].requirements[at]
+        &self.service.nodes[node.index()].requirements[at]
     }
 
     fn meet(&mut self, mut needs: Vec<Need>, names: &mut Names, problems: &mut Problems) {
@@ -44,7 +45,7 @@ impl Graph {
             let requirement = self.requirement(*need);
             (
                 requirement.is_optional,
-                !matches!(&requirement.candidates, Candidates::Named(nodes) if nodes.len() == 1),
+                !matches!(&requirement.candidates, Candidates::Named(nodes) if nodes.only().is_some()),
             )
         });
         let mut search = Search::new(self, Binder::new(self, names, problems));
@@ -70,9 +71,9 @@ impl Graph {
     fn add_links(&mut self, (source, order): Need, met: Vec<Met>) {
         let Requirement { name, span, relationship: first, .. } = self.requirement((source, order)).clone();
         for (count, Met { target, capability }) in met.into_iter().enumerate() {
+            let is_prototype = self.service.is_prototype(source) || self.service.is_prototype(target);
             let entities = &mut self.service.entities;
-            let relationship = if count == 0 { first } else { entities.len() };
-            entities.extend((count > 0).then(|| entities[first].clone()));
+            let relationship = if count == 0 { first } else { entities.push(entities[first].clone()) };
             let (requirement, name) = (name.clone(), name.clone());
             self.links[source].push(Link {
                 requirement,
@@ -85,6 +86,7 @@ impl Graph {
                 repeat: 0,
                 order,
                 span,
+                is_prototype,
             });
         }
     }
@@ -113,7 +115,8 @@ impl Graph {
                     self.first_uses.entry(*template).or_insert(link.relationship);
                 }
                 let suffix = if link.index == 0 { String::new() } else { format!("[{}]", link.index) };
-                link.name = format!("{}.{}{suffix}", service.name_of(link.source), link.requirement).into();
+                link.name =
+                    format!("{}.{}{suffix}", service.entities[link.source].name, link.requirement).into();
                 self.positions.insert(link.relationship, (link.source, at));
                 self.incoming.entry(link.target).or_default().push(link.relationship);
                 let classes =

@@ -41,7 +41,10 @@ impl Graph {
             let requirement = self.requirement(need);
             let formulas: Vec<String> = formulas(requirement).map(Formula::to_string).collect();
             let class = self.service.entities[requirement.relationship].class;
-            alike.entry(format!("{} {class} {formulas:?}", requirement.name).into()).or_default().push(need);
+            alike
+                .entry(format!("{} {class:?} {formulas:?}", requirement.name).into())
+                .or_default()
+                .push(need);
         }
         if alike.len() < 2 {
             return alike.into_values().collect();
@@ -85,8 +88,7 @@ impl Graph {
         problems: &mut Problems,
     ) {
         let needs: Vec<Need> = batches.map(|batch| batch.needs[0]).take(10).collect();
-        let label =
-            |need: &Need| format!("{}.{}", self.service.name_of(need.0), self.requirement(*need).name);
+        let label = |need: &Need| format!("{}.{}", self.name_of(need.0), self.requirement(*need).name);
         let labels = needs.iter().map(label).collect::<Vec<_>>().join(", ");
         let fault = if is_cycle {
             "define each other".to_owned()
@@ -128,7 +130,7 @@ impl Graph {
             .iter()
             .flat_map(|it| it.properties.iter().chain(&it.attributes))
             .map(|(name, it)| (name, &**it));
-        let members = service.selections.iter().map(|it| (service.name_of(it.owner), &it.formula));
+        let members = service.selections.iter().map(|it| (self.name_of(it.owner), &it.formula));
         let mut by_name: HashMap<Text, Mentions> = HashMap::default();
         for (name, formula) in
             defaults.chain(assigned).chain(members).filter(|(_, it)| it.as_value().is_none())
@@ -167,7 +169,7 @@ impl Graph {
             (_, Some((Query::HasRelationship, [source, name, _]))) => {
                 let source =
                     if let Some((Query::FromNode, [name])) = source.as_query() { name } else { source };
-                let source = source.as_text().and_then(|name| self.node_named(name));
+                let source = source.as_text().and_then(|name| self.written_node_named(name));
                 mentions.interests.insert(Interest { source, class: class(name), requirement: None });
             }
             (_, Some((Query::GroupMembers, [group]))) => {

@@ -1,13 +1,14 @@
 //! Finds the nodes that meet a requirement.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::graph::{AttributeStore, Binder, Context, Graph, View};
 use crate::tosca::expr::EvalError;
-use crate::tosca::template::{Candidates, ClassId, NodeId, Requirement, WantedCapability};
+use crate::tosca::template::{
+    Candidates, ClassId, MAX_NODES, NodeId, NodeRange, Requirement, WantedCapability,
+};
 use crate::value::{Arithmetic, Text, Value};
 
 pub struct Met {
@@ -27,7 +28,7 @@ pub struct Search<'a> {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
-    nodes: Range<NodeId>,
+    nodes: NodeRange,
     classes: [Option<ClassId>; 3],
     capability: Option<WantedCapability>,
     /// The filters and the allocation, as text.
@@ -47,14 +48,18 @@ impl<'a> Search<'a> {
 
     pub fn meet(&mut self, source: NodeId, requirement: &Requirement) -> Vec<Met> {
         let met = match &requirement.candidates {
-            Candidates::Named(nodes) if nodes.len() == 1 && requirement.count == 1 => {
-                vec![self.named(source, requirement, nodes.start)]
+            Candidates::Named(nodes) => {
+                match nodes.only().filter(|it| requirement.count == 1 || self.graph.service.is_prototype(*it))
+                {
+                    Some(target) => vec![self.named(source, requirement, target)],
+                    None => self.first_fitting(source, requirement, *nodes),
+                }
             }
-            Candidates::Named(nodes) => self.first_fitting(source, requirement, nodes.clone()),
-            Candidates::Any => self.first_fitting(source, requirement, self.graph.nodes()),
+            Candidates::Any => self.first_fitting(source, requirement, self.graph.service.written_nodes()),
             Candidates::Selection(_) => self.selected(source, requirement),
         };
         self.binder.finish();
+        self.check_prototypes(source, requirement, &met);
         let (name, is_counted) = (&requirement.name, requirement.count != usize::MAX);
         let most = self.graph.service.class_of(source).requirements.get(name).and_then(|rule| rule.at_most);
         if let Some(most) = most.filter(|most| !is_counted && met.len() > *most) {
@@ -68,6 +73,30 @@ impl<'a> Search<'a> {
         met
     }
 
+    /// A prototype stands for any number of nodes, so what needs a fixed number cannot involve one.
+    fn check_prototypes(&mut self, source: NodeId, requirement: &Requirement, met: &[Met]) {
+        let (graph, name) = (self.graph, &requirement.name);
+        let target = met.iter().map(|it| it.target).find(|it| graph.service.is_prototype(*it));
+        let Some(prototype) = target.or(graph.service.is_prototype(source).then_some(source)) else { return };
+        let usual_count =
+            if matches!(requirement.candidates, Candidates::Selection(_)) { usize::MAX } else { 1 };
+        let rule = graph.service.class_of(source).requirements.get(name);
+        let obstacle = match target {
+            _ if !requirement.allocation.is_empty() => "has an allocation",
+            Some(_) if graph.is_hosting(name, requirement.relationship) => "takes one host",
+            Some(_) if requirement.count != usual_count => "has a count",
+            Some(_) if rule.and_then(|it| it.at_most).is_some_and(|most| most < MAX_NODES) => {
+                "may occur only so often"
+            }
+            _ => return,
+        };
+        let message = format!(
+            "`{}` stands for nodes that come and go, but `{name}` {obstacle}",
+            graph.name_of(prototype)
+        );
+        self.binder.problems.error(requirement.span, message);
+    }
+
     fn met(&self, requirement: &Requirement, target: NodeId) -> Met {
         Met { target, capability: self.graph.offered(requirement.capability.as_ref(), target).cloned() }
     }
@@ -75,7 +104,7 @@ impl<'a> Search<'a> {
     /// The template's word stands, and what speaks against it is reported.
     fn named(&mut self, source: NodeId, requirement: &Requirement, target: NodeId) -> Met {
         let (service, met, span) = (&self.graph.service, self.met(requirement, target), requirement.span);
-        let name = service.name_of(target);
+        let name = self.graph.name_of(target);
         match (&requirement.capability, &met.capability) {
             _ if service.is_faulty(target) => {}
             (Some(WantedCapability::Named(wanted)), None) => {
@@ -112,22 +141,22 @@ impl<'a> Search<'a> {
         met
     }
 
-    fn first_fitting(&mut self, source: NodeId, requirement: &Requirement, nodes: Range<NodeId>) -> Vec<Met> {
+    fn first_fitting(&mut self, source: NodeId, requirement: &Requirement, nodes: NodeRange) -> Vec<Met> {
         let [source_class, relationship] =
             [source, requirement.relationship].map(|it| Some(self.graph.service.entities[it].class));
         let filters: Vec<_> = requirement.filters.iter().map(|it| (it.span.file, it.to_string())).collect();
         let (capability, rest) =
             (requirement.capability.clone(), format!("{filters:?} {:?}", requirement.allocation));
-        let key = Key {
-            nodes: nodes.clone(),
-            classes: [source_class, relationship, requirement.node_class],
-            capability,
-            rest,
-        };
+        let key =
+            Key { nodes, classes: [source_class, relationship, requirement.node_class], capability, rest };
         let ((fitting, mut full), is_for_all) =
             self.known.get(&key).cloned().map(|it| (it, true)).unwrap_or_else(|| {
                 let fitting = nodes
-                    .filter(|node| self.fits(source, requirement, &self.met(requirement, *node)))
+                    .iter()
+                    .filter(|node| {
+                        !self.graph.service.is_prototype(*node)
+                            && self.fits(source, requirement, &self.met(requirement, *node))
+                    })
                     .collect();
                 let (fitting, reads_source) = self.filtered(source, requirement, fitting);
                 ((fitting.into(), 0), !reads_source)
@@ -152,7 +181,7 @@ impl<'a> Search<'a> {
 
     fn warn_of_choice(&mut self, requirement: &Requirement, met: &[Met]) {
         if let ([first], true) = (met, requirement.allocation.is_empty()) {
-            let (name, first) = (&requirement.name, self.graph.service.name_of(first.target));
+            let (name, first) = (&requirement.name, self.graph.name_of(first.target));
             self.binder.problems.warning(
                 requirement.span,
                 format!("several nodes meet `{name}`; the first, `{first}`, is taken"),
@@ -163,7 +192,10 @@ impl<'a> Search<'a> {
     fn selected(&mut self, source: NodeId, requirement: &Requirement) -> Vec<Met> {
         let Candidates::Selection(formula) = &requirement.candidates else { return Vec::new() };
         let bound = self.binder.bind_targets(formula, &Context::of(source));
-        let selection = match bound.evaluate(&View::new(self.graph, &self.unwritten).on(source)) {
+        let view = View::new(self.graph, &self.unwritten).on(source);
+        let prototypes = self.graph.service.prototypes.iter().map(|it| self.graph.reference(*it));
+        let prototypes: Vec<_> = prototypes.filter(|it| view.selects(&bound, it).unwrap_or(false)).collect();
+        let selection = match bound.evaluate(&view) {
             Ok(selection) => selection,
             Err(EvalError::Unset | EvalError::Pending(_)) => Value::Null,
             Err(EvalError::Invalid(span, message)) => {
@@ -171,14 +203,15 @@ impl<'a> Search<'a> {
                 Value::Null
             }
         };
-        let met = selection.entities().filter(|it| it.index() != source).map(|entity| {
-            match self.graph.part_name(entity) {
-                Some(capability) => Met { target: entity.index(), capability: Some(capability.into()) },
-                None => self.met(requirement, entity.index()),
-            }
-        });
+        let met =
+            selection.entities().chain(&prototypes).filter(|it| it.id != source).map(|entity| {
+                match self.graph.part_name(entity) {
+                    Some(capability) => Met { target: entity.id, capability: Some(capability.into()) },
+                    None => self.met(requirement, entity.id),
+                }
+            });
         let (mut met, unfit): (Vec<Met>, Vec<Met>) = met.partition(|it| self.fits(source, requirement, it));
-        if let Some(first) = unfit.first().map(|it| self.graph.service.name_of(it.target)) {
+        if let Some(first) = unfit.first().map(|it| self.graph.name_of(it.target)) {
             let message = format!(
                 "`{first}` is selected, but lacks the type or capability that `{}` needs, and is left out",
                 requirement.name

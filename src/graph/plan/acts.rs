@@ -48,6 +48,7 @@ impl Graph {
                 [Side::Source, Side::Target]
                     .into_iter()
                     .flat_map(of_side)
+                    .chain([LinkOperation::TargetChanged])
                     .map(|it| Act::Link(relationship, it))
                     .collect()
             }

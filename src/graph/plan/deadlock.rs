@@ -46,7 +46,7 @@ impl Graph {
         let mut relationships = cycle(plan)?;
         relationships.dedup();
         let links = relationships.iter().take(MOST_NAMED).filter_map(|it| self.link_of(*it));
-        let name = |node| self.service.name_of(node);
+        let name = |node| self.name_of(node);
         let (links, spans) = links
             .map(|it| {
                 (

@@ -64,11 +64,8 @@ impl Graph {
     pub fn plan(&self, scope: &Scope<'_>) -> Plan {
         let phases: HashMap<_, _> = scope.nodes.iter().copied().collect();
         let arriving = |node| self.incoming(node).filter(|link| !phases.contains_key(&link.source));
-        let links: Vec<&Link> = scope
-            .nodes
-            .iter()
-            .flat_map(|(node, _)| self.links(*node).iter().chain(arriving(*node)))
-            .collect();
+        let links: Vec<&Link> =
+            scope.nodes.iter().flat_map(|(node, _)| self.links(*node).chain(arriving(*node))).collect();
         let mut planner =
             Planner { graph: self, scope, phases, layouts: HashMap::default(), plan: Plan::default() };
         let is_deploying = scope.lifecycle == Lifecycle::Deploy;
@@ -119,7 +116,7 @@ impl Planner<'_> {
     fn lay_out(&mut self, node: NodeId, phases: &[Phase]) {
         let graph = self.graph;
         let sides = || {
-            let outgoing = graph.links(node).iter().map(|link| (link, Side::Source));
+            let outgoing = graph.links(node).map(|link| (link, Side::Source));
             outgoing.chain(graph.incoming(node).map(|link| (link, Side::Target)))
         };
         let woven = |operations: &dyn Fn(Side) -> Vec<LinkOperation>| -> Vec<Act> {

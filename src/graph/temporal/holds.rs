@@ -29,12 +29,14 @@ pub struct Holds {
 
 #[derive(Clone, Default)]
 struct Hold {
+    /// By node or prototype.
     tests: HashMap<NodeId, Arc<Bound>>,
     /// What it reads on its own node, and on others.
     own: HashSet<NameId>,
     others: HashSet<NameId>,
     /// It reads something that follows attributes in ways of its own.
     reads_all: bool,
+    reads_fleet: bool,
     since: HashMap<NodeId, i64>,
     /// For a node and a `stale_after`, when a value that was stale by that limit was last replaced.
     refreshed: HashMap<(NodeId, i64), i64>,
@@ -45,6 +47,7 @@ impl Holds {
     pub fn keep(&mut self, name: &Text, node: NodeId, test: &Arc<Bound>, derived: &HashSet<NameId>) {
         let hold = self.conditions.entry(name.clone()).or_default();
         hold.tests.insert(node, test.clone());
+        hold.reads_fleet |= test.reads_fleet();
         test.walk(&mut |part| match &part.kind {
             Kind::Read(Access::Field(place), _) => {
                 let is_own = matches!(place.owner, Owner::This | Owner::Watched);
@@ -63,6 +66,13 @@ impl Holds {
             } else if hold.own.contains(&name) {
                 self.due.push((index, Some(entity)));
             }
+        }
+    }
+
+    pub(in crate::graph) fn note_fleet_change(&mut self, node: NodeId) {
+        for (index, hold) in self.conditions.values().enumerate() {
+            self.due.push((index, Some(node)));
+            self.due.extend((hold.reads_fleet || hold.reads_all).then_some((index, None)));
         }
     }
 
@@ -99,7 +109,7 @@ impl Holds {
     }
 
     pub fn restore(&mut self, name: &str, node: NodeId, since: i64, refreshed: &[(i64, i64)]) -> Option<()> {
-        let hold = self.conditions.get_mut(name).filter(|it| it.tests.contains_key(&node))?;
+        let hold = self.conditions.get_mut(name).filter(|it| it.tests.contains_key(&node.prototype()))?;
         hold.since.insert(node, since);
         hold.refreshed.extend(refreshed.iter().map(|(limit, time)| ((node, *limit), *time)));
         Some(())
@@ -136,8 +146,9 @@ impl AttributeStore {
         holds.due.dedup();
         for (index, only) in holds.due.drain(..) {
             let Hold { tests, since, refreshed, own, reads_all, .. } = &mut holds.conditions[index];
-            let mut test = |(node, test): (&NodeId, &Arc<Bound>)| {
-                let is_true = test.judge(&View::new(graph, self).on(*node), &mut Vec::new()) == Truth::True;
+            let mut test = |node: &NodeId, test: &Arc<Bound>| {
+                let is_true = !graph.is_removed(*node)
+                    && test.judge(&View::new(graph, self).on(*node), &mut Vec::new()) == Truth::True;
                 let is_read = |(entity, name, _): &&(EntityId, NameId, i64)| {
                     (*reads_all && entity == node) || reads(test, *node, *entity, *name)
                 };
@@ -147,7 +158,10 @@ impl AttributeStore {
                     holds.aged.iter().filter(is_read).map(|it| it.2).max(),
                 ) {
                     (false, false, _) | (true, true, None) => return,
-                    (false, true, _) => _ = since.remove(node),
+                    (false, true, _) => {
+                        since.remove(node);
+                        holds.stale_limits.iter().for_each(|limit| _ = refreshed.remove(&(*node, *limit)));
+                    }
                     // A late sample says nothing of the time before the other values were written.
                     (true, false, _) => {
                         let written = self.last_write(*node, |name| own.contains(&name));
@@ -162,8 +176,12 @@ impl AttributeStore {
                 holds.begun.extend(is_true.then_some(*node));
             };
             match only {
-                Some(node) => tests.get_key_value(&node).into_iter().for_each(&mut test),
-                None => tests.iter().for_each(&mut test),
+                Some(node) => tests.get(&node.prototype()).into_iter().for_each(|it| test(&node, it)),
+                None => {
+                    for (written, it) in tests.iter() {
+                        graph.instances(*written).for_each(|node| test(&node, it));
+                    }
+                }
             }
         }
         holds.aged.clear();

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use crate::format::{RuntimeState, SourceHealth};
+use crate::format::{EngineTime, RuntimeState, SourceHealth};
 use crate::graph::Graph;
 use crate::tosca::expr::EvalError;
 use crate::tosca::template::NodeId;
@@ -13,14 +13,14 @@ use crate::value::{Text, Value};
 pub struct LastSeen {
     source_health: SourceHealth,
     /// Nothing that was sent since then has been missed.
-    listening_since: i64,
+    listening_since: EngineTime,
     events: HashMap<Text, Heard>,
 }
 
 #[derive(Clone, Default)]
 struct Heard {
-    from_all: Option<i64>,
-    from: HashMap<NodeId, i64>,
+    from_all: Option<EngineTime>,
+    from: HashMap<NodeId, EngineTime>,
     /// Silences of this length that were acted on. They last through an outage, until an event ends them.
     proven: HashMap<NodeId, i64>,
 }
@@ -42,19 +42,31 @@ impl LastSeen {
         self.source_health
     }
 
-    pub fn set_source_health(&mut self, source_health: SourceHealth, now: i64) {
+    pub fn set_source_health(&mut self, source_health: SourceHealth, now: EngineTime) {
         if std::mem::replace(&mut self.source_health, source_health) == SourceHealth::Disconnected {
             self.listening_since = now;
         }
     }
 
     /// An event that names no node is heard from all.
-    pub fn hear(&mut self, event: &str, nodes: Option<&[NodeId]>, now: i64) {
+    pub fn hear(&mut self, event: &str, nodes: Option<&[NodeId]>, now: EngineTime) {
         let Some(heard) = self.events.get_mut(event) else { return };
         let Some(nodes) = nodes else { return *heard = Heard { from_all: Some(now), ..Heard::default() } };
         for node in nodes {
             heard.from.insert(*node, now);
             heard.proven.remove(node);
+        }
+    }
+
+    /// A node cannot have been silent before it came.
+    pub fn begin_node(&mut self, node: NodeId, now: EngineTime) {
+        self.events.values_mut().for_each(|heard| _ = heard.from.insert(node, now));
+    }
+
+    pub fn forget_node(&mut self, node: NodeId) {
+        for heard in self.events.values_mut() {
+            heard.from.remove(&node);
+            heard.proven.remove(&node);
         }
     }
 
@@ -74,12 +86,11 @@ impl LastSeen {
         }
     }
 
-    /// An event or a node that was not listened for before has only just begun to be.
-    pub fn import(&mut self, graph: &Graph, earlier: &RuntimeState, new_nodes: &[NodeId], now: i64) {
+    /// An event that was not listened for before has only just begun to be.
+    pub fn import(&mut self, graph: &Graph, earlier: &RuntimeState, now: EngineTime) {
         (self.source_health, self.listening_since) = (earlier.source_health, earlier.listening_since);
         for (event, heard) in &mut self.events {
             heard.from_all = (!earlier.events.contains(event)).then_some(now);
-            heard.from.extend(new_nodes.iter().map(|node| (*node, now)));
         }
         for (event, node, time) in &earlier.heard {
             match (self.events.get_mut(event), node) {
@@ -96,12 +107,18 @@ impl LastSeen {
         }
     }
 
-    pub fn quiet_since(&self, event: &str, node: NodeId) -> i64 {
+    pub fn quiet_since(&self, event: &str, node: NodeId) -> EngineTime {
         let last = self.events.get(event).and_then(|it| it.from.get(&node).copied().max(it.from_all));
         last.map_or(self.listening_since, |last| last.max(self.listening_since))
     }
 
-    pub fn is_silent(&self, event: &str, node: NodeId, span: i64, now: i64) -> Result<Value, EvalError> {
+    pub fn is_silent(
+        &self,
+        event: &str,
+        node: NodeId,
+        span: i64,
+        now: EngineTime,
+    ) -> Result<Value, EvalError> {
         let Some(heard) = self.events.get(event) else { return Err(EvalError::Unset) };
         let last = heard.from.get(&node).copied().max(heard.from_all);
         if heard.proven.get(&node).is_some_and(|proven| *proven >= span) {

@@ -7,7 +7,7 @@ mod windows;
 
 use super::access::TemporalOp;
 use super::{Access, Bound, Graph, Names, View};
-use crate::format::{StateChange, StateEntry};
+use crate::format::{EngineTime, StateChange, StateEntry};
 use crate::tosca::expr::{EvalError, Kind};
 use crate::value::{Value, spoken_time};
 
@@ -16,9 +16,9 @@ pub struct TemporalState {
     pub windows: windows::Windows,
     pub holds: holds::Holds,
     pub last_seen: last_seen::LastSeen,
-    /// The event time and the engine time from which conditions look back, in milliseconds.
+    /// The event time and the engine time from which conditions look back. The first is in milliseconds.
     pub(super) event_time: i64,
-    pub(super) engine_time: i64,
+    pub(super) engine_time: EngineTime,
 }
 
 impl TemporalState {
@@ -66,7 +66,7 @@ impl TemporalState {
 impl View<'_> {
     pub(super) fn temporal_op(&self, temporal_op: &TemporalOp, span: i64) -> Result<Value, EvalError> {
         let (temporal, node) =
-            (&self.attribute_store.temporal, self.candidate.map_or(self.watched, |it| it.index()));
+            (&self.attribute_store.temporal, self.candidate.map_or(self.watched, |it| it.id));
         match temporal_op {
             TemporalOp::Count { event } => {
                 Ok(Value::Int(temporal.windows.count(event, node, span, temporal.event_time)))

@@ -95,7 +95,7 @@ async fn reload(front: &Handle, template: Bundle) -> Result<(), String> {
         let request = Request::Command { command: Command::Reload, template: Some(template.clone()) };
         match front.request(request).await.last().await {
             Some(Reply::Done(_)) => return Ok(()),
-            Some(Reply::Refused(reason)) => return Err(reason),
+            Some(Reply::Refused(reason)) => return Err(reason.to_string()),
             _ => tokio::time::sleep(Duration::from_secs(1)).await,
         }
     }

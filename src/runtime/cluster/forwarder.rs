@@ -67,7 +67,7 @@ impl RequestForwarder {
         };
         match request.and_then(|it| Ok(serde_json::to_string(&it)?)) {
             Ok(request) => self.run(ForwardedRequest::Request(request), &client, None).await,
-            Err(cause) => drop(client.send(Reply::Refused(format!("{cause:#}")))),
+            Err(cause) => drop(client.send(Reply::conflict(cause))),
         }
     }
 
@@ -182,7 +182,7 @@ async fn attend(engine: &Handle, forwarded_request: ForwardedRequest) -> Replies
         ForwardedRequest::Request(json) => match serde_json::from_str(&json) {
             Ok(request) => engine.request(request).await,
             Err(cause) => {
-                Replies::of(Reply::Refused(format!("the owner does not know this request: {cause}")))
+                Replies::of(Reply::conflict(format!("the owner does not know this request: {cause}")))
             }
         },
     }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use super::service_replica::ServiceReplica;
 use crate::compile::Program;
-use crate::format::{AttributeRecord, EncodedCommit, Header, Mark, Position};
-use crate::graph::{AttributeStore, View};
+use crate::decide::GraphReplica;
+use crate::format::{EncodedCommit, Header, Mark, Position};
 use crate::runtime::engine::Handle;
 use crate::store::Store;
 
@@ -18,7 +18,8 @@ pub struct LocalCopy {
     pub header: Header,
     /// Where the last owner has come to in the stream of inputs.
     pub position: Option<Position>,
-    shown: Option<(Arc<Program>, AttributeStore)>,
+    /// The template, and the nodes and attributes under it.
+    shown: Option<(Arc<Program>, GraphReplica)>,
     front: Handle,
 }
 
@@ -47,18 +48,12 @@ impl LocalCopy {
         (self.mark, self.header) = (Some(mark), changes.header);
         self.position = changes.position.clone().or(self.position.take());
         self.front.feed.add(&history);
-        let Some((program, attribute_store)) = self.shown.as_mut().filter(|_| changes.template.is_none())
-        else {
+        let Some((_, replica)) = self.shown.as_mut().filter(|_| changes.template.is_none()) else {
             self.store.absorb(changes, history);
             return self.show_all();
         };
-        changes
-            .forgotten
-            .iter()
-            .filter_map(|it| program.graph.keyed(it))
-            .for_each(|it| _ = attribute_store.forget(it));
-        restore(program, attribute_store, changes.attributes.iter().cloned());
-        self.front.view.update(View::new(&program.graph, attribute_store), &changes);
+        replica.follow(&changes);
+        self.front.view.update(replica.view(), &changes);
         self.store.absorb(changes, history);
         Ok(())
     }
@@ -69,32 +64,17 @@ impl LocalCopy {
     }
 
     fn show_all(&mut self) -> Result<()> {
-        let state = self.store.state()?;
+        let mut state = self.store.state()?;
         self.header = state.header;
-        let Some(bundle) = state.template else { return Ok(()) };
+        let Some(bundle) = state.template.take() else { return Ok(()) };
         let program = match self.front.view.program().filter(|it| it.bundle == bundle) {
             Some(program) => program,
             None => Arc::new(Program::for_running(bundle, &self.front.instance.artifact_caches())?),
         };
-        let mut attribute_store = AttributeStore::new(&program.graph, program.names.clone());
-        restore(&program, &mut attribute_store, state.attributes);
-        self.front.view.rebuild(&program, View::new(&program.graph, &attribute_store));
+        let replica = GraphReplica::new(program.clone(), &state);
+        self.front.view.rebuild(&program, replica.view());
         self.front.metrics.template.set(state.header.template as i64);
-        self.shown = Some((program, attribute_store));
+        self.shown = Some((program, replica));
         Ok(())
-    }
-}
-
-/// The owner records a value that no longer fits, and treats it as unset too.
-fn restore(
-    program: &Program,
-    attribute_store: &mut AttributeStore,
-    records: impl IntoIterator<Item = AttributeRecord>,
-) {
-    for record in records {
-        let _ = program
-            .graph
-            .keyed(&record.node)
-            .map(|node| attribute_store.restore(&program.graph, node, record));
     }
 }

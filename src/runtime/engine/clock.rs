@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::format::{Header, Now};
+use crate::format::{EngineTime, Header, Now};
 
 #[derive(Clone, Copy)]
 pub struct Clock {
     started: Instant,
-    engine_at_start: i64,
+    engine_at_start: EngineTime,
 }
 
 impl Clock {
@@ -20,7 +20,7 @@ impl Clock {
         Self::starting_at(stored.now.engine + down)
     }
 
-    pub fn starting_at(engine_time: i64) -> Self {
+    pub fn starting_at(engine_time: EngineTime) -> Self {
         Self { started: Instant::now(), engine_at_start: engine_time }
     }
 
@@ -31,7 +31,7 @@ impl Clock {
         }
     }
 
-    pub fn instant_of(&self, engine_time: i64) -> Instant {
+    pub fn instant_of(&self, engine_time: EngineTime) -> Instant {
         self.started + Duration::from_millis((engine_time - self.engine_at_start).max(0).unsigned_abs())
     }
 }

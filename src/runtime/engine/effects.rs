@@ -104,7 +104,7 @@ impl Effects {
     fn update_view(&mut self, batch: &Batch, core: &Core) {
         let (changes, view) = (&batch.commit.changes, core.view());
         match changes.template {
-            Some(_) => self.handle.view.rebuild(core.program(), view),
+            Some(_) => self.handle.view.rebuild(core.template(), view),
             None => self.handle.view.update(view, changes),
         }
     }

@@ -114,7 +114,7 @@ impl Handle {
                     tokio::task::spawn_blocking(move || Program::for_running(bundle, &artifact_caches)).await;
                 match compiled.unwrap_or_else(|cause| Err(cause.into())) {
                     Ok(program) => self.reload(Arc::new(program)),
-                    Err(cause) => Replies::of(Reply::Refused(format!("{cause:#}"))),
+                    Err(cause) => Replies::of(Reply::conflict(cause)),
                 }
             }
             Request::Command { command, template } => {

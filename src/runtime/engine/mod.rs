@@ -98,7 +98,7 @@ impl Engine {
         };
         let is_serving = intent != Intent::Command && intent != Intent::Deploy;
         if is_serving {
-            handle.view.rebuild(opened.core.program(), opened.core.view());
+            handle.view.rebuild(opened.core.template(), opened.core.view());
             handle.metrics.owner.set(1);
             handle.metrics.workers.set(settings.workers as i64);
         }

@@ -68,7 +68,7 @@ async fn answer(mut stream: UnixStream, handle: Handle) -> io::Result<()> {
     let mut replies = match serde_json::from_str(&line) {
         Ok(request) => handle.request(request).await,
         Err(error) => {
-            return send(&Reply::Refused(format!("the running engine does not know this request: {error}")))
+            return send(&Reply::conflict(format!("the running engine does not know this request: {error}")))
                 .await;
         }
     };

@@ -51,7 +51,7 @@ pub fn open(
         "the instance in {} belongs to a cluster, and no engine is running on it; start `serve --cluster` there",
         instance.folder().display()
     );
-    let stored = store.load()?;
+    let mut stored = store.load()?;
     let header = stored.state.header;
     let given = match given.as_ref().map(|program| check_nothing_is_abandoned(&stored, program)) {
         Some(Err(cause)) if intent == Intent::Deploy => return Err(cause),
@@ -71,6 +71,15 @@ pub fn open(
             Arc::new(Program::for_running(in_own_archive(bundle, instance)?, &instance.artifact_caches())?)
         }
     };
+    stored.compile_versions(&program, |version| {
+        let compiled = store.template(version).transpose()?.and_then(|bundle| {
+            Program::for_running(in_own_archive(&bundle, instance)?, &instance.artifact_caches())
+        });
+        compiled
+            .map_err(|cause| tracing::error!("cannot compile version {version} of the template: {cause:#}"))
+            .ok()
+            .map(Arc::new)
+    });
     let clock = log.map_or_else(
         || Clock::resume(header),
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),

@@ -32,11 +32,13 @@ struct Check {
 /// Every problem, each in its own words.
 pub fn check_operations(program: &Program) -> Vec<String> {
     let (graph, mut check) = (&program.graph, Check::default());
-    let attribute_store = AttributeStore::new(graph, program.names.clone());
+    let attribute_store = AttributeStore::new(program.names.clone());
     for (owner, label, operation) in uses(program) {
         let node = graph.place(owner, operation.host, &label).ok().and_then(|it| it.host);
         // A deployment may yet give the host its address.
-        let host = node.map(|node| View::new(graph, &attribute_store).host(node).ok());
+        let host = node.map(|node| {
+            View::new(graph, &attribute_store).host(node).ok().filter(|_| !graph.service.is_prototype(node))
+        });
         check.operation(graph, owner, operation, host.as_ref().map(Option::as_ref));
     }
     for (inventories, demands) in std::mem::take(&mut check.inventories) {
@@ -48,14 +50,16 @@ pub fn check_operations(program: &Program) -> Vec<String> {
 /// Each operation, with what it runs for and its label.
 fn uses(program: &Program) -> Vec<(EntityId, String, &Operation)> {
     let (graph, mut uses) = (&program.graph, Vec::new());
-    let relationships = graph.nodes().flat_map(|node| graph.links(node)).map(|it| it.relationship);
-    for owner in graph.nodes().chain(relationships) {
+    let relationships =
+        graph.written_nodes().flat_map(|node| graph.written_links(node)).map(|it| it.relationship);
+    for owner in graph.written_nodes().chain(relationships) {
         for (interface, offered) in graph.service.entities[owner].interfaces.iter() {
             let implemented = offered.operations.iter().filter(|(_, it)| it.implementation.is_some());
             uses.extend(implemented.map(|(name, it)| (owner, format!("{interface}.{name}"), &**it)));
         }
     }
-    let actions = program.matcher.triggers.iter().map(|it| (&it.action, it.target_set.targets.nodes.clone()));
+    let actions =
+        program.matcher.triggers.iter().map(|it| (&it.action, it.target_set.targets.written.clone()));
     let steps = graph.service.workflows.values().flat_map(|it| it.steps.values());
     let steps = steps.map(|it| (&it.activities, graph.select(it.subjects.nodes.as_slice())));
     for (activities, nodes) in actions.chain(steps) {
@@ -110,7 +114,7 @@ impl Check {
             return;
         }
         let artifacts: Arc<Table<Text>> =
-            graph.service.nodes.get_index(owner).map(|it| it.1.artifacts.clone()).unwrap_or_default();
+            graph.service.node(owner).map(|it| it.artifacts.clone()).unwrap_or_default();
         self.note(StagingDir::new(file, &operation.dependencies, &artifacts).and_then(|staging_dir| {
             match is_script {
                 true => check_script(file, is_local),

@@ -20,7 +20,7 @@ pub struct EntryHeader {
     pub leadership: u64,
     pub engine: u64,
     /// The next owner goes on from this, and so needs no machine's wall clock.
-    pub engine_time: i64,
+    pub engine_time: crate::format::EngineTime,
     pub lease_ms: u64,
     /// The entry up to which the newest snapshot goes.
     pub snapshot: Option<u64>,

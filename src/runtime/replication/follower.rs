@@ -35,7 +35,7 @@ impl LogHead {
     }
 
     /// Never later than it really is, so no guard's time is cut short.
-    pub fn engine_time(&self) -> i64 {
+    pub fn engine_time(&self) -> crate::format::EngineTime {
         self.head.engine_time + self.heard.elapsed().as_millis() as i64
     }
 }

@@ -69,7 +69,7 @@ impl Writer {
         Ok(Self { orders, task, claimed, head, lease })
     }
 
-    pub fn engine_time(&self) -> i64 {
+    pub fn engine_time(&self) -> crate::format::EngineTime {
         self.head.engine_time + self.claimed.elapsed().as_millis() as i64
     }
 

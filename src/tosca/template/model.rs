@@ -1,10 +1,10 @@
 //! A service as its template describes it, with names resolved and inheritance applied.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use index_vec::{Idx, IndexVec};
 use jiff::Timestamp;
 
 use super::{Activity, ActivityKind, Call, Precedence, Side, TypeNames, Workflow};
@@ -13,30 +13,59 @@ use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Method};
 use crate::value::{EntityKind, Secrets, Table, Text, TypeId, Types, Value};
 
-/// An index into [`Service::classes`].
-pub type ClassId = usize;
-/// An index into [`Service::entities`].
-pub type EntityId = usize;
-/// Nodes are the first entities, so this is also an [`EntityId`].
-pub type NodeId = usize;
+pub use crate::value::{ClassId, EntityId};
+
+/// An entity that is known to be a node. Nodes are the first entities.
+pub type NodeId = EntityId;
+
+/// Nodes that follow each other in the template.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeRange {
+    pub(super) start: usize,
+    pub(super) end: usize,
+}
+
+impl NodeRange {
+    pub fn of(node: NodeId) -> Self {
+        Self { start: node.index(), end: node.index() + 1 }
+    }
+
+    pub fn iter(self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
+        (self.start..self.end).map(NodeId::from_usize)
+    }
+
+    /// Its node, if it has exactly one.
+    pub fn only(self) -> Option<NodeId> {
+        (self.end == self.start + 1).then(|| NodeId::from_usize(self.start))
+    }
+
+    /// An added node is in the range of its prototype.
+    pub fn contains(self, node: NodeId) -> bool {
+        (self.start..self.end).contains(&node.index())
+    }
+}
+
+pub const DISCOVERY_TYPE: &str = "cuelight.policies.Discovery";
 
 pub const MAX_NODES: usize = 1_000_000;
 pub const MAX_RELATIONSHIPS: usize = 4_000_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Service {
     pub location: Arc<Location>,
     pub types: Types,
-    pub classes: Vec<Class>,
+    pub classes: IndexVec<ClassId, Class>,
     pub type_names: TypeNames,
     /// The validation clauses that read more than the value, by the type that has them.
     pub validations: HashMap<TypeId, Arc<Formula>>,
     pub inputs: Table<Input>,
     pub secrets: Arc<Secrets>,
-    pub entities: Vec<Entity>,
+    pub entities: IndexVec<EntityId, Entity>,
     pub nodes: Table<Node>,
-    /// The nodes of each template that has a `count`.
-    pub counted: Table<Range<NodeId>>,
+    /// The nodes of each template that has a `count`, and each prototype.
+    pub counted: Table<NodeRange>,
+    /// The node templates whose instances are added at run time, in order. They are no nodes themselves.
+    pub prototypes: Vec<NodeId>,
     /// Nodes whose type is unknown, in order. Problems that follow from that are not reported.
     pub faulty_nodes: Vec<NodeId>,
     /// Relationship templates, groups and policies, by name.
@@ -93,6 +122,7 @@ pub struct Field {
     pub default: Option<Arc<Formula>>,
 }
 
+#[derive(Clone)]
 pub struct Input {
     pub span: Span,
     pub ty: TypeId,
@@ -100,6 +130,7 @@ pub struct Input {
     pub is_sensitive: bool,
 }
 
+#[derive(Clone)]
 pub struct Output {
     pub description: Text,
     pub ty: TypeId,
@@ -117,6 +148,7 @@ pub struct Entity {
     pub interfaces: Arc<Table<Interface>>,
 }
 
+#[derive(Clone)]
 pub struct Node {
     /// The name of its template, and its place among the nodes of that.
     pub template: Text,
@@ -161,7 +193,7 @@ pub struct Requirement {
 #[derive(Clone)]
 pub enum Candidates {
     /// The nodes of the template that it names.
-    Named(Range<NodeId>),
+    Named(NodeRange),
     Any,
     /// Each of these that fits.
     Selection(Arc<Formula>),
@@ -218,17 +250,20 @@ pub struct Parameter {
     pub value: Option<Arc<Formula>>,
 }
 
+#[derive(Clone)]
 pub struct Group {
     pub entity: EntityId,
     pub members: Vec<Selector>,
 }
 
 /// The members of a group, or the targets of a policy, as an expression.
+#[derive(Clone)]
 pub struct Selection {
     pub owner: EntityId,
     pub formula: Formula,
 }
 
+#[derive(Clone)]
 pub struct Policy {
     pub entity: EntityId,
     pub span: Span,
@@ -239,7 +274,7 @@ pub struct Policy {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Selector {
-    Nodes(Range<NodeId>),
+    Nodes(NodeRange),
     /// An index into [`Service::selections`].
     Selection(usize),
     /// An index into [`Service::groups`].
@@ -270,6 +305,7 @@ pub struct WindowParts {
     pub method: Option<Method>,
 }
 
+#[derive(Clone)]
 pub struct Trigger {
     pub name: Text,
     pub span: Span,
@@ -307,13 +343,28 @@ impl Service {
         &self.classes[self.entities[entity].class]
     }
 
-    pub fn name_of(&self, entity: EntityId) -> &Text {
+    pub(in crate::tosca) fn name_of(&self, entity: EntityId) -> &Text {
         &self.entities[entity].name
     }
 
+    /// `None` for an entity that is no node.
+    pub fn node(&self, entity: EntityId) -> Option<&Node> {
+        self.nodes.get_index(entity.index()).map(|(_, node)| node)
+    }
+
+    /// The template's nodes and prototypes.
+    pub fn written_nodes(&self) -> NodeRange {
+        NodeRange { start: 0, end: self.nodes.len() }
+    }
+
+    pub fn is_prototype(&self, entity: EntityId) -> bool {
+        self.prototypes.binary_search(&entity).is_ok()
+    }
+
     /// The node of this name, or all those of the template of this name.
-    pub fn nodes_named(&self, name: &str) -> Option<Range<NodeId>> {
-        self.nodes.get_index_of(name).map(|node| node..node + 1).or_else(|| self.counted.get(name).cloned())
+    pub fn nodes_named(&self, name: &str) -> Option<NodeRange> {
+        let node = self.nodes.get_index_of(name).map(NodeId::from_usize);
+        node.map(NodeRange::of).or_else(|| self.counted.get(name).copied())
     }
 
     pub fn node_names(&self) -> impl Iterator<Item = &Text> {

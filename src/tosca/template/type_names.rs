@@ -18,7 +18,7 @@ pub enum Kind {
     Policy,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TypeNames {
     names: [Table<ClassId>; 8],
     /// From the short names of built-in types to their full ones.

@@ -8,6 +8,7 @@ use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::Formula;
 use crate::value::{Table, Text};
 
+#[derive(Clone)]
 pub struct Workflow {
     pub inputs: Table<Parameter>,
     pub preconditions: Vec<Precondition>,
@@ -17,17 +18,20 @@ pub struct Workflow {
 }
 
 /// Nodes, or with a requirement's name, their relationships of that name.
+#[derive(Clone)]
 pub struct Subjects {
     pub nodes: Option<Selector>,
     pub requirement: Option<Text>,
 }
 
+#[derive(Clone)]
 pub struct Precondition {
     /// With `None` the condition names its own nodes.
     pub subjects: Option<Subjects>,
     pub condition: Formula,
 }
 
+#[derive(Clone)]
 pub struct WorkflowStep {
     pub span: Span,
     pub subjects: Subjects,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::jobs::{Frame, Job};
-use crate::compile::Program;
+
 use crate::decide::{Core, RequestId};
 use crate::format::{Resumption, StateChange, StateEntry, Status, WorkflowRecord};
 
@@ -31,7 +31,7 @@ enum Due {
 
 struct WorkflowRun {
     record: WorkflowRecord,
-    /// Its place among the template's workflows.
+    /// Its place among the workflows of its frame's version.
     index: usize,
     frame: Frame,
     /// For each step, the runs that have not ended.
@@ -55,11 +55,22 @@ impl Workflows {
         self.open.keys().copied().collect()
     }
 
-    /// Whether the program defines one of them otherwise.
-    pub fn is_any_edited_in(&self, program: &Program) -> bool {
+    /// The `deploy` or `undeploy` workflow in progress.
+    pub fn lifecycle_root(&self) -> Option<u64> {
         self.open
             .values()
-            .any(|it| program.workflow_definition(&it.record.name) != Some(it.record.definition))
+            .map(|it| &it.record)
+            .find(|it| it.lifecycle.is_some() && it.callers.is_empty())
+            .map(|it| it.id)
+    }
+
+    /// Lets a client wait for the workflows of a deployment, and returns how many those are.
+    pub fn give_lifecycle_client(&mut self, request_id: RequestId) -> usize {
+        let mut count = 0;
+        for flow in self.open.values_mut().filter(|it| it.record.lifecycle.is_some()) {
+            (flow.request_id, count) = (Some(request_id), count + 1);
+        }
+        count
     }
 
     /// Lets no further step of it begin.
@@ -86,10 +97,11 @@ impl Workflows {
         orphaned
     }
 
-    /// That of a deployment is not stored: the nodes' records say how far that has come.
-    pub fn take_changes(&mut self, changes: &mut Vec<StateChange>) {
+    /// That of a deployment which a command runs by itself ends with that command, so it is not stored.
+    pub fn take_changes(&mut self, changes: &mut Vec<StateChange>, is_serving: bool) {
         for id in std::mem::take(&mut self.changed) {
-            let record = self.open.get(&id).map(|it| &it.record).filter(|it| it.lifecycle.is_none());
+            let record =
+                self.open.get(&id).map(|it| &it.record).filter(|it| it.lifecycle.is_none() || is_serving);
             let stored = record.cloned().unwrap_or(WorkflowRecord { id, ..WorkflowRecord::default() });
             changes.push(StateEntry::Workflow(stored.into()).kept_if(record.is_some()));
         }
@@ -174,5 +186,54 @@ impl Core {
                 failure.clone().map(|reason| Failure { status, reason, resumption: Some(resumption) });
             self.handle_answer(seq, failure.map_or(Ok(()), Err));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::{Lifecycle, StepProgress};
+
+    fn open(lifecycle: Option<Lifecycle>) -> Workflows {
+        let record = WorkflowRecord {
+            id: 7,
+            lifecycle,
+            steps: vec![StepProgress::default(); 2],
+            ..WorkflowRecord::default()
+        };
+        let flow = WorkflowRun {
+            record,
+            index: 0,
+            frame: Frame::default(),
+            runs: Vec::new(),
+            open_steps: 0,
+            root: 0,
+            request_id: None,
+        };
+        Workflows { open: [(7, flow)].into(), ..Workflows::default() }
+    }
+
+    #[test]
+    fn a_step_begins_once_and_none_after_a_halt() {
+        let mut workflows = open(None);
+        workflows.begin(7, 0, false);
+        workflows.begin(7, 0, true);
+        workflows.halt(7, "first");
+        workflows.halt(7, "second");
+        workflows.begin(7, 1, false);
+        assert!(matches!(workflows.due.make_contiguous(), [Due::Begin(7, 0)]));
+        assert_eq!(workflows.open[&7].record.failure.as_deref(), Some("first"));
+    }
+
+    #[test]
+    fn that_of_a_deployment_is_stored_only_by_a_serving_engine() {
+        let is_stored = |(lifecycle, is_serving)| {
+            let (mut workflows, mut changes) = (open(lifecycle), Vec::new());
+            workflows.begin(7, 0, false);
+            workflows.take_changes(&mut changes, is_serving);
+            changes[0].1.is_some()
+        };
+        let deploy = Some(Lifecycle::Deploy);
+        assert_eq!([(None, false), (deploy, true), (deploy, false)].map(is_stored), [true, true, false]);
     }
 }

@@ -9,26 +9,34 @@ use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::format::{Run, Status, WorkflowRecord};
 
 impl Core {
-    /// Its callers are among `jobs`. It is given back if the template no longer defines it so.
+    /// Its callers are among `jobs`. It is given back if its version of the template is not at hand, or
+    /// if it is part of a deployment that does not go on.
     pub(in crate::decide) fn restore_workflow(
         &mut self,
         record: WorkflowRecord,
         jobs: &mut BTreeMap<u64, Box<Job>>,
+        resumes_deployment: bool,
     ) -> Result<(), Box<WorkflowRecord>> {
-        let (program, id, mut outer) = (self.program.clone(), record.id, None);
+        let (id, mut outer) = (record.id, None);
         for seq in &record.callers {
             if let Some(job) = jobs.get_mut(seq) {
                 job.callee = Some(id);
                 outer.get_or_insert_with(|| frame_of_callee(job));
             }
         }
-        let is_unchanged = program.workflow_definition(&record.name) == Some(record.definition);
-        let is_wanted = outer.is_some() || record.callers.is_empty();
+        let is_wanted = (outer.is_some() || record.callers.is_empty())
+            && (record.lifecycle.is_none() || resumes_deployment);
+        let outer = outer.unwrap_or_else(|| Frame {
+            version: self.earlier_versions.get(record.template),
+            ..Frame::default()
+        });
+        let has_version = outer.version.as_deref().unwrap_or(&self.header.template) == &record.template;
+        let program = self.program_of(&outer).clone();
         let found =
-            program.graph.service.workflows.get_full(&record.name).filter(|_| is_unchanged && is_wanted);
-        let Some((index, Ok(frame))) = found.map(|(index, _, it)| {
-            (index, self.workflow_frame(it, &record.inputs, outer.unwrap_or_default()))
-        }) else {
+            program.graph.service.workflows.get_full(&record.name).filter(|_| has_version && is_wanted);
+        let Some((index, Ok(frame))) =
+            found.map(|(index, _, it)| (index, self.workflow_frame(it, &record.inputs, outer)))
+        else {
             self.workflows.changed.insert(id);
             return Err(record.into());
         };
@@ -51,11 +59,14 @@ impl Core {
     /// The job of a stored run of a workflow, which is given back if that has no place for it.
     pub(in crate::decide) fn workflow_job(&mut self, run: Run) -> Result<Box<Job>, Box<Run>> {
         let graph = &self.program.graph;
+        let flow = run.parent.as_ref().and_then(|it| self.workflows.open.get(&it.workflow));
+        let Some(own) = flow.map(|it| self.program_of(&it.frame).clone()) else { return Err(run.into()) };
         let mut parts = || {
             let parent = run.parent.as_ref()?;
             let flow = self.workflows.open.get_mut(&parent.workflow)?;
-            let (_, step) = graph.service.workflows[flow.index].steps.get_index(parent.step)?;
-            let subject = parent.subject.as_ref().map_or(graph.nodes().next(), |it| graph.keyed(it))?;
+            let (_, step) = own.graph.service.workflows[flow.index].steps.get_index(parent.step)?;
+            let subject =
+                parent.subject.as_ref().map_or(graph.written_nodes().next(), |it| graph.keyed(it))?;
             let tasks = Task::of_steps(graph, subject, &step.activities, &run.steps)?;
             flow.runs[parent.step].insert(run.seq);
             let node = graph.link_of(subject).map_or(subject, |link| link.source);

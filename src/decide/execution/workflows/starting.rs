@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::{Failure, WorkflowRun};
 use crate::decide::execution::jobs::{Frame, Job};
-use crate::decide::{Core, RequestId};
+use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{Lifecycle, Status, StepProgress, WorkflowRecord};
+use crate::graph::View;
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::{ActivityKind, Workflow};
 use crate::value::{Table, Text, TypeId, Value};
@@ -31,11 +32,11 @@ impl Core {
         name: &str,
         inputs: &Table<Value>,
         request_id: RequestId,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         if matches!(name, "deploy" | "undeploy") {
-            return Err(format!("`cuelight {name}` runs that workflow"));
+            return Err(CommandError::Invalid(format!("`cuelight {name}` runs that workflow")));
         } else if !self.header.is_active {
-            return Err("the service is not deployed".to_owned());
+            return Err(CommandError::NotDeployed);
         }
         self.check_no_lifecycle()?;
         let root = self.causation_depths.chain_after(None, None).root;
@@ -47,9 +48,9 @@ impl Core {
         name: &str,
         lifecycle: Lifecycle,
         request_id: Option<RequestId>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CommandError> {
         if self.program.graph.service.workflows.get(name).is_some_and(|it| it.steps.is_empty()) {
-            return Err(format!("the workflow `{name}` has no steps"));
+            return Err(CommandError::Invalid(format!("the workflow `{name}` has no steps")));
         }
         let record = WorkflowRecord { lifecycle: Some(lifecycle), ..WorkflowRecord::default() };
         self.start_workflow(name, &Table::default(), Origin { record, request_id, ..Origin::default() })
@@ -75,25 +76,35 @@ impl Core {
         let origin =
             Origin { record, frame: frame_of_callee(job), root: job.root, request_id: job.request_id };
         let (name, inputs, subject) = (call.workflow.clone(), call.inputs.clone(), job.task().subject);
-        let inputs = self.evaluate_inputs(&inputs, &origin.frame, Some(subject));
-        if let Err(reason) = inputs.and_then(|it| self.start_workflow(&name, &it, origin)) {
+        let has_target = job.has_target();
+        self.catch_up_version(&origin.frame);
+        let subject = has_target.then(|| self.in_version(&origin.frame, subject)).transpose();
+        let inputs = subject.and_then(|it| self.evaluate_inputs(&inputs, &origin.frame, it));
+        if let Err(reason) =
+            inputs.and_then(|it| self.start_workflow(&name, &it, origin).map_err(|it| it.to_string()))
+        {
             let failure = Failure { status: Status::Failed, reason, resumption: None };
             callers.into_iter().for_each(|seq| self.handle_answer(seq, Err(failure.clone())));
         }
     }
 
-    fn start_workflow(&mut self, name: &str, given: &Table<Value>, origin: Origin) -> Result<(), String> {
+    fn start_workflow(
+        &mut self,
+        name: &str,
+        given: &Table<Value>,
+        origin: Origin,
+    ) -> Result<(), CommandError> {
         let Origin { record, frame, root, request_id } = origin;
-        let program = self.program.clone();
+        let program = self.program_of(&frame).clone();
         let workflows = &program.graph.service.workflows;
-        let unknown = || format!("unknown workflow `{name}`{}", did_you_mean(name, workflows.keys()));
+        let unknown = || CommandError::unknown("workflow", name, workflows.keys());
         let (index, _, workflow) = workflows.get_full(name).ok_or_else(unknown)?;
-        workflow.obstacle.map_or(Ok(()), Err)?;
-        let frame = self.workflow_frame(workflow, given, frame)?;
+        workflow.obstacle.map_or(Ok(()), |it| Err(CommandError::Invalid(it.to_owned())))?;
+        let frame = self.workflow_frame(workflow, given, frame).map_err(CommandError::Invalid)?;
         // The steps that an earlier attempt finished may have changed what the preconditions read.
         if self.preview.is_none() && record.resumption.succeeded.is_empty() {
             self.check_preconditions(workflow, &frame)
-                .map_err(|which| format!("the precondition {which} of `{name}` does not hold"))?;
+                .map_err(|which| CommandError::Precondition { which, workflow: name.to_owned() })?;
         }
         let mut steps = vec![StepProgress::default(); workflow.steps.len()];
         let mut is_first = vec![true; steps.len()];
@@ -111,9 +122,9 @@ impl Core {
             .iter()
             .flat_map(|it| it.iter())
             .map(|(name, (_, value))| (name.clone(), value.clone()));
-        let definition = program.workflow_definition(name).unwrap_or_default();
+        let template = *frame.version.as_deref().unwrap_or(&self.header.template);
         let record =
-            WorkflowRecord { id, name: name.into(), definition, inputs: inputs.collect(), steps, ..record };
+            WorkflowRecord { id, name: name.into(), template, inputs: inputs.collect(), steps, ..record };
         self.workflows
             .open
             .insert(id, WorkflowRun { record, index, frame, runs, open_steps: 0, root, request_id });
@@ -130,8 +141,13 @@ impl Core {
         given: &Table<Value>,
         outer: Frame,
     ) -> Result<Frame, String> {
-        let inputs = self.workflow_inputs(workflow, given)?;
-        let mut secrets = outer.secrets.as_ref().unwrap_or(&self.program.graph.service.secrets).clone();
+        let inputs = self.workflow_inputs(
+            workflow,
+            given,
+            &Frame { version: outer.version.clone(), ..Frame::default() },
+        )?;
+        let mut secrets =
+            outer.secrets.as_ref().unwrap_or(&self.program_of(&outer).graph.service.secrets).clone();
         for (_, (_, value)) in inputs.iter().filter(|(name, _)| workflow.inputs[*name].is_sensitive) {
             Arc::make_mut(&mut secrets).add(value);
         }
@@ -143,6 +159,7 @@ impl Core {
         &mut self,
         workflow: &Workflow,
         given: &Table<Value>,
+        frame: &Frame,
     ) -> Result<Table<(TypeId, Value)>, String> {
         if let Some(name) = given.keys().find(|name| !workflow.inputs.contains_key(*name)) {
             return Err(format!(
@@ -152,8 +169,8 @@ impl Core {
         }
         let mut defaults = workflow.inputs.clone();
         defaults.values_mut().for_each(|it| it.required = false);
-        let defaults = self.evaluate_inputs(&defaults, &Frame::default(), None)?;
-        let graph = &self.program.graph;
+        let defaults = self.evaluate_inputs(&defaults, frame, None)?;
+        let graph = &self.program_of(frame).graph;
         let settle = |(name, default): (&Text, &Value)| {
             let (input, outer) =
                 (&workflow.inputs[name], graph.service.inputs.get(name).and_then(|it| it.value.as_ref()));
@@ -176,12 +193,16 @@ impl Core {
 
     /// Fails with the one that does not hold.
     fn check_preconditions(&mut self, workflow: &Workflow, frame: &Frame) -> Result<(), String> {
+        let program = self.program_of(frame).clone();
         for precondition in &workflow.preconditions {
-            let subjects = precondition.subjects.as_ref().map(|it| self.view().subjects(it));
+            let subjects = precondition
+                .subjects
+                .as_ref()
+                .map(|it| View::new(&program.graph, self.attributes_of(frame)).subjects(it));
             for subject in subjects.map_or(vec![None], |it| it.into_iter().map(Some).collect()) {
                 if !self.holds(&precondition.condition, frame, subject) {
                     let place =
-                        subject.map(|it| format!(" on {}", self.program.graph.label(it))).unwrap_or_default();
+                        subject.map(|it| format!(" on {}", program.graph.label(it))).unwrap_or_default();
                     return Err(format!("`{}`{place}", precondition.condition));
                 }
             }

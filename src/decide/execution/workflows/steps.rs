@@ -5,36 +5,39 @@ use crate::decide::Core;
 use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::decide::execution::join_barriers::has_inline;
 use crate::format::{Parent, Run, RunProgress, Status, WorkflowRecord};
+use crate::graph::View;
 use crate::tosca::expr::Formula;
 use crate::tosca::template::EntityId;
 use crate::value::{EventData, TypeId, Value};
 
 impl Core {
     pub(super) fn begin_workflow_step(&mut self, id: u64, index: usize) {
-        let (program, Some(flow)) = (self.program.clone(), self.workflows.change(id)) else { return };
-        let graph = &program.graph;
-        let Some((workflow, definition)) = graph.service.workflows.get_index(flow.index) else { return };
+        let Some(frame) = self.workflows.open.get(&id).map(|it| it.frame.clone()) else { return };
+        let (program, own) = (self.program.clone(), self.catch_up_version(&frame));
+        let (graph, Some(flow)) = (&program.graph, self.workflows.change(id)) else { return };
+        let Some((workflow, definition)) = own.graph.service.workflows.get_index(flow.index) else { return };
         let Some((name, step)) = definition.steps.get_index(index) else { return };
         let WorkflowRecord { depth, lifecycle, is_halted, .. } = flow.record;
         let (only, event) = (flow.record.only.clone(), flow.record.event.clone());
         let (root, request_id) = (flow.root, flow.request_id);
-        let (frame, has_target) =
-            (Frame { host: step.host, ..flow.frame.clone() }, step.subjects.nodes.is_some());
+        let (frame, has_target) = (Frame { host: step.host, ..frame }, step.subjects.nodes.is_some());
         flow.record.steps[index].has_failed = is_halted;
         let is_passed_over = is_halted || flow.record.resumption.succeeded.contains(name);
         let unfinished = if is_passed_over { None } else { flow.record.resumption.unfinished.remove(name) };
         let subjects = match has_target {
             _ if is_passed_over => Vec::new(),
-            true => self.view().subjects(&step.subjects),
-            false => graph.nodes().take(1).collect(),
+            true => {
+                let subjects = View::new(&own.graph, self.attributes_of(&frame)).subjects(&step.subjects);
+                subjects.into_iter().filter_map(|it| self.in_force(&frame, it)).collect()
+            }
+            false => graph.written_nodes().take(1).collect(),
         };
         let mut join_barrier = None;
         for subject in subjects {
             let node = graph.link_of(subject).map_or(subject, |link| link.source);
             let key = has_target.then(|| graph.key_of(subject));
             let progress = unfinished.as_ref().map(|it| it.get(key.as_deref().unwrap_or_default()));
-            let is_elsewhere =
-                has_target && only.as_ref().is_some_and(|only| only != graph.service.name_of(node));
+            let is_elsewhere = has_target && only.as_ref().is_some_and(|only| only != graph.name_of(node));
             if is_elsewhere || matches!(progress, Some(None)) {
                 continue;
             }
@@ -55,8 +58,8 @@ impl Core {
             (job.frame, job.root, job.request_id) = (frame.clone(), root, request_id);
             self.workflows.open.entry(id).and_modify(|flow| _ = flow.runs[index].insert(seq));
             let filter = step.filter.as_ref().filter(|_| self.preview.is_none() && progress.is_none());
-            let is_skipped =
-                filter.is_some_and(|it| !self.holds(it, &frame, Some(subject).filter(|_| has_target)));
+            let own_subject = self.in_version(&frame, subject).ok().filter(|_| has_target);
+            let is_skipped = filter.is_some_and(|it| !self.holds(it, &frame, own_subject));
             if lifecycle.is_some() && has_target {
                 self.note_workflow_target(node, !is_skipped);
             }
@@ -71,17 +74,22 @@ impl Core {
                 self.submit(job);
             }
         }
+        if lifecycle.is_some() {
+            self.store_deployment();
+        }
         self.workflows.due.push_back(Due::End(id, index));
     }
 
     pub(super) fn holds(&mut self, condition: &Formula, frame: &Frame, subject: Option<EntityId>) -> bool {
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
-        self.attribute_store.work_out(&self.program.graph, condition, TypeId::ANY, &context, &data)
+        let program = self.program_of(frame).clone();
+        self.attributes_of(frame).work_out(&program.graph, condition, TypeId::ANY, &context, &data)
             == Ok(Value::Bool(true))
     }
 
     pub(in crate::decide) fn end_workflow_run(&mut self, run: &Run) {
         let Some(Parent { workflow: id, step, subject }) = &run.parent else { return };
+        let Some(program) = self.program_of_workflow(*id) else { return };
         let Some(flow) = self.workflows.open.get_mut(id) else { return };
         flow.runs[*step].remove(&run.seq);
         if flow.runs[*step].is_empty() {
@@ -97,7 +105,7 @@ impl Core {
         record
             .failure
             .get_or_insert_with(|| format!("the step {label} did not succeed on {}: {reason}", run.node));
-        let definition = &self.program.graph.service.workflows[flow.index];
+        let definition = &program.graph.service.workflows[flow.index];
         if let Some((name, _)) =
             definition.steps.get_index(*step).filter(|_| !record.steps[*step].is_recovery)
         {
@@ -107,9 +115,15 @@ impl Core {
         self.workflows.changed.insert(*id);
     }
 
+    fn program_of_workflow(&self, id: u64) -> Option<std::sync::Arc<crate::compile::Program>> {
+        self.workflows.open.get(&id).map(|flow| self.program_of(&flow.frame).clone())
+    }
+
     /// Does nothing while the step has runs, or if it has ended already.
     pub(super) fn end_workflow_step(&mut self, id: u64, index: usize) {
-        let (program, Some(flow)) = (self.program.clone(), self.workflows.change(id)) else { return };
+        let (Some(program), Some(flow)) = (self.program_of_workflow(id), self.workflows.change(id)) else {
+            return;
+        };
         let Some((name, step)) = program.graph.service.workflows[flow.index].steps.get_index(index) else {
             return;
         };

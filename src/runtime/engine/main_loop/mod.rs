@@ -307,11 +307,11 @@ impl MainLoop {
         template: Option<Bundle>,
         client: Client,
     ) -> Result<()> {
-        if let Some(bundle) = template.filter(|bundle| *bundle != self.core.program().bundle) {
+        if let Some(bundle) = template.filter(|bundle| *bundle != self.core.template().bundle) {
             self.commit().await?;
             let program = Program::for_running(bundle, &self.effects.handle.instance.artifact_caches());
             if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
-                let _ = client.send(Reply::Refused(format!("{cause:#}")));
+                let _ = client.send(Reply::conflict(cause));
                 return Ok(());
             }
         }
@@ -323,7 +323,7 @@ impl MainLoop {
             ) {
                 Ok(program) => self.update = Some(program.into()),
                 Err(cause) => {
-                    let _ = client.send(Reply::Refused(format!("{cause:#}")));
+                    let _ = client.send(Reply::conflict(cause));
                     return Ok(());
                 }
             }
@@ -335,7 +335,7 @@ impl MainLoop {
             match self.store.ended_run(run) {
                 Ok(found) => *ended = found.map(Box::new),
                 Err(cause) => {
-                    let _ = client.send(Reply::Refused(format!("cannot read the run: {cause:#}")));
+                    let _ = client.send(Reply::conflict(format!("cannot read the run: {cause:#}")));
                     return Ok(());
                 }
             }

@@ -32,26 +32,26 @@ pub struct Reload {
 impl MainLoop {
     pub(super) fn ask_for_reload(&mut self, program: Arc<Program>, client: Client) {
         if let Some(obstacle) =
-            self.core.obstacle_to(&program).filter(|_| program.bundle != self.core.program().bundle)
+            self.core.obstacle_to(&program).filter(|_| program.bundle != self.core.template().bundle)
         {
             let line = format!("the old template goes on for now: {obstacle}");
             let _ = client.send(Reply::Progress(Progress { line, ended: 0, runs: 1 }));
         }
         if let Some(earlier) = self.reload.replace(Reload { program, client, asked: Instant::now() }) {
-            let _ = earlier.client.send(Reply::Refused("a later reload took its place".to_owned()));
+            let _ = earlier.client.send(Reply::conflict("a later reload took its place"));
         }
     }
 
     /// Follows a commit.
     pub(super) async fn reload_if_possible(&mut self) -> Result<()> {
         let Some(Reload { program, asked, .. }) = &self.reload else { return Ok(()) };
-        let is_new = program.bundle != self.core.program().bundle;
+        let is_new = program.bundle != self.core.template().bundle;
         if is_new && asked.elapsed() < TIMEOUT && self.core.obstacle_to(program).is_some() {
             return Ok(());
         }
         let Some(Reload { program, client, .. }) = self.reload.take() else { return Ok(()) };
         if let Some(Err(cause)) = is_new.then(|| self.change_template(program, true)) {
-            let _ = client.send(Reply::Refused(format!("{cause:#}")));
+            let _ = client.send(Reply::conflict(cause));
             return Ok(());
         }
         let request_id = self.effects.request_id_for(Recipient::Client(client));
@@ -72,7 +72,7 @@ impl MainLoop {
             }
         };
         let changed = match program {
-            Ok(program) if program.bundle == self.core.program().bundle => Ok(()),
+            Ok(program) if program.bundle == self.core.template().bundle => Ok(()),
             Ok(program) if self.core.obstacle_to(&program).is_some() && self.core.running() > 0 => {
                 self.update = Some(program);
                 return Ok(());
@@ -90,11 +90,14 @@ impl MainLoop {
 
     /// Follows a change of template, once no operation can be using them. Those that made a node stay while it does.
     pub(super) fn remove_old_artifacts(&mut self) -> Result<()> {
-        let is_quiet = self.core.running() == 0 && self.reload.is_none() && !self.core.has_deployment();
+        let is_quiet = self.core.running() == 0
+            && !self.core.has_earlier_versions()
+            && self.reload.is_none()
+            && !self.core.has_deployment();
         if !is_quiet || !std::mem::take(&mut self.may_have_old_artifacts) {
             return Ok(());
         }
-        let mut needed = vec![self.core.program().bundle.clone()];
+        let mut needed = vec![self.core.template().bundle.clone()];
         for version in self.core.creating_versions() {
             needed.extend(self.store.template(version)?);
         }
@@ -106,11 +109,11 @@ impl MainLoop {
         if let Some(obstacle) = self.core.obstacle_to(&program) {
             bail!("the template has changed, and {obstacle}; try again when that has ended");
         }
-        let stored = Stored { state: self.store.state()?, seen_ids: Vec::new() };
+        let stored = Stored::of(self.store.state()?);
         check_nothing_is_abandoned(&stored, &program)?;
         // They may have been removed as old ones since it was compiled.
         artifacts::cache_artifacts(&program.bundle, &self.effects.handle.instance.artifact_caches())?;
-        self.may_have_old_artifacts |= self.core.program().bundle.artifacts.is_some();
+        self.may_have_old_artifacts |= self.core.template().bundle.artifacts.is_some();
         self.core = self.core.succeeded_by(program, stored.state, adopts);
         let template = self.core.header().template;
         self.batch.log(&Input::Reload { template, adopts });

@@ -1,6 +1,7 @@
 //! The declarations of types, and their ancestry.
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
 use super::Reader;
 use crate::tosca::diagnostics::{Severity, Span};
@@ -21,10 +22,9 @@ pub struct Declaration {
     pub body: Node,
 }
 
-/// A declaration's index is also its [`ClassId`].
 #[derive(Default)]
 pub struct Catalog {
-    pub declarations: Vec<Declaration>,
+    pub declarations: IndexVec<ClassId, Declaration>,
     /// What each data type resolved to. `None` while it is being resolved.
     pub data_types: HashMap<ClassId, Option<TypeId>>,
     by_place: HashMap<Span, ClassId>,
@@ -37,8 +37,7 @@ impl Reader<'_> {
                 let catalog = &mut self.catalog;
                 let id = *catalog.by_place.entry(entry.span).or_insert_with(|| {
                     let (name, body) = (entry.name.clone(), entry.body.clone());
-                    catalog.declarations.push(Declaration { kind, name, span: entry.span, body });
-                    catalog.declarations.len() - 1
+                    catalog.declarations.push(Declaration { kind, name, span: entry.span, body })
                 });
                 if file == Files::BUILT_IN {
                     self.service.type_names.add_short_names(kind, entry.name);

@@ -42,7 +42,7 @@ fn own_keys(kind: Kind) -> &'static [&'static str] {
 
 impl Reader<'_> {
     pub(super) fn classes(&mut self) {
-        self.service.classes = vec![Class::default(); self.catalog.declarations.len()];
+        self.service.classes = index_vec::index_vec![Class::default(); self.catalog.declarations.len()];
         for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::Data) {
             for lineage in self.lineages(kind) {
                 let id = lineage[0];

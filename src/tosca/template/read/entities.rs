@@ -13,8 +13,7 @@ use crate::value::{EntityKind, Shape, Text};
 
 impl Reader<'_> {
     pub(super) fn add_entity(&mut self, entity: Entity) -> EntityId {
-        self.service.entities.push(entity);
-        self.service.entities.len() - 1
+        self.service.entities.push(entity)
     }
 
     /// The class that a template's `type` names. `None` has been reported.

@@ -8,7 +8,7 @@ use super::early::Indexes;
 use super::interfaces::Owner;
 use super::shapes::Named;
 use crate::tosca::diagnostics::Severity;
-use crate::tosca::template::{self, Entity, MAX_NODES};
+use crate::tosca::template::{self, Entity, MAX_NODES, NodeRange};
 use crate::tosca::yaml::{self, Node};
 use crate::value::{Table, Text};
 
@@ -30,7 +30,7 @@ impl Reader<'_> {
             self.check_keys(template.body, &keys);
             let first = self.service.nodes.len();
             self.node(*template);
-            ranges.push(first..self.service.nodes.len());
+            ranges.push(NodeRange { start: first, end: self.service.nodes.len() });
         }
         let relationships = self.entries(topology.get("relationship_templates"));
         for (template, body) in relationships.iter().zip(&self.with_copies(&relationships)) {
@@ -38,7 +38,7 @@ impl Reader<'_> {
             self.simple_entity(Named { body, ..*template }, Kind::Relationship);
         }
         for (template, nodes) in templates.into_iter().zip(ranges) {
-            for node in nodes {
+            for node in nodes.iter() {
                 if !self.service.is_faulty(node) {
                     self.requirements(node, template);
                 }
@@ -92,7 +92,7 @@ impl Reader<'_> {
             self.problems.error(written.span, format!("over the limit of {MAX_NODES} nodes"));
             count = 1;
         }
-        self.service.counted.insert(template.name.clone(), first..first);
+        self.service.counted.insert(template.name.clone(), NodeRange { start: first, end: first });
         (0..count).map(|index| format!("{}_{index}", template.name).into()).collect()
     }
 

@@ -5,7 +5,8 @@ use super::catalog::Kind;
 use super::shapes::Named;
 use crate::tosca::diagnostics::Span;
 use crate::tosca::template::{
-    ClassId, EntityId, Group, Policy, Selection, Selector, TargetFilter, Trigger, TriggerParts,
+    ClassId, DISCOVERY_TYPE, EntityId, Group, NodeRange, Policy, Selection, Selector, TargetFilter, Trigger,
+    TriggerParts,
 };
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text};
@@ -35,7 +36,7 @@ impl Reader<'_> {
             self.problems.unknown(node.span, "node", name, self.service.node_names());
             return None;
         };
-        nodes.clone().take(1).for_each(|first| self.check_admitted(group, first, node.span));
+        nodes.iter().take(1).for_each(|first| self.check_admitted(group, first, node.span));
         Some(Selector::Nodes(nodes))
     }
 
@@ -72,9 +73,12 @@ impl Reader<'_> {
         let entity = self.simple_entity(entry, Kind::Policy);
         let written = entry.body.all_at("targets");
         let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
+        if self.service.derives_from_named(self.service.entities[entity].class, DISCOVERY_TYPE) {
+            self.prototype(entry, written);
+        }
         let class = self.service.class_of(entity);
         if written.is_empty() && entry.body.get("targets").is_some() {
-            targets.push(Selector::Nodes(0..0));
+            targets.push(Selector::Nodes(NodeRange::default()));
         } else if written.is_empty() {
             targets = class.admits.iter().copied().map(Selector::Class).collect();
         }
@@ -84,6 +88,30 @@ impl Reader<'_> {
         // With a target lost to an error, an empty list must not come to mean every node.
         if targets.len() >= written.len() {
             self.service.policies.push(Policy { entity, span: entry.span, targets, triggers });
+        }
+    }
+
+    /// The node template that a discovery policy targets makes no node of its own.
+    fn prototype(&mut self, policy: Named<'_>, targets: &[Node]) {
+        let [target] = targets else {
+            return self.problems.error(policy.span, "a discovery policy targets exactly one node template");
+        };
+        let service = &mut self.service;
+        let found = target.text().and_then(|name| Some((name, service.nodes_named(name)?)));
+        match found.and_then(|(name, nodes)| Some((name, nodes.only()?))) {
+            Some((name, node)) if service.is_prototype(node) => {
+                self.problems.error(target.span, format!("another discovery policy targets `{name}`"));
+            }
+            Some((name, node))
+                if service.node(node).is_some_and(|it| it.template == *service.name_of(node)) =>
+            {
+                service.counted.insert(name.clone(), NodeRange::of(node));
+                service.prototypes.push(node);
+                service.prototypes.sort_unstable();
+            }
+            _ => self
+                .problems
+                .error(target.span, "a discovery policy targets a node template that has no `count`"),
         }
     }
 
@@ -101,7 +129,7 @@ impl Reader<'_> {
         };
         for selector in named {
             if let Selector::Nodes(nodes) = selector {
-                nodes.take(1).for_each(|first| self.check_admitted(policy, first, node.span));
+                nodes.iter().take(1).for_each(|first| self.check_admitted(policy, first, node.span));
             }
         }
         Some(selector)

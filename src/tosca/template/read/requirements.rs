@@ -1,7 +1,8 @@
 //! The requirements that a node template assigns, and those that follow from its type.
 
-use std::ops::Range;
 use std::sync::Arc;
+
+use index_vec::Idx;
 
 use super::Reader;
 use super::catalog::Kind;
@@ -11,7 +12,7 @@ use super::shapes::Named;
 use crate::tosca::diagnostics::{Severity, Span};
 use crate::tosca::expr::{self, Formula, Query};
 use crate::tosca::template::{
-    Candidates, Entity, MAX_RELATIONSHIPS, NodeId, Requirement, RequirementRule, WantedCapability,
+    Candidates, Entity, MAX_RELATIONSHIPS, NodeId, NodeRange, Requirement, RequirementRule, WantedCapability,
 };
 use crate::tosca::yaml::{self, Node};
 use crate::value::{Table, Text};
@@ -62,7 +63,7 @@ impl Reader<'_> {
                     .error(template.span, format!("`{name}` must occur at least {} times", rule.at_least));
             } else {
                 let requirement = Requirement { count: rule.at_least, ..self.requirement(entry, &rule) };
-                self.service.nodes[node].requirements.push(requirement);
+                self.service.nodes[node.index()].requirements.push(requirement);
             }
         }
         self.property_relationships(node, template.span);
@@ -84,13 +85,14 @@ impl Reader<'_> {
                 is_optional: true,
                 ..self.requirement(entry, &rule)
             };
-            self.service.nodes[node].requirements.push(requirement);
+            self.service.nodes[node.index()].requirements.push(requirement);
         }
     }
 
     /// Returns how many relationships it asks for. The graph counts those of a selection.
     fn assignment(&mut self, node: NodeId, entry: Named<'_>, rule: &RequirementRule) -> usize {
-        let (body, indexes) = (entry.body, Indexes { node: self.service.nodes[node].index, relationship: 0 });
+        let (body, indexes) =
+            (entry.body, Indexes { node: self.service.nodes[node.index()].index, relationship: 0 });
         let mut target = Some(body).filter(|it| !it.is_null());
         if body.pairs().is_some() {
             self.check_keys(body, &KEYS);
@@ -112,7 +114,7 @@ impl Reader<'_> {
             if let Some(target) = target {
                 self.problems.error(target.span, "give `node` or `targets`, not both");
             }
-            self.service.nodes[node].requirements.push(requirement);
+            self.service.nodes[node.index()].requirements.push(requirement);
             return count.unwrap_or(rule.at_least);
         }
         let asked = requirement.count;
@@ -128,7 +130,7 @@ impl Reader<'_> {
                 self.one_for_each_index(node, &requirement, nodes, index)
             }
             (Some(index), _) => self.problems.error(index.span, "only a node template takes an index"),
-            (None, _) => self.service.nodes[node].requirements.push(requirement),
+            (None, _) => self.service.nodes[node.index()].requirements.push(requirement),
         }
         asked
     }
@@ -138,7 +140,7 @@ impl Reader<'_> {
         &mut self,
         node: NodeId,
         requirement: &Requirement,
-        targets: Range<NodeId>,
+        targets: NodeRange,
         index: &Node,
     ) {
         self.indexed_relationships = self.indexed_relationships.saturating_add(requirement.count);
@@ -148,12 +150,12 @@ impl Reader<'_> {
                 .error(requirement.span, format!("over the limit of {MAX_RELATIONSHIPS} relationships"));
         }
         for relationship in 0..requirement.count {
-            let indexes = Indexes { node: self.service.nodes[node].index, relationship };
+            let indexes = Indexes { node: self.service.nodes[node.index()].index, relationship };
             let Some(at) = self.early_count(index, indexes) else { return };
-            let candidates = Candidates::Named(targets.clone().nth(at).map_or(0..0, |it| it..it + 1));
+            let candidates = Candidates::Named(targets.iter().nth(at).map(NodeRange::of).unwrap_or_default());
             let relationship = self.add_entity(self.service.entities[requirement.relationship].clone());
             let one = Requirement { candidates, count: 1, relationship, ..requirement.clone() };
-            self.service.nodes[node].requirements.push(one);
+            self.service.nodes[node.index()].requirements.push(one);
         }
     }
 
@@ -167,9 +169,13 @@ impl Reader<'_> {
     ) -> bool {
         let Some(name) = self.text(written) else { return false };
         let class = if let Some(nodes) = self.service.nodes_named(name) {
-            requirement.candidates = Candidates::Named(nodes.clone());
+            requirement.candidates = Candidates::Named(nodes);
             requirement.node_class = None;
-            nodes.take(1).find(|it| !self.service.is_faulty(*it)).map(|it| self.service.entities[it].class)
+            nodes
+                .iter()
+                .take(1)
+                .find(|it| !self.service.is_faulty(*it))
+                .map(|it| self.service.entities[it].class)
         } else if let Some(class) = self.service.type_names.find(Kind::Node, name, written.span.file) {
             requirement.node_class = Some(class);
             Some(class)

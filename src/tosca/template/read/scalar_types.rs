@@ -31,7 +31,7 @@ impl Reader<'_> {
         let (family, amount) = match (&inherited, &parent) {
             (Some(Dimension::Declared(units)), _) => (units.family, Some(units.amount)),
             (_, Some(parent)) => return DataType { name, ..parent.clone() },
-            _ => (id, None),
+            _ => (id.index(), None),
         };
         let amount = self.amount_type(body, amount, depth);
         // A derived type adds to the units and prefixes of its ancestors.

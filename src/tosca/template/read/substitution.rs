@@ -117,10 +117,10 @@ impl Reader<'_> {
             _ => return self.expected(&format!("a node and its {noun}, as a list"), target),
         };
         let Some(name) = self.text(node) else { return };
-        let Some(mut nodes) = self.service.nodes_named(name) else {
+        let Some(nodes) = self.service.nodes_named(name) else {
             return self.problems.unknown(node.span, "node", name, self.service.node_names());
         };
-        if let Some((id, part)) = nodes.find(|it| !self.service.is_faulty(*it)).zip(part) {
+        if let Some((id, part)) = nodes.iter().find(|it| !self.service.is_faulty(*it)).zip(part) {
             let known = parts_of(self.service.class_of(id));
             self.check_among(noun, part, known.iter());
         }

@@ -93,7 +93,7 @@ impl Reader<'_> {
         }
         let subjects = self.subjects(step);
         if let (Some(Selector::Nodes(nodes)), None) = (&subjects.nodes, &subjects.requirement)
-            && let Some(node) = nodes.clone().find(|node| !self.service.is_faulty(*node))
+            && let Some(node) = nodes.iter().find(|node| !self.service.is_faulty(*node))
         {
             for activity in activities.iter() {
                 if let ActivityKind::Call(call) = &activity.kind {
@@ -129,7 +129,7 @@ impl Reader<'_> {
                     service.node_names().chain(service.groups.keys()),
                 );
             }
-            Some(found.unwrap_or(Selector::Nodes(0..0)))
+            Some(found.unwrap_or(Selector::Nodes(Default::default())))
         });
         Subjects { nodes, requirement }
     }

@@ -1,0 +1,98 @@
+//! An execution that has begun finishes under its own version of the template. Each such version keeps
+//! a replica of the nodes and attributes, on which its expressions are evaluated.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::jobs::Frame;
+use crate::compile::Program;
+use crate::decide::{Core, GraphReplica};
+use crate::format::Changes;
+use crate::graph::AttributeStore;
+use crate::tosca::template::EntityId;
+
+/// A version's number. The version is kept for as long as any execution holds this.
+pub type Version = Arc<u64>;
+
+#[derive(Default)]
+pub struct EarlierVersions(BTreeMap<Version, (Arc<Program>, GraphReplica)>);
+
+impl EarlierVersions {
+    pub fn new(templates: BTreeMap<u64, Arc<Program>>, state: &Changes) -> Self {
+        let with_replica = |(number, template): (u64, Arc<Program>)| {
+            (Arc::new(number), (template.clone(), GraphReplica::new(template, state)))
+        };
+        Self(templates.into_iter().map(with_replica).collect())
+    }
+
+    /// `None` for the version in force, and for one that is not kept.
+    pub fn get(&self, number: u64) -> Option<Version> {
+        self.0.get_key_value(&number).map(|(version, _)| version.clone())
+    }
+
+    pub fn template(&self, number: u64) -> Option<&Arc<Program>> {
+        self.0.get(&number).map(|(template, _)| template)
+    }
+
+    /// Follows each commit.
+    pub fn follow(&mut self, changes: &Changes) {
+        self.0.retain(|version, _| Arc::strong_count(version) > 1);
+        self.0.values_mut().for_each(|(_, replica)| replica.follow(changes));
+    }
+}
+
+impl Core {
+    /// Whether an execution still runs under an earlier version of the template.
+    pub fn has_earlier_versions(&self) -> bool {
+        !self.earlier_versions.0.is_empty()
+    }
+
+    /// Its nodes and attributes are those of the last [`Self::catch_up_version`].
+    pub(in crate::decide) fn program_of(&self, frame: &Frame) -> &Arc<Program> {
+        let earlier = frame.version.as_ref().and_then(|it| self.earlier_versions.0.get(it));
+        earlier.map_or(&self.program, |(_, replica)| &replica.program)
+    }
+
+    pub(super) fn attributes_of(&mut self, frame: &Frame) -> &mut AttributeStore {
+        let earlier = frame.version.as_ref().and_then(|it| self.earlier_versions.0.get_mut(it));
+        earlier.map_or(&mut self.attribute_store, |(_, replica)| &mut replica.attribute_store)
+    }
+
+    /// Shows the frame's version what has changed since the last commit, and returns its program.
+    pub(super) fn catch_up_version(&mut self, frame: &Frame) -> Arc<Program> {
+        if let Some(version) = &frame.version {
+            let changes = Changes {
+                forgotten: self.out.commit.changes.forgotten.clone(),
+                nodes: self.lifecycle_states.changed.iter().map(|it| self.node_record(*it)).collect(),
+                attributes: self.attribute_store.changes(&self.program.graph),
+                ..Changes::default()
+            };
+            self.earlier_versions
+                .0
+                .get_mut(version)
+                .into_iter()
+                .for_each(|(_, replica)| replica.follow(&changes));
+        }
+        self.program_of(frame).clone()
+    }
+
+    /// An entity of the graph in force, as the frame's version knows it.
+    pub(super) fn in_version(&self, frame: &Frame, entity: EntityId) -> Result<EntityId, String> {
+        if frame.version.is_none() {
+            return Ok(entity);
+        }
+        let key = self.program.graph.key_of(entity);
+        self.program_of(frame)
+            .graph
+            .keyed(&key)
+            .ok_or_else(|| format!("the template that it began under lacks `{key}`"))
+    }
+
+    /// The way back. `None` for what the template in force lacks.
+    pub(super) fn in_force(&self, frame: &Frame, entity: EntityId) -> Option<EntityId> {
+        match frame.version {
+            Some(_) => self.program.graph.keyed(&self.program_of(frame).graph.key_of(entity)),
+            None => Some(entity),
+        }
+    }
+}

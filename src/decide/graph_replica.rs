@@ -1,0 +1,42 @@
+//! Nodes and attributes that follow what a core stores, for whoever only reads them.
+
+use std::sync::Arc;
+
+use crate::compile::Program;
+use crate::format::Changes;
+use crate::graph::{AttributeStore, View};
+
+pub struct GraphReplica {
+    /// With the nodes that were added at run time.
+    pub program: Arc<Program>,
+    pub attribute_store: AttributeStore,
+}
+
+impl GraphReplica {
+    pub fn new(template: Arc<Program>, state: &Changes) -> Self {
+        let mut replica =
+            Self { attribute_store: AttributeStore::new(template.names.clone()), program: template };
+        replica.follow(state);
+        replica
+    }
+
+    /// It does no harm to follow the same changes again.
+    pub fn follow(&mut self, changes: &Changes) {
+        for key in &changes.forgotten {
+            let Some(entity) = self.program.graph.keyed(key) else { continue };
+            self.attribute_store.forget(entity);
+            if self.program.graph.addition_of(entity).is_some() {
+                Arc::make_mut(&mut self.program).graph.remove_node(entity);
+            }
+        }
+        if Program::restore_nodes(&mut self.program, &changes.nodes) {
+            self.attribute_store.forget_shared_results();
+        }
+        // The owner records a value that no longer fits, and treats it as unset too.
+        self.attribute_store.restore(&self.program.graph, changes.attributes.iter().cloned());
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::new(&self.program.graph, &self.attribute_store)
+    }
+}
