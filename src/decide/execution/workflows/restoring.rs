@@ -26,10 +26,7 @@ impl Core {
         }
         let is_wanted = (outer.is_some() || record.callers.is_empty())
             && (record.lifecycle.is_none() || resumes_deployment);
-        let outer = outer.unwrap_or_else(|| Frame {
-            version: self.earlier_versions.get(record.template),
-            ..Frame::default()
-        });
+        let outer = self.under_version(outer.unwrap_or_default(), record.template);
         let has_version = outer.version.as_deref().unwrap_or(&self.header.template) == &record.template;
         let program = self.program_of(&outer).clone();
         let found =
