@@ -23,8 +23,17 @@ x-cluster-nats: &cluster-nats
 x-cluster-engine: &cluster-engine
   <<: *engine
   profiles: [cluster]
-  command: ["serve", "/service", "--cluster"]
+  # The first engine to start makes up the cluster's key. Of several links to one name, only one succeeds.
+  entrypoint: ["sh", "-ec"]
+  command:
+    - |
+      fresh=$$(mktemp -p /tokens)
+      od -An -N32 -tx1 -w32 /dev/urandom | tr -d ' ' >"$$fresh"
+      ln "$$fresh" "$$CUELIGHT_CLUSTER_KEY_FILE" 2>/dev/null || true
+      rm "$$fresh"
+      exec cuelight serve /service --cluster
   environment:
+    CUELIGHT_CLUSTER_KEY_FILE: /tokens/cluster-key
     CUELIGHT_NATS: nats-1,nats-2,nats-3
   depends_on: [nats-1, nats-2, nats-3]
 
@@ -93,17 +102,17 @@ services:
   engine-1:
     <<: *cluster-engine
     hostname: engine-1
-    volumes: ["engine-1:/var/lib/cuelight", &service "${SERVICE_FOLDER:-./policies/starter}:/service:ro"]
+    volumes: ["engine-1:/var/lib/cuelight", &key "cluster-key:/tokens", &service "${SERVICE_FOLDER:-./policies/starter}:/service:ro"]
 
   engine-2:
     <<: *cluster-engine
     hostname: engine-2
-    volumes: ["engine-2:/var/lib/cuelight", *service]
+    volumes: ["engine-2:/var/lib/cuelight", *key, *service]
 
   engine-3:
     <<: *cluster-engine
     hostname: engine-3
-    volumes: ["engine-3:/var/lib/cuelight", *service]
+    volumes: ["engine-3:/var/lib/cuelight", *key, *service]
 
 volumes:
   nats-1:
@@ -112,6 +121,7 @@ volumes:
   engine-1:
   engine-2:
   engine-3:
+  cluster-key:
   nats:
   instance:
   tokens:

@@ -55,6 +55,7 @@ impl Engine {
     pub fn start(folder: &Path, url: &str, flags: &[&str]) -> Self {
         let (mut command, log) = (Command::new(CUELIGHT), folder.join("log"));
         command.args(["serve", "service.yaml", "--listen", "127.0.0.1:0", "--nats", url]).args(flags);
+        command.env("CUELIGHT_CLUSTER_KEY", "the key of the benchmarks' clusters");
         command.current_dir(folder).stdin(Stdio::null()).stderr(std::fs::File::create(&log).unwrap());
         Self { started: Instant::now(), process: command.spawn().unwrap(), log }
     }

@@ -1,6 +1,10 @@
 //! `cuelight attr` and `cuelight outputs`: the instance's values.
 
-use anyhow::{Context, Result, anyhow, bail};
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use serde::Serialize;
 
@@ -11,7 +15,7 @@ use crate::decide::GraphReplica;
 use crate::format::Command;
 use crate::graph::{Context as Place, View};
 use crate::tosca::diagnostics::did_you_mean;
-use crate::value::{EventData, Table, Text, Value};
+use crate::value::{EventData, MASK, Table, Text, Value};
 
 #[derive(Subcommand)]
 pub enum Attr {
@@ -60,6 +64,8 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
         (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &attribute_store));
     let all = view.attributes(node);
     let Some(name) = name else {
+        let all: Table<Value> =
+            all.iter().map(|(name, it)| (name.clone(), graph.service.secrets.masked(it))).collect();
         let line = |(name, value): (&Text, &Value)| format!("{name}: {value}");
         return out.value(&all, || all.iter().map(line).collect::<Vec<_>>().join("\n"));
     };
@@ -86,8 +92,24 @@ pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Print
             &Place::default(),
             &EventData::default(),
         );
-        let value = value.map_err(|cause| anyhow!("the output `{name}`: {cause}"))?;
+        let value = match value {
+            _ if graph.service.unstored.is_read_by(&output.value) => Value::text(MASK),
+            // A file is private, and what is printed may go into a log.
+            Ok(value) if destination.output.is_some() => value,
+            Ok(value) => graph.service.secrets.masked(&value),
+            Err(cause) => bail!("the output `{name}`: {}", graph.service.secrets.mask(&cause)),
+        };
         outputs.insert(name.clone(), Output { description: output.description.clone(), value });
     }
+    let has_secret = outputs.values().any(|it| graph.service.secrets.masked(&it.value) != it.value);
+    if let Some(file) = destination.output.as_deref().filter(|_| has_secret) {
+        make_private(file).with_context(|| format!("cannot write {}", file.display()))?;
+    }
     out.document(&outputs, destination.output.as_deref()).map(|()| true)
+}
+
+/// Before anything is written to it. A device such as /dev/stdout is left as it is.
+fn make_private(file: &Path) -> std::io::Result<()> {
+    let file = File::options().create(true).append(true).mode(0o600).open(file)?;
+    if file.metadata()?.is_file() { file.set_permissions(Permissions::from_mode(0o600)) } else { Ok(()) }
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::output::{Format, Printer, remark, timed_heading};
+use super::output::{Format, Printer, timed_heading};
 use super::shared::{Common, counted, past_time};
 use crate::analysis::policy_test::{self, Coverage, TestFile};
 use crate::analysis::replay::{Difference, Span, backtest, export, recorded_decisions};
@@ -90,7 +90,7 @@ fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Re
     let write =
         || serde_yaml::to_writer(std::fs::File::create_new(path)?, &document).map_err(anyhow::Error::from);
     write().with_context(|| format!("cannot write {}", path.display()))?;
-    out.line(format_args!("wrote {}", path.display()))?;
+
     let file = TestFile::open(path)?;
     let passes = |tests: Vec<_>| {
         tests.iter().all(|it| {
@@ -98,9 +98,11 @@ fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Re
         })
     };
     if !file.tests(&program).is_ok_and(passes) {
-        remark(
-            "warning: it does not pass as it is: a test has one template, and its guards, windows and timers begin afresh; `cuelight test` shows where",
+        std::fs::remove_file(path)?;
+        anyhow::bail!(
+            "this span would not pass as a test, which has one template, and begins its guards, windows and timers afresh; \
+        give a --since after the last reload, at a time when no guard held anything back"
         );
     }
-    Ok(())
+    out.line(format_args!("wrote {}", path.display()))
 }

@@ -20,13 +20,21 @@ pub struct Backup {
 impl Backup {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let (instance, shown) = (common.instance()?, self.folder.display());
-        if !instance.exists() {
+        let services = instance.further_services()?;
+        if !instance.exists() && services.is_empty() {
             return Err(no_instance(&instance));
         }
         instance
             .back_up(&Instance::at(&self.folder)?)
             .with_context(|| format!("cannot back up to {shown}"))?;
-        out.value(&serde_json::json!({ "folder": self.folder }), || format!("backed up to {shown}"))
-            .map(|()| true)
+        let also = if services.is_empty() {
+            String::new()
+        } else {
+            format!(", with the services {}", services.join(", "))
+        };
+        out.value(&serde_json::json!({ "folder": self.folder, "services": services }), || {
+            format!("backed up to {shown}{also}")
+        })
+        .map(|()| true)
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::runtime::nats::Access;
+use crate::runtime::replication::ClusterKey;
 use crate::text::read_text;
 
 const MAX_SIZE: usize = 1 << 20;
@@ -36,6 +37,28 @@ pub struct NatsFlags {
     /// Take replies under this subject, in place of _INBOX
     #[arg(long, env = "CUELIGHT_NATS_INBOX_PREFIX", value_parser = subject_prefix, value_name = "SUBJECT")]
     nats_inbox_prefix: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ClusterKeyFlag {
+    /// A file with the cluster's key, and during a change the other on a second line [env: CUELIGHT_CLUSTER_KEY, with the key itself]
+    #[arg(long, env = "CUELIGHT_CLUSTER_KEY_FILE", value_name = "FILE")]
+    cluster_key_file: Option<PathBuf>,
+}
+
+impl ClusterKeyFlag {
+    pub fn key(&self) -> Result<ClusterKey> {
+        const VARIABLE: &str = "CUELIGHT_CLUSTER_KEY";
+        let text = file_or_variable(self.cluster_key_file.as_deref(), VARIABLE)?.with_context(|| {
+            format!(
+                "a cluster needs a key, the same for each of its engines; make one with `openssl rand -hex 32`, \
+                and give it in {VARIABLE} or --cluster-key-file"
+            )
+        })?;
+        ClusterKey::parse(&text).with_context(|| {
+            self.cluster_key_file.as_ref().map_or(VARIABLE.to_owned(), |it| it.display().to_string())
+        })
+    }
 }
 
 impl NatsFlags {

@@ -11,14 +11,14 @@ use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::shared::{Common, past_time};
 use crate::analysis::replay::Filter;
-use crate::format::{Entry, Kind, Outcome, Run, Status, Tally};
+use crate::format::{Entry, Kind, Outcome, Run, Status, Tally, variant_named};
 
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub struct History {
     /// Only decision, run or notice
-    #[arg(long)]
+    #[arg(long, value_parser = variant_named::<Kind>)]
     kind: Option<Kind>,
     /// Only on this node
     #[arg(long)]
@@ -33,10 +33,10 @@ pub struct History {
     #[arg(short, long)]
     event: Option<String>,
     /// Only decisions with this outcome
-    #[arg(long)]
+    #[arg(long, value_parser = variant_named::<Outcome>)]
     outcome: Option<Outcome>,
     /// Only where the run has this status
-    #[arg(long)]
+    #[arg(long, value_parser = variant_named::<Status>)]
     status: Option<Status>,
     /// From this timestamp, or this long ago
     #[arg(long, value_parser = past_time, value_name = "TIME")]
@@ -70,7 +70,7 @@ impl History {
                 drop(reader);
                 newest.iter().try_for_each(print)?
             }
-            None => _ = reader.history(0, |entry| print(&entry))?,
+            None => _ = reader.history(0, &filter.narrowing(), |entry| print(&entry))?,
         }
         if !follow {
             return Ok(true);
@@ -122,7 +122,7 @@ fn follow_from(
         };
         drop(reader);
         changed.into_iter().try_for_each(&mut show)?;
-        last = common.reader()?.history(last, show)?;
+        last = common.reader()?.history(last, &Default::default(), show)?;
     }
 }
 

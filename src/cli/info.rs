@@ -53,14 +53,16 @@ impl Info {
             let program = Program::from_bundle(bundle.clone())?;
             let given =
                 bundle.inputs.as_ref().and_then(|(_, text)| yaml::parse(text, 0, &mut Problems::default()));
-            let inputs = program
-                .graph
-                .service
-                .inputs
-                .iter()
-                .filter(|(name, _)| given.as_ref().is_some_and(|it| it.get(name).is_some()));
+            let inputs = program.graph.service.inputs.iter().filter(|(name, _)| {
+                given.as_ref().is_some_and(|it| it.get(name).is_some())
+                    || bundle.environment.contains_key(*name)
+            });
             let shown = |it: &Input| {
-                if it.is_sensitive { Value::text(MASK) } else { it.value.clone().unwrap_or(Value::Null) }
+                if it.is_sensitive {
+                    Value::text(MASK)
+                } else {
+                    program.graph.service.secrets.masked(it.value.as_ref().unwrap_or(&Value::Null))
+                }
             };
             facts.inputs = Some(inputs.map(|(name, it)| (name.clone(), shown(it))).collect());
             facts.status = Some(status(&state, &program));

@@ -10,9 +10,9 @@ use super::Succeeded;
 use super::diff::compare_with_instance;
 use super::output::{Format, Printer, remark, remark_on_failures, remark_on_output};
 use super::reading::TemplateChoice;
-use super::shared::{Common, Forcing, Running, calling_run, counted};
+use super::shared::{Common, Forcing, Running, calling_run, counted, request_for};
 
-use crate::format::{Command, Lifecycle, LifecycleState, Report, Request};
+use crate::format::{Command, Lifecycle, LifecycleState, Report};
 use crate::store::Reader;
 
 #[derive(Args)]
@@ -75,7 +75,7 @@ impl Deploy {
         }
         let (nodes, command) =
             (program.graph.node_count(), Command::Deploy { adopt: self.adopt, resume: self.resume });
-        let request = Request::Command { command, template: Some(program.bundle.clone()) };
+        let request = request_for(command, Some(program.bundle.clone()));
         let report = self.running.ask(common, request, Some(program)).await?;
         let summary = match nodes_in(&report, Lifecycle::Deploy) {
             _ if self.adopt => format!("adopted {}", counted(nodes, "node")),

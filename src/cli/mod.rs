@@ -1,6 +1,7 @@
 //! The two programs: their flags, and how they print.
 
 mod attr;
+mod audit;
 mod backtest;
 mod backup;
 mod client;
@@ -104,6 +105,8 @@ enum Command {
     Status(status::Status),
     /// List decisions, runs and refused inputs, oldest first
     History(history::History),
+    /// List who changed something or tried to, oldest first
+    Audit(audit::Audit),
     /// Show why a trigger did or did not act, clause by clause
     Why(why::Why),
     /// Run policy tests on a virtual clock
@@ -118,7 +121,7 @@ enum Command {
     Runs(runs::Runs),
     /// Keep triggers from acting: on a node, of a policy, or at all
     Pause(pause::Pause),
-    /// Lift that pause, and have its guards forget their failures
+    /// End a pause; or with none to end, have guards forget their failures
     Resume(pause::Resume),
     /// Decide a file of envelopes, or the recorded inputs, on a virtual clock, with nothing run or stored
     Replay(replay::Replay),
@@ -158,6 +161,7 @@ pub fn cuelight() -> ExitCode {
         Command::Serve(command) => command.run(&common).await,
         Command::Status(command) => command.run(out).await,
         Command::History(command) => command.run(&common, out),
+        Command::Audit(command) => command.run(&common, out),
         Command::Why(command) => command.run(&common, out),
         Command::Test(command) => command.run(out),
         Command::Reload(command) => command.run(&common, out).await,
@@ -222,9 +226,10 @@ fn run(common: &Common, command: impl AsyncFnOnce(&mut Printer) -> Result<Succee
         Err(error) => {
             // A reader such as `head` has seen enough.
             if !error.is::<output::Closed>() {
-                output::remark(format_args!("error: {error:#}"));
+                output::remark(format_args!("error: {:#}", crate::store::naming_shortage(error)));
+                return ExitCode::FAILURE;
             }
-            ExitCode::from(u8::from(!error.is::<output::Closed>()))
+            ExitCode::SUCCESS
         }
     }
 }

@@ -6,11 +6,16 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::Succeeded;
-use super::output::Printer;
+use super::import::is_of_opera;
+use super::output::{Printer, remark};
 use super::reading::compile_for;
 use crate::compile::Purpose;
-use crate::tosca::csar;
-use crate::tosca::template::{Origin, Sources};
+use crate::store::Instance;
+use crate::text::read_text;
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::template::{Input, Origin, Sources};
+use crate::tosca::{csar, yaml};
+use crate::value::Table;
 
 #[derive(Args)]
 pub struct Package {
@@ -44,7 +49,7 @@ impl Package {
             None => csar::entry_of(&folder).context("name the main template with --service-template")?,
         };
         let entry = template.strip_prefix(&folder).context("the main template is not in the folder")?;
-        compile_for(
+        let program = compile_for(
             Origin::Disk { template: template.clone(), inputs: None, sources: Sources::default() },
             Purpose::Validate,
         )?;
@@ -56,9 +61,40 @@ impl Package {
         {
             output.as_mut_os_string().push(".zip");
         }
-        csar::pack(&folder, entry, &output)?;
+        let is_private = |path: &Path| {
+            let is_private =
+                is_of_instance(path, &folder) || gives_secret(path, &program.graph.service.inputs);
+            if is_private {
+                remark(format_args!(
+                    "note: {} is left out, as it may hold secrets",
+                    path.strip_prefix(&folder).unwrap_or(path).display()
+                ));
+            }
+            is_private
+        };
+        csar::pack(&folder, entry, &output, is_private)?;
         out.value(&output, || output.display()).map(|()| true)
     }
+}
+
+/// Under any name: an instance, a backup, a spool or xOpera's folder; or an instance's part, if `top` is one.
+fn is_of_instance(path: &Path, top: &Path) -> bool {
+    let is_part = path.parent() == Some(top)
+        && Instance::is_at(top)
+        && path.file_name().is_some_and(Instance::has_entry);
+    is_part || Instance::is_at(path) || path.join("spool.db").exists() || is_of_opera(path)
+}
+
+/// Whether it is a file of inputs with a value for a sensitive one.
+fn gives_secret(path: &Path, inputs: &Table<Input>) -> bool {
+    const LARGEST: usize = 1 << 20;
+    let mut sensitive = inputs.iter().filter(|it| it.1.is_sensitive).map(|it| it.0).peekable();
+    let text =
+        (sensitive.peek().is_some() && path.is_file()).then(|| read_text(path, LARGEST).ok()).flatten();
+    let Some(file) = text.and_then(|it| yaml::parse(&it, 0, &mut Problems::default())) else { return false };
+    let mut keys = file.pairs().unwrap_or_default().iter().filter_map(|(key, _)| key.text());
+    keys.all(|it| inputs.contains_key(it))
+        && sensitive.any(|name| file.get(name).is_some_and(|it| !it.is_null()))
 }
 
 impl Unpackage {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, remark};
 use super::shared::{ActorFlags, Common, Running, counted, duration};
-use crate::format::{Command, Scope, StateEntry};
+use crate::format::{Command, STILL_IN_FORCE, Scope, StateEntry};
 use crate::value::parse_timestamp;
 
 #[derive(Args)]
@@ -59,13 +59,8 @@ impl Pause {
 impl Resume {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         self.give(Command::Resume { scope: self.scope(), actor: self.actor_flags.actor() }, common, out)
-            .await?;
-        out.finish()?;
-        let pauses = restraints(common)?
-            .into_iter()
-            .filter(|(state_entry, _)| matches!(state_entry, StateEntry::Pause(_)));
-        pauses.for_each(|(_, words)| remark(format_args!("note: still in force: {words}")));
-        Ok(true)
+            .await
+            .map(|()| true)
     }
 
     fn scope(&self) -> Scope {
@@ -74,7 +69,16 @@ impl Resume {
 
     async fn give(&self, command: Command, common: &Common, out: &mut Printer) -> Result<()> {
         let report = self.running.command(common, command).await?;
-        report.notices.iter().try_for_each(|notice| out.record(notice, || &notice.reason))
+        for notice in &report.notices {
+            let (done, brakes) = notice
+                .reason
+                .rsplit_once(STILL_IN_FORCE)
+                .map_or((&*notice.reason, None), |it| (it.0, Some(it.1)));
+            out.record(notice, || done)?;
+            out.finish()?;
+            brakes.into_iter().for_each(|it| remark(format_args!("note: still in force: {it}")));
+        }
+        Ok(())
     }
 }
 
@@ -86,7 +90,7 @@ fn restraints(common: &Common) -> Result<Vec<(StateEntry, String)>> {
                 return None;
             }
             StateEntry::Pause(pause) => pause.to_string(),
-            StateEntry::Failures { guard, count } => {
+            StateEntry::Failures { guard, count, .. } => {
                 format!("{guard}: {} in a row", counted(*count as usize, "failed run"))
             }
             StateEntry::Guarded { guard, node, .. } => format!("{guard}: {node} is unavailable"),

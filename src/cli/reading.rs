@@ -10,10 +10,12 @@ use tempfile::TempDir;
 use super::output::remark;
 use super::shared::counted;
 use crate::compile::{Program, Purpose};
+use crate::format::Bundle;
 use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
 use crate::tosca::csar;
 use crate::tosca::template::{Origin, Sources};
+use crate::value::Text;
 
 #[derive(Args, Default)]
 pub struct TemplateChoice {
@@ -65,7 +67,11 @@ impl Reading {
     }
 
     fn sources(&self) -> Sources {
-        Sources { allows_fetching: self.allow_remote_imports, map: self.import_map.clone() }
+        Sources {
+            allows_fetching: self.allow_remote_imports,
+            map: self.import_map.clone(),
+            ..Sources::default()
+        }
     }
 }
 
@@ -124,7 +130,13 @@ impl TemplateChoice {
             (None, None) => return Err(no_instance(instance)),
         };
         let keeps_inputs = state.header.is_active || stored == Some(std::path::absolute(&template)?);
-        let sources = self.reading.sources();
+        let mut sources =
+            Sources { has_kept_inputs: self.reading.inputs.is_none(), ..self.reading.sources() };
+        if let Some(in_force) = &state.template {
+            sources.environment =
+                if keeps_inputs { in_force.environment.clone() } else { Default::default() };
+            sources.earlier_secrets = secrets_of(in_force);
+        }
         compile(match self.reading.inputs.clone() {
             None if keeps_inputs => {
                 Origin::DiskWithInputs { template, inputs: state.template.and_then(|it| it.inputs), sources }
@@ -132,6 +144,14 @@ impl TemplateChoice {
             inputs => Origin::Disk { template, inputs, sources },
         })
     }
+}
+
+/// The values that are sensitive in it, behind those that were before.
+fn secrets_of(bundle: &Bundle) -> Vec<Text> {
+    let has_mark = bundle.files.values().any(|it| it.contains("cuelight.sensitive"));
+    let program = has_mark.then(|| Program::from_bundle(bundle.clone()).ok()).flatten();
+    [bundle.former_secrets.clone(), program.map(|it| it.graph.service.stored_secrets()).unwrap_or_default()]
+        .concat()
 }
 
 /// Compiles a template for running. Its problems go to standard error.

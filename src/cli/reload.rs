@@ -13,8 +13,8 @@ use tracing::error;
 use super::Succeeded;
 use super::output::Printer;
 use super::reading::TemplateChoice;
-use super::shared::{Common, Running};
-use crate::format::{Command, Reply, Request};
+use super::shared::{Common, Running, request_for, requester};
+use crate::format::{Command, Reply, Requester};
 use crate::runtime::engine::Handle;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -29,10 +29,10 @@ pub struct Reload {
 
 impl Reload {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let version = || anyhow::Ok(common.reader()?.state()?.header.template);
+        let version = || anyhow::Ok(common.reader()?.header()?.template);
         let (before, template) =
             (version()?, Some(self.template.compile_afresh(&common.instance()?)?.bundle.clone()));
-        self.running.ask(common, Request::Command { command: Command::Reload, template }, None).await?;
+        self.running.ask(common, request_for(Command::Reload, template), None).await?;
         let (template, summary) =
             version().map(|it| (it, if it == before { "unchanged, as" } else { "now" }))?;
         out.value(&serde_json::json!({ "template": template }), || {
@@ -60,16 +60,24 @@ pub async fn keep_current(
         let is_at_rest = std::mem::replace(&mut last, stamps()) == last;
         if is_asked || (is_at_rest && last != tried) {
             tried.clone_from(&last);
-            if let Err(cause) = reload(choice.clone(), &engine).await {
+            if let Err(cause) =
+                reload(choice.clone(), &engine, requester(if is_asked { "SIGHUP" } else { "--watch" })).await
+            {
                 error!("not reloaded, so the old template goes on: {cause:#}");
             }
         }
     }
 }
 
-async fn reload(choice: Arc<TemplateChoice>, engine: &Handle) -> Result<()> {
+async fn reload(choice: Arc<TemplateChoice>, engine: &Handle, requester: Requester) -> Result<()> {
     let instance = engine.instance.clone();
-    match engine.reload(tokio::task::spawn_blocking(move || choice.compile(&instance)).await??).last().await {
+    let bundle = tokio::task::spawn_blocking(move || choice.compile(&instance)).await??.bundle.clone();
+    let request = crate::format::Request::Command {
+        command: Command::Reload,
+        template: Some(bundle),
+        requester: Some(requester),
+    };
+    match engine.request(request).await.last().await {
         Some(Reply::Refused(reason)) => bail!("{reason}"),
         Some(Reply::Busy) => bail!("the service has no owner"),
         _ => Ok(()),

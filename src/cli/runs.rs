@@ -9,7 +9,8 @@ use super::Succeeded;
 use super::history::run_line;
 use super::output::{Printer, remark_on_failures};
 use super::shared::{ActorFlags, Common, Running};
-use crate::format::{Command, Entry, Run, Status, Verb};
+use crate::format::{Command, Entry, Kind, Run, Status, Verb, variant_named};
+use crate::store::Narrowing;
 use crate::value::brief;
 
 #[derive(Args)]
@@ -27,19 +28,27 @@ enum Action {
     /// Print one run, with its steps and their output
     Show { id: String },
     /// Let a run that awaits approval start, if its condition still holds
-    Approve(Order),
+    Approve(Answer),
     /// Cancel a run that awaits approval
-    Reject(Order),
+    Reject(Answer),
     /// Run again the steps that did not succeed
-    Retry(Order),
+    Retry {
+        id: String,
+        #[command(flatten)]
+        order: Order,
+    },
     /// End a queued or running run
-    Cancel(Order),
+    Cancel {
+        id: String,
+        #[command(flatten)]
+        order: Order,
+    },
 }
 
 #[derive(Args)]
 struct Filter {
     /// Only those with this status
-    #[arg(long)]
+    #[arg(long, value_parser = variant_named::<Status>)]
     status: Option<Status>,
     /// Only those on this node
     #[arg(long)]
@@ -50,8 +59,18 @@ struct Filter {
 }
 
 #[derive(Args)]
+struct Answer {
+    #[arg(required_unless_present = "restored")]
+    id: Option<String>,
+    /// Answer for every run that is held because the instance is a restored backup
+    #[arg(long, conflicts_with = "id")]
+    restored: bool,
+    #[command(flatten)]
+    order: Order,
+}
+
+#[derive(Args)]
 struct Order {
-    id: String,
     /// Return at once, instead of when the run has ended
     #[arg(long)]
     no_wait: bool,
@@ -63,7 +82,7 @@ struct Order {
 
 impl Runs {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (action, order) = match self.action.unwrap_or(Action::List(self.filter)) {
+        let (action, id, order) = match self.action.unwrap_or(Action::List(self.filter)) {
             Action::List(filter) => return list(&filter, common, out).map(|()| true),
             Action::Show { id } => {
                 let run = common
@@ -72,13 +91,16 @@ impl Runs {
                     .with_context(|| format!("there is no run `{}`", brief(&id)))?;
                 return out.value(&run, || details(&run).unwrap_or_default()).map(|()| true);
             }
-            Action::Approve(order) => (Verb::Approve, order),
-            Action::Reject(order) => (Verb::Reject, order),
-            Action::Retry(order) => (Verb::Retry, order),
-            Action::Cancel(order) => (Verb::Cancel, order),
+            Action::Approve(Answer { id, order, .. }) => (Verb::Approve, id, order),
+            Action::Reject(Answer { id, order, .. }) => (Verb::Reject, id, order),
+            Action::Retry { id, order } => (Verb::Retry, Some(id), order),
+            Action::Cancel { id, order } => (Verb::Cancel, Some(id), order),
         };
-        let (actor, waits) = (order.actor_flags.actor(), !order.no_wait);
-        let command = Command::Intervene { action, run: order.id.into(), actor, waits, ended: None };
+        let (actor, waits) = (order.actor_flags.actor(), !order.no_wait && id.is_some());
+        let command = match id {
+            Some(id) => Command::Intervene { action, run: id.into(), actor, waits, ended: None },
+            None => Command::InterveneInRestored { action, actor },
+        };
         let mut runs = order.running.command(common, command).await?.runs;
         runs.iter().try_for_each(|run| out.record(run, || run_line(run)))?;
         out.finish()?;
@@ -93,7 +115,10 @@ fn list(filter: &Filter, common: &Common, out: &mut Printer) -> Result<()> {
             && filter.node.as_ref().is_none_or(|it| **it == *run.node)
             && (!filter.awaiting || run.approval.is_some())
     };
-    common.reader()?.history(0, |entry| match entry {
+    // Any open status narrows the search to the open runs.
+    let status = filter.status.or(filter.awaiting.then_some(Status::Queued));
+    let narrowing = Narrowing { kind: Some(Kind::Run), status, since: None, node: filter.node.as_deref() };
+    common.reader()?.history(0, &narrowing, |entry| match entry {
         Entry::Run(run) if fits(&run) => out.record(&run, || run_line(&run)),
         _ => Ok(()),
     })?;

@@ -15,7 +15,7 @@ use super::import;
 use super::output::Format;
 use crate::compile::Program;
 use crate::decide::{GraphReplica, Settings};
-use crate::format::{Actor, Command, Report, Request};
+use crate::format::{Actor, Bundle, Command, Report, Request, Requester};
 
 use crate::runtime::engine::no_instance;
 use crate::store::{Instance, Reader};
@@ -76,12 +76,23 @@ pub struct ActorFlags {
 
 impl ActorFlags {
     pub fn actor(&self) -> Actor {
-        let name = ["SUDO_USER", "USER", "LOGNAME"]
-            .iter()
-            .find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
-        let by = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Actor { by: by.into(), reason: self.reason.as_deref().map(Into::into) }
+        Actor { by: requester("the command line").by, reason: self.reason.as_deref().map(Into::into) }
     }
+}
+
+/// The user of this process. Only one who may write the instance can give a command, so the name is taken on trust.
+pub fn requester(way: &str) -> Requester {
+    let uid = format!("uid {}", rustix::process::getuid().as_raw());
+    let name = ["SUDO_USER", "USER", "LOGNAME"]
+        .iter()
+        .find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
+    let run = calling_run().map(|it| format!(", in the run {it}")).unwrap_or_default();
+    let via = format!("{way}, as {uid} on {}{run}", rustix::system::uname().nodename().to_string_lossy());
+    Requester { by: name.unwrap_or(uid).into(), via: via.into() }
+}
+
+pub fn request_for(command: Command, template: Option<Bundle>) -> Request {
+    Request::Command { command, template, requester: Some(requester("the command line")) }
 }
 
 /// The id of the run whose operation has started this process.
@@ -133,7 +144,7 @@ impl Running {
 
     /// A command on the template that the instance has.
     pub async fn command(&self, common: &Common, command: Command) -> Result<Report> {
-        self.ask(common, Request::Command { command, template: None }, None).await
+        self.ask(common, request_for(command, None), None).await
     }
 
     pub fn workers(&self) -> usize {

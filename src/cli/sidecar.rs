@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::Succeeded;
-use super::client::{BATCH_BYTES, Feed, HttpRoute, NatsRoute, Route, Signals, Spool, fresh_id};
+use super::client::{BATCH_BYTES, Feed, HttpRoute, NatsRoute, Route, Signals, fresh_id};
 use super::credentials::secret;
 use super::notify::Notify;
 use super::output::Printer;
@@ -52,13 +52,12 @@ impl Sidecar {
         let (mut route, mode) = (self.route()?, self.event.mode(self.wait));
         let limit = self.timeout.unwrap_or(Duration::from_secs(if mode == Mode::Wait { 900 } else { 30 }));
         if let Some(folder) = &self.spool {
-            let mut spool = Spool::open(folder)?;
-            if self.event.is_given() {
-                spool.add([self.event.envelope(Some(&fresh_id()))?.as_str()])?;
-            }
-            return Spooler::new(spool, folder)
-                .run(self.follow.then(Feed::of_standard_input), &mut route, limit)
-                .await;
+            let event = self.event.is_given().then(|| self.event.envelope(Some(&fresh_id()))).transpose()?;
+            let spooler = Spooler::open(folder, limit)?;
+            return match self.follow {
+                true => spooler.follow(Feed::of_standard_input(), &mut route).await,
+                false => spooler.send(event.as_deref(), &mut route).await,
+            };
         } else if !self.follow {
             let report = route.send(self.event.envelope(None)?, mode, limit).await?;
             return self.event.conclude(&report, mode, out);
@@ -67,7 +66,10 @@ impl Sidecar {
         loop {
             let lines = tokio::select! {
                 biased;
-                () = signals.next() => Vec::new(),
+                () = signals.next() => {
+                    feed.stopper()();
+                    continue;
+                }
                 lines = feed.next() => lines,
             };
             let Some(first) = lines.first().map(|it| it.number) else { return Ok(is_sound) };

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::Succeeded;
-use super::credentials::NatsFlags;
+use super::credentials::{ClusterKeyFlag, NatsFlags};
 use super::output::{Printer, remark};
 use super::shared::counted;
 use crate::runtime::nats::{Bus, ConnectMode};
@@ -23,6 +23,8 @@ const TIMEOUT: Duration = Duration::from_millis(700);
 pub struct Status {
     #[command(flatten)]
     nats: NatsFlags,
+    #[command(flatten)]
+    key: ClusterKeyFlag,
 }
 
 #[derive(Serialize)]
@@ -48,12 +50,13 @@ impl Status {
     /// It fails when a service has no owner.
     pub async fn run(self, out: &mut Printer) -> Result<Succeeded> {
         let access = self.nats.access()?.context("give --nats, or set CUELIGHT_NATS")?;
-        let cluster = Cluster::new(Bus::connect(&access, ConnectMode::FailFast).await?, None, TIMEOUT);
-        let (engines, logs) = tokio::join!(Membership::ask(&cluster.bus, TIMEOUT, None), cluster.services());
+        let key = self.key.key()?;
+        let cluster = Cluster::new(Bus::connect(&access, ConnectMode::FailFast).await?, key, None, TIMEOUT);
+        let (engines, logs) = tokio::join!(Membership::ask(&cluster, TIMEOUT, None), cluster.services());
         let engines = engines?;
         // The positions are read after the ends, or all that arrived between would count as waiting.
         let ends = ends_of_streams(&engines, &cluster).await;
-        let engines = Membership::ask(&cluster.bus, TIMEOUT, Some(&engines)).await?;
+        let engines = Membership::ask(&cluster, TIMEOUT, Some(&engines)).await?;
         let logs =
             logs.inspect_err(|cause| remark(format_args!("warning: JetStream does not answer: {cause}")));
         let mut is_well = logs.is_ok();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::shared::{Common, past_time};
-use crate::analysis::replay::{Question, WhyAnswer, why};
+use crate::analysis::replay::{Filter, Question, WhyAnswer, why};
 use crate::compile::Program;
 use crate::format::{Clause, Run};
 use crate::value::Text;
@@ -39,13 +39,22 @@ impl Why {
         let program = reader.with_added_nodes(program.into())?;
         let [trigger, node, event] = [self.trigger, self.node, self.event].map(|it| it.map(Text::from));
         let mut question = Question { trigger, node, event, at: self.at, record: None };
+        // A node that was removed keeps its history.
+        let was_node = |name: &str| {
+            let filter = Filter { node: Some(name.to_owned()), ..Filter::default() };
+            program.graph.has_prototypes()
+                && !program.matcher.hears(name)
+                && filter.newest(&reader, 1).is_ok_and(|it| !it.is_empty())
+        };
         for name in self.names {
             match reader.run(&name)? {
                 Some(run) => question.record = Some(run.seq),
                 None if question.trigger.is_none() && !program.matcher.called(&name).is_empty() => {
                     question.trigger = Some(name.into())
                 }
-                None if question.node.is_none() && program.graph.node_named(&name).is_some() => {
+                None if question.node.is_none()
+                    && (program.graph.node_named(&name).is_some() || was_node(&name)) =>
+                {
                     question.node = Some(name.into())
                 }
                 None => anyhow::ensure!(

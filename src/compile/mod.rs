@@ -53,7 +53,7 @@ pub const ATTRIBUTE_EVENTS: &str = "cuelight.attribute.";
 pub struct Matcher {
     pub triggers: Triggers,
     routes: Routes,
-    by_name: HashMap<Text, Vec<TriggerId>>,
+    pub by_name: HashMap<Text, Vec<TriggerId>>,
     /// By event name, the nodes and prototypes that map that notification's data to attributes, in order.
     pub notifications: Table<Vec<(NodeId, Arc<Operation>)>>,
     /// When false, the engine need not raise its own events at all.

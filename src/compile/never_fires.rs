@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use strum::VariantArray;
+
 use super::settings::is_of_type;
 use super::targets::TargetSet;
 use super::timers::{TIMER_EVENTS, TIMER_TYPE};
@@ -51,7 +53,7 @@ pub fn check_event(
         }
         format!("no trigger listens for `{name}`, so no runs of it end")
     } else if kind == "run" {
-        let statuses = Status::ALL.iter().filter(|it| !it.is_open()).map(|it| it.word());
+        let statuses = Status::VARIANTS.iter().filter(|it| !it.is_open()).map(<&str>::from);
         if statuses.clone().any(|it| it == name) {
             return;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::Context;
 
@@ -11,6 +11,7 @@ use super::{Matcher, TriggerId};
 use crate::format::{Bundle, Decision, NodeRecord, Run};
 use crate::graph::{Graph, Names};
 use crate::tosca::diagnostics::{Problems, Severity};
+use crate::tosca::template::environment::Given;
 use crate::tosca::template::{self, Files, Finding, Findings, Origin, ansible, artifacts};
 
 /// As it is compiled, its graph has only the template's nodes. Whoever adds others does so in a copy.
@@ -21,6 +22,8 @@ pub struct Program {
     pub names: Names,
     pub bundle: Bundle,
     artifacts: BTreeSet<PathBuf>,
+    /// The files that its secrets came from, with what each held when it was last looked at.
+    secret_files: Arc<Mutex<Vec<(PathBuf, String)>>>,
     pub(super) workflow_definitions: Vec<OnceLock<u32>>,
 }
 
@@ -42,14 +45,16 @@ impl Program {
             Purpose::ValidateStrictly => (Severity::Warning, has_inputs.then_some(Severity::Error)),
             Purpose::Run => (Severity::Unsupported, Some(Severity::Error)),
         };
-        let is_stored = matches!(origin, Origin::Stored(..));
+        let is_stored = origin.is_stored();
         let mut files = Files::open(origin)?;
-        let (mut problems, mut names) = (Problems::default(), Names::default());
+        let (mut problems, mut names) =
+            (if is_stored { Problems::default() } else { Problems::with_budget() }, Names::default());
         let service = template::read(&mut files, missing_input, &mut problems);
         let mut graph = Graph::build(service, &mut names, &mut problems);
         let matcher = Arc::new(Matcher::compile(&graph, &mut names, &mut problems));
         graph.service.types.skips_constraints = false;
         let findings = Findings::new(&files, &graph.service, &problems, fails_from);
+        let secret_files = Arc::new(Mutex::new(std::mem::take(&mut files.secret_files)));
         let (mut bundle, artifacts) = files.into_parts();
         if !is_stored && purpose == Purpose::Run {
             bundle.scripts = artifacts::hash_scripts(&bundle, &artifacts);
@@ -61,6 +66,7 @@ impl Program {
             names,
             bundle,
             artifacts,
+            secret_files,
             workflow_definitions,
         });
         Ok((program, findings))
@@ -68,14 +74,14 @@ impl Program {
 
     /// Compiles a template that was accepted before.
     pub fn from_bundle(bundle: Bundle) -> io::Result<Self> {
-        Self::from_stored(bundle, None).map(|(program, _)| program)
+        Self::from_stored(Origin::Stored(bundle)).map(|(program, _)| program)
     }
 
     /// The same for an engine, which needs the artifacts that the bundle carries as files.
     pub fn for_running(bundle: Bundle, artifact_caches: &Path) -> anyhow::Result<Self> {
         let artifact_cache = artifacts::cache_artifacts(&bundle, artifact_caches)
             .context("cannot write the template's artifacts")?;
-        let (mut program, findings) = Self::from_stored(bundle, artifact_cache)?;
+        let (mut program, findings) = Self::from_stored(Origin::Running(bundle, artifact_cache))?;
         // Format 1 has no hashes, so the scripts are recorded as they stand.
         if program.bundle.scripts.is_empty() {
             program.bundle.scripts = artifacts::hash_scripts(&program.bundle, &program.artifacts);
@@ -84,6 +90,24 @@ impl Program {
             tracing::warn!("mend the stored template, and reload it: {file}:{line}: {message}");
         }
         Ok(program)
+    }
+
+    /// Whether only [`Self::for_running`] would give it all of its inputs.
+    pub fn lacks_secrets(&self) -> bool {
+        self.graph.service.lacks_secrets
+    }
+
+    /// True once for each change of a secret's file. One that cannot be read may be being replaced.
+    pub fn has_outdated_secrets(&self) -> bool {
+        let mut has_changed = false;
+        for (file, known) in self.secret_files.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
+            if let Ok(text) = Given::File(file.clone()).read()
+                && text != *known
+            {
+                (*known, has_changed) = (text, true);
+            }
+        }
+        has_changed
     }
 
     /// Takes in the nodes that were added at run time. False when the records have none.
@@ -106,8 +130,8 @@ impl Program {
         Ok(bundle)
     }
 
-    fn from_stored(bundle: Bundle, artifact_cache: Option<PathBuf>) -> io::Result<(Self, Findings)> {
-        let (program, findings) = Self::compile(Origin::Stored(bundle, artifact_cache), Purpose::Run)?;
+    fn from_stored(origin: Origin) -> io::Result<(Self, Findings)> {
+        let (program, findings) = Self::compile(origin, Purpose::Run)?;
         match program {
             Some(program) => Ok((program, findings)),
             None => Err(io::Error::other(format!(

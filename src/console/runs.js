@@ -62,9 +62,10 @@ export function runsPage({ root, query, signal, may }) {
   const row = (place, run) => {
     /** @type {(text: string, click: () => void) => HTMLElement} */
     const button = (text, click) => html("button", { click, class: text === "Approve" ? "primary" : undefined, "data-key": `${place} ${text} ${run.id}`, "aria-label": `${text} ${origin(run)} on ${run.node}` }, text);
-    const orders = may("admin") ? verbs(run).map((verb) => button(verb, () => order(`v1/runs/${run.id}/${verb.toLowerCase()}`))) : [];
+    const allowed = verbs(run).filter((verb) => may(["Approve", "Reject"].includes(verb) ? "approve" : "admin"));
+    const orders = allowed.map((verb) => button(verb, () => order(`v1/runs/${run.id}/${verb.toLowerCase()}`)));
     const open = () => ((chosen = run.id), attempt("refresh", refresh));
-    const state = run.approval ? `expires ${clock(run.approval.expires)}` : badge(run.status);
+    const state = run.approval ? (run.approval.restored ? "held since a restore" : `expires ${clock(run.approval.expires)}`) : badge(run.status);
     const buttons = [place === "runs" && button("Output", open), run.trigger && button("Why", () => explain({ record: run.seq })), ...(place === "runs" && run.approval ? [] : orders)];
     const cells = [html("td", { class: "tight faint" }, clock(run.time)), html("td", { class: "name" }, origin(run)), html("td", { class: "name" }, nodeLink(run.node, `${place} ${run.id}`))];
     return html("tr", {}, ...cells, html("td", { class: "tight" }, run.approval && place === "runs" ? badge("awaiting_approval") : state), html("td", { class: "tight" }, ...buttons));

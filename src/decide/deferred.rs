@@ -11,6 +11,9 @@ use crate::format::{Cause, DeferredEnvelope, Envelope, StateEntry};
 /// So many runs and published decisions end an input at its next envelope, and a batch at its next input.
 const MUCH_WORK: usize = 8_192;
 
+/// So do so many looks at a node, which keep a pause waiting even if they change nothing.
+const MANY_LOOKS: u64 = 250_000;
+
 #[derive(Default)]
 pub struct Deferred(VecDeque<Waiting>);
 
@@ -48,7 +51,7 @@ impl Core {
 
     /// Whether the batch should be taken before the next event.
     pub fn has_large_batch(&self) -> bool {
-        self.out.publications.len() >= MUCH_WORK
+        self.out.publications.len() >= MUCH_WORK || self.looks() >= MANY_LOOKS
     }
 
     /// For a caller that has no source for events to wait in.
@@ -63,7 +66,16 @@ impl Core {
     }
 
     pub(super) fn must_defer(&self) -> bool {
-        !self.is_dry && (self.work >= MUCH_WORK || !self.has_room())
+        !self.is_dry && (self.has_done_much() || !self.has_room())
+    }
+
+    /// Decisions, and the nodes that selections have gone through, in the batch so far.
+    pub(super) fn looks(&self) -> u64 {
+        self.out.outcomes.iter().sum::<u64>() + self.out.nodes_searched
+    }
+
+    fn has_done_much(&self) -> bool {
+        self.work >= MUCH_WORK || self.looks() - self.earlier_looks >= MANY_LOOKS
     }
 
     pub(super) fn defer(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
@@ -102,7 +114,7 @@ impl Core {
             self.trace_options = outer;
             self.note(StateEntry::Deferred(stored).dropped());
             request_id.into_iter().for_each(|it| self.release_report(it));
-            if self.work >= MUCH_WORK || !self.has_room_for_runs() {
+            if self.has_done_much() || !self.has_room_for_runs() {
                 return;
             }
         }

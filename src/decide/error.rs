@@ -42,6 +42,8 @@ pub enum CommandError {
     RunIsOpen,
     #[error("the run does not await approval")]
     NoApproval,
+    #[error("no run is held because of a restored backup")]
+    NothingRestored,
     #[error("it cannot fire now: {0}")]
     Guarded(String),
     #[error("{0}")]

@@ -86,7 +86,7 @@ struct World {
     data: BTreeMap<u64, String>,
     cancelled: BTreeSet<String>,
     ended: BTreeMap<u64, Run>,
-    paused: BTreeSet<String>,
+    paused: Vec<String>,
     update: Option<(Arc<Program>, Vec<String>)>,
     being_replaced: BTreeSet<String>,
     removed: BTreeSet<String>,
@@ -236,7 +236,7 @@ impl World {
             }
             84..86 => {
                 if self.command(Command::Pause { scope, until: None, actor: actor() }) {
-                    self.paused.insert(format!("n{node}"));
+                    self.paused.push(format!("n{node}"));
                 }
             }
             86..91 => self.resume_all(),

@@ -1,10 +1,15 @@
 //! The one way into the core.
 
+use super::reports::MOST_REPORTED;
 use super::{Arrival, Core, RequestId};
 use crate::format::{
-    Cause, Command, DeploymentRecord, DeploymentStage, Envelope, Message, Mode, Now, SourceHealth, StepResult,
+    Cause, Command, DeploymentRecord, DeploymentStage, Envelope, Message, Mode, Now, Source, SourceHealth,
+    StepResult,
 };
 use crate::ingest;
+
+/// So many malformed envelopes of one message are named. More most likely mean a wrong file.
+const MOST_MALFORMED: usize = 100;
 
 pub enum Input<'a> {
     /// The time of the inputs that follow. What timers and silences lead to goes into the request's report.
@@ -37,7 +42,7 @@ impl Core {
         input: Input<'_>,
         before: &mut impl FnMut(&mut Self, usize, Option<&Envelope<'_>>),
     ) {
-        (self.work, self.has_suggested) = (0, false);
+        (self.work, self.has_suggested, self.earlier_looks) = (0, false, self.looks());
         match input {
             Input::Time(now, request_id) => self.pass_time(now, request_id),
             Input::Message(message, request) => self.handle_message(message, request, before),
@@ -96,6 +101,10 @@ impl Core {
         self.decide_all_deferred();
         request.into_iter().for_each(|(request_id, mode)| self.open_report(request_id, mode));
         let (request_id, by, mut index) = (request.map(|it| it.0), message.by.map(Into::into), 0);
+        if let (Some(request_id), Source::Http | Source::Nats) = (request_id, message.source) {
+            self.reports.bound(request_id);
+        }
+        let (mut malformed, mut untried) = (0, 0);
         let arrival = Arrival {
             source: Some(message.source),
             stored: message.stored,
@@ -105,13 +114,27 @@ impl Core {
         };
         let left_out = ingest::decode(message, &mut |decoded| {
             before(self, index, decoded.as_ref().ok());
+            malformed += usize::from(decoded.is_err());
             match decoded {
+                Err(_) if malformed > MOST_MALFORMED => {}
+                Ok(_) if self.is_dry && self.looks() >= MOST_REPORTED as u64 => untried += 1,
                 Ok(envelope) if index > 0 && self.must_defer() => self.defer(&envelope, &arrival),
                 Ok(envelope) => self.handle_envelope(&envelope, &arrival),
                 Err(reason) => self.notice(Cause::Malformed, reason, &arrival),
             }
             index += 1;
         });
+        if malformed > MOST_MALFORMED {
+            let reason =
+                format!("{} more envelopes of the message are malformed", malformed - MOST_MALFORMED);
+            self.notice(Cause::Malformed, reason, &arrival);
+        }
+        if untried > 0 {
+            let reason = format!(
+                "a dry run ends at the limit of {MOST_REPORTED} decisions, so {untried} envelopes were not tried"
+            );
+            self.notice(Cause::Overloaded, reason, &arrival);
+        }
         if left_out > 0 {
             let reason = format!("the sender left {left_out} alerts out of a group; raise its `max_alerts`");
             self.notice(Cause::Truncated, reason, &arrival);
@@ -167,8 +190,23 @@ impl Core {
             Command::Resume { scope, actor } => self.resume(scope, actor, request_id),
             Command::AddNodes { nodes, actor } => self.add_nodes(nodes, actor, request_id),
             Command::RemoveNodes { names, actor } => self.remove_nodes(names, actor, request_id),
-            Command::NoteRefusals { counts } => {
+            Command::InterveneInRestored { action, actor } => {
+                self.intervene_in_restored(*action, actor, request_id)
+            }
+            Command::Restore { backed_up } => {
+                self.restore_backup(*backed_up);
+                Ok(())
+            }
+            Command::EndOfBacklog { time } => {
+                self.end_backlog(*time);
+                Ok(())
+            }
+            Command::NoteRefusals { counts, .. } => {
                 counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
+                Ok(())
+            }
+            Command::KeepNode { run, milliseconds } => {
+                self.keep_node(*run, *milliseconds);
                 Ok(())
             }
             Command::ProcessesEnded { engine } => {
@@ -192,6 +230,8 @@ fn keeps_books(command: &Command) -> bool {
         Command::Pause { .. }
             | Command::Reload
             | Command::Forget
+            | Command::Restore { .. }
+            | Command::InterveneInRestored { action: Reject, .. }
             | Command::Deploy { adopt: true, .. }
             | Command::Intervene { action: Cancel | Reject, .. }
     )

@@ -21,8 +21,10 @@ mod restore;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use strum::VariantArray;
+
 pub use evaluate::envelopes::Arrival;
-pub use evaluate::seen::SeenId;
+pub use evaluate::seen::StoredIds;
 pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
 pub use graph_replica::GraphReplica;
@@ -58,6 +60,7 @@ pub struct Core {
     /// When set, steps are noted here instead of being run.
     preview: Option<execution::preview::Preview>,
     seen: evaluate::seen::SeenIds,
+    spooled: evaluate::spooled::SpooledFirings,
     decision_log: evaluate::decision_log::DecisionLog,
     scheduler: execution::scheduler::Scheduler,
     reports: reports::Reports,
@@ -81,6 +84,8 @@ pub struct Core {
     turn: u64,
     /// How many runs and published decisions the input in hand has made.
     work: usize,
+    /// The batch's [`Self::looks`] before the input in hand.
+    earlier_looks: u64,
     /// The input in hand has had its one search for a near name.
     has_suggested: bool,
     /// It has had an input that asks for steps. Only then does a core that is not serving start any.
@@ -90,6 +95,8 @@ pub struct Core {
     trace_options: Option<TraceOptions>,
     /// A dry run evaluates every listening trigger, and queues nothing.
     is_dry: bool,
+    /// The original of this restored backup may have taken the input in hand.
+    is_retaking: bool,
     out: Batch,
 }
 
@@ -104,8 +111,9 @@ pub struct Batch {
     pub replies: Vec<(RequestId, Reply)>,
     pub observed: Observations,
     /// How many decisions had each outcome, and how many notices each cause.
-    pub outcomes: [u64; Outcome::ALL.len()],
-    pub causes: [u64; Cause::ALL.len()],
+    pub outcomes: [u64; Outcome::VARIANTS.len()],
+    pub causes: [u64; Cause::VARIANTS.len()],
+    nodes_searched: u64,
 }
 
 impl Core {
@@ -128,6 +136,7 @@ impl Core {
             waiting_runs: guards::WaitingRuns::default(),
             alert_runs: BTreeSet::new(),
             work: 0,
+            earlier_looks: 0,
             has_suggested: false,
             may_act: false,
             pauses: guards::Pauses::default(),
@@ -153,6 +162,8 @@ impl Core {
             run_groups: execution::run_groups::RunGroups::default(),
             scratch: evaluate::triggers::Scratch::default(),
             is_dry: false,
+            is_retaking: false,
+            spooled: evaluate::spooled::SpooledFirings::default(),
             out: Batch::default(),
             program,
             settings,
@@ -227,11 +238,13 @@ impl Core {
         self.header.was_active |= self.header.is_active;
         changes.header = self.header;
         masking::mask(&mut self.out, &self.program.graph.service.secrets);
+        self.earlier_looks = 0;
         std::mem::take(&mut self.out)
     }
 
     /// The same without the commit, which costs the most and goes on gathering until [`Self::take`].
     pub fn take_effects(&mut self) -> Batch {
+        self.earlier_looks = 0;
         let mut batch = std::mem::take(&mut self.out);
         std::mem::swap(&mut self.out.commit, &mut batch.commit);
         masking::mask(&mut batch, &self.program.graph.service.secrets);

@@ -3,7 +3,11 @@
 use foldhash::HashMap;
 
 use super::Core;
-use crate::format::{Mode, Progress, Refused, Reply, Report, Run};
+use crate::format::{Decision, Mode, Notice, Progress, Refused, Reply, Report, Run, Status};
+
+/// What a report that goes over the network may hold. A small post can reach every node many times.
+pub const MOST_REPORTED: usize = 100_000;
+const MOST_NOTICES: usize = 1_000;
 
 /// The caller's name for one request.
 pub type RequestId = u64;
@@ -14,6 +18,7 @@ pub struct Reports(HashMap<RequestId, Open>);
 struct Open {
     report: Report,
     mode: Mode,
+    is_bounded: bool,
     /// The request itself, and each of its runs and raised events that has not ended.
     holds: usize,
     runs: usize,
@@ -22,6 +27,44 @@ struct Open {
 impl Reports {
     pub fn get(&mut self, request_id: Option<RequestId>) -> Option<&mut Report> {
         self.0.get_mut(&request_id?).map(|open| &mut open.report)
+    }
+
+    pub fn bound(&mut self, request_id: RequestId) {
+        self.0.entry(request_id).and_modify(|open| open.is_bounded = true);
+    }
+
+    pub fn add_decision(&mut self, request_id: Option<RequestId>, decision: impl FnOnce() -> Decision) {
+        if let Some(report) = self.with_room(request_id, |it| it.decisions.len() < MOST_REPORTED) {
+            report.decisions.push(decision());
+        }
+    }
+
+    pub fn add_notice(&mut self, request_id: Option<RequestId>, notice: &Notice) {
+        // A fault must still show behind a thousand duplicates.
+        let most = MOST_NOTICES * (1 + usize::from(notice.cause.is_fault()));
+        if let Some(report) = self.with_room(request_id, |it| it.notices.len() < most) {
+            report.notices.push(notice.clone());
+        }
+    }
+
+    pub fn add_run(&mut self, request_id: Option<RequestId>, run: &Run) {
+        let most = MOST_REPORTED + if run.status == Status::Succeeded { 0 } else { MOST_NOTICES };
+        if let Some(report) = self.with_room(request_id, |it| it.runs.len() < most) {
+            report.runs.push(run.clone());
+        }
+    }
+
+    fn with_room(
+        &mut self,
+        request_id: Option<RequestId>,
+        has_room: impl Fn(&Report) -> bool,
+    ) -> Option<&mut Report> {
+        let open = self.0.get_mut(&request_id?)?;
+        if open.is_bounded && !has_room(&open.report) {
+            *open.report.left_out.get_or_insert(0) += 1;
+            return None;
+        }
+        Some(&mut open.report)
     }
 
     /// The request, if its client wants decisions and runs.
@@ -49,7 +92,10 @@ impl Reports {
 impl Core {
     /// Begins a report. Release it once the request's envelopes are handled.
     pub fn open_report(&mut self, request_id: RequestId, mode: Mode) {
-        self.reports.0.insert(request_id, Open { report: Report::default(), mode, holds: 1, runs: 0 });
+        self.reports.0.insert(
+            request_id,
+            Open { report: Report::default(), mode, is_bounded: false, holds: 1, runs: 0 },
+        );
     }
 
     pub fn release_report(&mut self, request_id: RequestId) {
@@ -70,6 +116,14 @@ impl Core {
         }
         let request_ids: Vec<RequestId> = self.reports.0.keys().copied().collect();
         request_ids.into_iter().for_each(|request_id| self.close_report(request_id));
+    }
+
+    /// Why the command was refused, until the batch is taken.
+    pub fn refusal_of(&self, request_id: RequestId) -> Option<&str> {
+        self.out.replies.iter().rev().find_map(|reply| match reply {
+            (own, Reply::Refused(refused)) if *own == request_id => Some(refused.reason.as_str()),
+            _ => None,
+        })
     }
 
     pub(super) fn refuse_report(&mut self, request_id: RequestId, refused: Refused) {

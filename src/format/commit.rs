@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{EngineTime, Now, Packed, Row, RuntimeState, Source, StateChange};
+use super::{AuditRecord, EngineTime, Now, Packed, Row, RuntimeState, Source, StateChange};
 use crate::value::{Text, Value};
 
 #[derive(Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Commit {
     pub changes: Changes,
     /// Hashes of the envelope ids that were seen.
     pub ids: Vec<u128>,
+    /// Those among them whose envelope has fired.
+    pub fired_ids: Vec<u128>,
     /// Each [`super::Input`] in turn, in postcard's encoding. The pieces are cut between inputs.
     pub inputs: Vec<Packed>,
     /// The checkpoint that the owner made just before, for its standbys to make too.
@@ -28,6 +30,9 @@ pub struct Mark {
     /// Tells this entry from another that has its number after NATS lost writes.
     #[serde(rename = "tenure")]
     pub leadership: u64,
+    /// The entry was encrypted, so none after it can be of format 1.
+    #[serde(default)]
+    pub is_sealed: bool,
 }
 
 /// Where a clustered service takes its events from, so that each owner takes the same.
@@ -63,6 +68,41 @@ pub struct Changes {
     pub run_groups: Vec<RunGroup>,
     #[serde(rename = "facts")]
     pub state_entries: Vec<StateChange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub audit: Vec<AuditRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outbox: Option<OutboxChange>,
+}
+
+/// The firings and the results of runs are numbered, and kept until NATS has them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OutboxCursor {
+    pub last: u64,
+    pub confirmed: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OutboxChange {
+    pub cursor: OutboxCursor,
+    /// Where the new ones stand in the commit's history.
+    pub rows: Vec<usize>,
+}
+
+impl OutboxChange {
+    /// Each new one's number, with its place in the history.
+    pub fn numbered_rows(&self) -> impl Iterator<Item = (u64, usize)> {
+        (self.cursor.last + 1 - self.rows.len() as u64..).zip(self.rows.iter().copied())
+    }
+}
+
+/// What a backup's original may have acted on, without this instance knowing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Restoration {
+    pub backed_up: Timestamp,
+    /// When the backup was first served.
+    pub served: Option<Timestamp>,
+    /// When the stream stored the last message that it held then, by its own clock.
+    pub end_of_backlog: Option<Timestamp>,
 }
 
 /// The runs that one event started, kept until the last of them ends.
@@ -106,6 +146,8 @@ pub struct Header {
     pub rules: u32,
     /// How many decisions it has made, which says what a replay costs.
     pub decisions: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restoration: Option<Restoration>,
 }
 
 /// Grows with each release that decides some input otherwise. A replay must not run across that
@@ -130,6 +172,12 @@ pub struct Bundle {
     /// A hash of each file that its operations name. Format 1 has none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scripts: BTreeMap<String, u64>,
+    /// The inputs that the environment gave. The value of a sensitive one is never here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<Text, Option<Text>>,
+    /// The values that sensitive inputs had in earlier versions. Attributes may still hold them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_secrets: Vec<Text>,
 }
 
 impl Bundle {

@@ -18,6 +18,8 @@ pub struct EncodedCommit {
     pub inputs: Vec<Packed>,
     /// As JSON.
     pub checkpoint: Option<String>,
+    /// Format 1 ends before this.
+    pub fired_ids: ByteBuf,
 }
 
 /// An LZ4 block behind its unpacked length. Packing costs less than SQLite's copies and checksums do.
@@ -51,6 +53,7 @@ impl Commit {
             changes: Packed::of(&changes),
             history: Packed::of(&postcard::to_io(&rows, history)?),
             ids: self.ids.drain(..).flat_map(u128::to_le_bytes).collect::<Vec<u8>>().into(),
+            fired_ids: self.fired_ids.drain(..).flat_map(u128::to_le_bytes).collect::<Vec<u8>>().into(),
             inputs: std::mem::take(&mut self.inputs),
             checkpoint: self.checkpoint.take().map(|it| serde_json::to_string(&it)).transpose()?,
         };

@@ -28,6 +28,9 @@ pub struct WorkflowRecord {
     pub failure: Option<String>,
     /// No further step begins.
     pub is_halted: bool,
+    /// It was open in a backup, so its runs are held until a person has approved one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
     pub resumption: Resumption,
 }
 

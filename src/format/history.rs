@@ -1,9 +1,12 @@
 //! What the engine decided, ran and refused.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+use utoipa::ToSchema;
 
 use super::{EngineTime, Parent, Resumption, Source};
 use crate::value::Text;
@@ -11,134 +14,223 @@ use crate::value::Text;
 /// The reason of a run that was in progress when its engine died.
 pub const CUT_OFF: &str = "the engine stopped while it was running";
 
-/// Defines an enum whose variants have one spelling for JSON, subjects and people.
-macro_rules! words {
-    ($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $name { $($(#[$note])* #[serde(rename = $word)] $variant,)* }
+/// In the notice of a pause's end, it stands before the brakes that still hold.
+pub const STILL_IN_FORCE: &str = "; still in force: ";
 
-        impl $name {
-            #[allow(dead_code, reason = "only some are counted")]
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* }
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(word: &str) -> Result<Self, String> {
-                match word.trim().to_lowercase().as_str() {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err(format!("`{word}` is none of {}", [$($word,)*].join(", "))),
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                out.pad(self.word())
-            }
-        }
-    };
+/// One of the words that people and JSON have for the variants of an enum, in any letter case.
+pub fn variant_named<T: VariantArray + Display + Copy>(word: &str) -> Result<T, String> {
+    let found = T::VARIANTS.iter().find(|it| it.to_string().eq_ignore_ascii_case(word.trim()));
+    let all = || T::VARIANTS.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
+    found.copied().ok_or_else(|| format!("`{word}` is none of {}", all()))
 }
 
-words! {
-    Outcome {
-        Fired = "fired",
-        ConditionFalse = "condition_false",
-        ConditionUnknown = "condition_unknown",
-        Pending = "pending",
-        OutOfSchedule = "out_of_schedule",
-        NotApplicable = "not_applicable",
-        Guarded = "guarded",
-        Shadow = "shadow",
-        AwaitingApproval = "awaiting_approval",
-        /// Only in explanations: the event made no decision there.
-        NotReached = "not_reached",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Fired,
+    ConditionFalse,
+    ConditionUnknown,
+    Pending,
+    OutOfSchedule,
+    NotApplicable,
+    Guarded,
+    Shadow,
+    AwaitingApproval,
+    /// Only in explanations: the event made no decision there.
+    NotReached,
 }
 
-words! {
-    Verdict {
-        True = "true",
-        False = "false",
-        Unknown = "unknown",
-        Pending = "pending",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    True,
+    False,
+    Unknown,
+    Pending,
 }
 
-words! {
-    Kind {
-        Decision = "decision",
-        Run = "run",
-        Notice = "notice",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Decision,
+    Run,
+    Notice,
 }
 
-words! {
-    Status {
-        Queued = "queued",
-        Running = "running",
-        Succeeded = "succeeded",
-        Failed = "failed",
-        TimedOut = "timed_out",
-        Interrupted = "interrupted",
-        Cancelled = "cancelled",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Interrupted,
+    Cancelled,
 }
 
-words! {
-    /// Why an input, or a part of one, had no effect; or what was done to the triggers as a whole.
-    Cause {
-        Malformed = "malformed",
-        UnknownNode = "unknown_node",
-        AmbiguousNode = "ambiguous_node",
-        InvalidValue = "invalid_value",
-        Protected = "protected",
-        Duplicate = "duplicate",
-        Stale = "stale",
-        NoTrigger = "no_trigger",
-        ChainStopped = "chain_stopped",
-        Overloaded = "overloaded",
-        NotDeployed = "not_deployed",
-        /// The stream no longer holds what the stored position points at.
-        StreamChanged = "stream_changed",
-        /// The sender left alerts out of a group.
-        Truncated = "truncated",
-        Paused = "paused",
-        Resumed = "resumed",
-        /// A guard has met its `max_failures`.
-        Halted = "halted",
-        Reloaded = "reloaded",
-        /// The HTTP API turned a post of events away.
-        Refused = "refused",
-        /// Nodes were added or removed at run time.
-        NodesChanged = "nodes_changed",
-    }
+/// Why an input, or a part of one, had no effect; or what was done to the triggers as a whole.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Malformed,
+    UnknownNode,
+    AmbiguousNode,
+    InvalidValue,
+    Protected,
+    Duplicate,
+    Stale,
+    NoTrigger,
+    ChainStopped,
+    Overloaded,
+    NotDeployed,
+    /// The stream no longer holds what the stored position points at.
+    StreamChanged,
+    /// The sender left alerts out of a group.
+    Truncated,
+    Paused,
+    Resumed,
+    /// A guard has met its `max_failures`.
+    Halted,
+    Reloaded,
+    /// The HTTP API turned a post of events away.
+    Refused,
+    /// Nodes were added or removed at run time.
+    NodesChanged,
+    /// A backup has become the instance.
+    Restored,
 }
 
-words! {
-    /// What a person can do to a run.
-    Verb {
-        Approve = "approve",
-        Reject = "reject",
-        Retry = "retry",
-        Cancel = "cancel",
-    }
+/// What a person can do to a run.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verb {
+    Approve,
+    Reject,
+    Retry,
+    Cancel,
 }
 
-words! {
-    Lifecycle {
-        Deploy = "deploy",
-        Undeploy = "undeploy",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Lifecycle {
+    Deploy,
+    Undeploy,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[allow(
     clippy::large_enum_variant,
@@ -151,7 +243,7 @@ pub enum Entry {
 }
 
 /// When a record was made, and how often it has been repeated since.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Tally {
     pub seq: u64,
     pub time: Timestamp,
@@ -159,7 +251,7 @@ pub struct Tally {
     pub count: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Decision {
     pub event: Text,
     pub policy: Text,
@@ -180,14 +272,14 @@ pub struct Decision {
     pub tally: Tally,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunSummary {
     pub id: Text,
     pub status: Status,
 }
 
 /// One node's part of a trigger's action, of a workflow's step, or of a deployment.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: Text,
     pub status: Status,
@@ -210,24 +302,30 @@ pub struct Run {
     /// Shared by the runs of one event, when a trigger waits for the end of them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "handling")]
+    #[schema(ignore, value_type = u64)]
     pub run_group: Option<u64>,
     /// Shared by the runs that have one `inline` workflow between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "cohort")]
+    #[schema(ignore, value_type = u64)]
     pub join_barrier: Option<u64>,
     /// A hash of its trigger as written, which tells when that has been edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = u64)]
     pub definition: Option<u32>,
     /// The same for the operations, scripts and workflows that it calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = u64)]
     pub code: Option<u32>,
     /// The version of the template that it runs under, or 0 if that was not recorded.
     #[serde(default)]
     pub template: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = Object)]
     pub parent: Option<Parent>,
     /// The time of its next attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = u64)]
     pub retry_at: Option<EngineTime>,
     /// The attempts before the present one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -246,17 +344,18 @@ pub struct Run {
     pub alert: Option<Text>,
     /// The nodes that its event named, when its trigger watches others than its targets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = Object)]
     pub watched: Option<Arc<[Text]>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub status: Status,
     pub reason: Option<String>,
     pub ended: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Intervention {
     pub action: Verb,
     pub by: Text,
@@ -264,13 +363,23 @@ pub struct Intervention {
     pub time: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Approval {
     pub expires: Timestamp,
+    #[schema(ignore, value_type = u64)]
     pub expires_engine_time: EngineTime,
+    /// The instance is a restored backup, whose original may have done this already.
+    #[serde(default, rename = "restored", skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Approval {
+    /// It never expires.
+    pub const RESTORED: Self =
+        Self { expires: Timestamp::MAX, expires_engine_time: EngineTime(i64::MAX), is_restored: true };
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// `Standard.start`, or `set_state <state>`.
     pub operation: Text,
@@ -292,10 +401,11 @@ pub struct Step {
     pub calls_workflow: bool,
     /// How far its workflow had come when that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = Object)]
     pub resumption: Option<Arc<Resumption>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
     pub cause: Cause,
     pub reason: String,
@@ -343,6 +453,7 @@ impl Cause {
                 | Halted
                 | Reloaded
                 | NodesChanged
+                | Restored
         )
     }
 
@@ -352,6 +463,10 @@ impl Cause {
 }
 
 impl Entry {
+    pub fn as_run(&self) -> Option<&Run> {
+        if let Self::Run(run) = self { Some(run) } else { None }
+    }
+
     /// When it began, and when it last changed.
     pub fn times(&self) -> (Timestamp, Timestamp) {
         match self {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub const MAX_EVENT_SIZE: usize = 1 << 20;
 
 /// Who wrote a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Nats,
@@ -79,6 +79,31 @@ pub struct Envelope<'a> {
     /// The id of the run whose operation sent it.
     pub caused_by: Option<Cow<'a, str>>,
     pub alert: Option<Box<Alert>>,
+    pub spool: Option<SpoolPlace>,
+}
+
+/// Where an envelope stands in a sidecar's spool. It is written as `spool/number/confirmed`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SpoolPlace {
+    pub spool: u64,
+    pub number: u64,
+    /// Those up to this number have left the spool, and never come again.
+    pub confirmed: u64,
+}
+
+impl SpoolPlace {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match text.split('/').map(str::parse).collect::<Result<Vec<u64>, _>>().as_deref() {
+            Ok(&[spool, number, confirmed]) => Ok(Self { spool, number, confirmed }),
+            _ => Err("`spool` is for `notify --spool` to set".to_owned()),
+        }
+    }
+}
+
+impl std::fmt::Display for SpoolPlace {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}/{}/{}", self.spool, self.number, self.confirmed)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +111,7 @@ pub struct Alert {
     /// The same in every repeat, and when it is resolved.
     pub identity: String,
     pub is_resolved: bool,
+    pub began: Timestamp,
     /// A node's name or address.
     pub place: Option<String>,
 }

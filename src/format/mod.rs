@@ -3,6 +3,7 @@
 //! Field names here are part of the public and stored formats. Add fields with a default; never
 //! rename or remove one.
 
+mod audit;
 mod commit;
 mod encoded_commit;
 mod execution;
@@ -16,6 +17,7 @@ mod state_entry;
 mod step;
 mod time;
 
+pub use audit::*;
 pub use commit::*;
 pub use encoded_commit::*;
 pub use execution::*;

@@ -3,15 +3,29 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Decision, Explanation, Notice, Run, Verb};
+use super::{AuditRecord, Bundle, Decision, Explanation, Notice, Requester, Run, Verb};
 use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(clippy::large_enum_variant, reason = "there is one for each call of a client, and none is kept")]
 pub enum Request {
-    Notify { envelopes: String, mode: Mode },
-    Command { command: Command, template: Option<Bundle> },
+    Notify {
+        envelopes: String,
+        mode: Mode,
+    },
+    /// The engine's own commands have no requester, and leave no audit record.
+    Command {
+        command: Command,
+        template: Option<Bundle>,
+        requester: Option<Requester>,
+    },
+}
+
+impl Request {
+    pub fn of_engine(command: Command) -> Self {
+        Self::Command { command, template: None, requester: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +83,19 @@ pub enum Command {
         #[serde(default)]
         ended: Option<Box<EndedRun>>,
     },
+    /// Approves or rejects every run that is held because the instance is a restored backup.
+    InterveneInRestored {
+        action: Verb,
+        actor: Actor,
+    },
+    /// The instance is a backup of this time. An owner says so before anything else, until one has served it.
+    Restore {
+        backed_up: Timestamp,
+    },
+    /// The time of the last message that the stream held when a restored backup attached to it.
+    EndOfBacklog {
+        time: Timestamp,
+    },
     Pause {
         scope: Scope,
         until: Option<Timestamp>,
@@ -92,6 +119,14 @@ pub enum Command {
     /// So many posts of events were turned away for each reason.
     NoteRefusals {
         counts: Vec<(String, u64)>,
+        /// The requests that the API refused. The owner takes these out, and stores them itself.
+        #[serde(default)]
+        audit: Vec<AuditRecord>,
+    },
+    /// The work of this run's step would go on for so long if it were cut off.
+    KeepNode {
+        run: u64,
+        milliseconds: Option<i64>,
     },
     /// This engine of the cluster is known to have no operation running.
     ProcessesEnded {
@@ -196,7 +231,7 @@ pub struct Progress {
 }
 
 /// Everything that followed from one request.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Report {
     /// How many envelopes were taken, counting duplicates.
@@ -206,5 +241,9 @@ pub struct Report {
     pub notices: Vec<Notice>,
     /// Of a dry run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
     pub explanations: Vec<Explanation>,
+    /// How many more decisions, runs and notices there were. The history has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_out: Option<u64>,
 }

@@ -29,6 +29,9 @@ pub enum StateEntry {
     Failures {
         guard: Text,
         count: u64,
+        /// Format 1 does not say.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        halted: Option<bool>,
     },
     Pause(Pause),
     /// `due` is wall time for a cron timer, and engine time for the others. `rule` tells when the timer was edited.
@@ -79,6 +82,12 @@ pub enum StateEntry {
     Workflow(Box<WorkflowRecord>),
     Deployment(DeploymentRecord),
     Deferred(DeferredEnvelope),
+    /// An envelope that has fired, and that its spool may send again. `id` is a hash.
+    Spooled {
+        spool: u64,
+        number: u64,
+        id: u64,
+    },
 }
 
 /// What one guard remembers of one node.
@@ -100,6 +109,9 @@ pub struct GuardMarks {
 pub struct Pause {
     #[serde(flatten)]
     pub scope: Scope,
+    /// Tells the pauses of one scope apart. A later one has a higher number.
+    #[serde(default)]
+    pub number: u32,
     pub by: Text,
     pub reason: Option<Text>,
     pub time: Timestamp,
@@ -141,7 +153,9 @@ impl StateEntry {
             Self::Guarded { guard, node, .. } => json!(["guarded", guard, node]),
             Self::Firing { guard, seq, .. } => json!(["firing", guard, seq]),
             Self::Failures { guard, .. } => json!(["failures", guard]),
-            Self::Pause(Pause { scope, .. }) => json!(["pause", scope.node, scope.policy]),
+            Self::Pause(Pause { scope, number: 0, .. }) => json!(["pause", scope.node, scope.policy]),
+            Self::Pause(Pause { scope, number, .. }) => json!(["pause", scope.node, scope.policy, number]),
+            Self::Spooled { spool, number, .. } => json!(["spooled", spool, number]),
             Self::Timer { timer, .. } => json!(["timer", timer]),
             Self::Alert { identity, .. } => json!(["alert", identity]),
             Self::Silence { policy, trigger, node } => json!(["silence", policy, trigger, node]),

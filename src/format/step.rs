@@ -34,6 +34,8 @@ pub struct StepOrder {
     pub timeout: Duration,
     /// What to mask in its output.
     pub secrets: Arc<Secrets>,
+    /// Those among them that the environment gave, which it must not hand back.
+    pub unstored_secrets: Arc<Secrets>,
 }
 
 /// Where a template's files are on this machine.
@@ -113,6 +115,9 @@ pub struct StepResult {
     /// How many milliseconds the receiver asked to be left alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<i64>,
+    /// For how many milliseconds its work may go on although it was cut off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_for: Option<i64>,
 }
 
 impl StepResult {
@@ -125,6 +130,7 @@ impl StepResult {
             output: String::new(),
             outputs,
             retry_after: None,
+            busy_for: None,
         }
     }
 

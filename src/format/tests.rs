@@ -69,6 +69,7 @@ fn a_commit_a_row_and_a_waiting_envelope_keep_their_bytes() {
         changes: packed(1),
         history: packed(2),
         ids,
+        fired_ids: vec![5].into(),
         inputs: vec![packed(4)],
         checkpoint,
     };
@@ -84,7 +85,13 @@ fn a_commit_a_row_and_a_waiting_envelope_keep_their_bytes() {
         time: Some(Timestamp::UNIX_EPOCH),
         or_trigger: true,
         caused_by: Some("r".into()),
-        alert: Some(Box::new(Alert { identity: "x".into(), is_resolved: true, place: Some("p".into()) })),
+        alert: Some(Box::new(Alert {
+            identity: "x".into(),
+            is_resolved: true,
+            began: Timestamp::UNIX_EPOCH,
+            place: Some("p".into()),
+        })),
+        spool: Some(SpoolPlace { spool: 1, number: 3, confirmed: 2 }),
     };
     insta::assert_snapshot!([hex_of(&commit), hex_of(&row), hex_of(&envelope)].concat());
 }
@@ -98,7 +105,9 @@ fn every_state_entry_is_read_and_keeps_its_key() {
         { "guarded": { "guard": "g", "node": "n", "marks": { "fired": 1, "is_down": true, "busy_until": 2 } } },
         { "firing": { "guard": "g", "seq": 1, "time": 2 } },
         { "failures": { "guard": "g", "count": 1 } },
-        { "pause": { "node": "n", "policy": "p", "by": "ops", "reason": null, "time": time, "until": null, "until_engine_time": null } },
+        { "spooled": { "spool": 1, "number": 2, "id": 3 } },
+        { "pause": { "node": null, "policy": null, "number": 1, "by": "ops", "reason": null, "time": time, "until": null, "until_engine_time": null } },
+        { "pause": { "node": "n", "policy": "p", "number": 0, "by": "ops", "reason": null, "time": time, "until": null, "until_engine_time": null } },
         { "timer": { "timer": "t", "rule": "1000", "due": 1 } },
         { "alert": { "identity": "a", "seen": 1, "fired": [["p", "t", "n"]] } },
         { "silence": { "policy": "p", "trigger": "t", "node": "n" } },

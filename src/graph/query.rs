@@ -73,6 +73,10 @@ impl<'a> TextExpression<'a> {
 
     /// Fails as [`Self::select`] would for a fault in the expression, and evaluates nothing.
     pub fn check(&self, graph: &Graph, attribute_store: &mut AttributeStore) -> Result<(), QueryError> {
+        // Which nodes it reaches would give the value away, bit by bit.
+        if graph.service.sensitive.may_be_read_by(&self.formula) {
+            return Err(self.fault(self.formula.span, "an event cannot select by a sensitive value"));
+        }
         self.bound(graph, attribute_store, |binder| binder.bind_nodes(&self.formula, &Context::default()))
             .map(drop)
     }

@@ -89,8 +89,10 @@ impl Graph {
                 Item::Value(slot, ty, bound) if is_live => {
                     self.set(*slot, Setting::Derived(Box::new((bound.clone(), *ty))))
                 }
+                Item::Value(..) if problems.is_over_budget() => {}
                 Item::Value(slot, ty, bound) => {
                     let value = self.fitted(bound.evaluate(&view.on(slot.entity)), *ty, bound.span, problems);
+                    problems.spend(value.notable_size(), bound.span);
                     self.set(*slot, Setting::Constant(value));
                 }
                 Item::Selection(index, bound) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::access::text_of;
 use super::connections::Connection;
-use super::{Refusal, Route};
+use super::{Refusal, Route, Shared};
 use crate::value::brief;
 
 const BODY_TIME: Duration = Duration::from_secs(30);
@@ -36,6 +36,7 @@ struct Room {
 
 /// Reads the whole body, and only then counts the request as work.
 pub async fn receive(
+    State(api): Shared,
     Extension(connection): Extension<Connection>,
     request: Request,
     next: Next,
@@ -43,13 +44,13 @@ pub async fn receive(
     let (route, (mut head, body)) = (Route::of(&request), request.into_parts());
     let deadline = route.max_wait().map(|it| Instant::now() + it);
     // A probe and a pause must get through however busy the engine is.
-    let shared = Some(&connection.limits).filter(|_| route != Route::Urgent);
+    let shared = Some(&api.limits).filter(|_| route != Route::Urgent);
     let mut room =
         Room { all: shared.map(|it| it.bytes.clone()), deadline, taken: None, limit: route.max_body_size() };
     // Alertmanager gives up on a 408.
     let status =
         if route.takes_alerts() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::REQUEST_TIMEOUT };
-    let too_slow = |_| Refusal(status, format!("the body took over {} s", BODY_TIME.as_secs()));
+    let too_slow = |_| Refusal::new(status, format!("the body took over {} s", BODY_TIME.as_secs()));
     let mut body = timeout(BODY_TIME, whole(body, &mut room)).await.map_err(too_slow)??;
     if let Some(encoding) = text_of(&head.headers, header::CONTENT_ENCODING.as_str()) {
         body = decompressed(body, &encoding.trim().to_lowercase(), &mut room).await?;
@@ -92,7 +93,7 @@ impl Room {
     /// For `more` bytes of a body that then has `size`.
     async fn take(&mut self, more: usize, size: usize) -> Result<(), Refusal> {
         if size > self.limit {
-            return Err(Refusal(
+            return Err(Refusal::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("the body is over the limit of {} MiB", self.limit >> 20),
             ));
@@ -112,8 +113,9 @@ impl Room {
 async fn whole(mut body: Body, room: &mut Room) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
-        let frame = frame
-            .map_err(|cause| Refusal(StatusCode::BAD_REQUEST, format!("cannot read the body: {cause}")))?;
+        let frame = frame.map_err(|cause| {
+            Refusal::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {cause}"))
+        })?;
         let part = frame.into_data().unwrap_or_default();
         room.take(part.len(), bytes.len() + part.len()).await?;
         bytes.extend(part);
@@ -131,7 +133,7 @@ async fn decompressed(body: Vec<u8>, encoding: &str, room: &mut Room) -> Result<
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body.as_slice())),
         "deflate" => Box::new(ZlibDecoder::new(body.as_slice())),
         other => {
-            return Err(Refusal(
+            return Err(Refusal::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the Content-Encoding `{}` is not read; use gzip or none", brief(other)),
             ));
@@ -139,7 +141,7 @@ async fn decompressed(body: Vec<u8>, encoding: &str, room: &mut Room) -> Result<
     };
     let mut bytes = Vec::new();
     let broken = |cause| {
-        Refusal(
+        Refusal::new(
             StatusCode::BAD_REQUEST,
             format!("the body is not compressed with {encoding}, as it says: {cause}"),
         )

@@ -1,8 +1,9 @@
 //! Accepts connections, so that slow and idle ones cannot starve the rest.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use axum::extract::Request;
@@ -10,51 +11,28 @@ use foldhash::HashMap;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustix::process::{Resource, getrlimit};
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, watch};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinSet};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
 
 use super::Services;
+use super::local_user::user_at;
+use crate::store::naming_shortage;
 
-const MAX_CONNECTIONS: u64 = 512;
-const MAX_BYTES_IN_ALL: usize = 256 << 20;
-/// For a request's head, which is also how long a connection may idle.
+/// For a handshake and for a request's head, which is also how long a connection may idle.
 const HEAD_TIME: Duration = Duration::from_secs(10);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Connection {
+    pub client: SocketAddr,
+    server: SocketAddr,
+    local_user: Arc<OnceLock<Result<u32, String>>>,
     /// Since when it has been up to the client. `None` while the engine works on a request.
     idle_since: Arc<Mutex<Option<Instant>>>,
-    pub limits: Arc<Limits>,
-}
-
-/// What all connections share.
-pub struct Limits {
-    connections: usize,
-    /// Fewer than connections, so that there is always one to close for a newcomer.
-    pub requests: Arc<Semaphore>,
-    /// The requests among those that may wait for their runs.
-    pub waiters: Arc<Semaphore>,
-    pub bytes: Arc<Semaphore>,
-}
-
-impl Limits {
-    /// Operations and the store need open files too, so clients get at most half of them.
-    fn of_this_process() -> Self {
-        let connections = getrlimit(Resource::Nofile)
-            .current
-            .map_or(MAX_CONNECTIONS, |files| (files / 2).clamp(8, MAX_CONNECTIONS))
-            as usize;
-        let of = |permits| Arc::new(Semaphore::new(permits));
-        Self {
-            connections,
-            requests: of(connections * 3 / 4),
-            waiters: of(connections * 5 / 8),
-            bytes: of(MAX_BYTES_IN_ALL),
-        }
-    }
 }
 
 impl Connection {
@@ -65,55 +43,94 @@ impl Connection {
     pub fn set_idle(&self, is_idle: bool) {
         let _ = self.idle_since.lock().map(|mut it| *it = is_idle.then(Instant::now));
     }
+
+    pub fn local_user(&self) -> &Result<u32, String> {
+        self.local_user.get_or_init(|| {
+            user_at(self.client, self.server).map_err(|cause| naming_shortage(cause).to_string())
+        })
+    }
 }
 
 /// Once `stopped` ends, so does this, when the requests in progress have their answers.
 pub async fn serve(listener: TcpListener, services: Services, stopped: impl Future) {
-    let (mut stopped, stopping) = (pin!(stopped), watch::Sender::new(()));
-    let limits = Arc::new(Limits::of_this_process());
+    let (mut stopped, stopping, mut warned) = (pin!(stopped), watch::Sender::new(()), None::<Instant>);
     let (mut tasks, mut open) = (JoinSet::new(), HashMap::<Id, (Connection, AbortHandle)>::default());
     loop {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = listener.accept() => accepted.and_then(|(stream, client)| Ok((stream.local_addr()?, stream, client))),
             Some(ended) = tasks.join_next_with_id() => {
                 open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                 continue;
             }
             _ = &mut stopped => break,
         };
-        if accepted.is_err() || open.len() >= limits.connections {
+        if accepted.is_err() || open.len() >= services.most_connections() {
             let idlest =
                 open.iter().filter_map(|(id, it)| Some((it.0.idle_since()?, *id))).min_by_key(|it| it.0);
             idlest.and_then(|(_, id)| open.remove(&id)).into_iter().for_each(|(_, task)| task.abort());
         }
-        let Ok((stream, _)) = accepted else {
-            sleep(Duration::from_millis(10)).await;
-            continue;
-        };
-        let connection =
-            Connection { idle_since: Arc::new(Some(Instant::now()).into()), limits: limits.clone() };
-        let (services, own, mut stopping) = (services.clone(), connection.clone(), stopping.subscribe());
-        let answer = service_fn(move |mut request: Request<hyper::body::Incoming>| {
-            request.extensions_mut().insert(own.clone());
-            let services = services.clone();
-            async move { Ok::<_, Infallible>(services.answer(request).await) }
-        });
-        let exchange = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIME)
-            .serve_connection(TokioIo::new(stream), answer);
-        let task = tasks.spawn(async move {
-            let mut exchange = pin!(exchange);
-            tokio::select! {
-                _ = &mut exchange => return,
-                _ = stopping.changed() => exchange.as_mut().graceful_shutdown(),
+        let (server, stream, client) = match accepted {
+            Ok(accepted) => accepted,
+            Err(cause) => {
+                if warned.is_none_or(|it| it.elapsed() > BETWEEN_WARNINGS) {
+                    warn!("cannot take a connection: {:#}", naming_shortage(cause.into()));
+                    warned = Some(Instant::now());
+                }
+                sleep(Duration::from_millis(10)).await;
+                continue;
             }
-            let _ = exchange.await;
-        });
+        };
+        let connection = Connection {
+            client,
+            server,
+            local_user: Arc::default(),
+            idle_since: Arc::new(Some(Instant::now()).into()),
+        };
+        let task = tasks.spawn(attend(stream, connection.clone(), services.clone(), stopping.subscribe()));
         open.insert(task.id(), (connection, task));
         // A request that came with its connection is read before further ones can push that out.
         tokio::task::yield_now().await;
     }
     drop((listener, stopping));
     while tasks.join_next().await.is_some() {}
+}
+
+async fn attend(
+    stream: TcpStream,
+    connection: Connection,
+    services: Services,
+    stopping: watch::Receiver<()>,
+) {
+    // A streamed answer has small last pieces, which must not wait for an acknowledgement.
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = &services.rules.tls else {
+        return exchange(stream, connection, services, stopping).await;
+    };
+    if let Ok(Ok(stream)) = timeout(HEAD_TIME, tls.current().accept(stream)).await {
+        exchange(stream, connection, services, stopping).await;
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: Connection,
+    services: Services,
+    mut stopping: watch::Receiver<()>,
+) {
+    let answer = service_fn(move |mut request: Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        let services = services.clone();
+        async move { Ok::<_, Infallible>(services.answer(request).await) }
+    });
+    let mut exchange = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIME)
+            .serve_connection(TokioIo::new(stream), answer)
+    );
+    tokio::select! {
+        _ = &mut exchange => return,
+        _ = stopping.changed() => exchange.as_mut().graceful_shutdown(),
+    }
+    let _ = exchange.await;
 }

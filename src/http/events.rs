@@ -10,22 +10,27 @@ use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 
 use tokio::time::{Instant, sleep};
+use utoipa::{IntoParams, IntoResponses, ToSchema};
 
 use super::access::Caller;
 use super::body::Deadline;
+use super::description::{AlertGroup, CloudEvent, Envelope};
 use super::{Api, Refusal, Shared, report_in, signature};
 use crate::format::{Cause, Mode, Reply, Report, Source};
 use crate::ingest::attributes_among;
 use crate::runtime::engine::{DirectMessage, OFFER_TIMEOUT};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct EventParams {
+    /// Answer when the runs have ended.
     wait: bool,
+    /// Decide, and store and run nothing.
     dry_run: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Receipt {
     #[serde(flatten)]
     report: Report,
@@ -34,9 +39,32 @@ pub struct Receipt {
     error: Option<String>,
 }
 
+#[derive(IntoResponses)]
+#[expect(dead_code, reason = "it only describes the answers")]
+enum Receipts {
+    /// Decided
+    #[response(status = 200)]
+    Decided(Receipt),
+    /// At least one was stored; `notices` names any that were not
+    #[response(status = 202)]
+    Stored(Receipt),
+    /// All were malformed
+    #[response(status = 400)]
+    Malformed(Receipt),
+    /// All were refused
+    #[response(status = 422)]
+    Refused(Receipt),
+}
+
 type ParsedParams = Result<Query<EventParams>, QueryRejection>;
 type EventsResponse = Result<(StatusCode, Json<Receipt>), Refusal>;
 
+/// Take envelopes or CloudEvents
+///
+/// With `ce-` headers, the body is the data of a CloudEvent in binary mode.
+#[utoipa::path(post, path = "/v1/events", operation_id = "sendEvents", tag = "ingest", params(EventParams), responses(Receipts),
+    request_body(content((Envelope = "application/json"), (String = "application/jsonl"),
+        (CloudEvent = "application/cloudevents+json"), (Vec<CloudEvent> = "application/cloudevents-batch+json"))))]
 pub async fn envelopes(
     State(api): Shared,
     Extension(caller): Extension<Caller>,
@@ -52,13 +80,16 @@ pub async fn envelopes(
     let cloud_headers = attributes_among(texts.iter().map(|(name, value)| (*name, &**value)));
     take(
         &api,
-        DirectMessage { by: caller.name(), cloud_headers, ..DirectMessage::new(Source::Http, body) },
+        DirectMessage { by: caller.name, cloud_headers, ..DirectMessage::new(Source::Http, body) },
         &params?.0,
         Deadline(None),
     )
     .await
 }
 
+/// Take a group of alerts from Alertmanager
+#[utoipa::path(post, path = "/v1/alertmanager", operation_id = "sendAlerts", tag = "ingest", params(EventParams),
+    request_body = AlertGroup, responses(Receipts))]
 pub async fn alertmanager(
     State(api): Shared,
     Extension(caller): Extension<Caller>,
@@ -69,13 +100,17 @@ pub async fn alertmanager(
     let node_label = Some(api.rules.node_label.clone());
     take(
         &api,
-        DirectMessage { by: caller.name(), node_label, ..DirectMessage::new(Source::Http, body) },
+        DirectMessage { by: caller.name, node_label, ..DirectMessage::new(Source::Http, body) },
         &params?.0,
         deadline,
     )
     .await
 }
 
+/// Take a group of alerts from Grafana
+#[utoipa::path(method(post, put), path = "/v1/grafana", operation_id = "sendGrafanaAlerts", tag = "ingest", request_body = AlertGroup, responses(Receipts),
+    params(EventParams, ("X-Grafana-Alerting-Signature" = Option<String>, Header, description = "Needed when a secret is set"),
+        ("X-Grafana-Alerting-Timestamp" = Option<i64>, Header, description = "Seconds since 1970")))]
 pub async fn grafana(
     api: Shared,
     caller: Extension<Caller>,
@@ -86,7 +121,7 @@ pub async fn grafana(
 ) -> EventsResponse {
     if let Some(secret) = &api.rules.grafana_secret {
         signature::check(secret, &headers, &body)
-            .map_err(|cause| Refusal(StatusCode::UNAUTHORIZED, cause))?;
+            .map_err(|cause| Refusal::new(StatusCode::UNAUTHORIZED, cause))?;
     }
     alertmanager(api, caller, deadline, params, body).await
 }

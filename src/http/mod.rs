@@ -1,31 +1,41 @@
-//! The HTTP API. `openapi.yaml` describes it.
+//! The HTTP API.
 
 mod access;
 mod body;
 mod connections;
 mod control;
+mod description;
 mod events;
 mod inspection;
+mod limits;
+mod local_user;
 mod nodes;
 mod records;
 mod refusals;
+mod renewed;
 mod route;
 mod services;
 mod signature;
+mod tls;
 mod tokens;
 
 use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router, middleware};
+use ipnet::IpNet;
 use serde_json::json;
+use tokio_rustls::TlsAcceptor;
+use url::Url;
 
 pub use connections::serve;
+pub use renewed::Renewed;
 pub use services::Services;
+pub use tls::acceptor;
 pub use tokens::Tokens;
 
 use route::Route;
@@ -38,8 +48,13 @@ use crate::value::Text;
 
 /// What holds for every service of the engine.
 pub struct Rules {
-    /// With none, whoever reaches the port may do anything.
-    pub tokens: Option<Tokens>,
+    /// With none, a caller's rights are those of its user on this machine.
+    pub tokens: Option<Renewed<Tokens>>,
+    pub tls: Option<Renewed<TlsAcceptor>>,
+    pub public_url: Option<Url>,
+    /// It names a person, when it comes from one of the proxies.
+    pub identity_header: Option<HeaderName>,
+    pub trusted_proxies: Vec<IpNet>,
     /// The label of an alert that names its node.
     pub node_label: Text,
     pub grafana_secret: Option<String>,
@@ -49,20 +64,26 @@ struct Api {
     engine: Handle,
     rules: Arc<Rules>,
     refusals: refusals::Refusals,
+    limits: limits::Limits,
 }
 
 type Shared = State<Arc<Api>>;
 
-struct Refusal(StatusCode, String);
+struct Refusal {
+    status: StatusCode,
+    reason: refusals::Reason,
+}
 
-fn router(api: Api) -> Router {
-    let api = Arc::new(api);
+/// An answer that is JSON already.
+struct JsonText(Vec<u8>);
+
+fn router(api: Arc<Api>) -> Router {
     Router::new()
         .route("/v1/events", post(events::envelopes))
         .route("/v1/alertmanager", post(events::alertmanager))
         .route("/v1/grafana", post(events::grafana).put(events::grafana))
-        .route("/v1/nodes", get(async |State(api): Shared| Json(api.engine.view.nodes())))
-        .route("/v1/nodes/{name}", get(inspection::node).put(nodes::put).delete(nodes::delete))
+        .route("/v1/nodes", get(nodes::list))
+        .route("/v1/nodes/{name}", get(nodes::get).put(nodes::put).delete(nodes::delete))
         .route("/v1/nodes/{name}/chart", get(inspection::chart))
         .route("/v1/topology", get(inspection::topology))
         .route("/v1/status", get(inspection::status))
@@ -73,12 +94,15 @@ fn router(api: Api) -> Router {
         .route("/v1/decisions", get(records::decisions))
         .route("/v1/runs", get(records::runs))
         .route("/v1/runs/{id}", get(records::run))
-        .route("/v1/runs/{id}/{action}", post(control::intervene))
+        .route("/v1/runs/{id}/approve", post(control::approve))
+        .route("/v1/runs/{id}/reject", post(control::reject))
+        .route("/v1/runs/{id}/retry", post(control::retry))
+        .route("/v1/runs/{id}/cancel", post(control::cancel))
         .route("/v1/pause", post(control::pause))
         .route("/v1/resume", post(control::resume))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/openapi.json", get(description))
+        .route("/healthz", get(inspection::health))
+        .route("/readyz", get(inspection::readiness))
+        .route("/openapi.json", get(description::describe))
         .route("/metrics", get(inspection::metrics))
         .merge(console::pages())
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such route"))
@@ -86,25 +110,19 @@ fn router(api: Api) -> Router {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
         })
         .layer(DefaultBodyLimit::disable())
-        .layer(middleware::from_fn(body::receive))
+        .layer(middleware::from_fn_with_state(api.clone(), body::receive))
         .layer(middleware::from_fn_with_state(api.clone(), access::check))
         .layer(middleware::from_fn_with_state(api.clone(), refusals::count))
         .with_state(api)
 }
 
-async fn readiness(State(api): Shared) -> Result<&'static str, Refusal> {
-    api.engine.obstacle().map_or(Ok("ready\n"), |obstacle| Err(Refusal::unavailable(obstacle)))
-}
-
-async fn description() -> Result<Json<serde_json::Value>, Refusal> {
-    let parsed = serde_yaml::from_str(include_str!("openapi.yaml"));
-    parsed.map(Json).map_err(|cause| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
-}
-
 fn report_in(last: Option<Reply>) -> Result<Report, Refusal> {
     match last {
         Some(Reply::Done(report)) => Ok(report),
-        Some(Reply::Refused(refused)) => Err(Refusal(StatusCode::CONFLICT, refused.reason)),
+        Some(Reply::Refused(refused)) => Err(Refusal {
+            status: StatusCode::CONFLICT,
+            reason: refusals::Reason { text: refused.reason, is_audited: true },
+        }),
         Some(Reply::Stopping) => Err(Refusal::unavailable("the engine is stopping; nothing was stored")),
         Some(Reply::Busy) => {
             Err(Refusal::unavailable("the engine is full, or the service has no owner; nothing was stored"))
@@ -123,7 +141,7 @@ impl Api {
 
 impl Refusal {
     fn new(status: StatusCode, reason: impl ToString) -> Self {
-        Self(status, reason.to_string())
+        Self { status, reason: refusals::Reason { text: reason.to_string(), is_audited: false } }
     }
 
     /// Alertmanager tries again after a 5xx, and never after a 429.
@@ -134,18 +152,24 @@ impl Refusal {
 
 impl From<QueryRejection> for Refusal {
     fn from(fault: QueryRejection) -> Self {
-        Self(fault.status(), fault.body_text())
+        Self::new(fault.status(), fault.body_text())
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let advice = match self.0 {
+        let advice = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             _ => None,
         };
-        (self.0, advice, Extension(refusals::Reason(self.1.clone())), Json(json!({ "error": self.1 })))
-            .into_response()
+        let body = Json(json!({ "error": self.reason.text }));
+        (self.status, advice, Extension(self.reason), body).into_response()
+    }
+}
+
+impl IntoResponse for JsonText {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "application/json")], self.0).into_response()
     }
 }

@@ -1,25 +1,31 @@
-//! Counts the requests that are turned away, and has the history note the events among them.
+//! Counts the requests that are turned away. The history notes the events among them, and the audit those that tried to change something.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 
+use super::access::{Caller, is_reading};
 use super::{Api, Route, Shared};
-use crate::format::{self, Command, Reply};
+use crate::format::{self, AuditRecord, Command, Reply, Requester};
 use crate::value::brief;
 
 /// However many are refused, they cost one commit in this time.
 const BETWEEN_NOTES: Duration = Duration::from_millis(200);
 const MOST_REASONS: usize = 32;
+const MOST_CHARACTERS: usize = 200;
 
 /// What a refusal's response carries for this module.
 #[derive(Clone)]
-pub struct Reason(pub String);
+pub struct Reason {
+    pub text: String,
+    /// The engine has refused it, and made the audit record itself.
+    pub is_audited: bool,
+}
 
 #[derive(Default)]
 pub struct Refusals(Mutex<Unnoted>);
@@ -27,6 +33,7 @@ pub struct Refusals(Mutex<Unnoted>);
 #[derive(Default)]
 struct Unnoted {
     counts: BTreeMap<String, u64>,
+    audit: BTreeMap<(Requester, String, Option<String>), AuditRecord>,
     is_being_noted: bool,
 }
 
@@ -43,6 +50,16 @@ impl Unnoted {
         }
         *self.counts.entry(reason).or_default() += count;
     }
+
+    fn add_record(&mut self, mut record: AuditRecord) {
+        let key_of = |it: &AuditRecord| (it.requester.clone(), it.action.clone(), it.refusal.clone());
+        if self.audit.len() >= MOST_REASONS && !self.audit.contains_key(&key_of(&record)) {
+            record.requester = Requester { by: "others".into(), via: "the API".into() };
+            (record.action, record.refusal) =
+                ("further requests".to_owned(), Some("too many came at once to name each".to_owned()));
+        }
+        self.audit.entry(key_of(&record)).and_modify(|it| it.count += record.count).or_insert(record);
+    }
 }
 
 pub async fn count(State(api): Shared, request: Request, next: Next) -> Response {
@@ -52,14 +69,33 @@ pub async fn count(State(api): Shared, request: Request, next: Next) -> Response
         (None, _) => Some("a route that does not exist".to_owned()),
         (Some(path), route) => route.takes_events().then(|| path.as_str().to_owned()),
     };
+    let attempt = (!is_reading(&request))
+        .then(|| (request.method().clone(), request.uri().clone(), Route::of(&request)));
     let response = next.run(request).await;
     let status = response.status();
     if status.as_u16() >= 400 {
         api.engine.metrics.refused_requests.with_label_values(&[status.as_str()]).inc();
     }
-    if let (Some(place), Some(Reason(reason))) = (place, response.extensions().get()) {
+    if let (Some((method, uri, route)), Some(Reason { text, is_audited: false })) =
+        (attempt, response.extensions().get())
+    {
         let mut unnoted = api.refusals.unnoted();
-        unnoted.add(format!("a post to {place} got {}: {}", status.as_u16(), brief(reason)), 1);
+        place.into_iter().for_each(|place| {
+            unnoted.add(format!("a post to {place} got {}: {}", status.as_u16(), brief(text)), 1)
+        });
+        let is_for_audit =
+            !route.takes_events() || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        if let Some(caller) = response.extensions().get::<Caller>().filter(|_| is_for_audit) {
+            let record = AuditRecord::new(
+                jiff::Timestamp::now(),
+                caller.requester(),
+                format!("{} {}", brief(method.as_str()), brief(uri.path())),
+            );
+            unnoted.add_record(AuditRecord {
+                refusal: Some(text.chars().take(MOST_CHARACTERS).collect()),
+                ..record
+            });
+        }
         if !std::mem::replace(&mut unnoted.is_being_noted, true) {
             tokio::spawn(note(api.clone()));
         }
@@ -69,19 +105,24 @@ pub async fn count(State(api): Shared, request: Request, next: Next) -> Response
 
 async fn note(api: Arc<Api>) {
     loop {
-        let counts: Vec<(String, u64)> = {
+        let (counts, audit): (Vec<_>, Vec<_>) = {
             let mut unnoted = api.refusals.unnoted();
-            unnoted.is_being_noted = !unnoted.counts.is_empty();
-            std::mem::take(&mut unnoted.counts).into_iter().collect()
+            unnoted.is_being_noted = !unnoted.counts.is_empty() || !unnoted.audit.is_empty();
+            (
+                std::mem::take(&mut unnoted.counts).into_iter().collect(),
+                std::mem::take(&mut unnoted.audit).into_values().collect(),
+            )
         };
-        if counts.is_empty() {
+        if counts.is_empty() && audit.is_empty() {
             return;
         }
-        let command = Command::NoteRefusals { counts: counts.clone() };
+        let command = Command::NoteRefusals { counts: counts.clone(), audit: audit.clone() };
         if let Some(Reply::Busy | Reply::Stopping) =
-            api.engine.request(format::Request::Command { command, template: None }).await.last().await
+            api.engine.request(format::Request::of_engine(command)).await.last().await
         {
-            counts.into_iter().for_each(|(reason, count)| api.refusals.unnoted().add(reason, count));
+            let mut unnoted = api.refusals.unnoted();
+            counts.into_iter().for_each(|(reason, count)| unnoted.add(reason, count));
+            audit.into_iter().for_each(|record| unnoted.add_record(record));
         }
         tokio::time::sleep(BETWEEN_NOTES).await;
     }

@@ -1,8 +1,11 @@
-//! The kinds of routes, which differ in their limits.
+//! The kinds of routes, which differ in their limits and in who may use them.
 
 use std::time::Duration;
 
 use axum::extract::{MatchedPath, Request};
+use axum::http::Method;
+
+use super::tokens::Role;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
@@ -21,12 +24,22 @@ impl Route {
             Some("/v1/events") => Self::Events,
             Some("/v1/alertmanager") => Self::Alertmanager,
             Some("/v1/grafana") => Self::Grafana,
-            Some(
-                "/healthz" | "/readyz" | "/metrics" | "/v1/pause" | "/v1/resume" | "/v1/runs/{id}/{action}",
-            ) => Self::Urgent,
+            Some("/healthz" | "/readyz" | "/metrics" | "/v1/pause" | "/v1/resume") => Self::Urgent,
+            Some(path) if path.starts_with("/v1/runs/{id}/") => Self::Urgent,
             Some(_) => Self::Other,
             None => Self::Unknown,
         }
+    }
+
+    /// `None` for a route that does not exist: a slip in the address must not look like a reason to hand out `admin`.
+    pub fn role_for(request: &Request) -> Option<Role> {
+        Some(match request.extensions().get::<MatchedPath>()?.as_str() {
+            _ if Self::of(request).takes_events() => Role::Ingest,
+            _ if matches!(*request.method(), Method::GET | Method::HEAD) => Role::Read,
+            "/v1/runs/{id}/approve" | "/v1/runs/{id}/reject" => Role::Approve,
+            "/v1/nodes/{name}" => Role::Nodes,
+            _ => Role::Admin,
+        })
     }
 
     pub fn takes_events(self) -> bool {

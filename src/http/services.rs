@@ -12,6 +12,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::watch;
 
+use super::limits::{Limits, most_connections};
 use super::{Api, Refusal, Rules, router};
 use crate::runtime::engine::Handle;
 
@@ -19,9 +20,9 @@ const PREFIX: &str = "/services/";
 
 #[derive(Clone)]
 pub struct Services {
-    rules: Arc<Rules>,
+    pub rules: Arc<Rules>,
     first: Option<Arc<str>>,
-    all: watch::Sender<BTreeMap<String, (Router, Handle)>>,
+    all: watch::Sender<BTreeMap<String, (Router, Arc<Api>)>>,
 }
 
 impl Services {
@@ -30,9 +31,21 @@ impl Services {
     }
 
     pub fn add(&self, name: &str, engine: Handle) {
-        let router =
-            router(Api { engine: engine.clone(), rules: self.rules.clone(), refusals: Default::default() });
-        self.all.send_modify(|all| drop(all.insert(name.to_owned(), (router, engine))));
+        let count = self.all.borrow().len() + 1;
+        let api = Arc::new(Api {
+            engine,
+            rules: self.rules.clone(),
+            refusals: Default::default(),
+            limits: Limits::for_one_of(count),
+        });
+        self.all.send_modify(|all| {
+            all.values().for_each(|(_, other)| other.limits.share_among(count));
+            all.insert(name.to_owned(), (router(api.clone()), api));
+        });
+    }
+
+    pub(super) fn most_connections(&self) -> usize {
+        most_connections(self.all.borrow().len())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -76,7 +89,7 @@ impl Services {
     fn at_the_top(&self, path: &str) -> Option<Router> {
         let all = self.all.borrow();
         let found = match path {
-            "/readyz" | "/healthz" => all.values().min_by_key(|(_, engine)| engine.obstacle().is_none()),
+            "/readyz" | "/healthz" => all.values().min_by_key(|(_, api)| api.engine.obstacle().is_none()),
             _ => all.get(self.first.as_deref()?),
         };
         found.map(|it| it.0.clone())

@@ -3,36 +3,35 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 use ring::digest::{SHA256, digest};
+use strum::VariantArray;
 
+use crate::format::variant_named;
 use crate::value::Text;
 
 const SHORTEST: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Ingest,
     Read,
+    Approve,
+    Nodes,
     Admin,
 }
 
 #[derive(Clone)]
 pub struct Holder {
     pub name: Text,
-    roles: Vec<Role>,
+    pub roles: Vec<Role>,
 }
 
 /// By digest, so that the time of a look-up says nothing of a token.
 pub struct Tokens(HashMap<Vec<u8>, Holder>);
 
 impl Role {
-    pub fn name(self) -> &'static str {
-        ["ingest", "read", "admin"][self as usize]
-    }
-}
-
-impl Holder {
-    pub fn has(&self, role: Role) -> bool {
-        self.roles.contains(&role) || self.roles.contains(&Role::Admin)
+    pub fn includes(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Admin, _) | (Self::Approve, Self::Read))
     }
 }
 
@@ -47,8 +46,11 @@ impl Tokens {
                 tokens.add(entry).map_err(|cause| anyhow!("line {}: {cause}", index + 1))?;
             }
         }
-        ensure!(!tokens.0.is_empty(), "it holds no token");
         Ok(tokens)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     fn add(&mut self, entry: &str) -> Result<()> {
@@ -59,15 +61,10 @@ impl Tokens {
         ensure!(![name, token].iter().any(is_quoted), "write the entry and its token without quotes");
         ensure!(!name.starts_with('#'), "a comment needs a line of its own");
         let has_second_entry =
-            [":ingest", ":read", ":admin"].iter().any(|it| token.to_lowercase().contains(it));
+            Role::VARIANTS.iter().any(|it| token.to_lowercase().contains(&format!(":{it}")));
         ensure!(!has_second_entry, "put a comma or a new line between two entries");
-        let role = |word: &str| {
-            [Role::Ingest, Role::Read, Role::Admin]
-                .into_iter()
-                .find(|it| it.name().eq_ignore_ascii_case(word.trim()))
-        };
-        let Some(roles) = roles.split('+').map(role).collect() else {
-            bail!("a role is ingest, read or admin, with `+` between several");
+        let Ok(roles) = roles.split('+').map(variant_named).collect() else {
+            bail!("a role is ingest, read, approve, nodes or admin, with `+` between several");
         };
         ensure!(!name.is_empty() && !name.contains(char::is_control), "the token needs a name");
         ensure!(

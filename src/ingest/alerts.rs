@@ -73,7 +73,12 @@ fn alert<'a>(json: &'a str, node_label: &str) -> Result<Envelope<'a>, String> {
     checked(Envelope {
         event: Some(format!("{name}{}", if is_resolved { ".resolved" } else { "" }).into()),
         data: json.into(),
-        alert: Some(Box::new(Alert { identity: format!("{fingerprint}@{start}"), is_resolved, place })),
+        alert: Some(Box::new(Alert {
+            identity: format!("{fingerprint}@{start}"),
+            is_resolved,
+            began: start,
+            place,
+        })),
         ..Envelope::default()
     })
 }

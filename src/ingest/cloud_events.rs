@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::checked;
 use super::envelope::{cause_of, time_in};
-use crate::format::{Envelope, Word};
+use crate::format::{Envelope, SpoolPlace, Word};
 use crate::text::text_of;
 use crate::value::brief;
 
@@ -25,6 +25,7 @@ struct Written<'a> {
     source: String,
     id: String,
     subject: Option<String>,
+    spool: Option<&'a RawValue>,
     time: Option<String>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
@@ -94,6 +95,8 @@ pub fn structured(json: &str) -> Result<Envelope<'_>, String> {
         id: Some(format!("{} {}", written.source.replace(' ', "%20"), written.id).into()),
         time: written.time.as_deref().map(time_in).transpose()?,
         data,
+        // Anything else under this name is an extension of the sender's.
+        spool: written.spool.and_then(|it| SpoolPlace::parse(it.get().trim_matches('"')).ok()),
         ..Envelope::default()
     })
 }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::cloud_events::{is_cloud_event, structured};
 use super::{check_size, checked};
-use crate::format::{Envelope, Update, Word};
+use crate::format::{Envelope, SpoolPlace, Update, Word};
 use crate::value::{brief, parse_timestamp};
 
 /// An unknown field is refused: `node` for `nodes` would otherwise reach every target.
@@ -27,6 +27,7 @@ struct Written<'a> {
     id: Option<&'a RawValue>,
     time: Option<Word<'a>>,
     caused_by: Option<Word<'a>>,
+    spool: Option<Word<'a>>,
     #[serde(default)]
     or_trigger: bool,
 }
@@ -69,6 +70,7 @@ fn from_written(written: Written<'_>) -> Result<Envelope<'_>, String> {
         or_trigger: written.or_trigger,
         caused_by: written.caused_by.map(|it| it.0),
         alert: None,
+        spool: written.spool.map(|it| SpoolPlace::parse(&it.0)).transpose()?,
     })
 }
 

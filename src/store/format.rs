@@ -10,10 +10,7 @@ use super::Instance;
 /// "CUEL".
 const APPLICATION_ID: i64 = 0x4355_454c;
 /// Entry `n` turns format `n` into format `n + 1`. Released entries never change.
-const MIGRATIONS: [&str; 2] = [
-    include_str!("schema.sql"),
-    "-- Format 2 has the same tables. Its records add executions, and fields that default to what format 1 meant.",
-];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("format_2.sql")];
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn open_for_writing(instance: &Instance) -> Result<Connection> {

@@ -1,5 +1,6 @@
 //! The instance's folder, and the lock that makes one process its owner.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, DirEntry, File, Permissions, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -36,6 +37,17 @@ impl Ownership {
 impl Instance {
     pub fn at(folder: &Path) -> io::Result<Self> {
         Ok(Self { folder: std::path::absolute(folder)? })
+    }
+
+    pub fn is_at(folder: &Path) -> bool {
+        Self { folder: folder.to_owned() }.exists()
+    }
+
+    /// Whether an instance's folder may have an entry of its own by this name.
+    pub fn has_entry(name: &OsStr) -> bool {
+        const OWN: [&str; 7] =
+            ["lock", "engine.sock", "running", "archives", "artifacts", "given", "services"];
+        OWN.iter().any(|own| name == *own) || name.to_string_lossy().starts_with("cuelight.db")
     }
 
     pub fn folder(&self) -> &Path {
@@ -89,12 +101,8 @@ impl Instance {
     /// A folder that holds something else, such as `.` or xOpera's, keeps its permissions. SQLite
     /// gives the database's to the files beside it.
     pub(super) fn make_private(&self) -> io::Result<()> {
-        const OWN: [&str; 8] =
-            ["cuelight.db", "lock", "engine.sock", "running", "archives", "artifacts", "given", "services"];
         let restrict = |path: &Path, mode: u32| std::fs::set_permissions(path, Permissions::from_mode(mode));
-        let is_own = |entry: io::Result<DirEntry>| {
-            entry.is_ok_and(|it| OWN.iter().any(|name| it.file_name().to_string_lossy().starts_with(name)))
-        };
+        let is_own = |entry: io::Result<DirEntry>| entry.is_ok_and(|it| Self::has_entry(&it.file_name()));
         if std::fs::read_dir(&self.folder)?.all(is_own) {
             // A mounted volume may belong to someone else.
             let _ = restrict(&self.folder, 0o700);

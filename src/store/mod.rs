@@ -1,22 +1,30 @@
 //! The instance on disk, in SQLite. A commit is one append and one sync, whatever it holds.
 
+mod audit;
 mod backup;
 mod checkpoints;
 mod format;
 mod inspection;
 mod instance;
+mod narrowing;
+mod outbox;
 mod pending;
 mod read;
 mod replica;
 mod retention;
+mod shortage;
+mod status;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 
 pub use checkpoints::{Checkpoint, Urgency};
 pub use instance::{Instance, Ownership, create_durably};
+pub use narrowing::Narrowing;
+pub use outbox::Unconfirmed;
 pub use read::Reader;
 pub use retention::Retention;
+pub use shortage::naming_shortage;
 
 use crate::decide::Stored;
 use crate::format::{Bundle, Changes, EncodedCommit, EndedRun, Mark, Position, StoredRow};
@@ -42,7 +50,8 @@ impl Store {
             pending.merge_journal(&database)?;
             let last = "SELECT coalesce((SELECT bytes_so_far FROM inputs ORDER BY id DESC LIMIT 1), 0)";
             let input_bytes = database.query_row(last, [], |row| row.get(0))?;
-            let retention = read::keyed(&database, "retention")?.unwrap_or_default();
+            let retention: Retention = read::keyed(&database, "retention")?.unwrap_or_default();
+            let duplicate_window = duplicate_window.max(retention.id_milliseconds.unwrap_or(0));
             let mut store = Self {
                 database,
                 pending,
@@ -56,7 +65,9 @@ impl Store {
             store.catch_up()?;
             anyhow::Ok(store)
         };
-        open().with_context(|| format!("cannot open {}", owner.instance.database().display()))
+        open()
+            .map_err(naming_shortage)
+            .with_context(|| format!("cannot open {}", owner.instance.database().display()))
     }
 
     pub fn load(&self) -> Result<Stored> {
@@ -76,7 +87,8 @@ impl Store {
             "INSERT OR REPLACE INTO state VALUES ('retention', ?)",
             [serde_json::to_string(&retention)?],
         )?;
-        self.retention = retention;
+        (self.retention, self.duplicate_window) =
+            (retention, retention.id_milliseconds.unwrap_or(self.duplicate_window));
         Ok(())
     }
 
@@ -84,6 +96,14 @@ impl Store {
         self.catch_up()?;
         let query = format!("SELECT record FROM templates WHERE version = {version}");
         Ok(read::all(&self.database, &query, read::record)?.pop())
+    }
+
+    pub fn duplicate_window(&self) -> i64 {
+        self.duplicate_window
+    }
+
+    pub fn retention(&self) -> Retention {
+        self.retention
     }
 
     pub fn used_bytes(&self) -> Result<i64> {
@@ -114,6 +134,11 @@ impl Store {
                 transaction.prepare_cached("INSERT INTO ids VALUES (NULL, ?, coalesce((SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1), 0) + ?, ?)")?;
             insert.execute(params![now.engine.0, commit.ids.len() as i64 / 16, commit.ids.as_slice()])?;
         }
+        if !commit.fired_ids.is_empty() {
+            let mut insert = transaction
+                .prepare_cached("INSERT INTO fired_ids VALUES ((SELECT max(id) FROM ids), ?, ?)")?;
+            insert.execute(params![now.engine.0, commit.fired_ids.as_slice()])?;
+        }
         let mut input_bytes = self.input_bytes;
         for piece in &commit.inputs {
             input_bytes += piece.unpacked_length() as i64;
@@ -138,6 +163,7 @@ impl Store {
         transaction.execute("DELETE FROM journal", [])?;
         self.retention.prune_inputs(&transaction, now, self.input_bytes, self.duplicate_window)?;
         self.retention.prune_history(&transaction, now)?;
+        audit::prune(&transaction, now.wall.as_millisecond() - self.retention.of_audit())?;
         transaction.commit()?;
         self.pending = Pending::default();
         Ok(())

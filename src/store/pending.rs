@@ -8,9 +8,10 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 use serde_json::to_string as json;
 
+use super::outbox::PendingOutbox;
 use crate::format::{
-    AttributeRecord, Bundle, Changes, Header, Intake, NodeRecord, Position, RunGroup, StateEntry, StoredRow,
-    decode_commit,
+    AttributeRecord, AuditRecord, Bundle, Changes, Header, Intake, NodeRecord, Position, RunGroup,
+    StateEntry, StoredRow, decode_commit,
 };
 use crate::value::{Table, Text};
 
@@ -29,7 +30,9 @@ pub struct Pending {
     pub(super) closed_rows: usize,
     event_data: Vec<(u64, Text)>,
     run_groups: BTreeMap<u64, RunGroup>,
-    state_entries: BTreeMap<String, Option<StateEntry>>,
+    pub(super) state_entries: BTreeMap<String, Option<StateEntry>>,
+    pub(super) audit: Vec<AuditRecord>,
+    pub(super) outbox: PendingOutbox,
 }
 
 pub fn position_key(stream: &str) -> String {
@@ -72,6 +75,8 @@ impl Pending {
         for record in changes.attributes {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
         }
+        self.audit.extend(changes.audit);
+        changes.outbox.into_iter().for_each(|change| self.outbox.merge(change, &history));
         self.closed_rows += history.iter().filter(|row| !row.is_open).count();
         self.history.extend(history.into_iter().map(|row| (row.seq, row)));
         self.event_data.extend(changes.event_data);
@@ -157,6 +162,8 @@ impl Pending {
                 insert.execute(params![*key as i64, json(run_group)?])?;
             }
         }
+        super::audit::write(database, &self.audit)?;
+        self.outbox.write(database)?;
         self.write_history(database)
     }
 

@@ -8,12 +8,10 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 
 use super::pending::Pending;
-use super::{Instance, format};
+use super::{Instance, Narrowing, format};
 use crate::compile::Program;
-use crate::decide::SeenId;
-use crate::format::{
-    CUT_OFF, Changes, EndedRun, Entry, Row, Run, StateChange, StateEntry, Status, StoredRow,
-};
+use crate::decide::StoredIds;
+use crate::format::{CUT_OFF, Changes, EndedRun, Entry, Row, Run, StateChange, Status, StoredRow};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
@@ -21,6 +19,7 @@ pub struct Reader {
     pub(super) database: Connection,
     instance: Instance,
     has_owner: bool,
+    pub(super) format: usize,
 }
 
 impl Reader {
@@ -33,12 +32,15 @@ impl Reader {
             database.execute_batch("BEGIN")?;
             database.query_row("SELECT count(*) FROM state", [], |_| Ok(()))?;
             anyhow::Ok(Some(Self {
+                format: format::version(&database)?,
                 database,
                 instance: instance.clone(),
                 has_owner: had_owner || instance.is_owned(),
             }))
         };
-        open().with_context(|| format!("cannot open {}", instance.database().display()))
+        open()
+            .map_err(super::naming_shortage)
+            .with_context(|| format!("cannot open {}", instance.database().display()))
     }
 
     pub fn state(&self) -> Result<Changes> {
@@ -49,20 +51,15 @@ impl Reader {
     /// The template with the nodes that have been added to it.
     pub fn with_added_nodes(&self, mut program: Arc<Program>) -> Result<Arc<Program>> {
         if program.graph.has_prototypes() {
-            Program::restore_nodes(&mut program, &self.state()?.nodes);
+            let mut merged = Pending::default();
+            merged.add(Changes {
+                nodes: all(&self.database, "SELECT record FROM nodes", record)?,
+                ..Changes::default()
+            })?;
+            merged.merge_journal(&self.database)?;
+            Program::restore_nodes(&mut program, &merged.into_state()?.nodes);
         }
         Ok(program)
-    }
-
-    /// Pauses, failures, and nodes that are down.
-    pub fn restraints(&self) -> Result<Vec<StateEntry>> {
-        let state_entries =
-            state(&self.database, StateEntries::OfGuards)?.state_entries.into_iter().filter_map(|it| it.1);
-        let restrains = |state_entry: &StateEntry| match state_entry {
-            StateEntry::Guarded { marks, .. } => marks.is_down,
-            other => matches!(other, StateEntry::Pause(_) | StateEntry::Failures { .. }),
-        };
-        Ok(state_entries.filter(restrains).collect())
     }
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
@@ -70,13 +67,20 @@ impl Reader {
     }
 
     /// Passes the entries before this `seq` to `goes_on`, newest first, while that is true.
-    pub fn history_before(&self, end: u64, mut goes_on: impl FnMut(Entry) -> bool) -> Result<()> {
+    pub fn history_before(
+        &self,
+        end: u64,
+        narrowing: &Narrowing<'_>,
+        mut goes_on: impl FnMut(Entry) -> bool,
+    ) -> Result<()> {
         let mut goes_on = |entry| goes_on(if self.has_owner { entry } else { without_owner(entry) });
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
         let mut newer = journal.history.into_iter().rev().filter(|(seq, _)| *seq < end).peekable();
-        let mut statement =
-            self.database.prepare("SELECT record, seq FROM history WHERE seq < ? ORDER BY seq DESC")?;
+        let mut statement = self.database.prepare(&format!(
+            "SELECT record, seq FROM {} seq < ? ORDER BY seq DESC",
+            self.narrowed(narrowing)?
+        ))?;
         let mut rows = statement.query([i64::try_from(end).unwrap_or(i64::MAX)])?;
         while let Some(row) = rows.next()? {
             let (seq, mut is_replaced) = (row.get::<_, i64>(1)? as u64, false);
@@ -120,11 +124,14 @@ impl Reader {
     }
 
     /// The next page of the history after this `seq`, oldest first. It is empty at the end.
-    fn history_after(&self, after: u64) -> Result<Vec<Entry>> {
+    fn history_after(&self, after: u64, narrowing: &Narrowing<'_>) -> Result<Vec<Entry>> {
         const PAGE: usize = 4_096;
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
-        let query = format!("SELECT record FROM history WHERE seq > {after} ORDER BY seq LIMIT {PAGE}");
+        let query = format!(
+            "SELECT record FROM {} seq > {after} ORDER BY seq LIMIT {PAGE}",
+            self.narrowed(narrowing)?
+        );
         let stored = all::<Entry>(&self.database, &query, record)?;
         let end = stored.get(PAGE - 1).map_or(u64::MAX, Entry::seq);
         let mut page: BTreeMap<u64, Entry> = stored.into_iter().map(|it| (it.seq(), it)).collect();
@@ -139,14 +146,19 @@ impl Reader {
 
     /// Passes each entry after this `seq` to `visit`, oldest first, up to the last that there is now, whose
     /// `seq` it returns. No reader is open meanwhile: under a pager it would keep the owner's log from being cut.
-    pub fn history(self, mut after: u64, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<u64> {
+    pub fn history(
+        self,
+        mut after: u64,
+        narrowing: &Narrowing<'_>,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<u64> {
         let (mut end, instance) = (after, self.instance.clone());
-        self.history_before(u64::MAX, |entry| {
+        self.history_before(u64::MAX, &Narrowing::default(), |entry| {
             end = end.max(entry.seq());
             false
         })?;
         let mut reader = Some(self);
-        while let Some(page) = reader.take().map(|it| it.history_after(after)).transpose()? {
+        while let Some(page) = reader.take().map(|it| it.history_after(after, narrowing)).transpose()? {
             after = page.last().map_or(end, Entry::seq);
             page.into_iter().take_while(|it| it.seq() <= end).try_for_each(&mut visit)?;
             reader = if after < end { Self::open(&instance)? } else { None };
@@ -177,7 +189,6 @@ fn without_owner(mut entry: Entry) -> Entry {
 /// Windows can be large, and only the owner needs them.
 pub enum StateEntries {
     None,
-    OfGuards,
     All,
 }
 
@@ -231,9 +242,7 @@ pub(super) fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
 pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Changes> {
     let wanted = match state_entries {
         StateEntries::None => "0",
-        StateEntries::OfGuards => {
-            r#"key GLOB '[[]"guarded"*' OR key GLOB '[[]"failures"*' OR key GLOB '[[]"pause"*'"#
-        }
+
         StateEntries::All => "1",
     };
     let mut merged = Pending::default();
@@ -267,16 +276,20 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
 }
 
 /// Those after an engine time, up to a row.
-pub fn seen_ids(database: &Connection, after: i64, last: i64) -> Result<Vec<SeenId>> {
-    let query = format!(
-        "SELECT engine_time, hashes FROM ids WHERE engine_time > {after} AND id <= {last} ORDER BY id"
-    );
-    let batches = all(database, &query, |row| {
-        let (time, (hashes, _)) =
-            (crate::format::EngineTime(row.get(0)?), row.get_ref(1)?.as_blob()?.as_chunks());
-        Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
-    })?;
-    Ok(batches.into_iter().flatten().collect())
+pub fn seen_ids(database: &Connection, after: i64, last: i64) -> Result<StoredIds> {
+    let of = |table: &str| {
+        let query = format!(
+            "SELECT engine_time, hashes FROM {table} WHERE engine_time > {after} AND id <= {last} ORDER BY id"
+        );
+        let batches = all(database, &query, |row| {
+            let (time, (hashes, _)) =
+                (crate::format::EngineTime(row.get(0)?), row.get_ref(1)?.as_blob()?.as_chunks());
+            Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
+        })?;
+        anyhow::Ok(batches.into_iter().flatten().collect())
+    };
+    let fired = if format::version(database)? > 1 { of("fired_ids")? } else { Vec::new() };
+    Ok(StoredIds { seen: of("ids")?, fired })
 }
 
 pub fn keyed<T: DeserializeOwned>(database: &Connection, key: &str) -> Result<Option<T>> {

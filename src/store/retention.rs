@@ -1,5 +1,7 @@
 //! What is dropped as it grows old. The state, and records that may still change, never are.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,8 @@ use crate::format::Now;
 
 const USUAL_INPUT_BYTES: i64 = 256 << 20;
 pub(super) const USUAL_INPUT_MS: i64 = 7 * 86_400_000;
+/// A year, and the time to review it.
+const USUAL_AUDIT_MS: i64 = 400 * 86_400_000;
 /// Twice what the core remembers, which leaves enough for replays.
 const MOST_IDS: i64 = 8_000_000;
 const ROWS_AT_A_TIME: i64 = 1_000;
@@ -20,9 +24,25 @@ const FEWEST_RECORDS: i64 = 1_000;
 pub struct Retention {
     pub milliseconds: Option<i64>,
     pub bytes: Option<i64>,
+    #[serde(default)]
+    pub audit_milliseconds: Option<i64>,
+    /// The duplicate window, which a command on the instance must not cut short.
+    #[serde(default)]
+    pub id_milliseconds: Option<i64>,
 }
 
 impl Retention {
+    pub(super) fn of_audit(self) -> i64 {
+        self.audit_milliseconds.unwrap_or(USUAL_AUDIT_MS)
+    }
+
+    /// Only a commit drops anything, so an idle engine makes one this often.
+    pub fn interval(self) -> Duration {
+        Duration::from_millis(
+            (self.of_inputs().0.min(self.of_audit()) / 8).clamp(1_000, 3_600_000).unsigned_abs(),
+        )
+    }
+
     /// The age and the size of the log of inputs, with its checkpoints.
     pub(super) fn of_inputs(self) -> (i64, i64) {
         (self.milliseconds.unwrap_or(USUAL_INPUT_MS), self.bytes.map_or(USUAL_INPUT_BYTES, |it| it / 2))
@@ -66,6 +86,11 @@ impl Retention {
                 ORDER BY id LIMIT 1)",
             params![now.engine.0, duplicate_window, MOST_IDS],
         )?;
+        run(
+    "DELETE FROM fired_ids WHERE id < (SELECT id FROM fired_ids
+        WHERE engine_time > coalesce((SELECT min(engine_time) FROM checkpoints), ?1) - ?2 ORDER BY id LIMIT 1)",
+    params![now.engine.0, duplicate_window],
+)?;
         Ok(())
     }
 

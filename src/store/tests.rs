@@ -39,7 +39,7 @@ fn a_commit_is_seen_and_survives_before_the_tables_catch_up() {
     drop(store);
     let store = Store::open(&owner, WINDOW).unwrap();
     assert_eq!(store.position("s").unwrap().unwrap().sequence, 2);
-    assert_eq!(store.load().unwrap().seen_ids, [(1, EngineTime(1)), (2, EngineTime(2))]);
+    assert_eq!(store.load().unwrap().seen_ids.seen, [(1, EngineTime(1)), (2, EngineTime(2))]);
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn ids_and_inputs_go_when_they_are_old() {
             .unwrap();
     }
     store.catch_up().unwrap();
-    assert_eq!(store.load().unwrap().seen_ids, [(late as u128, EngineTime(late))]);
+    assert_eq!(store.load().unwrap().seen_ids.seen, [(late as u128, EngineTime(late))]);
     let oldest = store.database.query_row("SELECT min(engine_time) FROM inputs", [], |row| row.get(0));
     assert_eq!(oldest, Ok(200));
 }

@@ -123,6 +123,11 @@ impl Operator {
 }
 
 impl Constraint {
+    /// The memory that its pattern takes.
+    pub fn size(&self) -> usize {
+        if let Some(Compiled::Pattern(pattern)) = self.compiled.as_deref() { pattern.size() } else { 0 }
+    }
+
     /// A constraint whose operand is taken as it is.
     pub fn new(operator: Operator, operand: Value) -> Result<Self, String> {
         let compiled = match operator {

@@ -139,6 +139,23 @@ impl Value {
         self.spend(MAX_VALUE_SIZE, MAX_VALUE_DEPTH).is_some()
     }
 
+    /// The bytes that it shares with no other value, or 0 if those are too few to matter.
+    pub fn notable_size(&self) -> usize {
+        Some(self.unshared_size()).filter(|it| *it >= 1 << 10).unwrap_or(0)
+    }
+
+    fn unshared_size(&self) -> usize {
+        let entry = |it: &Self| size_of::<Self>() + it.unshared_size();
+        match self {
+            Self::Text(text) | Self::Plain(text) if Arc::strong_count(text) == 1 => text.len(),
+            Self::List(items) if Arc::strong_count(items) == 1 => items.iter().map(entry).sum(),
+            Self::Map(entries) if Arc::strong_count(entries) == 1 => {
+                entries.values().map(|it| size_of::<Self>() + entry(it)).sum()
+            }
+            _ => 0,
+        }
+    }
+
     fn spend(&self, budget: usize, depth: usize) -> Option<usize> {
         let budget = budget.checked_sub(1 + self.as_text().map_or(0, str::len))?;
         match self {

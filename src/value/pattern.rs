@@ -1,10 +1,12 @@
 //! Regular expressions, which match in linear time.
 
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::{BuildError, Regex};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition};
 
 /// Matching takes time in proportion to the text times this.
 const MAX_SIZE: usize = 4 << 20;
+/// A pattern that would take more with all of Unicode is compiled for ASCII.
+const MAX_SIZE_WITH_UNICODE: usize = 256 << 10;
 /// For a pattern that is compiled for one text with many different characters.
 const MAX_SIZE_FOR_ONE_TEXT: usize = 32 << 20;
 
@@ -24,11 +26,17 @@ impl Pattern {
         } else {
             parsed
         };
-        if let Ok(regex) = compile(&whole, MAX_SIZE) {
+        if let Ok(regex) = compile(&whole, MAX_SIZE_WITH_UNICODE) {
             return Ok(Self { regex, whole: None });
         }
-        let regex = compile(&narrowed(&whole, &alphabet_of("")), MAX_SIZE).map_err(|error| cause(&error))?;
+        let regex = compile(&narrowed(&whole, &alphabet_of("")), MAX_SIZE)
+            .map_err(|_| format!("compiled, it is over the limit of {} MiB", MAX_SIZE >> 20))?;
         Ok(Self { regex, whole: Some(whole) })
+    }
+
+    /// With the room that matching takes.
+    pub fn size(&self) -> usize {
+        2 * self.regex.memory_usage()
     }
 
     /// `None` when the pattern is too large for this text.
@@ -42,8 +50,8 @@ impl Pattern {
     }
 }
 
-fn compile(pattern: &Hir, size: usize) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(&pattern.to_string()).size_limit(size).build()
+fn compile(pattern: &Hir, size: usize) -> Result<Regex, Box<BuildError>> {
+    Ok(Regex::builder().configure(Regex::config().nfa_size_limit(Some(size))).build_from_hir(pattern)?)
 }
 
 /// Other engines take `[\w-.]` and `\Z`.

@@ -79,9 +79,21 @@ fn the_cluster_profile_goes_on_without_an_engine_and_a_server() {
     let compose = Compose::new();
     let run = |arguments: &str| compose.run(&format!("--profile cluster {arguments}"));
     run("up -d engine-1 engine-2 engine-3").ok();
+    let mut key = String::new();
+    wait_until("there is a key", || {
+        key = run("exec -T engine-1 cat /tokens/cluster-key").out;
+        !key.is_empty()
+    });
+    compose.site.write("key", key);
     let status = || {
         json_lines(
-            &compose.site.cuelight(&format!("status --nats 127.0.0.1:{} -f json", compose.ports[0])).out,
+            &compose
+                .site
+                .cuelight(&format!(
+                    "status --nats 127.0.0.1:{} --cluster-key-file key -f json",
+                    compose.ports[0]
+                ))
+                .out,
         )
         .pop()
     };

@@ -10,6 +10,7 @@
 #[allow(dead_code, reason = "the product suite uses the rest")]
 mod support;
 
+mod access;
 mod browser;
 mod console;
 mod containers;

@@ -22,31 +22,20 @@ fn ask(engine: &Engine, token: &str, method: &str, path: &str, body: &str) -> (u
 }
 
 #[test]
-fn each_described_route_needs_the_role_that_the_description_names() {
+fn a_token_is_revoked_without_a_restart_and_a_faulty_file_changes_nothing() {
     let site = Site::new(FLEET);
     site.write("tokens", TOKENS);
-    let engine = Engine::ready(&site, "--tokens tokens");
-    let (description, mut routes) = (engine.get("/openapi.json").1, 0);
-    for (path, methods) in description["paths"].as_object().unwrap() {
-        for (method, route) in methods.as_object().unwrap().iter().filter(|it| it.0 != "parameters") {
-            let tokens = ["wrong", "token-of-the-app-1", "token-of-the-board", "token-of-on-call:1"];
-            let answers = tokens.map(|token| ask(&engine, token, &method.to_uppercase(), path, ""));
-            assert!(answers[3].0 != 405 && answers[3].1["error"] != "there is no such route", "{path}");
-            let expected = match route["tags"][0].as_str().unwrap() {
-                "ingest" => [401, 0, 403, 0],
-                "read" => [401, 403, 0, 0],
-                "admin" => [401, 403, 403, 0],
-                _ => [0; 4],
-            };
-            assert_eq!(
-                answers.map(|(status, _)| if matches!(status, 401 | 403) { status } else { 0 }),
-                expected,
-                "{path}"
-            );
-            routes += 1;
-        }
-    }
-    assert_eq!(routes, 28);
+    let mut engine = Engine::ready(&site, "--tokens tokens");
+    let may_read = |engine: &Engine, token| ask(engine, token, "GET", "/v1/nodes", "").0 == 200;
+    site.write("tokens", "on-call:boss:a-very-secret-token\n");
+    engine.wait_for_log("tokens: line 1: a role is");
+    assert!(may_read(&engine, "token-of-the-board") && !engine.log().contains("very-secret"));
+    site.write("tokens", "lead:approve:token-of-the-lead\n");
+    wait_until("it is revoked", || !may_read(&engine, "token-of-the-board"));
+    assert!(may_read(&engine, "token-of-the-lead"));
+    site.write("tokens", "");
+    wait_until("the last is revoked too", || !may_read(&engine, "token-of-the-lead"));
+    assert_eq!(engine.get("/v1/nodes").0, 401);
 }
 
 #[test]

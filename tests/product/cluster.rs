@@ -11,6 +11,7 @@ use crate::support::{assert_has, columns, is_alive, wait_until};
 
 /// Its first attempt on `web-1` goes on until it is killed.
 const HANGS: &str = r#"
+cd "$SITE"
 echo "$CUELIGHT_NODE $CUELIGHT_EPOCH $CUELIGHT_ATTEMPT" >>begun
 if [ $CUELIGHT_NODE = web-1 ] && mkdir hung 2>/dev/null; then echo $$ >pid; exec sleep 300; fi
 "#;
@@ -202,7 +203,7 @@ fn a_standby_takes_events_alerts_and_commands_and_answers_reads() {
     assert_eq!(b.post("/v1/pause", r#"{"node":"web-1"}"#).0, 200);
     assert_has(&site.cuelight("pause -p a --list").ok(), "the node web-1");
 
-    site.write("log.sh", "echo edited >>acts");
+    site.write("log.sh", "echo edited >>$SITE/acts");
     site.cuelight("notify -p b -e cpu.high --node web-2").ok();
     assert_has(&site.cuelight("reload -p b service.yaml").ok(), "now version 2");
     site.cuelight("notify -p b -e cpu.high --node web-2").ok();
@@ -267,4 +268,21 @@ fn a_server_that_is_too_old_is_refused_by_name_and_version() {
             &format!("`ancient` on port {} is version 2.9.10; a cluster needs 2.11", nats.port),
         );
     }
+}
+
+#[test]
+fn the_first_engine_too_runs_a_script_among_only_the_files_that_travel() {
+    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    site.write("common.sh", "");
+    site.write("work.sh", "set -e; test -e log.sh; . ./common.sh");
+    let _engine = member(&site, &nats.url(), "a", "service.yaml");
+    assert_has(&site.cuelight("notify -p a -e work --node web-1").refused(), "common.sh: No such file");
+    site.write(
+        "service.yaml",
+        site.read("service.yaml").replace(
+            "work: work.sh",
+            "work: { implementation: { primary: work.sh, dependencies: [ common.sh, log.sh ] } }",
+        ),
+    );
+    site.run("cuelight reload -p a service.yaml; cuelight notify -p a -e work --node web-1").ok();
 }

@@ -8,7 +8,7 @@ use crate::support::site::{HEAD, Site, guarded};
 use crate::support::{assert_has, columns, wait_until};
 
 /// `fix` waits for the file `go`, and succeeds unless there is a file `bad`.
-const FIX: &str = "bash log.sh; until [ -e go ]; do sleep 0.05; done; [ ! -e bad ]";
+const FIX: &str = "cd ${SITE:-.}; bash log.sh; until [ -e go ]; do sleep 0.05; done; [ ! -e bad ]";
 
 const SHOP: &str = "
 node_types:
@@ -144,7 +144,7 @@ fn the_next_owner_finishes_an_update_from_the_files_that_came_with_it() {
     let _second = member(&site, &nats.url(), "b", "");
     site.cuelight("reload -p a").ok();
     site.write("acts", "");
-    site.write("configure.sh", "echo new configure >>acts");
+    site.write("configure.sh", "echo new configure >>$SITE/acts");
     let mut client = site.command("exec cuelight update -p b 2>/dev/null").spawn().unwrap();
     wait_until("the teardown", || !acts(&site).is_empty());
     site.write("configure.sh", "exit 1");

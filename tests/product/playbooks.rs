@@ -1,8 +1,9 @@
 //! Operations that real Ansible runs on this machine.
 
-use crate::support::assert_has;
 use crate::support::awkward::{AWKWARD, KEEPERS, assert_kept, send_awkward_event};
+use crate::support::engine::Engine;
 use crate::support::site::{FLEET, Site};
+use crate::support::{assert_has, columns, wait_until};
 
 #[test]
 fn event_data_reaches_scripts_and_playbooks_byte_for_byte() {
@@ -86,4 +87,33 @@ class CallbackModule(CallbackBase):
     let notify = "ANSIBLE_CONFIG=$PWD/ansible.cfg cuelight notify -e work --node web-1 >&2; cuelight history --format json";
     assert_has(&site.run(notify).ok(), "in few words");
     assert_eq!(site.attribute("web-1 cpu"), "7");
+}
+
+#[test]
+fn the_node_of_an_async_task_is_kept_after_its_step_is_cut_off_and_only_then() {
+    for is_killed in [false, true] {
+        let site = Site::new(&FLEET.replace("work: work.sh", "work: work.yaml"));
+        let play = |line: &str| {
+            let task = format!(
+                "{{ shell: 'cd {}; {line}', async: '{{{{ 20 * 30 }}}}', poll: 1 }}",
+                site.path("").display()
+            );
+            site.write("work.yaml", format!("- {{ hosts: all, gather_facts: false, tasks: [ {task} ] }}"));
+        };
+        play("true");
+        let mut engine = Engine::ready(&site, "");
+        site.cuelight("notify -e work --node web-1").ok();
+        play("touch begun; while [ -e begun ]; do sleep 0.1; done");
+        engine.post("/v1/events", r#"{"event":"work","nodes":["web-1"]}"#);
+        wait_until("the task has begun", || site.path("begun").exists());
+        if is_killed {
+            drop(engine);
+            engine = Engine::ready(&site, "");
+        } else {
+            site.cuelight(&format!("runs cancel {}", site.history("run")[1]["id"])).ok();
+        }
+        engine.post("/v1/events", r#"{"event":"cpu.high","nodes":["web-1","web-2"],"attributes":{"web-1":{"cpu":99},"web-2":{"cpu":99}}}"#);
+        wait_until("the other node has had its turn", || !site.lines("acts").is_empty());
+        assert_eq!(columns(&site.records("runs --status queued"), &["node"]), ["web-1"]);
+    }
 }

@@ -104,8 +104,8 @@ fn a_queued_run_waits_for_the_end_of_a_pause() {
     site.write("work.sh", "echo $CUELIGHT_NODE >>begun; until [ -e go ]; do sleep 0.02; done");
     let engine = Engine::ready(&site, "--workers 1");
     engine.post("/v1/events", r#"{"event":"work"}"#);
-    site.run("cuelight pause --node web-2; touch go").ok();
+    site.run("USER=first cuelight pause --node web-2; touch go").ok();
     wait_until("the others have run", || site.lines("begun") == ["web-1", "web-3"]);
-    site.cuelight("pause --node web-2 --for 2s").ok();
+    site.run("cuelight pause --node web-2 --for 2s; USER=first cuelight resume --node web-2").ok();
     wait_until("the pause has ended", || site.lines("begun").len() == 3);
 }

@@ -28,7 +28,8 @@ impl Engine {
     /// From a shell's line that ends in `exec cuelight serve`.
     pub fn run(site: &Site, line: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
-        Self { process: site.command(line).stderr(log.reopen().unwrap()).spawn().unwrap(), log }
+        let place = line.contains("--cluster").then(|| ("SITE", site.path("")));
+        Self { process: site.command(line).envs(place).stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
     pub fn limit_open_files(&self, count: u64) {

@@ -89,6 +89,17 @@ impl Nats {
         }
     }
 
+    /// With SIGTERM, after which it has lost nothing.
+    pub fn stop(&mut self) {
+        let mut process = self.process.take().unwrap();
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&process),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+        process.wait().unwrap();
+    }
+
     /// With SIGKILL.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {

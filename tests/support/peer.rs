@@ -40,6 +40,30 @@ impl Peer {
         })
     }
 
+    /// Every message that the stream holds.
+    pub fn messages(&self, name: &str) -> Vec<jetstream::message::StreamMessage> {
+        RUNTIME.block_on(async {
+            let (stream, mut messages) =
+                (jetstream::new(self.0.clone()).get_stream(name).await.unwrap(), Vec::new());
+            let state = stream.cached_info().state.clone();
+            for sequence in state.first_sequence.max(1)..=state.last_sequence {
+                messages.extend(stream.get_raw_message(sequence).await.ok());
+            }
+            messages
+        })
+    }
+
+    pub fn publish(&self, subject: &str, body: impl Into<Vec<u8>>) {
+        RUNTIME.block_on(async {
+            jetstream::new(self.0.clone())
+                .publish(subject.to_owned(), body.into().into())
+                .await
+                .unwrap()
+                .await
+                .unwrap();
+        });
+    }
+
     pub fn change_stream(&self, name: &str, change: impl FnOnce(&mut stream::Config)) {
         let mut config = self.stream(name).config;
         change(&mut config);

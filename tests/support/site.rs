@@ -84,7 +84,7 @@ impl Site {
         let site = Self(TempDir::new().unwrap());
         let head = if template.starts_with("tosca_definitions_version") { "" } else { HEAD };
         site.write("service.yaml", format!("{head}{template}"));
-        site.write("log.sh", "echo \"$CUELIGHT_NODE $CUELIGHT_OPERATION\" >>acts\n");
+        site.write("log.sh", format!("{IN_SITE}echo \"$CUELIGHT_NODE $CUELIGHT_OPERATION\" >>acts\n"));
         site.write("work.sh", "");
         site
     }
@@ -120,6 +120,7 @@ impl Site {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CUELIGHT_")) {
             command.env_remove(name);
         }
+        command.env("CUELIGHT_CLUSTER_KEY", CLUSTER_KEY);
         command.env(
             "PATH",
             format!(
@@ -202,3 +203,7 @@ pub fn programs() -> &'static Path {
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
+
+/// Begins a script that writes into the site, since a cluster runs it in a copy.
+pub const IN_SITE: &str = "cd \"${SITE:-.}\"\n";
+pub const CLUSTER_KEY: &str = "the key that the clusters of the tests share";

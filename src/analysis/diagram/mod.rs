@@ -1,5 +1,8 @@
 //! The nodes, relationships and triggers of a service, as boxes and arrows.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::compile::Program;
@@ -40,6 +43,7 @@ struct Trigger {
     action: Vec<Text>,
     /// When the targets follow attributes, all that can become one.
     targets: Vec<Text>,
+    target_count: usize,
     follows_attributes: bool,
     /// The nodes that it watches, when those are not its targets.
     watches: Vec<Text>,
@@ -54,6 +58,11 @@ struct Arrow {
 
 impl Diagram {
     pub fn of(program: &Program) -> Self {
+        Self::naming_up_to(program, usize::MAX)
+    }
+
+    /// Each trigger has only its first so many targets, and watched nodes.
+    pub fn naming_up_to(program: &Program, most: usize) -> Self {
         let (graph, service) = (&program.graph, &program.graph.service);
         let (name, class) =
             (|id: EntityId| graph.name_of(id).clone(), |id: EntityId| service.class_of(id).name.clone());
@@ -83,12 +92,21 @@ impl Diagram {
                 class,
             });
         }
+        let mut counts = HashMap::default();
         for (own, trigger) in (nodes.len()..).zip(&program.matcher.triggers) {
             let (targets, watched) = (
                 &trigger.target_set.targets,
-                trigger.target_set.elsewhere.iter().flat_map(|it| it.written.iter().copied().flat_map(shown)),
+                trigger
+                    .target_set
+                    .elsewhere
+                    .iter()
+                    .flat_map(|it| it.written.iter().copied().flat_map(shown))
+                    .take(most),
             );
-            let target_nodes = targets.written.iter().copied().flat_map(shown);
+            let all_targets = targets.written.iter().copied().flat_map(shown);
+            let target_nodes = all_targets.clone().take(most);
+            // Many triggers share one set.
+            let target_count = *counts.entry(Arc::as_ptr(targets)).or_insert_with(|| all_targets.count());
             let acts = Text::from(if targets.follows_attributes() { "when selected" } else { "" });
             arrows.extend(target_nodes.clone().filter_map(position).map(|to| Arrow {
                 from: own,
@@ -108,6 +126,7 @@ impl Diagram {
                 event: trigger.event.clone(),
                 action: trigger.action.iter().map(|it| it.label.clone()).collect(),
                 targets: target_nodes.map(name).collect(),
+                target_count,
                 follows_attributes: targets.follows_attributes(),
                 watches: watched.map(name).collect(),
             });

@@ -5,7 +5,7 @@ use std::fmt;
 use super::file::{ParseError, check_keys, node_name, parsed, text};
 use crate::compile::Program;
 use crate::decide::TraceOptions;
-use crate::format::{Cause, Decision, Outcome, Status};
+use crate::format::{Cause, Decision, Outcome, Status, variant_named};
 use crate::tosca::diagnostics::{Span, did_you_mean};
 use crate::tosca::yaml::Node;
 use crate::value::Text;
@@ -38,7 +38,7 @@ impl Pattern {
         })?;
         Ok(Self {
             span: node.span,
-            notice: parsed(node, "notice", str::parse)?,
+            notice: parsed(node, "notice", variant_named)?,
             count: parsed(node, "count", str::parse)?,
             subject: TraceOptions {
                 trigger,
@@ -46,9 +46,9 @@ impl Pattern {
                 ..TraceOptions::default()
             },
             event: text(node, "event")?.cloned(),
-            outcome: parsed(node, "outcome", str::parse)?.unwrap_or(Outcome::Fired),
+            outcome: parsed(node, "outcome", variant_named)?.unwrap_or(Outcome::Fired),
             reason: text(node, "reason")?.cloned(),
-            status: parsed(node, "status", str::parse)?,
+            status: parsed(node, "status", variant_named)?,
         })
     }
 

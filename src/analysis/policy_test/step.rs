@@ -5,10 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
+use strum::VariantArray;
+
 use super::file::{ParseError, check_keys, json, list, milliseconds, node_name, parsed, text};
 use super::pattern::Pattern;
 use crate::compile::Program;
-use crate::format::{NewNode, Scope, Status, Verb};
+use crate::format::{NewNode, Scope, Status, Verb, variant_named};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text, Value};
@@ -138,7 +140,7 @@ impl Step {
 impl ScriptedResult {
     pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
         check_keys(node, &["node", "operation", "status", "outputs", "takes"])?;
-        let status = parsed(node, "status", |word| match word.parse::<Status>()? {
+        let status = parsed(node, "status", |word| match variant_named::<Status>(word)? {
             Status::Queued | Status::Running | Status::Cancelled => {
                 Err("it is succeeded, failed, timed_out or interrupted".to_owned())
             }
@@ -185,7 +187,7 @@ fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Pa
     acts.extend((!fields.is_empty()).then(|| Act::Envelope(format!("{{{}}}", fields.join(",")))));
     let alerts = list(step, "alert", |it| alert(it, start))?;
     acts.extend((!alerts.is_empty()).then(|| Act::Alerts(json!({ "alerts": alerts }).to_string())));
-    for verb in Verb::ALL {
+    for verb in Verb::VARIANTS {
         acts.extend(node_name(step, &verb.to_string(), program)?.map(|node| Act::Intervene(*verb, node)));
     }
     Ok(acts)

@@ -7,6 +7,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde_json::{Map, Value as Json, json};
 
+use strum::VariantArray;
+
 use super::Span;
 use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::decide::{Batch, Core};
@@ -193,7 +195,7 @@ impl Timeline {
             Entry::Decision(it) if it.run.is_some() => Some(json!({ "trigger": format!("{}/{}", it.policy, it.trigger), "node": it.node, "outcome": it.outcome })),
             _ => None,
         });
-        let causes = Cause::ALL
+        let causes = Cause::VARIANTS
             .iter()
             .zip(batch.causes)
             .filter(|(cause, count)| *count > 0 && (cause.is_fault() || **cause == Cause::NoTrigger));

@@ -4,10 +4,13 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::format::{Entry, Kind, Outcome, Status};
-use crate::store::Reader;
+use crate::store::{Narrowing, Reader};
+
+const MOST_OUTPUT_OF_A_PAGE: usize = 32 << 20;
 
 /// A record must fit all that is given, so one that has no such field does not.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     pub kind: Option<Kind>,
@@ -23,6 +26,7 @@ pub struct Filter {
     pub until: Option<Timestamp>,
     /// A `seq`, for the page before.
     pub before: Option<u64>,
+    #[param(minimum = 1, maximum = 10000, default = 1000)]
     pub limit: Option<usize>,
 }
 
@@ -63,12 +67,30 @@ impl Filter {
             && self.until.is_none_or(|until| first <= until)
     }
 
+    pub fn narrowing(&self) -> Narrowing<'_> {
+        Narrowing { kind: self.kind, status: self.status, since: self.since, node: self.node.as_deref() }
+    }
+
     /// The last records that fit, oldest first.
     pub fn newest(&self, reader: &Reader, limit: usize) -> anyhow::Result<Vec<Entry>> {
+        self.newest_within(reader, limit, usize::MAX)
+    }
+
+    /// The same, but fewer if their steps have printed much.
+    pub fn newest_page(&self, reader: &Reader, limit: usize) -> anyhow::Result<Vec<Entry>> {
+        self.newest_within(reader, limit, MOST_OUTPUT_OF_A_PAGE)
+    }
+
+    fn newest_within(&self, reader: &Reader, limit: usize, mut room: usize) -> anyhow::Result<Vec<Entry>> {
         let mut found = Vec::new();
-        reader.history_before(self.before.unwrap_or(u64::MAX), |entry| {
-            found.extend((found.len() < limit && self.admits(&entry)).then_some(entry));
-            found.len() < limit
+        reader.history_before(self.before.unwrap_or(u64::MAX), &self.narrowing(), |entry| {
+            if found.len() < limit && self.admits(&entry) {
+                room = room.saturating_sub(
+                    entry.as_run().iter().flat_map(|it| &it.steps).map(|it| it.output.len()).sum(),
+                );
+                found.push(entry);
+            }
+            found.len() < limit && room > 0
         })?;
         found.reverse();
         Ok(found)

@@ -25,7 +25,7 @@ pub struct Replayer<'a> {
     /// What the store would hold.
     tables: Pending,
     /// Until the first input says whether the core of the checkpoint lived on.
-    start: Option<(Vec<crate::decide::SeenId>, RuntimeState)>,
+    start: Option<(crate::decide::StoredIds, RuntimeState)>,
     core: Option<Core>,
     is_serving: bool,
     /// When not, each message is decided whole, so that two templates can be compared message by message.
@@ -208,7 +208,7 @@ impl<'a> Replayer<'a> {
         Ok(())
     }
 
-    fn stored(&self, state: Changes, seen_ids: Vec<decide::SeenId>, program: &Program) -> Stored {
+    fn stored(&self, state: Changes, seen_ids: decide::StoredIds, program: &Program) -> Stored {
         let mut stored = Stored { seen_ids, ..Stored::of(state) };
         stored.compile_versions(program, |version| {
             Some(Program::from_bundle(self.reader.template(version).ok()?).ok()?.into())

@@ -22,7 +22,8 @@ use crate::value::{Text, brief};
 const MOST_EXPLAINED: usize = 20;
 const NOT_REPEATED: &str = "where a condition is not shown, the inputs that it saw are no longer kept, or an earlier release judged them otherwise";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
     pub trigger: Option<Text>,
@@ -178,7 +179,7 @@ fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision
         Filter { kind: Some(Kind::Decision), node, trigger, event, until: question.at, ..Filter::default() };
     let (mut found, mut keys) = (Vec::new(), HashSet::default());
     let most = if question.node.is_some() && question.trigger.is_some() { 1 } else { MOST_EXPLAINED };
-    reader.history_before(u64::MAX, |entry| {
+    reader.history_before(u64::MAX, &filter.narrowing(), |entry| {
         let fresh = Some(entry).filter(|it| filter.admits(it)).and_then(decision);
         found
             .extend(fresh.filter(|it| keys.insert((it.policy.clone(), it.trigger.clone(), it.node.clone()))));

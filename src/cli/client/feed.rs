@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 
+use super::input::StoppableInput;
 use crate::format::MAX_EVENT_SIZE;
 use crate::ingest::for_each_envelope;
 use crate::text::decoded;
@@ -15,7 +16,10 @@ use crate::text::decoded;
 pub const BATCH_BYTES: usize = 256 << 10;
 const LINES_READ_AHEAD: usize = 256;
 
-pub struct Feed(mpsc::Receiver<Line>);
+pub struct Feed {
+    lines: mpsc::Receiver<Line>,
+    input: StoppableInput,
+}
 
 pub struct Line {
     pub number: usize,
@@ -30,8 +34,10 @@ pub fn fresh_id() -> String {
 impl Feed {
     pub fn of_standard_input() -> Self {
         let (sender, lines) = mpsc::channel(LINES_READ_AHEAD);
+        let input = StoppableInput::default();
+        let own = input.clone();
         std::thread::spawn(move || {
-            let mut input = BufReader::new(decoded(io::stdin()));
+            let mut input = BufReader::new(decoded(own));
             for number in 1.. {
                 let (envelope, is_last) = match next_line(&mut input) {
                     Ok(None) => return,
@@ -44,16 +50,22 @@ impl Feed {
                 }
             }
         });
-        Self(lines)
+        Self { lines, input }
+    }
+
+    /// Makes the input end soon. Every line that has been read still comes.
+    pub fn stopper(&self) -> impl Fn() + use<> {
+        let input = self.input.clone();
+        move || input.stop()
     }
 
     /// The next line and those that have come behind it. Empty at the end. It is safe to give up on.
     pub async fn next(&mut self) -> Vec<Line> {
-        let (mut lines, mut bytes, mut next) = (Vec::new(), 0, self.0.recv().await);
+        let (mut lines, mut bytes, mut next) = (Vec::new(), 0, self.lines.recv().await);
         while let Some(line) = next {
             bytes += line.envelope.as_ref().map_or(1 << 10, String::len);
             lines.push(line);
-            next = (bytes < BATCH_BYTES).then(|| self.0.try_recv().ok()).flatten();
+            next = (bytes < BATCH_BYTES).then(|| self.lines.try_recv().ok()).flatten();
         }
         lines
     }
@@ -76,7 +88,7 @@ fn stamped(line: &[u8], number: usize) -> Result<String, String> {
     let stamp = || {
         let (id, time) = (to_raw_value(&fresh_id())?, to_raw_value(&Timestamp::now())?);
         let mut fields: IndexMap<String, &RawValue> = serde_json::from_slice(line)?;
-        fields.retain(|_, value| value.get() != "null");
+        fields.retain(|name, value| value.get() != "null" && name != "spool");
         fields.entry("id".to_owned()).or_insert(&id);
         fields.entry("time".to_owned()).or_insert(&time);
         serde_json::to_string(&fields)

@@ -2,6 +2,7 @@
 
 mod feed;
 mod http;
+mod input;
 mod nats;
 mod owner;
 mod progress;
@@ -17,7 +18,7 @@ pub use nats::NatsRoute;
 pub use owner::{OwnerRequest, ask};
 pub use route::{Failure, Route};
 pub use signals::Signals;
-pub use spool::Spool;
+pub use spool::{Oldest, Spool, is_full};
 
 use crate::format::{Reply, Report};
 

@@ -101,6 +101,7 @@ async fn ask_here(owner: Ownership, owner_request: OwnerRequest<'_>) -> Result<R
             bus,
             service: None,
             leadership: None,
+            requester: None,
         },
     )?;
     let mut replies = engine.handle.request(owner_request.request).await;

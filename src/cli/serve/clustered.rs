@@ -13,9 +13,10 @@ use tracing::error;
 
 use super::{Listening, Serve, grace_period, own, size};
 use crate::cli::client::Signals;
+use crate::cli::credentials::ClusterKeyFlag;
 use crate::cli::reading::TemplateChoice;
 use crate::cli::reload::keep_current;
-use crate::cli::shared::duration;
+use crate::cli::shared::{duration, requester};
 use crate::format::Intake;
 use crate::http::Services;
 use crate::runtime::cluster::{Member, ServiceConfig, ServiceReplicas, ShutdownPhase};
@@ -31,6 +32,8 @@ pub struct ClusterFlags {
     /// Share the service with other engines through NATS: one owns it, and the rest stand by
     #[arg(long = "cluster", requires = "nats")]
     pub is_on: bool,
+    #[command(flatten)]
+    key: ClusterKeyFlag,
     /// Serve this service too, from DIR/services/NAME; may be repeated
     #[arg(long, requires = "is_on", value_parser = further_service, value_name = "NAME[=TEMPLATE]")]
     also: Vec<(Subjects, Option<PathBuf>)>,
@@ -66,9 +69,10 @@ struct Host {
 
 impl Serve {
     pub(super) async fn run_in_cluster(mut self, instance: Instance) -> Result<()> {
-        let (wanted, rules) = (self.wanted(&instance)?, self.rules()?);
+        let (key, wanted, rules) = (self.cluster.key.key()?, self.wanted(&instance)?, self.api.rules()?);
         let access = self.running.nats.access()?.context("a cluster needs --nats")?;
-        let (listener, mut signals) = (self.bind(&self.addresses(&rules).await?).await?, Signals::listen()?);
+        let (listener, mut signals) =
+            (self.api.bind(&self.api.addresses(&rules).await?).await?, Signals::listen()?);
         check_servers(&access).await?;
         let (flags, bus) = (&self.cluster, Bus::connect(&access, ConnectMode::Roam).await?);
         let address = format!(
@@ -77,10 +81,11 @@ impl Serve {
             listener.local_addr()?.port()
         );
         let member = Arc::new(Member {
-            cluster: Cluster::new(bus, flags.replicas.map(usize::from), flags.lease),
+            cluster: Cluster::new(bus, key, flags.replicas.map(usize::from), flags.lease),
             membership: Membership::new(flags.name.clone().unwrap_or(address), flags.lease),
             settings: self.settings(),
             retention: self.retention(),
+            requester: requester("serve --cluster"),
             log_bytes: flags.log_size.unsigned_abs(),
             shutdown_phase: watch::Sender::new(ShutdownPhase::Serving),
             handover: Default::default(),

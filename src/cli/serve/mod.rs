@@ -1,31 +1,28 @@
 //! `cuelight serve`.
 
+mod api;
 mod clustered;
 mod single;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+
 use tracing::info;
 
 use super::Succeeded;
 use super::client::Signals;
-use super::credentials::{file_or_variable, secret};
+
 use super::reading::TemplateChoice;
 use super::shared::{Common, Running, duration};
 use crate::decide::Settings;
-use crate::http::{self, Rules, Services, Tokens};
 use crate::runtime::nats::Subjects;
 use crate::store::{Instance, Ownership, Retention};
 use crate::value::{Dimension, Scalar};
+use api::Listening;
 
 /// A command, or the last operations of a killed engine, may hold the instance for a moment.
 const OWNERSHIP_PATIENCE: Duration = Duration::from_secs(3);
@@ -37,18 +34,6 @@ pub struct Serve {
     /// Deploy the nodes first, instead of adopting them
     #[arg(long)]
     deploy: bool,
-    /// The address of the HTTP API; beyond loopback it needs tokens
-    #[arg(long, default_value = "127.0.0.1:8620", value_name = "ADDR")]
-    listen: String,
-    /// The API's tokens, one NAME:ROLE:TOKEN to a line [env: CUELIGHT_TOKENS, with the entries themselves]
-    #[arg(long, value_name = "FILE")]
-    tokens: Option<PathBuf>,
-    /// The label of an alert that names its node, before `instance` does
-    #[arg(long, env = "CUELIGHT_NODE_LABEL", default_value = "node", value_name = "LABEL")]
-    node_label: String,
-    /// Require Grafana's signature, by the secret in this file [env: CUELIGHT_GRAFANA_SECRET, with the secret itself]
-    #[arg(long, value_name = "FILE")]
-    grafana_secret_file: Option<PathBuf>,
     /// Also take these subjects, each as the event of that name; may be repeated
     #[arg(long, requires = "nats", value_parser = Subjects::check_pattern, value_name = "SUBJECT")]
     subscribe: Vec<String>,
@@ -76,16 +61,15 @@ pub struct Serve {
     /// Drop the oldest of those to keep the store under this size, such as 2GB
     #[arg(long, env = "CUELIGHT_KEEP_SIZE", value_parser = size, value_name = "SIZE")]
     keep_size: Option<i64>,
+    /// Drop audit records that are older [default: 400d]
+    #[arg(long, env = "CUELIGHT_KEEP_AUDIT_FOR", value_parser = duration, value_name = "TIME")]
+    keep_audit_for: Option<Duration>,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
+    api: api::ApiFlags,
+    #[command(flatten)]
     cluster: clustered::ClusterFlags,
-}
-
-/// The HTTP API, while it is being served.
-struct Listening {
-    stop: oneshot::Sender<()>,
-    task: JoinHandle<()>,
 }
 
 impl Serve {
@@ -114,47 +98,14 @@ impl Serve {
     }
 
     fn retention(&self) -> Retention {
-        Retention { milliseconds: self.keep_for.map(|it| it.as_millis() as i64), bytes: self.keep_size }
-    }
-
-    fn rules(&self) -> Result<Rules> {
-        let tokens =
-            file_or_variable(self.tokens.as_deref(), "CUELIGHT_TOKENS")?.map(|it| Tokens::parse(&it));
-        let place =
-            || self.tokens.as_ref().map_or("CUELIGHT_TOKENS".to_owned(), |it| it.display().to_string());
-        Ok(Rules {
-            tokens: tokens.transpose().with_context(place)?,
-            node_label: self.node_label.as_str().into(),
-            grafana_secret: secret(self.grafana_secret_file.as_deref(), "CUELIGHT_GRAFANA_SECRET")?,
-        })
-    }
-
-    async fn addresses(&self, rules: &Rules) -> Result<Vec<SocketAddr>> {
-        let found = tokio::net::lookup_host(&self.listen).await;
-        let addresses: Vec<_> =
-            found.with_context(|| format!("invalid --listen address {}", self.listen))?.collect();
-        ensure!(
-            rules.tokens.is_some() || addresses.iter().all(|address| address.ip().is_loopback()),
-            "listening beyond loopback needs a token; give --tokens FILE or CUELIGHT_TOKENS"
-        );
-        Ok(addresses)
-    }
-
-    async fn bind(&self, addresses: &[SocketAddr]) -> Result<TcpListener> {
-        TcpListener::bind(addresses).await.with_context(|| format!("cannot listen on {}", self.listen))
-    }
-}
-
-impl Listening {
-    fn start(listener: TcpListener, services: Services) -> Result<Self> {
-        info!("listening on http://{}", listener.local_addr()?);
-        let (stop, stopped) = oneshot::channel();
-        Ok(Self { stop, task: tokio::spawn(http::serve(listener, services, stopped)) })
-    }
-
-    async fn close(self) {
-        drop(self.stop);
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.task).await;
+        let [milliseconds, audit_milliseconds] =
+            [self.keep_for, self.keep_audit_for].map(|it| it.map(|it| it.as_millis() as i64));
+        Retention {
+            milliseconds,
+            bytes: self.keep_size,
+            audit_milliseconds,
+            id_milliseconds: Some(self.settings().duplicate_window),
+        }
     }
 }
 

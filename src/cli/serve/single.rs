@@ -6,6 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Listening, Serve, grace_period, own};
 use crate::cli::client::Signals;
 use crate::cli::reload::keep_current;
+use crate::cli::shared::requester;
 use crate::http::Services;
 use crate::runtime::engine::{Engine, Intent, Options, fingerprint, no_instance, unless_superseded};
 use crate::runtime::nats::{Bus, ConnectMode, StreamChoice};
@@ -17,10 +18,10 @@ impl Serve {
         if program.is_none() && !instance.exists() {
             return Err(no_instance(&instance));
         }
-        let (rules, mut subjects) = (self.rules()?, self.subjects()?);
-        let addresses = self.addresses(&rules).await?;
+        let (rules, mut subjects) = (self.api.rules()?, self.subjects()?);
+        let addresses = self.api.addresses(&rules).await?;
         self.subscribe.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
-        let (owner, listener) = (own(&instance).await?, self.bind(&addresses).await?);
+        let (owner, listener) = (own(&instance).await?, self.api.bind(&addresses).await?);
         let given = program.as_ref().map(|it| fingerprint(&it.bundle));
         let program = program.map(|it| unless_superseded(it, &instance)).transpose()?.flatten();
         let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
@@ -38,6 +39,7 @@ impl Serve {
             bus,
             service: Some((subjects, stream)),
             leadership: None,
+            requester: Some(requester("serve")),
         };
         let (mut engine, services) = (Engine::start(owner, options)?, Services::new(rules, Some(&name)));
         given.into_iter().try_for_each(|it| std::fs::write(instance.given(), it))?;
@@ -46,7 +48,7 @@ impl Serve {
         tokio::spawn(keep_current(self.template, engine.handle.clone(), hangups, self.watch));
         let serve = async {
             if self.deploy
-                && let Err(cause) = engine.handle.deploy().await
+                && let Err(cause) = engine.handle.deploy(requester("serve")).await
             {
                 return Some(cause);
             }

@@ -13,12 +13,15 @@ use crate::value::{Text, brief};
 
 /// Longer than any sensible `repeat_interval`.
 const MEMORY_MS: i64 = 30 * 86_400_000;
-/// Past this many, the one that was seen longest ago is forgotten early.
+/// Past this many that have fired nothing or are resolved, the one that was seen longest ago is forgotten early.
 const MOST_REMEMBERED: usize = 200_000;
 
 /// A firing this soon after its resolve is a late copy from another Alertmanager, whose peers
 /// wait 15 s for each other. After that, the alert has begun again with the same `startsAt`.
 const LATE_COPY_MS: i64 = 60_000;
+
+/// Follows the identity of an alert in that of its end.
+const RESOLVED: &str = " resolved";
 
 pub type Firings = BTreeSet<(TriggerId, NodeId)>;
 
@@ -27,6 +30,8 @@ pub struct Alerts {
     /// By identity: when it was last seen, and where it has fired.
     known: HashMap<Text, (EngineTime, Firings)>,
     by_age: BTreeSet<(EngineTime, Text)>,
+    /// Those that may be forgotten early.
+    dispensable: BTreeSet<(EngineTime, Text)>,
     changed: BTreeSet<Text>,
     /// The alerts that have fired on each added node.
     on_added: BTreeSet<(NodeId, Text)>,
@@ -42,7 +47,10 @@ pub struct AlertState {
 impl Alerts {
     fn take(&mut self, identity: Text) -> AlertState {
         let known = self.known.remove(&identity);
-        known.iter().for_each(|(seen, _)| _ = self.by_age.remove(&(*seen, identity.clone())));
+        if let Some(entry) = known.as_ref().map(|(seen, _)| (*seen, identity.clone())) {
+            self.by_age.remove(&entry);
+            self.dispensable.remove(&entry);
+        }
         for (_, node) in known.iter().flat_map(|(_, fired)| fired).filter(|(_, node)| node.is_added()) {
             self.on_added.remove(&(*node, identity.clone()));
         }
@@ -52,6 +60,14 @@ impl Alerts {
 
     fn put(&mut self, identity: Text, seen: EngineTime, fired: Firings) {
         self.by_age.insert((seen, identity.clone()));
+        let firing = identity.strip_suffix(RESOLVED);
+        if let Some((firing, (seen, _))) = firing.and_then(|it| self.known.get_key_value(it)) {
+            self.dispensable.insert((*seen, firing.clone()));
+        }
+        if fired.is_empty() || firing.is_some() || self.known.contains_key(&*format!("{identity}{RESOLVED}"))
+        {
+            self.dispensable.insert((seen, identity.clone()));
+        }
         self.on_added.extend(
             fired.iter().filter(|(_, node)| node.is_added()).map(|(_, node)| (*node, identity.clone())),
         );
@@ -81,7 +97,8 @@ impl Alerts {
         while let Some((_, oldest)) = self
             .by_age
             .first()
-            .filter(|(seen, _)| now - *seen > MEMORY_MS || self.known.len() > MOST_REMEMBERED)
+            .filter(|(seen, _)| now - *seen > MEMORY_MS)
+            .or_else(|| self.dispensable.first().filter(|_| self.dispensable.len() > MOST_REMEMBERED))
         {
             self.take(oldest.clone());
         }
@@ -91,7 +108,7 @@ impl Alerts {
 impl Core {
     pub(in crate::decide) fn decide_alert(&mut self, alert: &Alert, event: Event<'_>, arrival: &Arrival) {
         let firing = Text::from(alert.identity.as_str());
-        let resolved = Text::from(format!("{firing} resolved"));
+        let resolved = Text::from(format!("{firing}{RESOLVED}"));
         let has_been_over = |(seen, _): &(EngineTime, Firings)| self.header.now.engine - *seen > LATE_COPY_MS;
         if !alert.is_resolved && self.alerts.known.get(&resolved).is_some_and(has_been_over) {
             self.alerts.take(firing.clone());
@@ -137,7 +154,9 @@ impl Core {
     ) {
         let (graph, matcher) = (&self.program.graph, &self.program.matcher);
         let find = |[policy, trigger, node]: &[Text; 3]| {
-            matcher.find_trigger(graph, policy, trigger).zip(graph.node_named(node))
+            // Its policy may have been renamed.
+            let namesake = || matcher.by_name.get(trigger).filter(|it| it.len() == 1).map(|it| it[0]);
+            matcher.find_trigger(graph, policy, trigger).or_else(namesake).zip(graph.node_named(node))
         };
         self.alerts.put(identity.clone(), seen, fired.iter().filter_map(find).collect());
     }
@@ -157,5 +176,22 @@ impl Core {
                 .state_entries
                 .push(StateEntry::Alert { identity, seen, fired }.kept_if(known.is_some()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alert_that_fired_outlasts_any_flood_until_it_is_resolved() {
+        let (mut alerts, fired) =
+            (Alerts::default(), Firings::from([(TriggerId::new(0), NodeId::default())]));
+        for identity in ["open", "over", "over resolved"] {
+            alerts.put(identity.into(), EngineTime(0), fired.clone());
+        }
+        (0..MOST_REMEMBERED).for_each(|it| alerts.put(it.to_string().into(), EngineTime(1), Firings::new()));
+        alerts.expire(EngineTime(1));
+        assert_eq!(["open", "over", "0"].map(|it| alerts.known.contains_key(it)), [true, false, true]);
     }
 }

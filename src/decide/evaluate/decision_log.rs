@@ -132,9 +132,8 @@ impl Core {
             self.out.publications.push(Entry::Decision(repeated_decision.decision(&self.program, key)));
             self.work += 1;
         }
-        if let Some(report) = self.reports.get(eval_context.chain.request_id) {
-            report.decisions.push(repeated_decision.decision(&self.program, key));
-        }
+        self.reports
+            .add_decision(eval_context.chain.request_id, || repeated_decision.decision(&self.program, key));
         if self.trace_options.is_some() {
             self.observe(repeated_decision.decision(&self.program, key));
         }
@@ -168,9 +167,7 @@ impl Core {
             by: arrival.by.clone(),
             tally,
         };
-        if let Some(report) = self.reports.get(arrival.request_id) {
-            report.notices.push(notice.clone());
-        }
+        self.reports.add_notice(arrival.request_id, &notice);
         self.out.observed.notices.extend(self.trace_options.as_ref().map(|_| notice.clone()));
         self.out.causes[cause as usize] += 1;
         if tally.count == 1 && self.decision_log.notices.len() == MOST_NOTICES {

@@ -7,7 +7,7 @@ use super::triggers::Event;
 use crate::compile::ATTRIBUTE_EVENTS;
 use crate::decide::chains::Chain;
 use crate::decide::{CommandError, Core, RequestId};
-use crate::format::{Cause, Envelope, Source};
+use crate::format::{Cause, Envelope, Outcome, Source};
 use crate::graph::{Addresses, Given, QueryError, Refusal, TextExpression, View, Write, Written};
 
 use crate::tosca::template::{NodeId, OutputMapping};
@@ -31,7 +31,9 @@ impl Arrival {
 
 impl Core {
     pub(in crate::decide) fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
-        match self.take_envelope(envelope, arrival) {
+        let (firings, hash) = (self.firings(), envelope.id.as_deref().map(SeenIds::hash));
+        self.is_retaking = self.is_retaken(envelope, arrival);
+        match self.take_envelope(envelope, hash, arrival) {
             Ok(is_accepted) => {
                 if let Some(report) = self.reports.get(arrival.request_id) {
                     report.accepted += u64::from(is_accepted);
@@ -40,21 +42,45 @@ impl Core {
             Err(Refusal { cause, reason }) => self.notice(cause, reason, arrival),
         }
         self.settle();
+        self.is_retaking = false;
+        if let Some(hash) = hash.filter(|_| self.firings() > firings) {
+            self.remember_as_fired(hash);
+            envelope
+                .spool
+                .into_iter()
+                .for_each(|it| self.out.commit.changes.state_entries.push(self.spooled.add(it, hash)));
+        }
+    }
+
+    /// In the batch so far.
+    fn firings(&self) -> u64 {
+        self.out.outcomes[Outcome::Fired as usize] + self.out.outcomes[Outcome::AwaitingApproval as usize]
     }
 
     /// False when all that it did was to name unknown nodes.
-    fn take_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) -> Result<bool, Refusal> {
+    fn take_envelope(
+        &mut self,
+        envelope: &Envelope<'_>,
+        hash: Option<u128>,
+        arrival: &Arrival,
+    ) -> Result<bool, Refusal> {
         if !self.header.is_active {
             return Err(Refusal {
                 cause: Cause::NotDeployed,
                 reason: "the service is not deployed".to_owned(),
             });
         }
-        let hash = envelope.id.as_deref().map(SeenIds::hash);
-        if let Some((hash, id)) =
-            hash.zip(envelope.id.as_deref()).filter(|(hash, _)| self.seen.contains(*hash))
-        {
+        if let Some(place) = envelope.spool {
+            self.spooled.forget_confirmed(place, &mut self.out.commit.changes.state_entries);
+        }
+        let is_known = |hash: u128| {
+            self.seen.contains(hash) || envelope.spool.is_some_and(|it| self.spooled.contains(it, hash))
+        };
+        if let Some((hash, id)) = hash.filter(|it| is_known(*it)).zip(envelope.id.as_deref()) {
             self.remember(hash);
+            if self.seen.has_fired(hash) {
+                self.remember_as_fired(hash);
+            }
             self.notice(Cause::Duplicate, format!("the id `{}` was seen before", brief(id)), arrival);
             return Ok(true);
         }
@@ -94,6 +120,7 @@ impl Core {
         self.write_all(&writes, written, chain, arrival);
         // A selection sees the envelope's attributes, and then says whom a notification is about.
         if let Some(selection) = selection {
+            self.out.nodes_searched += self.program.graph.node_count() as u64;
             nodes = Some(
                 selection
                     .select(&self.program.graph, &mut self.attribute_store, nodes.as_deref(), &data)
@@ -153,6 +180,11 @@ impl Core {
     fn remember(&mut self, hash: u128) {
         self.seen.add((hash, self.header.now.engine));
         self.out.commit.ids.push(hash);
+    }
+
+    fn remember_as_fired(&mut self, hash: u128) {
+        self.seen.add_fired((hash, self.header.now.engine));
+        self.out.commit.fired_ids.push(hash);
     }
 
     /// The known nodes among the names, in order. The others are recorded.

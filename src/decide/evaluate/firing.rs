@@ -36,7 +36,8 @@ impl Core {
                 spoken_time(age)
             ))
         });
-        let no_room = || ids.first().and(self.scheduler.too_many_held_back());
+        let is_held = self.may_have_fired(event.time);
+        let no_room = || self.scheduler.too_many_held_back().filter(|_| is_held || !ids.is_empty());
         if let Some(objection) = too_old
             .or_else(|| self.objection(Some(program.graph.name_of(trigger.policy)), &ids, node))
             .or_else(no_room)
@@ -54,12 +55,19 @@ impl Core {
                 expires: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() + timeout)
                     .unwrap_or(Timestamp::MAX),
                 expires_engine_time: self.header.now.engine + timeout,
+                is_restored: false,
             });
             // What needs an approval fires when it gets one.
             ids.iter()
-                .filter(|_| approval.is_none())
+                .filter(|_| approval.is_none() || is_held)
                 .for_each(|it| self.guards.count_firing(*it, node, now, &mut self.header.last_seq));
-            self.fire(eval_context, event, node, reason, (ids, approval));
+            self.fire(
+                eval_context,
+                event,
+                node,
+                reason,
+                (ids, is_held.then_some(Approval::RESTORED).or(approval)),
+            );
         }
     }
 

@@ -8,6 +8,7 @@ mod new_runs;
 pub mod seen;
 pub mod silences;
 pub mod spans;
+pub(super) mod spooled;
 pub mod timers;
 pub mod trace;
 pub mod triggers;

@@ -60,9 +60,7 @@ impl Core {
             ..self.new_run(node, &tasks)
         };
         decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
-        if let Some(report) = self.reports.get(eval_context.chain.request_id) {
-            report.decisions.push(decision.clone());
-        }
+        self.reports.add_decision(eval_context.chain.request_id, || decision.clone());
         if self.trace_options.is_some() {
             self.observe(decision.clone());
         }

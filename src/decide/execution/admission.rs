@@ -5,14 +5,17 @@ use super::jobs::Job;
 use crate::compile::GuardId;
 use crate::decide::Core;
 use crate::decide::guards::{Due, Wait};
-use crate::format::{EngineTime, Status};
+use crate::format::{Approval, EngineTime, Status};
 
 /// A client waits for a cooldown that ends within so many milliseconds.
 const SHORT_COOLDOWN_MS: i64 = 5_000;
 
 impl Core {
     /// Takes a new job in.
-    pub(in crate::decide) fn submit(&mut self, job: Box<Job>) {
+    pub(in crate::decide) fn submit(&mut self, mut job: Box<Job>) {
+        if job.run.parent.as_ref().is_some_and(|it| self.workflows.is_restored(it.workflow)) {
+            job.run.approval = Some(Approval::RESTORED);
+        }
         self.reports.count_run(job.request_id);
         self.work += 1;
         self.register(&job);
@@ -74,7 +77,11 @@ impl Core {
     /// What keeps it from starting, other than a slot.
     pub(super) fn holds_on(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
         let approval = job.run.approval.map(|it| {
-            (Wait::Approval(it.expires_engine_time), format!("awaits approval until {:.0}", it.expires))
+            let reason = match it.is_restored {
+                true => "awaits approval, since the original of this backup may have run it".to_owned(),
+                false => format!("awaits approval until {:.0}", it.expires),
+            };
+            (Wait::Approval(it.expires_engine_time), reason)
         });
         let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none() && job.has_target());
         // One that goes on after a workflow finishes in a pause, and so does what a person started.
@@ -136,9 +143,7 @@ impl Core {
         while let Some(seq) = open.pop() {
             let Some(job) = self.scheduler.get_mut(seq) else { continue };
             let Some(request_id) = job.request_id.take() else { continue };
-            if let Some(report) = self.reports.get(Some(request_id)) {
-                report.runs.push(job.run.clone());
-            }
+            self.reports.add_run(Some(request_id), &job.run);
             if let Some(parent) = job.run.parent.as_ref().map(|it| it.workflow) {
                 open.extend(self.detach_client(parent));
             }

@@ -215,7 +215,7 @@ impl Core {
             if record.stage == DeploymentStage::Deploying { Lifecycle::Deploy } else { Lifecycle::Undeploy };
         let has_work = acting.iter().any(|node| !self.lifecycle_states.phases(*node, lifecycle).is_empty());
         let parts = if has_work && self.has_lifecycle_workflow(&record) {
-            self.run_lifecycle_workflow(lifecycle.word(), lifecycle, request_id).map(|()| 1)?
+            self.run_lifecycle_workflow(lifecycle.into(), lifecycle, request_id).map(|()| 1)?
         } else {
             let plan = self.plan(lifecycle, acting);
             self.check_plan(&plan, lifecycle)?;

@@ -1,6 +1,7 @@
 //! What a person does to one run.
 
 use super::jobs::{Job, JobKind};
+use super::restoration::{fires_on_approval, is_held_as_restored};
 use super::retries::reopen;
 use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Status, Verb};
@@ -25,8 +26,7 @@ impl Core {
             (None, Some(ended)) => return Err(CommandError::RunHasEnded(ended.run.status)),
             (None, None) => return Err(CommandError::NoRun(brief(id))),
         };
-        let Actor { by, reason } = actor.clone();
-        job.run.interventions.push(Intervention { action, by, reason, time: self.header.now.wall });
+        job.run.interventions.push(self.intervention(action, actor));
         let (seq, is_followed) = (job.run.seq, waits && job.request_id.is_none());
         if is_followed {
             job.request_id = Some(request_id);
@@ -41,12 +41,7 @@ impl Core {
             Verb::Reject | Verb::Cancel => self.cancel(job),
         }
         self.settle();
-        let ended = self
-            .out
-            .publications
-            .iter()
-            .rev()
-            .filter_map(|it| if let Entry::Run(run) = it { Some(run) } else { None });
+        let ended = self.out.publications.iter().rev().filter_map(Entry::as_run);
         let run = self.scheduler.get(seq).map(|it| &it.run).into_iter().chain(ended).find(|it| it.seq == seq);
         if let (Some(run), Some(report), false) = (run, self.reports.get(Some(request_id)), is_followed) {
             report.runs.push(run.clone());
@@ -54,8 +49,17 @@ impl Core {
         Ok(())
     }
 
+    pub(super) fn intervention(&self, action: Verb, actor: &Actor) -> Intervention {
+        Intervention {
+            action,
+            by: actor.by.clone(),
+            reason: actor.reason.clone(),
+            time: self.header.now.wall,
+        }
+    }
+
     /// Ends the job by its last intervention, with the steps of the workflows that run for it alone.
-    fn cancel(&mut self, job: Box<Job>) {
+    pub(super) fn cancel(&mut self, job: Box<Job>) {
         let intervention = job.run.interventions.last().cloned();
         let mut open = vec![job];
         while let Some(job) = open.pop() {
@@ -80,7 +84,7 @@ impl Core {
         let refusal = match (action, job.run.approval) {
             (Verb::Retry, _) => Some(CommandError::RunIsOpen),
             (Verb::Approve | Verb::Reject, None) => Some(CommandError::NoApproval),
-            (Verb::Approve, _) => {
+            (Verb::Approve, Some(approval)) if !approval.is_restored => {
                 self.objection(self.policy_of(&job.frame), &job.guards, job.node).map(CommandError::Guarded)
             }
             _ => None,
@@ -88,15 +92,24 @@ impl Core {
         refusal.map_or_else(|| self.scheduler.take(seq).ok_or_else(no_run), Err)
     }
 
-    fn approve(&mut self, mut job: Box<Job>) {
-        if let Some(reason) = self.recheck(&job) {
-            return self.close(job, Status::Cancelled, Some(reason));
-        }
+    pub(super) fn count_firing(&mut self, job: &Job) {
         for guard in &job.guards {
             self.guards.count_firing(*guard, job.node, self.header.now.engine, &mut self.header.last_seq);
         }
+    }
+
+    pub(super) fn approve(&mut self, mut job: Box<Job>) {
+        if let Some(reason) = job.run.started.is_none().then(|| self.recheck(&job)).flatten() {
+            return self.close(job, Status::Cancelled, Some(reason));
+        }
+        match is_held_as_restored(&job.run) {
+            true => self.release_workflows(&job),
+            false => self.count_firing(&job),
+        }
         (job.run.approval, job.turn) = (None, self.turn);
-        if let JobKind::Action { decision, .. } = &mut job.kind {
+        if fires_on_approval(&job)
+            && let JobKind::Action { decision, .. } = &mut job.kind
+        {
             decision.outcome = Outcome::Fired;
             self.out.outcomes[Outcome::Fired as usize] += 1;
             let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
@@ -104,7 +117,11 @@ impl Core {
             self.observe(decision.clone());
             self.out.publications.push(Entry::Decision(decision));
         }
-        self.pass_gate(job);
+        // One that waits for other runs comes to the gate after them.
+        match job.waits {
+            Some(_) => self.pass_gate(job),
+            None => self.scheduler.put(job),
+        }
     }
 
     /// One that never began is not retried, as that would get round its approval and its recheck.

@@ -10,7 +10,7 @@ use crate::decide::Core;
 use crate::format::{Executor, StepOrder};
 use crate::graph::{Graph, Placement, View};
 use crate::tosca::template::{ActivityKind, EntityId, Operation, Parameter};
-use crate::value::{EventData, Table, Text, TypeId, Value};
+use crate::value::{EventData, MASK, Table, Text, TypeId, Value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -101,6 +101,7 @@ impl Core {
             attempt: job.run.attempts.len() + 1,
             epoch: self.header.epoch,
             secrets,
+            unstored_secrets: graph.service.unstored_secrets.clone(),
             run: job.run.seq,
             run_id: job.run.id.clone(),
             node: job.run.node.clone(),
@@ -135,6 +136,12 @@ impl Core {
         let evaluate = |(name, parameter): (&Text, &Parameter)| {
             let (graph, ty) = (&program.graph, parameter.ty);
             let value = match &parameter.value {
+                // A replay or a test runs nothing, and must go on as the engine would.
+                Some(formula)
+                    if graph.service.lacks_secrets && graph.service.unstored.is_read_by(formula) =>
+                {
+                    Value::text(MASK)
+                }
                 Some(formula) => attribute_store
                     .work_out(graph, formula, ty, &context, &data)
                     .map_err(|why| format!("the input `{name}`: {why}"))?,

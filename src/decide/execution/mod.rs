@@ -11,6 +11,7 @@ pub mod outputs;
 mod pausing;
 pub mod preview;
 mod recheck;
+pub(super) mod restoration;
 mod retries;
 pub mod run_groups;
 pub mod runs;

@@ -6,10 +6,14 @@ use super::jobs::Frame;
 use crate::compile::GuardId;
 use crate::decide::guards::{Due, Wait};
 use crate::decide::{Arrival, CommandError, Core, RequestId};
-use crate::format::{Actor, Cause, EngineTime, Pause, Scope, StateEntry};
+use crate::format::{Actor, Cause, EngineTime, Pause, STILL_IN_FORCE, Scope, StateEntry};
 
 use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
+
+const MOST_PAUSES_OF_A_SCOPE: usize = 100;
+/// How many of the brakes that still hold a `resume` names.
+const MOST_NAMED: usize = 5;
 
 impl Core {
     /// The pause that covers the policy on this node, in words. A guard's covers what it governs.
@@ -53,23 +57,48 @@ impl Core {
         }
         let until_engine_time =
             until.map(|it| now.engine + (it.as_millisecond() - now.wall.as_millisecond()));
-        let pause = Pause { scope: scope.clone(), by, reason, time: now.wall, until, until_engine_time };
+        let earlier = self.pauses.of(scope);
+        if earlier.len() >= MOST_PAUSES_OF_A_SCOPE {
+            return Err(CommandError::OverLimit(format!("{MOST_PAUSES_OF_A_SCOPE} pauses of {scope}")));
+        }
+        let number = earlier.last().map_or(0, |it| it.number.saturating_add(1));
+        let pause =
+            Pause { scope: scope.clone(), number, by, reason, time: now.wall, until, until_engine_time };
         self.announce(Cause::Paused, pause.to_string(), Some(&actor.by), Some(request_id));
         self.note(StateEntry::Pause(pause.clone()).kept());
         self.pauses.insert(pause);
         Ok(())
     }
 
-    /// Lifts the pause of this very scope, and has the guards within it forget their failures.
+    /// Ends one pause of this very scope: the actor's latest, or else the latest. With none, it lifts halts and slots.
     pub(in crate::decide) fn resume(
         &mut self,
         scope: &Scope,
         actor: &Actor,
         request_id: RequestId,
     ) -> Result<(), CommandError> {
+        let pauses = self.pauses.of(scope);
+        match pauses.iter().rfind(|it| it.by == actor.by).or(pauses.last()).cloned() {
+            Some(pause) => self.lift(pause),
+            None => self.forget_failures(scope)?,
+        }
+        let reason = actor.reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default();
+        let words = format!("{} resumed {scope}{reason}{}", actor.by, self.what_still_holds());
+        self.announce(Cause::Resumed, words, Some(&actor.by), Some(request_id));
+        Ok(())
+    }
+
+    fn what_still_holds(&self) -> String {
+        let mut brakes = self.pauses.iter().map(Pause::to_string).chain(self.guards.brakes());
+        let mut named: Vec<String> = brakes.by_ref().take(MOST_NAMED).collect();
+        named.extend(brakes.next().map(|_| "more, which `cuelight pause --list` shows".to_owned()));
+        if named.is_empty() { String::new() } else { format!("{STILL_IN_FORCE}{}", named.join("; ")) }
+    }
+
+    fn forget_failures(&mut self, scope: &Scope) -> Result<(), CommandError> {
         let program = self.program.clone();
         let (graph, matcher) = (&program.graph, &program.matcher);
-        if !self.lift(scope) && !scope.node.as_ref().is_some_and(|it| self.guards.remembers_removed(it)) {
+        if !scope.node.as_ref().is_some_and(|it| self.guards.remembers_removed(it)) {
             self.check_scope(scope)?;
         }
         let is_named = |policy| scope.policy.as_ref().is_none_or(|it| it == graph.name_of(policy));
@@ -92,28 +121,21 @@ impl Core {
             }
             self.waiting_runs.note(Due::Freed(guard));
         }
-        let reason = actor.reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default();
-        self.announce(
-            Cause::Resumed,
-            format!("{} resumed {scope}{reason}", actor.by),
-            Some(&actor.by),
-            Some(request_id),
-        );
         Ok(())
     }
 
     pub(in crate::decide) fn expire_pauses(&mut self, now: EngineTime) {
-        for scope in self.pauses.expired(now) {
-            self.lift(&scope);
-            self.announce(Cause::Resumed, format!("the pause of {scope} has ended"), None, None);
+        for pause in self.pauses.expired(now) {
+            let words = format!("the pause of {} has ended", pause.scope);
+            self.lift(pause);
+            self.announce(Cause::Resumed, words + &self.what_still_holds(), None, None);
         }
     }
 
-    fn lift(&mut self, scope: &Scope) -> bool {
-        let Some(pause) = self.pauses.remove(scope) else { return false };
+    fn lift(&mut self, pause: Pause) {
+        self.pauses.remove(&pause);
         self.note(StateEntry::Pause(pause).dropped());
         self.waiting_runs.try_again(Wait::Pause);
-        true
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), CommandError> {

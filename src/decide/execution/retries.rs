@@ -24,7 +24,8 @@ impl Core {
         }
         self.give_up_slots(job);
         // It never acted, so a repeat of the alert may fire again, unless a person called it off.
-        let may_fire_again = job.run.approval.is_some() || (job.run.started.is_none() && !job.is_cancelled());
+        let may_fire_again = job.run.approval.is_some_and(|it| !it.is_restored)
+            || (job.run.started.is_none() && !job.is_cancelled());
         if let (Some(alert), Some(trigger)) = (&job.run.alert, job.trigger())
             && self.alert_runs.remove(&(alert.clone(), job.run.seq))
             && may_fire_again

@@ -114,9 +114,7 @@ impl Core {
             JobKind::WorkflowStep => self.end_workflow_run(&run),
             JobKind::Reaction => {}
         }
-        if let Some(report) = self.reports.get(request_id) {
-            report.runs.push(run.clone());
-        }
+        self.reports.add_run(request_id, &run);
         self.publish_end(run, data_key);
         request_id.into_iter().for_each(|request_id| self.release_report(request_id));
         tasks.into_iter().flat_map(|task| task.followers).rev().collect()

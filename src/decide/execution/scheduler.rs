@@ -299,11 +299,11 @@ impl Scheduler {
     pub fn release_holds(&mut self, now: EngineTime) {
         while let Some(&(until, node)) = self.holds.first().filter(|(until, _)| *until <= now) {
             self.holds.remove(&(until, node));
-// Nodes wake in the order of their last holds, as they do after a restart.
-match self.lanes.get_mut(node).and_then(|lane| lane.blocked_until(until)) {
-    Some(later) => _ = self.holds.insert((later, node)),
-    None => self.wake(node, now),
-}
+            // Nodes wake in the order of their last holds, as they do after a restart.
+            match self.lanes.get_mut(node).and_then(|lane| lane.blocked_until(until)) {
+                Some(later) => _ = self.holds.insert((later, node)),
+                None => self.wake(node, now),
+            }
         }
     }
 }

@@ -24,8 +24,8 @@ impl Core {
         job.is_outside = false;
         self.scheduler.set_process(job.node, None);
         // What was interrupted and not seen to end may still be running, so it keeps its node.
-        if result.status != Status::Interrupted || result.exit_code.is_some() {
-            self.scheduler.hold(job.node, None);
+        if result.status != Status::Interrupted || result.exit_code.is_some() || result.busy_for.is_some() {
+            self.scheduler.hold(job.node, result.busy_for.map(|it| self.header.now.engine + it));
         }
         let step = &mut job.run.steps[job.step];
         (step.exit_code, step.output) = (result.exit_code, result.output.into());
@@ -42,6 +42,12 @@ impl Core {
                 self.proceed(job);
             }
             Err((status, why)) => self.fail(job, status, &why),
+        }
+    }
+
+    pub(in crate::decide) fn keep_node(&mut self, run: u64, milliseconds: Option<i64>) {
+        if let Some(job) = self.scheduler.get(run).filter(|it| it.is_outside) {
+            self.scheduler.hold(job.node, milliseconds.map(|it| self.header.now.engine + it));
         }
     }
 

@@ -77,15 +77,15 @@ impl Core {
     }
 
     /// The callers of one workflow may have begun under different versions, and it has that of the first.
-pub(super) fn under_version(&self, frame: Frame, number: u64) -> Frame {
-    let name = self.policy_of(&frame).cloned();
-    let frame = Frame { version: self.earlier_versions.get(number), ..frame };
-    let graph = &self.program_of(&frame).graph;
-    let mut policies = graph.service.policies.iter().map(|it| it.entity);
-    Frame { policy: name.and_then(|name| policies.find(|it| *graph.name_of(*it) == name)), ..frame }
-}
+    pub(super) fn under_version(&self, frame: Frame, number: u64) -> Frame {
+        let name = self.policy_of(&frame).cloned();
+        let frame = Frame { version: self.earlier_versions.get(number), ..frame };
+        let graph = &self.program_of(&frame).graph;
+        let mut policies = graph.service.policies.iter().map(|it| it.entity);
+        Frame { policy: name.and_then(|name| policies.find(|it| *graph.name_of(*it) == name)), ..frame }
+    }
 
-/// An entity of the graph in force, as the frame's version knows it.
+    /// An entity of the graph in force, as the frame's version knows it.
     pub(super) fn in_version(&self, frame: &Frame, entity: EntityId) -> Result<EntityId, String> {
         if frame.version.is_none() {
             return Ok(entity);

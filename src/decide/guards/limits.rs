@@ -46,6 +46,16 @@ impl Guards {
             .then(|| format!("{name}: max_failures, after {failures} in a row; `cuelight resume` goes on"))
     }
 
+    /// The halts and kept slots, in words.
+    pub fn brakes(&self) -> impl Iterator<Item = String> {
+        self.states.iter_enumerated().flat_map(|(id, state)| {
+            let (name, down) =
+                (&self.rules(id).name, state.unavailable.len() - state.busy.len() + state.removed_down);
+            let halt = self.halt_reason(id).map(|_| format!("{name} is halted"));
+            halt.into_iter().chain((down > 0).then(|| format!("{name} counts {down} as unavailable")))
+        })
+    }
+
     /// Counts a firing towards the guard's cooldown and rate limit.
     pub fn count_firing(&mut self, id: GuardId, node: NodeId, now: EngineTime, last_seq: &mut u64) {
         if self.rules(id).cooldown.is_some() {
@@ -86,8 +96,8 @@ impl Guards {
 
     pub fn set_failures(&mut self, guard: GuardId, count: u64) {
         if std::mem::replace(&mut self.states[guard].failures, count) != count {
-            let guard = self.rules(guard).name.clone();
-            self.changes.push(StateEntry::Failures { guard, count }.kept_if(count > 0));
+            let (guard, halted) = (self.rules(guard).name.clone(), Some(self.halt_reason(guard).is_some()));
+            self.changes.push(StateEntry::Failures { guard, count, halted }.kept_if(count > 0));
         }
     }
 }

@@ -105,7 +105,7 @@ impl Guards {
                     matcher.guard_named(guard).filter(|it| matcher.guards[*it].rate_limit.is_some())?;
                 self.states[guard].firings.push_back((*time, *seq));
             }
-            StateEntry::Failures { guard, count } => {
+            StateEntry::Failures { guard, count, .. } => {
                 self.states[matcher.guard_named(guard)?].failures = *count
             }
             _ => return None,

@@ -1,4 +1,4 @@
-//! The pauses in force.
+//! The pauses in force. Each stands alone, so the end of one ends no other.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,32 @@ use crate::value::Text;
 
 #[derive(Clone, Default)]
 pub struct Pauses {
-    all: BTreeMap<Scope, Pause>,
+    /// Those of each scope, oldest first.
+    all: BTreeMap<Scope, Vec<Pause>>,
     next_end: Option<EngineTime>,
 }
 
 impl Pauses {
-    pub fn insert(&mut self, pause: Pause) {
-        self.all.insert(pause.scope.clone(), pause);
-        self.find_next_end();
+    pub fn of(&self, scope: &Scope) -> &[Pause] {
+        self.all.get(scope).map_or(&[], Vec::as_slice)
     }
 
-    pub fn remove(&mut self, scope: &Scope) -> Option<Pause> {
-        let pause = self.all.remove(scope)?;
-        self.find_next_end();
-        Some(pause)
+    pub fn iter(&self) -> impl Iterator<Item = &Pause> {
+        self.all.values().flatten()
+    }
+
+    pub fn insert(&mut self, pause: Pause) {
+        self.next_end = self.next_end.into_iter().chain(pause.until_engine_time).min();
+        let own = self.all.entry(pause.scope.clone()).or_default();
+        own.insert(own.partition_point(|it| it.number < pause.number), pause);
+    }
+
+    pub fn remove(&mut self, pause: &Pause) {
+        self.all.entry(pause.scope.clone()).or_default().retain(|it| it.number != pause.number);
+        if self.of(&pause.scope).is_empty() {
+            self.all.remove(&pause.scope);
+        }
+        self.next_end = self.iter().filter_map(|it| it.until_engine_time).min();
     }
 
     pub fn deadline(&self) -> Option<EngineTime> {
@@ -33,18 +45,13 @@ impl Pauses {
         let (policies, nodes) = (policies.cloned().map(Some).chain([None]), [Some(node.clone()), None]);
         let mut scopes =
             policies.flat_map(|policy| nodes.clone().map(|node| Scope { node, policy: policy.clone() }));
-        scopes.find_map(|scope| self.all.get(&scope))
+        scopes.find_map(|scope| self.of(&scope).first())
     }
 
-    pub fn expired(&self, now: EngineTime) -> Vec<Scope> {
+    pub fn expired(&self, now: EngineTime) -> Vec<Pause> {
         if self.next_end.is_none_or(|end| end > now) {
             return Vec::new();
         }
-        let ended = self.all.values().filter(|it| it.until_engine_time.is_some_and(|end| end <= now));
-        ended.map(|it| it.scope.clone()).collect()
-    }
-
-    fn find_next_end(&mut self) {
-        self.next_end = self.all.values().filter_map(|it| it.until_engine_time).min();
+        self.iter().filter(|it| it.until_engine_time.is_some_and(|end| end <= now)).cloned().collect()
     }
 }

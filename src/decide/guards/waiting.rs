@@ -81,7 +81,7 @@ impl WaitingRuns {
             .into_iter()
             .chain(self.all.range((Wait::Cooldown(EngineTime::MIN), 0)..).next());
         let with_end = |entry: &(Wait, u64)| match entry.0 {
-            Wait::Approval(until) | Wait::Cooldown(until) => Some((until, *entry)),
+            Wait::Approval(until) | Wait::Cooldown(until) if until.0 < i64::MAX => Some((until, *entry)),
             _ => None,
         };
         firsts.filter_map(with_end).min()

@@ -7,19 +7,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::execution::versions::EarlierVersions;
-use super::{Core, SeenId};
+use super::{Core, StoredIds};
 use crate::compile::Program;
 use crate::format::{
     Cause, Changes, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, RuntimeState, Startup,
     StateChange, StateEntry, WorkflowRecord,
 };
 use crate::tosca::template::NodeId;
+use crate::value::Text;
 
 /// The stored state, with only the open part of history.
 #[derive(Default)]
 pub struct Stored {
     pub state: Changes,
-    pub seen_ids: Vec<SeenId>,
+    pub seen_ids: StoredIds,
     /// The earlier versions of the template under which executions have begun.
     pub versions: BTreeMap<u64, Arc<Program>>,
 }
@@ -65,6 +66,24 @@ impl Stored {
     pub fn has_deployment(&self) -> bool {
         self.state.state_entries.iter().any(|it| matches!(it.1, Some(StateEntry::Deployment(_))))
     }
+    /// A policy that `program` lacks, with the halt, kept slot or pause that it has.
+    pub fn brake_lost_by(&self, program: &Program) -> Option<(&Text, &'static str)> {
+        let graph = &program.graph;
+        let brakes = self.state.state_entries.iter().filter_map(|(_, entry)| match entry.as_ref()? {
+            StateEntry::Failures { guard, halted, .. } if *halted != Some(false) => {
+                Some((guard, "is halted"))
+            }
+            StateEntry::Guarded { guard, marks, .. } if marks.is_down => {
+                Some((guard, "keeps the slot of a failed run"))
+            }
+            StateEntry::Pause(pause) => pause.scope.policy.as_ref().map(|it| (it, "is paused")),
+            _ => None,
+        });
+        let policies: BTreeSet<&Text> =
+            graph.service.policies.iter().map(|it| graph.name_of(it.entity)).collect();
+        brakes.into_iter().find(|(name, _)| !policies.contains(name))
+    }
+
     /// The nodes that Cuelight created and that `program` no longer has.
     pub fn abandoned_by<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = &'a str> {
         let is_created = |record: &&NodeRecord| {
@@ -187,6 +206,10 @@ impl Core {
                 }
                 StateEntry::Deferred(envelope) => {
                     deferred.push(envelope.clone());
+                    continue;
+                }
+                StateEntry::Spooled { spool, number, id } => {
+                    self.spooled.restore(*spool, *number, *id);
                     continue;
                 }
                 StateEntry::Pause(pause) => {

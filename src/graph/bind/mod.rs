@@ -229,9 +229,14 @@ impl<'a> Binder<'a> {
         let function = if is_nested { Function::Union } else { function };
         let mut bound =
             Bound { span, kind: Kind::Call(function, arguments.into_iter().map(|it| it.bound).collect()) };
-        if ty.is_ok() && bound.parts().all(|part| part.as_value().is_some()) {
+        if self.problems.is_over_budget() {
+            return Typed::unset(span);
+        } else if ty.is_ok() && bound.parts().all(|part| part.as_value().is_some()) {
             match bound.evaluate_alone() {
-                Ok(value) => bound.kind = Kind::Value(value),
+                Ok(value) => {
+                    self.problems.spend(value.notable_size(), span);
+                    bound.kind = Kind::Value(value);
+                }
                 Err(EvalError::Invalid(span, message)) => self.problems.error(span, &*message),
                 Err(EvalError::Unset | EvalError::Pending(_)) => {}
             }

@@ -7,7 +7,7 @@ use tracing::{Instrument, error, warn};
 
 use super::local_copy::LocalCopy;
 use super::service_replica::ServiceReplica;
-use crate::format::{Bundle, Command, Mark, Reply, Request};
+use crate::format::{Command, Mark, Reply, Request};
 use crate::runtime::engine::fingerprint;
 use crate::runtime::engine::{Clock, Handle};
 use crate::runtime::nats::NatsError;
@@ -19,10 +19,11 @@ impl ServiceReplica {
         &self,
         local_copy: &mut LocalCopy,
         log: Option<Log>,
+        end: u64,
     ) -> Result<Option<(Log, Writer)>> {
         let (service, origin) = (self.service(), self.identity);
-        let first = Mark { origin, sequence: 0, leadership: 0 };
-        if local_copy.mark.is_some_and(|it| it != first) {
+        let first = Mark { origin, sequence: 0, leadership: 0, is_sealed: true };
+        if local_copy.mark.is_some_and(|it| (it.origin, it.sequence) != (origin, 0)) {
             let cause =
                 "NATS has no log for this instance; the manual's page on clusters says how to recover";
             return Err(NatsError::Lasting(cause.to_owned()).into());
@@ -47,7 +48,7 @@ impl ServiceReplica {
             (local_copy.header.epoch + 1, Clock::resume(local_copy.header).now().engine);
         let head =
             EntryHeader { origin, epoch, engine: origin, engine_time, snapshot, leadership: 0, lease_ms: 0 };
-        Ok(Writer::claim(&log, 0, head).await.ok().map(|writer| (log, writer)))
+        Ok(Writer::claim(&log, 0, end, head).await.ok().map(|writer| (log, writer)))
     }
 
     pub fn refuse_foreign_instance(&self, local_copy: &mut LocalCopy) -> Result<NatsError> {
@@ -76,10 +77,15 @@ impl ServiceReplica {
                 "the cluster runs another template than the one given; `cuelight reload TEMPLATE` replaces it"
             );
         }
+        let request = Request::Command {
+            command: Command::Reload,
+            template: Some(given),
+            requester: Some(self.member.requester.clone()),
+        };
         let offer = async move {
             if differs
                 && is_edited
-                && let Err(reason) = reload(&front, given).await
+                && let Err(reason) = reload(&front, request).await
             {
                 return error!("not reloaded, so the old template goes on: {reason}");
             }
@@ -90,10 +96,9 @@ impl ServiceReplica {
 }
 
 /// It asks again until there is an answer, as a second reload of the same changes nothing.
-async fn reload(front: &Handle, template: Bundle) -> Result<(), String> {
+async fn reload(front: &Handle, request: Request) -> Result<(), String> {
     loop {
-        let request = Request::Command { command: Command::Reload, template: Some(template.clone()) };
-        match front.request(request).await.last().await {
+        match front.request(request.clone()).await.last().await {
             Some(Reply::Done(_)) => return Ok(()),
             Some(Reply::Refused(reason)) => return Err(reason.to_string()),
             _ => tokio::time::sleep(Duration::from_secs(1)).await,

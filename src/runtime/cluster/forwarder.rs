@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::service_replica::Shared;
 use crate::compile::Program;
-use crate::format::{Bundle, Command, Mode, Reply, Request};
+use crate::format::{Bundle, Command, Mode, Reply, Request, Requester};
 use crate::runtime::engine::{
     Client, Control, Delivery, DirectMessage, Handle, Lanes, OFFER_TIMEOUT, Replies,
 };
@@ -56,12 +56,19 @@ impl RequestForwarder {
     async fn take_control(self: Arc<Self>, control: Control) {
         // Only this machine has the files that a new template names.
         let (request, client) = match control {
-            Control::Reload(program, client) => {
-                let bundle = blocking(move || program.portable_bundle()).await;
-                (bundle.map(|it| Request::Command { command: Command::Reload, template: Some(it) }), client)
+            Control::Reload(program, requester, client) => {
+                let bundle = blocking(move || program?.portable_bundle()).await;
+                (
+                    bundle.map(|it| Request::Command {
+                        command: Command::Reload,
+                        template: Some(it),
+                        requester,
+                    }),
+                    client,
+                )
             }
-            Control::Command(command, template, client) => {
-                (blocking(move || with_artifacts(command, template)).await, client)
+            Control::Command(command, template, requester, client) => {
+                (blocking(move || with_artifacts(command, template, requester)).await, client)
             }
             _ => return,
         };
@@ -152,23 +159,23 @@ pub async fn answer_calls(cluster: Cluster, service: String, engine: Handle, lea
 
 async fn answer(mut line: Conversation, engine: Handle, pulse: Duration) -> Option<()> {
     let forwarded_request = postcard::from_bytes(&line.receive().await?).ok()?;
-    let work = async {
-        let mut replies = attend(&engine, forwarded_request).await;
-        loop {
-            let reply = replies.recv().await?;
-            let is_last = !matches!(reply, Reply::Progress(_));
-            let sequence = engine.commits().borrow().0;
-            line.send(&serde_json::to_vec(&ForwardedReply { reply, sequence }).ok()?).await.ok()?;
-            if is_last {
-                return Some(());
-            }
+    let mut attended = std::pin::pin!(attend(&engine, forwarded_request));
+    let mut replies = loop {
+        match timeout(pulse, &mut attended).await {
+            Ok(replies) => break replies,
+            Err(_) => line.pulse().await.ok()?,
         }
     };
-    let mut work = std::pin::pin!(work);
     loop {
-        match timeout(pulse, &mut work).await {
-            Ok(ended) => return ended,
-            Err(_) => line.pulse().await.ok()?,
+        let Ok(reply) = timeout(pulse, replies.recv()).await else {
+            line.pulse().await.ok()?;
+            continue;
+        };
+        let (reply, sequence) = (reply?, engine.commits().borrow().0);
+        let is_last = !matches!(reply, Reply::Progress(_));
+        line.send(&serde_json::to_vec(&ForwardedReply { reply, sequence }).ok()?).await.ok()?;
+        if is_last {
+            return Some(());
         }
     }
 }
@@ -201,10 +208,14 @@ async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 's
     tokio::task::spawn_blocking(job).await?
 }
 
-fn with_artifacts(mut command: Command, template: Option<Bundle>) -> Result<Request> {
+fn with_artifacts(
+    mut command: Command,
+    template: Option<Bundle>,
+    requester: Option<Requester>,
+) -> Result<Request> {
     let port = |bundle| Program::from_bundle(bundle)?.portable_bundle();
     if let Command::Update { template, .. } = &mut command {
         *template = port(Bundle::clone(template))?.into();
     }
-    Ok(Request::Command { command, template: template.map(port).transpose()? })
+    Ok(Request::Command { command, template: template.map(port).transpose()?, requester })
 }

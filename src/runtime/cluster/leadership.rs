@@ -63,6 +63,7 @@ impl ServiceReplica {
             intent,
             program,
             retention: None,
+            requester: Some(member.requester.clone()),
             bus: Some(member.cluster.bus.clone()),
             service: Some((subjects, stream)),
             leadership: Some(Leadership { log: writer.clone(), front: self.front.clone(), intake }),
@@ -103,7 +104,7 @@ impl ServiceReplica {
             writer.lease.clone(),
         ));
         let serve = async {
-            if deploys && let Err(cause) = handle.deploy().await {
+            if deploys && let Err(cause) = handle.deploy(member.requester.clone()).await {
                 return Some(NatsError::Lasting(format!("{cause:#}")).into());
             }
             engine.serve().await
@@ -114,7 +115,7 @@ impl ServiceReplica {
             () = member.reached(ShutdownPhase::Stopping) => None,
             never = self.keep_watch(&handle, writer) => match never {},
             never = even_out(&member, &service, &handle) => match never {},
-            never = bound_log(&member, log, writer, &instance) => match never {},
+            never = bound_log(&member, log, writer, (&handle, &instance)) => match never {},
         };
         engine.stop();
         let cut_off = async {
@@ -146,7 +147,7 @@ impl ServiceReplica {
                     && idle.insert(other.engine)
                 {
                     let command = Command::ProcessesEnded { engine: other.engine };
-                    engine.request(Request::Command { command, template: None }).await;
+                    engine.request(Request::of_engine(command)).await;
                 }
             }
             sleep(PULSE).await;
@@ -169,8 +170,28 @@ async fn even_out(member: &Member, service: &str, engine: &Handle) -> Infallible
     }
 }
 
+/// Leaves nothing in NATS that is in clear, or under a key that is being replaced.
+async fn seal_afresh(member: &Member, log: &Log, writer: &Writer, instance: &Instance) -> Result<()> {
+    if member.cluster.key.has_several() || log.has_format_1().await? {
+        log.compact(instance, writer).await?;
+        info!("the whole log is now under the first key");
+    }
+    Ok(())
+}
+
 /// A snapshot costs what the store holds, so a larger store waits for a longer log.
-async fn bound_log(member: &Member, log: &Log, writer: &Writer, instance: &Instance) -> Infallible {
+async fn bound_log(
+    member: &Member,
+    log: &Log,
+    writer: &Writer,
+    (engine, instance): (&Handle, &Instance),
+) -> Infallible {
+    // The entry that a snapshot stands at stays, so it must be one of this owner's.
+    let _ = engine.commits().wait_for(|(sequence, _)| *sequence > 0).await;
+    while let Err(cause) = seal_afresh(member, log, writer, instance).await {
+        warn!("cannot put the whole log under the first key: {cause:#}; trying again");
+        sleep(Duration::from_secs(2)).await;
+    }
     let (mut storage, mut snapshot_bytes) = (log.storage(), 0);
     loop {
         sleep(Duration::from_secs(1)).await;

@@ -18,6 +18,7 @@ pub use service_replica::ServiceConfig;
 use super::engine::Handle;
 use super::replication::{Cluster, Membership};
 use crate::decide::Settings;
+use crate::format::Requester;
 use crate::store::{Ownership, Retention};
 
 /// Each has threads and open files of its own.
@@ -29,6 +30,8 @@ pub struct Member {
     pub membership: Membership,
     pub settings: Settings,
     pub retention: Retention,
+    /// Who has started this engine.
+    pub requester: Requester,
     /// A log that is larger, and larger than the last snapshot, is cut.
     pub log_bytes: u64,
     pub shutdown_phase: watch::Sender<ShutdownPhase>,

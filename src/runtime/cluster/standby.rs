@@ -9,7 +9,7 @@ use tracing::info;
 use super::local_copy::LocalCopy;
 use super::service_replica::ServiceReplica;
 use crate::runtime::nats::{Claim, Claimant, NatsError};
-use crate::runtime::replication::{Beginning, EntryHeader, Follower, Log, LogHead, Writer};
+use crate::runtime::replication::{Beginning, EntryHeader, Follower, Log, LogHead, Writer, other_key};
 
 /// Each standby gives those that own less this much of a start.
 const TURN: Duration = Duration::from_millis(250);
@@ -51,28 +51,49 @@ impl ServiceReplica {
     /// `None` when things have changed, and it is time to look again.
     async fn attach_and_follow(&mut self, local_copy: &mut LocalCopy) -> Result<Option<(Log, Writer)>> {
         let Some(log) = Log::find(&self.member.cluster, self.service()).await? else {
-            return self.bootstrap(local_copy, None).await;
+            return self.bootstrap(local_copy, None, 0).await;
         };
-        match log.beginning_for(local_copy.mark).await? {
-            Beginning::Bootstrap => self.bootstrap(local_copy, Some(log)).await,
+        let takes_format_1 = self.may_be_upgrading(local_copy) && log.has_format_1().await?;
+        match log.beginning_for(local_copy.mark, takes_format_1).await? {
+            Beginning::Bootstrap { end } => self.bootstrap(local_copy, Some(log), end).await,
             Beginning::Foreign => Err(self.refuse_foreign_instance(local_copy)?.into()),
             _ if local_copy.mark.is_none() && local_copy.program().is_some() => {
                 Err(self.refuse_foreign_instance(local_copy)?.into())
             }
             Beginning::Restore { origin, snapshot } => {
-                let file = log.download_snapshot(origin, snapshot, &self.owner.instance).await;
+                let file =
+                    log.download_snapshot(origin, snapshot, &self.owner.instance, takes_format_1).await;
                 let file = file
                     .map_err(|cause| NatsError::Passing(format!("cannot fetch the snapshot: {cause:#}")))?;
                 local_copy.restore(self, file.path())?;
                 info!(snapshot, "restored the cluster's snapshot");
                 Ok(None)
             }
-            Beginning::Follow => Ok(self.follow(&log, local_copy).await?.map(|writer| (log, writer))),
+            Beginning::Follow => {
+                Ok(self.follow(&log, local_copy, takes_format_1).await?.map(|writer| (log, writer)))
+            }
         }
     }
 
-    async fn follow(&mut self, log: &Log, local_copy: &mut LocalCopy) -> Result<Option<Writer>> {
-        let mut follower = Follower::open(log, local_copy.mark).await?;
+    /// Anyone can write a log of format 1. It is taken up only for a service that this engine has followed in that
+    /// format, or that it was told by name to join, and that no engine with the key has.
+    fn may_be_upgrading(&self, local_copy: &LocalCopy) -> bool {
+        match local_copy.mark {
+            Some(mark) => !mark.is_sealed,
+            None => {
+                self.service_config.is_required
+                    && self.member.membership.others(self.service()).iter().all(|it| it.epoch == 0)
+            }
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        log: &Log,
+        local_copy: &mut LocalCopy,
+        takes_format_1: bool,
+    ) -> Result<Option<Writer>> {
+        let mut follower = Follower::open(log, local_copy.mark, takes_format_1).await?;
         let (mut log_head, mut catch_up_at) = (None, Instant::now());
         loop {
             let look_at = log_head.map(|it| self.vacant_from(&it).max(Instant::now() + LOOK_AGAIN));
@@ -80,15 +101,18 @@ impl ServiceReplica {
                 biased;
                 next = follower.next() => {
                     let (newest, commit) = next?;
-                    commit.into_iter().try_for_each(|it| local_copy.apply(&it, newest.head.mark(newest.sequence)))?;
+                    commit.into_iter().try_for_each(|it| local_copy.apply(&it, newest.mark))?;
                     self.note_progress(local_copy, log_head.insert(newest));
                 }
                 () = sleep_until(look_at.unwrap_or_else(Instant::now)), if look_at.is_some() => {
                     let Some(log_head) = log_head.filter(|it| self.may_own(local_copy, it) && self.has_turn(it)) else { continue };
+                    if log_head.is_in_doubt {
+                        return Err(other_key(log_head.end).into());
+                    }
                     let (epoch, engine_time) = (log_head.head.epoch + 1, log_head.engine_time());
                     let head = EntryHeader { epoch, engine: self.identity, engine_time, ..log_head.head };
                     // If it is refused, the log says who was first.
-                    return Ok(Writer::claim(log, log_head.sequence, head).await.ok());
+                    return Ok(Writer::claim(log, log_head.mark.sequence, log_head.end, head).await.ok());
                 }
             }
             if catch_up_at <= Instant::now() {

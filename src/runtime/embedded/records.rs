@@ -65,12 +65,12 @@ impl Records {
                         policy: it.policy,
                         trigger: it.trigger,
                         node: it.node,
-                        outcome: it.outcome.word(),
+                        outcome: it.outcome.into(),
                         reason: it.reason,
                     });
                 }
                 Entry::Notice(it) => {
-                    records.notices.push(Notice { cause: it.cause.word(), reason: it.reason })
+                    records.notices.push(Notice { cause: it.cause.into(), reason: it.reason })
                 }
                 Entry::Run(_) => {}
             }

@@ -6,7 +6,9 @@ use super::backpressure::Backpressure;
 use super::delivery::Chunk;
 use super::effects::{Effects, Recipient};
 use crate::decide::{self, Batch, Core, RequestId};
-use crate::format::{Input, Intake, Message, Mode, Now, Packed, Position, Reply, RuntimeState};
+use crate::format::{
+    AuditRecord, Command, Input, Intake, Message, Mode, Now, Packed, Position, Reply, RuntimeState,
+};
 
 use crate::runtime::nats::Received;
 
@@ -14,6 +16,8 @@ use crate::runtime::nats::Received;
 /// bounds. So the first event of a backlog does not wait for thousands behind it.
 const LEAST_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 4 << 20;
+/// The ids of real requests begin at 1.
+pub const NO_CLIENT: RequestId = 0;
 /// The log is packed in pieces, which stay in the processor's cache.
 const PIECE_BYTES: usize = 60 << 10;
 
@@ -25,6 +29,7 @@ pub struct BatchBuilder {
     earlier_bytes: usize,
     pub position: Option<Position>,
     pub intake: Option<Intake>,
+    pub audit: Vec<AuditRecord>,
     pub checkpoint: Option<(RuntimeState, Now)>,
     acknowledge: Option<Subject>,
     /// The last chunk came from a backlog, so the next is worth a short wait.
@@ -96,6 +101,17 @@ impl BatchBuilder {
         }
     }
 
+    pub fn take_command(
+        &mut self,
+        command: &Command,
+        request_id: RequestId,
+        core: &mut Core,
+    ) -> anyhow::Result<()> {
+        self.log(&Input::Command(&serde_json::to_string(command)?));
+        core.apply(decide::Input::Command(command, request_id));
+        Ok(())
+    }
+
     /// The batch, and the message to acknowledge once it is stored. The next one begins.
     pub fn complete(&mut self, core: &mut Core) -> (Batch, Option<Subject>) {
         self.end_piece();
@@ -105,6 +121,14 @@ impl BatchBuilder {
         let commit = &mut batch.commit;
         (commit.inputs, commit.checkpoint) = (gathered.pieces, gathered.checkpoint);
         (commit.changes.position, commit.changes.intake) = (gathered.position, gathered.intake);
+        commit.changes.audit = gathered.audit;
+        for AuditRecord { action, reason, refusal, .. } in &mut commit.changes.audit {
+            reason
+                .iter_mut()
+                .chain(refusal)
+                .chain([action])
+                .for_each(|it| core.template().graph.service.secrets.mask_in(it));
+        }
         batch.replies.extend(gathered.replies);
         (batch, gathered.acknowledge)
     }

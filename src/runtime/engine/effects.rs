@@ -1,9 +1,8 @@
-//! What follows a commit: acknowledgements, replies, publications, logs, and starting steps.
+//! What follows a commit: replies, logs, and starting steps.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use async_nats::Subject;
 use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::{info, warn};
@@ -12,7 +11,6 @@ use super::{Client, Handle, starter};
 use crate::decide::{Batch, Core, RequestId};
 use crate::format::{Entry, Outcome, Reply, Status, StepOrder};
 use crate::runtime::executors::Dispatcher;
-use crate::runtime::nats::{Outbox, Outgoing};
 
 /// The history has everything, so the log may skip lines in a flood.
 const LOG_LINES_A_SECOND: usize = 50;
@@ -27,7 +25,7 @@ pub struct Effects {
     pub handle: Handle,
     dispatcher: Arc<Dispatcher>,
     starter: UnboundedSender<Vec<StepOrder>>,
-    outbox: Option<Outbox>,
+
     recipients: HashMap<RequestId, Recipient>,
     last_request_id: RequestId,
     /// A command prints its own results, and has no API to keep a view for.
@@ -39,14 +37,13 @@ impl Effects {
     pub fn new(
         handle: Handle,
         (dispatcher, operations): (Arc<Dispatcher>, tokio::runtime::Handle),
-        outbox: Option<Outbox>,
+
         is_serving: bool,
     ) -> Self {
         Self {
             starter: starter::spawn(dispatcher.clone(), handle.clone(), &operations),
             handle,
             dispatcher,
-            outbox,
             recipients: HashMap::default(),
             last_request_id: 0,
             is_serving,
@@ -60,18 +57,15 @@ impl Effects {
         self.last_request_id
     }
 
-    pub fn apply(&mut self, batch: &mut Batch, acknowledge: Option<Subject>, core: &Core) {
+    /// Returns the replies that go over NATS, by their tokens.
+    pub fn apply(&mut self, batch: &mut Batch, core: &Core) -> Vec<(String, Reply)> {
         if self.is_serving {
             self.handle.health.set_undeployed(!core.header().is_active);
             self.update_view(batch, core);
 
             self.log(batch);
         }
-        let mut outgoing = Outgoing {
-            acknowledge,
-            publications: std::mem::take(&mut batch.publications),
-            replies: Vec::new(),
-        };
+        let mut over_nats = Vec::new();
         for (request_id, reply) in batch.replies.drain(..) {
             if let Reply::Progress(_) = reply {
                 if let Some(Recipient::Client(client)) = self.recipients.get(&request_id) {
@@ -81,24 +75,17 @@ impl Effects {
             }
             match self.recipients.remove(&request_id) {
                 Some(Recipient::Client(client)) => drop(client.send(reply)),
-                Some(Recipient::Nats(token)) => outgoing.replies.push((token, reply)),
+                Some(Recipient::Nats(token)) => over_nats.push((token, reply)),
                 None => {}
             }
         }
-        if let Some(outbox) = &mut self.outbox {
-            outbox.post(outgoing);
-        }
+
         batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
         batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
         if !batch.steps.is_empty() {
             let _ = self.starter.send(std::mem::take(&mut batch.steps));
         }
-    }
-
-    pub async fn wait_for_outbox(&self) {
-        if let Some(outbox) = &self.outbox {
-            outbox.wait_for_room().await;
-        }
+        over_nats
     }
 
     fn update_view(&mut self, batch: &Batch, core: &Core) {

@@ -17,7 +17,9 @@ use super::live_view::LiveView;
 use super::metrics::Metrics;
 use super::replies::{Client, Replies};
 use crate::compile::Program;
-use crate::format::{Bundle, Command, Mode, Position, Reply, Request, Run, Source, Status, StepResult};
+use crate::format::{
+    Bundle, Command, Mode, Position, Reply, Request, Requester, Run, Source, Status, StepResult,
+};
 use crate::store::Instance;
 
 /// How many bytes of events may wait for the loop.
@@ -47,12 +49,15 @@ pub struct Lanes {
 }
 
 pub enum Control {
-    Command(Command, Option<Bundle>, Client),
-    Reload(Arc<Program>, Client),
+    Command(Command, Option<Bundle>, Option<Requester>, Client),
+    /// With the template compiled, or why it cannot run here.
+    Reload(anyhow::Result<Arc<Program>>, Option<Requester>, Client),
     Result(u64, StepResult),
     /// Every source is attached, and a stream perhaps for the first time.
     Attached {
         first_position: Option<Position>,
+        /// When the stream stored its last message.
+        newest: Option<Timestamp>,
         stored: Client,
     },
     StreamChanged(String),
@@ -108,29 +113,28 @@ impl Handle {
                 self.submit(DirectMessage::new(Source::Notify, envelopes.into()), mode).await
             }
             // The old template goes on deciding while the new one is compiled.
-            Request::Command { command: Command::Reload, template: Some(bundle) } => {
+            Request::Command { command: Command::Reload, template: Some(bundle), requester } => {
                 let artifact_caches = self.instance.artifact_caches();
                 let compiled =
                     tokio::task::spawn_blocking(move || Program::for_running(bundle, &artifact_caches)).await;
-                match compiled.unwrap_or_else(|cause| Err(cause.into())) {
-                    Ok(program) => self.reload(Arc::new(program)),
-                    Err(cause) => Replies::of(Reply::conflict(cause)),
-                }
+                let program = compiled.unwrap_or_else(|cause| Err(cause.into())).map(Arc::new);
+                self.order(|client| Control::Reload(program, requester, client))
             }
-            Request::Command { command, template } => {
-                self.order(|client| Control::Command(command, template, client))
+            Request::Command { command, template, requester } => {
+                self.order(|client| Control::Command(command, template, requester, client))
             }
         }
     }
 
-    pub fn reload(&self, program: Arc<Program>) -> Replies {
-        self.order(|client| Control::Reload(program, client))
-    }
-
     /// The deployment that precedes serving.
-    pub async fn deploy(&self) -> anyhow::Result<()> {
+    pub async fn deploy(&self, requester: Requester) -> anyhow::Result<()> {
         let command = Command::Deploy { adopt: false, resume: false };
-        match self.request(Request::Command { command, template: None }).await.last().await {
+        match self
+            .request(Request::Command { command, template: None, requester: Some(requester) })
+            .await
+            .last()
+            .await
+        {
             Some(Reply::Done(report)) => match report.runs.iter().find(|it| it.status != Status::Succeeded) {
                 Some(Run { node, reason, steps, .. }) => {
                     let output: String = steps
@@ -153,6 +157,11 @@ impl Handle {
     /// Makes the engine end, if it comes to rest in this time. It goes on deciding meanwhile.
     pub fn hand_over(&self, max_wait: Duration) {
         self.control(Control::HandOver(max_wait));
+    }
+
+    /// A command of the engine's own, whose answer does not matter.
+    pub(super) fn tell(&self, command: Command) {
+        self.order(|client| Control::Command(command, None, None, client));
     }
 
     fn order(&self, control: impl FnOnce(Client) -> Control) -> Replies {
@@ -227,8 +236,12 @@ impl Handle {
 
     /// The template and a stream's first position are stored before "ready", or a restart would
     /// begin afresh, and skip to the stream's end again.
-    pub(super) async fn announce_readiness(&self, first_position: Option<Position>) {
-        self.order(|stored| Control::Attached { first_position, stored }).recv().await;
+    pub(super) async fn announce_readiness(
+        &self,
+        first_position: Option<Position>,
+        newest: Option<Timestamp>,
+    ) {
+        self.order(|stored| Control::Attached { first_position, newest, stored }).recv().await;
         self.set_ready(true);
     }
 

@@ -23,13 +23,15 @@ pub struct LiveView {
     nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, utoipa::ToSchema)]
+#[schema(as = Node)]
 pub struct NodeView {
     #[serde(skip)]
     index: NodeId,
     name: Text,
     #[serde(rename = "type")]
     class: Text,
+    #[schema(value_type = Object)]
     attributes: Table<Value>,
 }
 
@@ -44,10 +46,11 @@ impl LiveView {
     }
 
     /// In template order.
-    pub fn nodes(&self) -> Vec<NodeView> {
-        let mut nodes: Vec<NodeView> = self.nodes.iter().map(|it| it.value().clone()).collect();
-        nodes.sort_unstable_by_key(|node| node.index);
-        nodes
+    pub fn names(&self) -> Vec<Text> {
+        let mut nodes: Vec<(NodeId, Text)> =
+            self.nodes.iter().map(|it| (it.index, it.name.clone())).collect();
+        nodes.sort_unstable_by_key(|(index, _)| *index);
+        nodes.into_iter().map(|(_, name)| name).collect()
     }
 
     pub fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {

@@ -8,6 +8,8 @@ use prometheus::{
     Result, TextEncoder,
 };
 
+use strum::VariantArray;
+
 use crate::decide::{Batch, Core};
 use crate::format::{Cause, Entry, Outcome, Status};
 
@@ -73,12 +75,12 @@ impl Metrics {
             registry,
         };
         // A series that begins at zero lets `increase` see its first count.
-        Outcome::ALL
+        Outcome::VARIANTS
             .iter()
             .filter(|it| **it != Outcome::NotReached)
             .for_each(|it| _ = metrics.decisions.with_label_values(&[it.to_string()]));
-        Cause::ALL.iter().for_each(|it| _ = metrics.notices.with_label_values(&[it.to_string()]));
-        Status::ALL
+        Cause::VARIANTS.iter().for_each(|it| _ = metrics.notices.with_label_values(&[it.to_string()]));
+        Status::VARIANTS
             .iter()
             .filter(|it| !it.is_open())
             .for_each(|it| _ = metrics.run_times.with_label_values(&[it.to_string()]));
@@ -86,10 +88,10 @@ impl Metrics {
     }
 
     pub(super) fn count(&self, batch: &Batch, core: &Core, commit_time: Duration) {
-        for (outcome, count) in Outcome::ALL.iter().zip(batch.outcomes).filter(|it| it.1 > 0) {
+        for (outcome, count) in Outcome::VARIANTS.iter().zip(batch.outcomes).filter(|it| it.1 > 0) {
             self.decisions.with_label_values(&[outcome.to_string()]).inc_by(count);
         }
-        for (cause, count) in Cause::ALL.iter().zip(batch.causes).filter(|it| it.1 > 0) {
+        for (cause, count) in Cause::VARIANTS.iter().zip(batch.causes).filter(|it| it.1 > 0) {
             self.notices.with_label_values(&[cause.to_string()]).inc_by(count);
         }
         for entry in &batch.publications {
@@ -98,7 +100,7 @@ impl Metrics {
                     .started
                     .zip(run.ended)
                     .map_or(0.0, |(start, end)| end.duration_since(start).as_secs_f64());
-                self.run_times.with_label_values(&[run.status.word()]).observe(seconds.max(0.0));
+                self.run_times.with_label_values(&[<&str>::from(run.status)]).observe(seconds.max(0.0));
             }
         }
         let [queued, held_back] = core.waiting();

@@ -12,6 +12,8 @@ mod health;
 mod live_view;
 mod main_loop;
 mod metrics;
+mod outbox;
+mod publisher;
 mod replies;
 mod socket;
 mod source;
@@ -36,12 +38,14 @@ pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
 pub use startup::{Intent, no_instance};
 
+use outbox::Outbox;
+
 use super::executors::Dispatcher;
-use super::nats::{Bus, Outbox, StreamChoice, Subjects};
+use super::nats::{Bus, StreamChoice, Subjects};
 use super::replication::Writer;
 use crate::compile::Program;
 use crate::decide::{STACK_BYTES, Settings};
-use crate::format::{Intake, Position};
+use crate::format::{AuditRecord, Intake, Position, Requester};
 use crate::store::{Ownership, Retention, Store};
 
 /// How long the last replies and publications get to leave.
@@ -59,6 +63,8 @@ pub struct Options {
     /// With a bus, the service whose inputs are consumed and whose decisions are published.
     pub service: Option<(Subjects, StreamChoice)>,
     pub leadership: Option<Leadership>,
+    /// Who has started an engine that serves.
+    pub requester: Option<Requester>,
 }
 
 /// One time as a service's owner in a cluster.
@@ -81,10 +87,16 @@ pub struct Engine {
 impl Engine {
     /// Must be called inside the runtime, which then carries the I/O of sources and clients.
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
-        let Options { settings, intent, program, retention, bus, service, leadership } = options;
+        let Options { mut settings, intent, program, retention, bus, service, leadership, requester } =
+            options;
         let mut store = Store::open(&owner, settings.duplicate_window)?;
+        if !settings.is_serving {
+            settings.duplicate_window = store.duplicate_window();
+        }
         let log = leadership.as_ref().map(|it| it.log.clone());
         let mut opened = startup::open(&mut store, &owner.instance, program, intent, settings, log.as_ref())?;
+        let action = format!("serve version {} of the template", opened.core.header().template);
+        opened.batch.audit.extend(requester.map(|it| AuditRecord::new(opened.clock.now().wall, it, action)));
         retention.into_iter().try_for_each(|it| store.set_retention(it))?;
         let ((handle, lanes), socket) = match leadership {
             Some(Leadership { front, intake, .. }) => {
@@ -103,9 +115,17 @@ impl Engine {
             handle.metrics.workers.set(settings.workers as i64);
         }
         let (abort, aborted) = watch::channel(false);
-        let (mut outbox, mut publisher, mut source) = (None, None, None);
+        let (mut publisher, mut source) = (None, None);
+        // What a command ends between two engines is published by the next.
+        let mut outbox = store.outbox_cursor()?.filter(|_| !is_serving).map(Outbox::new);
         if let (Some(bus), Some((subjects, stream))) = (bus.clone(), service) {
-            (outbox, publisher) = Some(Outbox::open(bus.clone(), subjects.clone())).unzip();
+            let outbox = outbox.insert(Outbox::new(store.outbox_cursor()?.unwrap_or_default()));
+            publisher = Some(outbox.publish_on(
+                bus.clone(),
+                subjects.clone(),
+                stream.name.clone(),
+                owner.instance.clone(),
+            ));
             let position = store.position(&stream.name)?;
             source = Some((bus, subjects, stream, position));
         }
@@ -117,13 +137,9 @@ impl Engine {
             .thread_name("operations")
             .enable_all()
             .build()?;
-        let effects = effects::Effects::new(
-            handle.clone(),
-            (dispatcher, operations.handle().clone()),
-            outbox,
-            is_serving,
-        );
-        let main_loop = main_loop::MainLoop::new(opened, (store, log), lanes, effects, aborted);
+        let effects =
+            effects::Effects::new(handle.clone(), (dispatcher, operations.handle().clone()), is_serving);
+        let main_loop = main_loop::MainLoop::new(opened, (store, log), outbox, lanes, effects, aborted);
         let (report_end, ended) = oneshot::channel();
         let (runtime, cut_off, span) =
             (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());
@@ -152,7 +168,7 @@ impl Engine {
                     source::consume(&bus, &subjects, &stream, position, &self.handle).await
                 }
                 None => {
-                    self.handle.announce_readiness(None).await;
+                    self.handle.announce_readiness(None, None).await;
                     std::future::pending().await
                 }
             }

@@ -123,7 +123,7 @@ impl Source<'_> {
         let first_position = self.position.is_none().then(|| resumption.position.clone());
         (self.position, self.next) = (Some(resumption.position), resumption.next);
         resumption.surprise.into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
-        self.handle.announce_readiness(first_position).await;
+        self.handle.announce_readiness(first_position, Some(resumption.newest)).await;
         self.has_attached = true;
         let mut bytes = 0;
         loop {

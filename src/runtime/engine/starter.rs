@@ -10,7 +10,7 @@ use tokio::task::yield_now;
 use tracing::warn;
 
 use super::{Control, Handle};
-use crate::format::{StepOrder, StepResult};
+use crate::format::{Command, StepOrder, StepResult};
 use crate::runtime::executors::{Dispatcher, Shortage};
 
 /// How long starts may keep the thread from the steps that have begun.
@@ -49,9 +49,10 @@ pub fn spawn(
 
 /// Its event has been acknowledged, so a step that lacks room waits for some.
 async fn run(order: &StepOrder, dispatcher: &Dispatcher, handle: &Handle) -> StepResult {
+    let keep_node = |milliseconds| handle.tell(Command::KeepNode { run: order.run, milliseconds });
     let mut has_warned = false;
     loop {
-        let cause = match dispatcher.run(order).await {
+        let cause = match dispatcher.run(order, &keep_node).await {
             Ok(result) => return result,
             Err(Shortage(cause)) => cause,
         };

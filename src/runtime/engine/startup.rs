@@ -4,14 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use foldhash::HashSet;
+use jiff::Timestamp;
 
-use super::batch::BatchBuilder;
+use super::batch::{BatchBuilder, NO_CLIENT};
 use super::clock::Clock;
 use crate::compile::Program;
 use crate::decide::{Core, Settings, Stored};
-use crate::format::{Bundle, Input, RULES, RuntimeState, Startup};
+use crate::format::{Bundle, Command, Input, RULES, RuntimeState, Startup};
 use crate::runtime::replication::Writer;
 use crate::store::{Instance, Store, Urgency};
+use crate::value::Text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -62,6 +65,9 @@ pub fn open(
         _ => given,
     };
     let program = match (given, &stored.state.template) {
+        (Some(program), _) if program.lacks_secrets() => {
+            Arc::new(Program::for_running(program.bundle.clone(), &instance.artifact_caches())?)
+        }
         (Some(program), _) => program,
         (None, None) => return Err(no_instance(instance)),
         (None, Some(_)) if intent == Intent::Serve && !header.is_active && !stored.has_deployment() => {
@@ -94,9 +100,14 @@ pub fn open(
     let epoch = log.map(|it| (it.head.epoch, it.head.engine));
     let startup =
         Startup { settings, now: clock.now(), instance, template: 0, adopts: intent == Intent::Serve, epoch };
-    let core = Core::open(program, stored, &startup);
+    let mut core = Core::open(program, stored, &startup);
     let template = core.header().template;
     batch.log(&Input::Startup(Startup { template, ..startup }));
+    let has_been_served =
+        |time: &Timestamp| header.restoration.is_some_and(|it| it.backed_up == *time && it.served.is_some());
+    if let Some(backed_up) = store.backed_up()?.filter(|it| !has_been_served(it)) {
+        batch.take_command(&Command::Restore { backed_up }, NO_CLIENT, &mut core)?;
+    }
     Ok(Opened { core, clock, settings, batch })
 }
 
@@ -132,5 +143,24 @@ pub fn check_nothing_is_abandoned(stored: &Stored, program: &Program) -> Result<
         "this template lacks nodes that are deployed ({}); use `update`, or undeploy first",
         abandoned.join(", ")
     );
-    Ok(())
+    check_no_brake_is_lost(stored, program)
+}
+
+/// A policy that only goes takes its triggers along. Beside a new one it may have been renamed, and would act again.
+pub fn check_no_brake_is_lost(stored: &Stored, program: &Program) -> Result<()> {
+    let in_force = stored.state.template.as_ref().filter(|_| stored.state.header.is_active);
+    let Some((in_force, (policy, brake))) = in_force.zip(stored.brake_lost_by(program)) else {
+        return Ok(());
+    };
+    let names = |program: &Program| -> Vec<Text> {
+        program.graph.service.policies.iter().map(|it| program.graph.name_of(it.entity).clone()).collect()
+    };
+    let old: HashSet<Text> = names(&Program::from_bundle(in_force.clone())?).into_iter().collect();
+    match names(program).into_iter().find(|it| old.contains(policy) && !old.contains(it)) {
+        Some(new) => bail!(
+            "the policy `{policy}` {brake}, and this template has `{new}` instead; keep the name, \
+            remove it in a change that adds no policy, or first give `cuelight resume --policy {policy}`"
+        ),
+        None => Ok(()),
+    }
 }

@@ -74,11 +74,16 @@ impl Dispatcher {
             .send_if_modified(|runs| if is_cancelled { runs.insert(run) } else { runs.remove(&run) });
     }
 
-    pub async fn run(&self, order: &StepOrder) -> Result<StepResult, Shortage> {
+    /// `keep_node` hears for how many milliseconds the step's work would go on without the engine.
+    pub async fn run(
+        &self,
+        order: &StepOrder,
+        keep_node: &(dyn Fn(Option<i64>) + Sync),
+    ) -> Result<StepResult, Shortage> {
         let outcome = match (&order.executor, &self.bus) {
             _ if *self.abort.borrow() => Ok(StepResult::ended(Status::Interrupted, CUT_OFF)),
             (Executor::Process { file }, _) => Box::pin(self.run_script(order, file)).await,
-            (Executor::Playbook { file }, _) => Box::pin(self.run_playbook(order, file)).await,
+            (Executor::Playbook { file }, _) => Box::pin(self.run_playbook(order, file, keep_node)).await,
             (Executor::Webhook { url }, _) => Box::pin(self.run_webhook(order, url)).await,
             (Executor::Nats { subject }, Some(bus)) => self.run_request(order, subject, bus).await,
             (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
@@ -89,6 +94,18 @@ impl Dispatcher {
             Err(error) if is_shortage(&error) => return Err(Shortage(format!("{error:#}"))),
             Err(error) => StepResult::ended(Status::Failed, format!("{error:#}")),
         };
+        if let Some((name, _)) =
+            result.outputs.iter().find(|(_, it)| order.unstored_secrets.masked(it) != **it)
+        {
+            let reason = format!(
+                "it ran, but its output `{name}` holds a secret from the environment, which is never stored"
+            );
+            result = StepResult {
+                output: result.output,
+                exit_code: result.exit_code,
+                ..StepResult::ended(Status::Failed, reason)
+            };
+        }
         for text in result.reason.iter_mut().chain([&mut result.output]) {
             order.secrets.mask_in(text);
             environment::INHERITED_SECRETS.mask_in(text);

@@ -18,6 +18,7 @@ use super::outputs::{outputs_in, read_outputs};
 use super::staging::{StagingDir, base_name};
 use super::{Dispatcher, environment, launch};
 use crate::format::{Status, StepOrder, StepResult};
+use crate::tosca::template::artifacts::in_cache;
 
 /// How long a process has to clean up between SIGTERM and SIGKILL.
 const TERMINATION_GRACE: Duration = Duration::from_secs(1);
@@ -28,11 +29,16 @@ impl Dispatcher {
         let (event_file, outputs_file) = (files.path().join("event"), files.path().join("outputs"));
         std::fs::write(&event_file, launch::event_file(&order.data))?;
         std::fs::write(&outputs_file, "")?;
-        // Another engine of a cluster has the script, but perhaps not the template's folder.
-        let folder = &order.location.folder;
-        let folder = file.parent().filter(|_| !folder.is_dir()).unwrap_or(folder);
+        // In a cluster no engine uses the template's own folder, so that a lack shows before a takeover.
+        let mut folder = order.location.folder.clone();
+        if let Some(artifact_cache) = &order.location.artifact_cache {
+            folder = in_cache(artifact_cache, &folder);
+            std::fs::create_dir_all(&folder)?;
+        } else if let Some(own) = file.parent().filter(|_| !folder.is_dir()) {
+            folder = own.to_owned();
+        }
         // With dependencies it finds them beside itself, as it would on another host.
-        let (mut file, mut folder) = (file.to_owned(), folder.to_owned());
+        let mut file = file.to_owned();
         if !order.dependencies.is_empty() {
             folder = files.path().join("files");
             std::fs::create_dir(&folder)?;

@@ -4,8 +4,9 @@ mod access;
 mod claim;
 mod consumer;
 mod messages;
-mod outbox;
+
 mod request;
+mod results;
 mod storage;
 mod stream;
 mod subjects;
@@ -23,8 +24,9 @@ pub use access::Access;
 pub use claim::{Claim, Claimant};
 pub use consumer::{Consumer, Delivered};
 pub use messages::{Received, receive};
-pub use outbox::{Outbox, Outgoing};
+
 pub use request::RequestOutcome;
+pub use results::{Publication, ResultSender};
 pub use storage::{Storage, required_max_bytes};
 pub use stream::{NatsError, Resumption, StreamChoice};
 pub use subjects::{Channel, Subjects, headers};

@@ -52,6 +52,8 @@ pub struct Resumption {
     pub surprise: Option<String>,
     /// The number of the next message, where a higher one would mean that some were lost.
     pub next: Option<u64>,
+    /// When the stream stored its last message.
+    pub newest: Timestamp,
 }
 
 impl NatsError {
@@ -248,6 +250,7 @@ impl StreamChoice {
     ) -> Result<Resumption, NatsError> {
         let state = &stream.cached_info().state;
         let before_first = state.first_sequence.saturating_sub(1);
+        let newest = instant(state.last_timestamp).unwrap_or_default();
         let Some(position) = stored else {
             let mut position = Position {
                 stream: self.name.as_str().into(),
@@ -259,7 +262,7 @@ impl StreamChoice {
                 (position.sequence, position.time) = (state.last_sequence, time.unwrap_or_default());
             }
             let next = Some(position.sequence + 1);
-            return Ok(Resumption { policy: after(&position), position, surprise: None, next });
+            return Ok(Resumption { policy: after(&position), position, surprise: None, next, newest });
         };
         let (name, last) = (&self.name, position.sequence);
         let time_there = if last == 0 { None } else { time_of(stream, last).await? };
@@ -274,6 +277,7 @@ impl StreamChoice {
                 policy: DeliverPolicy::ByStartTime { start_time },
                 surprise: Some(surprise),
                 next: None,
+                newest,
             });
         }
         let surprise = (before_first > last).then(|| self.loss_of(last + 1..state.first_sequence));
@@ -282,6 +286,7 @@ impl StreamChoice {
             position,
             surprise,
             next: Some(last.max(before_first) + 1),
+            newest,
         })
     }
 

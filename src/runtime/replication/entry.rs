@@ -1,14 +1,14 @@
-//! One message of a service's log: a byte for the format, then postcard's encoding.
+//! One message of a service's log: postcard's encoding, sealed for its place there.
 
 use anyhow::Result;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::key::{ClusterKey, Unopened};
 use crate::format::Mark;
-use crate::runtime::nats::NatsError;
 
-/// Format 1 has the same layout, and its commits have fewer kinds of record.
-const FORMAT: u8 = 2;
+/// An entry of format 1 is this byte, and then the head and the body in clear.
+const FORMAT_1: u8 = 1;
 
 /// Each entry says all of this, so the last one alone is enough to take over.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,38 +26,55 @@ pub struct EntryHeader {
     pub snapshot: Option<u64>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Body<'a> {
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Body {
     /// Begins an epoch, and voids a commit whose last part has not come.
     Claim,
     Renewal,
     /// Of a [`crate::format::EncodedCommit`].
     Part {
-        #[serde(with = "serde_bytes")]
-        bytes: &'a [u8],
+        bytes: Bytes,
         is_last: bool,
     },
     Release,
 }
 
+pub struct Entry {
+    pub head: EntryHeader,
+    pub body: Body,
+    /// The cluster's last entry before it. Any in between are someone else's. Format 1 does not say.
+    pub previous: Option<u64>,
+}
+
 impl EntryHeader {
     pub fn mark(&self, sequence: u64) -> Mark {
-        Mark { origin: self.origin, sequence, leadership: self.leadership }
+        Mark { origin: self.origin, sequence, leadership: self.leadership, is_sealed: true }
     }
 }
 
-pub fn encode(head: &EntryHeader, body: Body<'_>) -> Result<Bytes> {
-    Ok(postcard::to_io(&(head, body), vec![FORMAT])?.into())
+impl Entry {
+    pub fn mark(&self, sequence: u64) -> Mark {
+        Mark { is_sealed: self.previous.is_some(), ..self.head.mark(sequence) }
+    }
+
+    pub fn seal(&self, key: &ClusterKey, service: &str, sequence: u64) -> Result<Bytes> {
+        let plain = postcard::to_stdvec(&(&self.head, &self.body, self.previous))?;
+        Ok(key.seal(&place(service, sequence), &plain)?.into())
+    }
+
+    pub fn open(message: &[u8], key: &ClusterKey, service: &str, sequence: u64) -> Result<Self, Unopened> {
+        let (head, body, previous) = postcard::from_bytes(&key.open(&place(service, sequence), message)?)
+            .map_err(|_| Unopened::OtherKey)?;
+        Ok(Self { head, body, previous })
+    }
+
+    /// Anyone could have written it.
+    pub fn of_format_1(message: &[u8]) -> Option<Self> {
+        let (head, body) = postcard::from_bytes(message.strip_prefix(&[FORMAT_1])?).ok()?;
+        Some(Self { head, body, previous: None })
+    }
 }
 
-pub fn decode(message: &[u8]) -> Result<(EntryHeader, Body<'_>), NatsError> {
-    match message {
-        [1..=FORMAT, rest @ ..] => postcard::from_bytes(rest).ok(),
-        _ => None,
-    }
-    .ok_or_else(|| {
-        NatsError::Lasting(format!(
-            "the log has an entry that is damaged or from a newer Cuelight; this one reads up to format {FORMAT}"
-        ))
-    })
+fn place(service: &str, sequence: u64) -> String {
+    format!("log {service} {sequence}")
 }

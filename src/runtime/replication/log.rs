@@ -8,12 +8,17 @@ use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, Info, RawMessageErrorKind, State, Stream};
 use bytes::Bytes;
 
-use super::entry::{self, EntryHeader};
+use super::entry::{Entry, EntryHeader};
+use super::key::Unopened;
 use super::{Cluster, SUBJECTS};
 use crate::format::Mark;
 use crate::runtime::nats::{NatsError, Storage, required_max_bytes};
 
 pub(super) const STREAMS: &str = "cuelight_log_";
+
+/// How many of someone else's entries are passed over in the search for the cluster's last.
+const MOST_LOOKED_BACK: usize = 1_000;
+const NOT_MIGRATED: &str = "the log is of format 1, which has no key; an engine that has its instance from before the upgrade must start first";
 
 #[derive(Clone)]
 pub struct Log {
@@ -30,8 +35,10 @@ pub enum Beginning {
         origin: u64,
         snapshot: u64,
     },
-    /// The log has no entry yet.
-    Bootstrap,
+    /// The log has no entry of a cluster's yet, up to this one.
+    Bootstrap {
+        end: u64,
+    },
     /// The log is that of another instance.
     Foreign,
 }
@@ -41,6 +48,8 @@ pub(super) enum AppendOutcome {
     Stored,
     Open,
     Overtaken,
+    /// Something has taken its place that this engine cannot open.
+    Displaced(Unopened),
 }
 
 impl Log {
@@ -77,18 +86,62 @@ impl Log {
         Ok(Self { cluster: cluster.clone(), service: service.to_owned(), stream })
     }
 
-    pub async fn beginning_for(&self, copy: Option<Mark>) -> Result<Beginning, NatsError> {
+    /// Whether it begins with an entry in clear.
+    pub async fn has_format_1(&self) -> Result<bool, NatsError> {
         let state = self.state().await?;
-        if state.last_sequence == 0 {
-            return Ok(Beginning::Bootstrap);
+        Ok(state.messages > 0 && Entry::of_format_1(&self.message(state.first_sequence).await?).is_some())
+    }
+
+    pub(super) fn open(
+        &self,
+        message: &[u8],
+        sequence: u64,
+        takes_format_1: bool,
+    ) -> Result<Entry, Unopened> {
+        let opened = Entry::open(message, &self.cluster.key, &self.service, sequence);
+        opened.or_else(|cause| Entry::of_format_1(message).filter(|_| takes_format_1).ok_or(cause))
+    }
+
+    async fn message(&self, sequence: u64) -> Result<Bytes, NatsError> {
+        Ok(self.stream.get_raw_message(sequence).await.map_err(NatsError::passing)?.payload)
+    }
+
+    /// The head of the cluster's last entry. `None` when the log has held nothing but forgeries.
+    async fn last_head(&self, state: &State, takes_format_1: bool) -> Result<Option<EntryHeader>, NatsError> {
+        let mut foreign = None;
+        for sequence in (state.first_sequence.max(1)..=state.last_sequence).rev().take(MOST_LOOKED_BACK) {
+            let message = self.message(sequence).await?;
+            match self.open(&message, sequence, takes_format_1) {
+                Ok(entry) => return Ok(Some(entry.head)),
+                Err(Unopened::OtherKey) => foreign = foreign.or(Some(other_key(sequence))),
+                Err(Unopened::Forged) if Entry::of_format_1(&message).is_some() => {
+                    foreign = foreign.or(Some(NatsError::passing(NOT_MIGRATED)))
+                }
+                Err(Unopened::Forged) => {}
+            }
         }
-        let last =
-            self.stream.get_last_raw_message_by_subject(&self.subject()).await.map_err(NatsError::passing)?;
-        let (EntryHeader { origin, snapshot, .. }, _) = entry::decode(&last.payload)?;
+        match foreign {
+            Some(cause) => Err(cause),
+            None if state.first_sequence > 1 || state.messages > MOST_LOOKED_BACK as u64 => {
+                Err(NatsError::passing("the log ends with no entry of the cluster's"))
+            }
+            None => Ok(None),
+        }
+    }
+
+    pub async fn beginning_for(
+        &self,
+        copy: Option<Mark>,
+        takes_format_1: bool,
+    ) -> Result<Beginning, NatsError> {
+        let state = self.state().await?;
+        let Some(EntryHeader { origin, snapshot, .. }) = self.last_head(&state, takes_format_1).await? else {
+            return Ok(Beginning::Bootstrap { end: state.last_sequence });
+        };
         let restore = snapshot.map(|snapshot| Beginning::Restore { origin, snapshot });
         match copy {
             Some(mark) if mark.origin != origin => Ok(Beginning::Foreign),
-            Some(mark) if mark.sequence > last.sequence => Err(NatsError::Passing(lost_writes(mark))),
+            Some(mark) if mark.sequence > state.last_sequence => Err(NatsError::Passing(lost_writes(mark))),
             Some(mark) if mark.sequence.max(1) >= state.first_sequence => Ok(Beginning::Follow),
             None if restore.is_none() && state.first_sequence == 1 => Ok(Beginning::Follow),
             _ => restore
@@ -127,7 +180,9 @@ impl Log {
     pub(super) async fn fate_of(&self, last: u64, entry: &Bytes) -> AppendOutcome {
         match self.stream.get_raw_message(last + 1).await {
             Ok(found) if found.payload == entry => AppendOutcome::Stored,
-            Ok(_) => AppendOutcome::Overtaken,
+            Ok(found) => self
+                .open(&found.payload, last + 1, false)
+                .map_or_else(AppendOutcome::Displaced, |_| AppendOutcome::Overtaken),
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => match self.state().await {
                 Ok(state) if state.last_sequence < last || state.first_sequence > last + 1 => {
                     AppendOutcome::Overtaken
@@ -152,6 +207,18 @@ impl Log {
     fn subject(&self) -> String {
         format!("{SUBJECTS}.log.{}", self.service)
     }
+}
+
+pub fn other_key(sequence: u64) -> NatsError {
+    NatsError::Lasting(format!(
+        "entry {sequence} of the log was written with another key, or by a newer Cuelight; give this engine the cluster's key"
+    ))
+}
+
+pub(super) fn warn_of_forgery(sequence: u64) {
+    tracing::warn!(
+        "entry {sequence} of the log was not written with this cluster's key, so it is passed over"
+    );
 }
 
 pub(super) fn lost_writes(copy: Mark) -> String {

@@ -6,22 +6,25 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
-use super::PROTOCOL;
-use super::{Cluster, SUBJECTS};
+use super::key::Unopened;
+use super::{Cluster, PROTOCOL, SUBJECTS};
 use crate::format::Position;
-use crate::runtime::nats::Bus;
+
+const PLACE: &str = "heartbeat";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Heartbeat {
     /// Random, for this process.
     pub id: u64,
+    /// It counts up, so that a recorded heartbeat is not believed again.
+    number: u64,
     pub name: String,
     pub services: BTreeMap<String, ServiceStatus>,
 }
@@ -54,9 +57,27 @@ pub struct Membership {
 struct Engines {
     own: Heartbeat,
     others: BTreeMap<u64, (Heartbeat, Instant)>,
+    /// The highest number that each engine has sent.
+    numbers: BTreeMap<u64, u64>,
+}
+
+impl Engines {
+    /// True for an engine that was not known.
+    fn hear(&mut self, heartbeat: Heartbeat) -> bool {
+        let highest = self.numbers.entry(heartbeat.id).or_default();
+        let is_new = heartbeat.number > *highest;
+        *highest = heartbeat.number.max(*highest);
+        is_new
+            && heartbeat.id != self.own.id
+            && self.others.insert(heartbeat.id, (heartbeat, Instant::now())).is_none()
+    }
 }
 
 impl Heartbeat {
+    fn open(cluster: &Cluster, sealed: &[u8]) -> Result<Self, Unopened> {
+        serde_json::from_slice(&cluster.key.open(PLACE, sealed)?).map_err(|_| Unopened::OtherKey)
+    }
+
     fn load(&self) -> usize {
         self.services.values().filter(|it| it.is_owner).count()
     }
@@ -76,9 +97,9 @@ impl ServiceStatus {
 
 impl Membership {
     pub fn new(name: String, lease: Duration) -> Self {
-        let own = Heartbeat { id: fastrand::u64(..1 << 53), name, services: BTreeMap::new() };
+        let own = Heartbeat { id: fastrand::u64(..1 << 53), name, number: 0, services: BTreeMap::new() };
         Self {
-            engines: Arc::new(Engines { own, others: BTreeMap::new() }.into()),
+            engines: Arc::new(Engines { own, others: BTreeMap::new(), numbers: BTreeMap::new() }.into()),
             changed: Arc::default(),
             lease,
         }
@@ -92,8 +113,8 @@ impl Membership {
         loop {
             tokio::select! {
                 Some(message) = messages.next() => {
-                    let heard = serde_json::from_slice::<Heartbeat>(&message.payload);
-                    if heard.is_ok_and(|it| self.engines().others.insert(it.id, (it, Instant::now())).is_some()) {
+                    let is_newcomer = || Heartbeat::open(cluster, &message.payload).is_ok_and(|it| self.engines().hear(it));
+                    if !message.payload.is_empty() && !is_newcomer() {
                         continue;
                     }
                 }
@@ -101,18 +122,24 @@ impl Membership {
                 () = self.changed.notified() => {}
             }
             bus.connected().await;
-            bus.client.publish(subject(), self.own_heartbeat()?.into()).await?;
+            bus.client.publish(subject(), cluster.key.seal(PLACE, &self.own_heartbeat()?)?.into()).await?;
         }
     }
 
     fn own_heartbeat(&self) -> serde_json::Result<Vec<u8>> {
         let own = &mut self.engines().own;
+        own.number += 1;
         own.services.values_mut().for_each(ServiceStatus::note_last_commit);
         serde_json::to_vec(own)
     }
 
     /// The engines that answer in this time, or until all that are `expected` have.
-    pub async fn ask(bus: &Bus, time: Duration, expected: Option<&[Heartbeat]>) -> Result<Vec<Heartbeat>> {
+    pub async fn ask(
+        cluster: &Cluster,
+        time: Duration,
+        expected: Option<&[Heartbeat]>,
+    ) -> Result<Vec<Heartbeat>> {
+        let (bus, mut has_strangers) = (&cluster.bus, false);
         let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
         bus.client.publish(subject(), "".into()).await?;
         let end = Instant::now() + time;
@@ -120,11 +147,12 @@ impl Membership {
             .is_some_and(|all| all.iter().all(|it| engines.contains_key(&(it.name.clone(), it.id))))
             && let Ok(Some(message)) = timeout_at(end, messages.next()).await
         {
-            engines.extend(
-                serde_json::from_slice::<Heartbeat>(&message.payload)
-                    .map(|it| ((it.name.clone(), it.id), it)),
-            );
+            match Heartbeat::open(cluster, &message.payload) {
+                Ok(it) => _ = engines.insert((it.name.clone(), it.id), it),
+                Err(cause) => has_strangers |= cause == Unopened::OtherKey,
+            }
         }
+        ensure!(!engines.is_empty() || !has_strangers, "the engines on this NATS have another key");
         Ok(engines.into_values().collect())
     }
 

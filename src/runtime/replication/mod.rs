@@ -3,6 +3,7 @@
 
 mod entry;
 mod follower;
+mod key;
 mod lease;
 mod log;
 mod membership;
@@ -20,8 +21,9 @@ use futures_util::future::join_all;
 
 pub use entry::EntryHeader;
 pub use follower::{Follower, LogHead};
+pub use key::ClusterKey;
 pub use lease::Lease;
-pub use log::{Beginning, Log};
+pub use log::{Beginning, Log, other_key};
 pub use membership::{Heartbeat, Membership};
 pub use relay::{Callers, Conversation};
 pub use writer::{Fenced, Writer};
@@ -41,11 +43,12 @@ pub struct Cluster {
     jetstream: jetstream::Context,
     replicas: Option<usize>,
     pub lease: Duration,
+    pub key: ClusterKey,
 }
 
 impl Cluster {
-    pub fn new(bus: Bus, replicas: Option<usize>, lease: Duration) -> Self {
-        Self { jetstream: bus.jetstream(true), bus, replicas, lease }
+    pub fn new(bus: Bus, key: ClusterKey, replicas: Option<usize>, lease: Duration) -> Self {
+        Self { jetstream: bus.jetstream(true), bus, replicas, lease, key }
     }
 
     /// Follows a connection.

@@ -1,9 +1,10 @@
 //! Copies of the database in JetStream's object store, after which the log is cut.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use async_nats::jetstream::object_store::{Config, ObjectMetadata, ObjectStore};
 use lz4_flex::frame::{FrameDecoder, FrameEncoder};
 use tempfile::NamedTempFile;
@@ -11,7 +12,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::{Log, Writer};
+use super::key::OVERHEAD;
+use super::{ClusterKey, Log, Writer};
 use crate::format::Mark;
 use crate::runtime::nats::required_max_bytes;
 use crate::store::Instance;
@@ -23,14 +25,21 @@ const CHUNK_BYTES: usize = 256 << 10;
 impl Log {
     /// Returns where in the log the snapshot stands, and its size.
     pub async fn upload_snapshot(&self, instance: &Instance) -> Result<(Mark, u64)> {
-        let instance = instance.clone();
+        let (instance, key, service) = (instance.clone(), self.cluster.key.clone(), self.service.clone());
         let write = move || {
             let (copy, packed) = (scratch_file(&instance)?, scratch_file(&instance)?);
             let mark = instance.write_snapshot(copy.path())?;
             let mut encoder = FrameEncoder::new(packed.as_file());
             io::copy(&mut copy.reopen()?, &mut encoder)?;
             encoder.finish()?;
-            anyhow::Ok((mark, packed.reopen()?))
+            let sealed = scratch_file(&instance)?;
+            seal(
+                &key,
+                &format!("{service} {}", name_of(mark.origin, mark.sequence)),
+                packed.reopen()?,
+                sealed.as_file(),
+            )?;
+            anyhow::Ok((mark, sealed.reopen()?))
         };
         let (mark, packed) = spawn_blocking(write).await??;
         let object = ObjectMetadata {
@@ -66,6 +75,7 @@ impl Log {
         origin: u64,
         sequence: u64,
         instance: &Instance,
+        takes_format_1: bool,
     ) -> Result<NamedTempFile> {
         let mut object = self.bucket().await?.get(name_of(origin, sequence)).await?;
         let (packed, copy) = (scratch_file(instance)?, scratch_file(instance)?);
@@ -74,7 +84,14 @@ impl Log {
             file.write_all(&piece[..length]).await?;
         }
         file.flush().await?;
-        io::copy(&mut FrameDecoder::new(packed), &mut copy.as_file())?;
+        let opened = scratch_file(instance)?;
+        let name = format!("{} {}", self.service, name_of(origin, sequence));
+        let packed = match open(&self.cluster.key, &name, packed.reopen()?, opened.as_file()) {
+            Ok(()) => opened,
+            Err(_) if takes_format_1 => packed,
+            Err(cause) => return Err(cause),
+        };
+        io::copy(&mut FrameDecoder::new(BufReader::new(packed.reopen()?)), &mut copy.as_file())?;
         Ok(copy)
     }
 
@@ -93,6 +110,34 @@ impl Log {
     fn bucket_name(&self) -> String {
         format!("cuelight_snapshots_{}", self.service)
     }
+}
+
+/// Each piece is sealed for its place, and only the last is short. So none can be moved or left out.
+fn seal(key: &ClusterKey, name: &str, plain: File, mut sealed: &File) -> Result<()> {
+    for_each_piece(plain, CHUNK_BYTES, |index, piece| {
+        Ok(sealed.write_all(&key.seal(&format!("snapshot {name} {index}"), piece)?)?)
+    })
+}
+
+fn open(key: &ClusterKey, name: &str, sealed: File, mut plain: &File) -> Result<()> {
+    for_each_piece(sealed, CHUNK_BYTES + OVERHEAD, |index, piece| {
+        let opened = key.open(&format!("snapshot {name} {index}"), piece);
+        Ok(plain.write_all(&opened.map_err(|_| anyhow!("it was not written with this cluster's key"))?)?)
+    })
+}
+
+/// The last piece is shorter than `size`, and may be empty.
+fn for_each_piece(file: File, size: usize, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    let mut piece = Vec::with_capacity(size);
+    for index in 0.. {
+        piece.clear();
+        (&file).take(size as u64).read_to_end(&mut piece)?;
+        visit(index, &piece)?;
+        if piece.len() < size {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn name_of(origin: u64, sequence: u64) -> String {

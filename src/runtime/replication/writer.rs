@@ -4,14 +4,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{Instrument, info, warn};
 
-use super::entry::{self, Body, EntryHeader};
+use super::entry::{Body, Entry, EntryHeader};
+use super::key::Unopened;
 use super::lease::{self, Lease};
-use super::log::{AppendOutcome, Log};
+use super::log::{AppendOutcome, Log, warn_of_forgery};
 use crate::format::{EncodedCommit, Mark};
 use crate::runtime::nats::NatsError;
 
@@ -35,7 +37,7 @@ pub struct Writer {
 }
 
 enum Order {
-    Commit(Vec<u8>),
+    Commit(Bytes),
     Snapshot(u64),
     Release,
 }
@@ -51,15 +53,20 @@ struct LogAppender {
 }
 
 impl Writer {
-    /// Tries once to begin an epoch after the entry `last`.
-    pub async fn claim(log: &Log, last: u64, head: EntryHeader) -> Result<Self, NatsError> {
+    /// Tries once to begin an epoch after the message `last`. `previous` is the cluster's last entry.
+    pub async fn claim(log: &Log, previous: u64, last: u64, head: EntryHeader) -> Result<Self, NatsError> {
         let head = EntryHeader {
             leadership: fastrand::u64(..1 << 53),
             lease_ms: log.lease().as_millis() as u64,
             ..head
         };
         let (lease, sent, claimed) = (Lease::new(), lease::now(), Instant::now());
-        log.append(last, entry::encode(&head, Body::Claim).map_err(NatsError::passing)?).await?;
+        let entry = Entry { head, body: Body::Claim, previous: Some(previous) }.seal(
+            &log.cluster.key,
+            &log.service,
+            last + 1,
+        );
+        log.append(last, entry.map_err(NatsError::passing)?).await?;
         lease.extend(sent, log.lease());
         let (orders, waiting) = mpsc::channel(1);
         let renewal = claimed + log.lease() / 4;
@@ -75,7 +82,7 @@ impl Writer {
 
     /// Returns when the log has it, however long NATS is away.
     pub async fn commit(&self, commit: &EncodedCommit) -> Result<Mark> {
-        Ok(self.order(Order::Commit(postcard::to_stdvec(commit)?)).await?)
+        Ok(self.order(Order::Commit(postcard::to_stdvec(commit)?.into())).await?)
     }
 
     pub(super) async fn announce_snapshot(&self, sequence: u64) -> Result<Mark, Fenced> {
@@ -122,7 +129,11 @@ impl LogAppender {
                     let size = self.log.cluster.bus.client.max_payload().saturating_sub(HEADROOM);
                     let mut parts = packed.chunks(size.clamp(1, MAX_PART)).peekable();
                     while let Some(bytes) = parts.next() {
-                        self.append(Body::Part { bytes, is_last: parts.peek().is_none() }).await?;
+                        self.append(Body::Part {
+                            bytes: packed.slice_ref(bytes),
+                            is_last: parts.peek().is_none(),
+                        })
+                        .await?;
                     }
                     committed = Instant::now();
                 }
@@ -139,18 +150,26 @@ impl LogAppender {
         }
     }
 
-    async fn append(&mut self, body: Body<'_>) -> Result<()> {
+    async fn append(&mut self, body: Body) -> Result<()> {
         let engine_time = self.head.engine_time + self.claimed.elapsed().as_millis() as i64;
-        let entry = entry::encode(&EntryHeader { engine_time, ..self.head }, body)?;
+        let entry = Entry { head: EntryHeader { engine_time, ..self.head }, body, previous: Some(self.last) };
+        let mut sealed = entry.seal(&self.log.cluster.key, &self.log.service, self.last + 1)?;
         // Any attempt may be the one that is stored, so the lease counts from the first.
         let (sent, mut has_warned) = (lease::now(), false);
         self.renewal = Instant::now() + self.log.lease() / 4;
         loop {
             self.log.cluster.connected().await?;
-            let Err(cause) = self.log.append(self.last, entry.clone()).await else { break };
-            match self.log.fate_of(self.last, &entry).await {
+            let Err(cause) = self.log.append(self.last, sealed.clone()).await else { break };
+            match self.log.fate_of(self.last, &sealed).await {
                 AppendOutcome::Stored => break,
-                AppendOutcome::Overtaken => return Err(Fenced.into()),
+                // While the lease holds, no engine has claimed the service, whatever its key.
+                AppendOutcome::Displaced(cause) if cause == Unopened::Forged || self.lease.is_held() => {
+                    self.last += 1;
+                    warn_of_forgery(self.last);
+                    sealed = entry.seal(&self.log.cluster.key, &self.log.service, self.last + 1)?;
+                    continue;
+                }
+                AppendOutcome::Overtaken | AppendOutcome::Displaced(_) => return Err(Fenced.into()),
                 AppendOutcome::Open if std::mem::replace(&mut has_warned, true) => {}
                 AppendOutcome::Open => warn!(
                     "cannot write to the log: {cause}; nothing is acknowledged or started until it works"
@@ -162,7 +181,7 @@ impl LogAppender {
             info!("the log takes writes again");
         }
         self.last += 1;
-        if !matches!(body, Body::Release) {
+        if !matches!(entry.body, Body::Release) {
             self.lease.extend(sent, self.log.lease());
         }
         Ok(())

@@ -16,7 +16,7 @@ use super::{ENTRY_KEY, META_FILES};
 const LEFT_OUT: [&str; 3] = [".cuelight", ".opera", ".git"];
 
 /// `entry` is the main template, within `folder`. A `TOSCA.meta` is written unless one names it.
-pub fn pack(folder: &Path, entry: &Path, output: &Path) -> Result<()> {
+pub fn pack(folder: &Path, entry: &Path, output: &Path, is_private: impl Fn(&Path) -> bool) -> Result<()> {
     let attempt = || {
         let (folder, output) = (folder.canonicalize()?, std::path::absolute(output)?);
         let partial = tempfile::Builder::new()
@@ -29,7 +29,8 @@ pub fn pack(folder: &Path, entry: &Path, output: &Path) -> Result<()> {
             let is_replaced = !has_meta && META_FILES.iter().any(|name| it.path() == folder.join(name));
             !(LEFT_OUT.iter().any(|name| it.file_name() == *name)
                 || is_replaced
-                || own.iter().flatten().any(|own| own == it.path()))
+                || own.iter().flatten().any(|own| own == it.path())
+                || is_private(it.path()))
         };
         let mut zip = ZipWriter::new(partial.as_file());
         for found in WalkDir::new(&folder)

@@ -26,11 +26,34 @@ pub struct Problem {
 pub struct Problems {
     found: BTreeSet<Problem>,
     suggestions: usize,
+    /// How many more bytes the template may grow by. A stored one has no limit, so that it always opens.
+    budget: Option<isize>,
 }
 
 impl Problems {
     /// A suggestion searches every known name, so only this many are made.
     const MOST_SUGGESTIONS: usize = 500;
+
+    /// What aliases, computed values and patterns may take together. Each has a limit of its own too.
+    const BUDGET: isize = 512 << 20;
+
+    pub fn with_budget() -> Self {
+        Self { budget: Some(Self::BUDGET), ..Self::default() }
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.budget.is_some_and(isize::is_negative)
+    }
+
+    /// Counts memory that the template's text does not show. Make no more of it once the budget is over.
+    pub fn spend(&mut self, bytes: usize, span: Span) {
+        let was_over = self.is_over_budget();
+        self.budget = self.budget.map(|it| it.saturating_sub_unsigned(bytes));
+        if self.is_over_budget() && !was_over {
+            let limit = Self::BUDGET >> 20;
+            self.error(span, format!("with this, the template's aliases, computed values and patterns are over the limit of {limit} MiB in all"));
+        }
+    }
 
     pub fn report(&mut self, severity: Severity, span: Span, message: impl Into<String>) {
         self.found.insert(Problem { span, severity, message: message.into() });

@@ -115,6 +115,7 @@ impl<R> Test<R> {
         };
         let prepared = match operand.evaluate_alone() {
             Err(super::EvalError::Invalid(..)) => Ok(None),
+            _ if problems.is_over_budget() => Ok(None),
             constant if operand.is_constant() => {
                 Constraint::typed(operator, &constant.unwrap_or(crate::value::Value::Null), ty, types)
                     .map(Some)
@@ -139,6 +140,7 @@ impl<R> Test<R> {
             problems.error(operand.span, format!("`{}` is {noun}, so {cause}", self.label));
             None
         });
+        problems.spend(prepared.as_ref().map_or(0, Constraint::size), operand.span);
         let is_ratio = matches!(subject.kind, Kind::Call(Function::Arithmetic(Arithmetic::Divide), _));
         if let Some(percentage) = operand.as_text().filter(|text| is_ratio && text.ends_with('%')) {
             let number = percentage.trim_end_matches('%');

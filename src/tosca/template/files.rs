@@ -30,10 +30,17 @@ pub enum Origin {
         inputs: Option<(String, Text)>,
         sources: Sources,
     },
-    /// With the folder that has the artifacts which it carries.
-    Stored(Bundle, Option<PathBuf>),
+    Stored(Bundle),
+    /// The same for an engine, which reads its secrets, and has a folder with the artifacts that it carries.
+    Running(Bundle, Option<PathBuf>),
     /// A new template that imports no file.
     Text(String),
+}
+
+impl Origin {
+    pub fn is_stored(&self) -> bool {
+        matches!(self, Self::Stored(_) | Self::Running(..))
+    }
 }
 
 /// Every file that was read. A span's `file` is an index into these.
@@ -43,9 +50,12 @@ pub struct Files {
     /// An earlier run has accepted these files.
     pub(super) is_stored: bool,
     pub(super) inputs: Option<u32>,
-    bundle: Bundle,
+    pub(super) bundle: Bundle,
     /// `None` for a stored template, which needs neither disk nor network.
-    sources: Option<Sources>,
+    pub(super) sources: Option<Sources>,
+    pub(super) reads_secrets: bool,
+    /// The files that they came from, with what each held.
+    pub secret_files: Vec<(PathBuf, String)>,
     size: usize,
     artifact_cache: Option<PathBuf>,
     /// The artifacts that were found by a relative name.
@@ -62,12 +72,12 @@ impl Files {
             Origin::Disk { sources, .. } | Origin::DiskWithInputs { sources, .. } => {
                 (Some(sources.clone()), None)
             }
-            Origin::Stored(_, artifact_cache) => (None, artifact_cache.clone()),
-            Origin::Text(_) => (None, None),
+            Origin::Running(_, artifact_cache) => (None, artifact_cache.clone()),
+            Origin::Stored(_) | Origin::Text(_) => (None, None),
         };
-        let is_stored = matches!(origin, Origin::Stored(..));
+        let (is_stored, reads_secrets) = (origin.is_stored(), matches!(origin, Origin::Running(..)));
         let bundle = match origin {
-            Origin::Stored(bundle, _) => bundle,
+            Origin::Stored(bundle) | Origin::Running(bundle, _) => bundle,
             Origin::Text(text) => Bundle::of_text(text.trim_start_matches('\u{feff}')),
             Origin::DiskWithInputs { template, inputs, .. } => {
                 Bundle { root: key_of(&template)?, inputs, ..Bundle::default() }
@@ -95,6 +105,8 @@ impl Files {
             inputs: None,
             bundle,
             sources,
+            reads_secrets,
+            secret_files: Vec::new(),
             size: 0,
             artifact_cache,
             artifacts: BTreeSet::new(),

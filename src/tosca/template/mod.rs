@@ -2,12 +2,14 @@
 
 pub mod ansible;
 pub mod artifacts;
+pub mod environment;
 mod files;
 mod model;
 mod order;
 mod read;
 mod remote;
 mod report;
+mod sensitive;
 mod type_names;
 mod workflow;
 
@@ -17,5 +19,6 @@ pub use order::{Phase, Precedence, Side};
 pub use read::read;
 pub use remote::Sources;
 pub use report::{Finding, Findings};
+pub use sensitive::Dependents;
 pub use type_names::{Kind as TypeKind, TypeNames};
 pub use workflow::*;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use index_vec::{Idx, IndexVec};
 use jiff::Timestamp;
 
-use super::{Activity, ActivityKind, Call, Precedence, Side, TypeNames, Workflow};
+use super::{Activity, ActivityKind, Call, Dependents, Precedence, Side, TypeNames, Workflow};
 use crate::format::{Executor, Location, Login};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Method};
@@ -60,6 +60,12 @@ pub struct Service {
     pub validations: HashMap<TypeId, Arc<Formula>>,
     pub inputs: Table<Input>,
     pub secrets: Arc<Secrets>,
+    pub sensitive: Dependents,
+    /// The sensitive inputs that the environment gives, and their values.
+    pub unstored: Dependents,
+    pub unstored_secrets: Arc<Secrets>,
+    /// There are such inputs, and they have not been read, because nothing is to run.
+    pub lacks_secrets: bool,
     pub entities: IndexVec<EntityId, Entity>,
     pub nodes: Table<Node>,
     /// The nodes of each template that has a `count`, and each prototype.
@@ -128,6 +134,7 @@ pub struct Input {
     pub ty: TypeId,
     pub value: Option<Value>,
     pub is_sensitive: bool,
+    pub is_unstored: bool,
 }
 
 #[derive(Clone)]

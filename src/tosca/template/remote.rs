@@ -1,5 +1,6 @@
 //! Where imports may come from, other than beside the importing file.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +10,8 @@ use url::Url;
 use crate::text::{read_text, text_from};
 
 const FETCH_PATIENCE: Duration = Duration::from_secs(30);
+use crate::value::Text;
+
 /// How many files of a folder are looked into for a profile, and how large each may be.
 const MOST_PROFILE_FILES: usize = 1000;
 const LARGEST_PROFILE: usize = 8 << 20;
@@ -18,6 +21,12 @@ pub struct Sources {
     pub allows_fetching: bool,
     /// The start of a URL, or the name of a profile, and the local place that stands for it.
     pub map: Vec<(String, PathBuf)>,
+    /// What the environment gave the template in force, which holds until it gives something else.
+    pub environment: BTreeMap<Text, Option<Text>>,
+    /// The inputs are those that the instance has kept, so the environment goes before them.
+    pub has_kept_inputs: bool,
+    /// The values that sensitive inputs have or had in the instance.
+    pub earlier_secrets: Vec<Text>,
 }
 
 impl Sources {

@@ -14,6 +14,8 @@ const MAX_DEPTH: usize = 64;
 /// What all aliases of a file may add up to, counted as nodes and as 32-byte runs of text.
 const MAX_ALIASED: usize = 2_000_000;
 
+/// About what one takes once it has become a value.
+const BYTES_OF_A_NODE: usize = 64;
 /// YAML's own tags that change nothing here, where the place of a value decides its type.
 const HARMLESS_TAGS: [&str; 10] =
     ["str", "int", "float", "bool", "null", "timestamp", "seq", "map", "omap", "merge"];
@@ -132,6 +134,10 @@ impl Builder<'_> {
                 self.aliased += extent.size;
                 if self.aliased > MAX_ALIASED {
                     return Err(format!("aliases expand past the limit of {MAX_ALIASED} nodes"));
+                }
+                self.problems.spend(extent.size * BYTES_OF_A_NODE, span);
+                if self.problems.is_over_budget() {
+                    return self.attach(Node { span, kind: Kind::Null }, Extent { size: 1, depth: 0 }, 0);
                 }
                 self.attach(Node { span, ..node }, extent, 0)
             }

@@ -36,6 +36,7 @@ impl Room {
         Container::start(
             machine(&self.site)
                 .with_cmd(line.split_whitespace())
+                .with_env_var("SITE", "/service")
                 .with_ready_conditions(vec![WaitFor::message_on_stderr(" ready")])
                 .with_mount(Mount::bind_mount(self.site.path("").display().to_string(), "/service"))
                 .with_mount(Mount::tmpfs_mount("/instance").with_size("16m"))

@@ -60,6 +60,7 @@ pub fn machine(site: &Site) -> ContainerRequest<GenericImage> {
         .with_mount(Mount::bind_mount(program, "/usr/local/bin/cuelight"))
         .with_env_var("CUELIGHT_TOKENS", format!("suite:admin:{TOKEN}"))
         .with_env_var("CUELIGHT_INSTANCE_PATH", "/instance")
+        .with_env_var("CUELIGHT_CLUSTER_KEY", crate::support::site::CLUSTER_KEY)
 }
 
 impl Rig {

@@ -81,6 +81,14 @@ impl Workflows {
         }
     }
 
+    pub fn is_restored(&self, id: u64) -> bool {
+        self.open.get(&id).is_some_and(|it| it.record.is_restored)
+    }
+
+    pub fn set_restored(&mut self, id: u64, is_restored: bool) {
+        self.change(id).into_iter().for_each(|flow| flow.record.is_restored = is_restored);
+    }
+
     /// Starts the workflow that these runs have come to.
     pub fn call(&mut self, callers: Vec<u64>) {
         self.due.push_back(Due::Call(callers));

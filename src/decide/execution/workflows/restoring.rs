@@ -7,6 +7,7 @@ use super::{Due, WorkflowRun};
 use crate::decide::Core;
 use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::format::{Run, Status, WorkflowRecord};
+use crate::value::{Table, Value};
 
 impl Core {
     /// Its callers are among `jobs`. It is given back if its version of the template is not at hand, or
@@ -24,6 +25,13 @@ impl Core {
                 outer.get_or_insert_with(|| frame_of_callee(job));
             }
         }
+        let mut inputs = record
+            .callers
+            .iter()
+            .find_map(|seq| jobs.get(seq))
+            .map(|it| self.unstored_inputs_from(it))
+            .unwrap_or_default();
+        inputs.extend(record.inputs.clone());
         let is_wanted = (outer.is_some() || record.callers.is_empty())
             && (record.lifecycle.is_none() || resumes_deployment);
         let outer = self.under_version(outer.unwrap_or_default(), record.template);
@@ -32,7 +40,7 @@ impl Core {
         let found =
             program.graph.service.workflows.get_full(&record.name).filter(|_| has_version && is_wanted);
         let Some((index, Ok(frame))) =
-            found.map(|(index, _, it)| (index, self.workflow_frame(it, &record.inputs, outer)))
+            found.map(|(index, _, it)| (index, self.workflow_frame(it, &inputs, outer)))
         else {
             self.workflows.changed.insert(id);
             return Err(record.into());
@@ -45,6 +53,20 @@ impl Core {
             .open
             .insert(id, WorkflowRun { record, index, frame, runs, open_steps, root: 0, request_id: None });
         Ok(())
+    }
+
+    /// The secrets that the caller has passed on, worked out again.
+    fn unstored_inputs_from(&mut self, caller: &Job) -> Table<Value> {
+        let step = caller.run.steps.iter().position(|it| it.status != Status::Succeeded);
+        let Some(task) = step.and_then(|it| caller.tasks.get(it)) else { return Table::default() };
+        let mut inputs = task
+            .activity()
+            .and_then(|it| it.kind.workflow_call())
+            .map(|it| it.inputs.clone())
+            .unwrap_or_default();
+        inputs.retain(|name, _| self.program_of(&caller.frame).graph.service.unstored.has_input(name));
+        let subject = self.in_version(&caller.frame, task.subject).ok().filter(|_| caller.has_target());
+        self.evaluate_inputs(&inputs, &caller.frame, subject).unwrap_or_default()
     }
 
     /// Follows the restoring of its callers.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::{Failure, WorkflowRun};
 use crate::decide::execution::jobs::{Frame, Job};
+use crate::decide::execution::restoration::is_held_as_restored;
 use crate::decide::{CommandError, Core, RequestId};
 use crate::format::{Lifecycle, Status, StepProgress, WorkflowRecord};
 use crate::graph::View;
 use crate::tosca::diagnostics::did_you_mean;
 use crate::tosca::template::{ActivityKind, Workflow};
-use crate::value::{Table, Text, TypeId, Value};
+use crate::value::{MASK, Table, Text, TypeId, Value};
 
 /// Who starts a workflow.
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Core {
             only: matches!(kind, ActivityKind::Delegate(_)).then(|| job.run.node.clone()),
             event: job.run.event.clone(),
             depth: job.run.depth,
+            is_restored: is_held_as_restored(&job.run),
             lifecycle: job.run.lifecycle,
             resumption: job.run.steps[job.step].resumption.as_deref().cloned().unwrap_or_default(),
             ..WorkflowRecord::default()
@@ -121,6 +123,10 @@ impl Core {
             .inputs
             .iter()
             .flat_map(|it| it.iter())
+            .filter(|(name, _)| {
+                !program.graph.service.unstored.has_input(name)
+                    || (record.callers.is_empty() && given.contains_key(*name))
+            })
             .map(|(name, (_, value))| (name.clone(), value.clone()));
         let template = *frame.version.as_deref().unwrap_or(&self.header.template);
         let record =
@@ -179,6 +185,9 @@ impl Core {
                 .flatten()
                 .find(|it| !it.is_null())
             {
+                _ if graph.service.lacks_secrets && graph.service.unstored.has_input(name) => {
+                    Value::text(MASK)
+                }
                 Some(value) => graph
                     .fitter()
                     .fit_or_say(value, input.ty)

@@ -11,7 +11,7 @@ use super::MainLoop;
 use crate::format::{EncodedCommit, Mark};
 
 /// How long the tables may lag behind the journal.
-const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
+pub const CATCH_UP_AFTER: Duration = Duration::from_secs(1);
 /// Under a steady load they catch up by this many records, so that no event waits long for that.
 /// A flood is past it at once, and has a record that changes again and again written once.
 const SMALL_STEP: Range<usize> = 48..256;
@@ -21,13 +21,17 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 impl MainLoop {
     pub(super) async fn commit(&mut self) -> Result<()> {
         let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
+        self.outbox.iter_mut().for_each(|outbox| outbox.number(&mut batch));
         let started = Instant::now();
         let (encoded, history) = batch.commit.encode()?;
         let sequence = self.keep(&encoded).await?.map_or(0, |mark| mark.sequence);
         let position = batch.commit.changes.position.clone();
         self.effects.handle.committed.send_modify(|it| *it = (sequence, position.or(it.1.take())));
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
-        self.effects.apply(&mut batch, acknowledge, &self.core);
+        let replies = self.effects.apply(&mut batch, &self.core);
+        if let Some(outbox) = &mut self.outbox {
+            outbox.post(&mut batch, &history, acknowledge, replies);
+        }
         self.effects.handle.feed.add(&history);
         self.store.absorb(batch.commit.changes, history);
         let due = self.catch_up_at.get_or_insert_with(|| Instant::now() + CATCH_UP_AFTER);
@@ -35,7 +39,9 @@ impl MainLoop {
             *due = Instant::now();
         }
         self.backpressure.end_batch();
-        self.effects.wait_for_outbox().await;
+        if let Some(outbox) = &self.outbox {
+            outbox.wait_for_room().await;
+        }
         Ok(())
     }
 
@@ -63,6 +69,7 @@ impl MainLoop {
                 return Err(cause.context("cannot write to the store"));
             } else if !std::mem::replace(&mut has_failed, true) {
                 self.effects.handle.set_stuck(true);
+                let cause = crate::store::naming_shortage(cause);
                 error!(
                     "cannot write to the store: {cause:#}; nothing is acknowledged or started until it works"
                 );

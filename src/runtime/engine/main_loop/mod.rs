@@ -1,5 +1,6 @@
 //! Take what is waiting, decide it, commit once, and only then act.
 
+mod commands;
 mod committing;
 mod reloading;
 
@@ -12,15 +13,16 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::error;
 
 use super::backpressure::{Backpressure, has_full_batch};
-use super::batch::BatchBuilder;
+use super::batch::{BatchBuilder, NO_CLIENT};
 use super::clock::Clock;
 use super::effects::{Effects, Recipient};
+use super::outbox::Outbox;
 use super::stall_detector::{PULSE, StallDetector};
 use super::startup::Opened;
-use super::{Client, Control, Delivery, Lanes};
+use super::{Control, Delivery, Lanes};
 use crate::compile::Program;
-use crate::decide::{self, Core, RequestId, Settings};
-use crate::format::{Bundle, Command, Input, Reply, SourceHealth};
+use crate::decide::{self, Core, Settings};
+use crate::format::{Command, Input, Reply, SourceHealth};
 use crate::runtime::replication::Writer;
 use crate::store::Store;
 
@@ -34,6 +36,7 @@ pub struct MainLoop {
     clock: Clock,
     store: Store,
     log: Option<Writer>,
+    outbox: Option<Outbox>,
     settings: Settings,
     lanes: Lanes,
     effects: Effects,
@@ -64,6 +67,7 @@ impl MainLoop {
     pub fn new(
         Opened { core, clock, settings, batch }: Opened,
         (store, log): (Store, Option<Writer>),
+        outbox: Option<Outbox>,
         lanes: Lanes,
         effects: Effects,
         aborted: watch::Receiver<bool>,
@@ -74,6 +78,7 @@ impl MainLoop {
             clock,
             store,
             log,
+            outbox,
             settings,
             reload: None,
             update: None,
@@ -112,11 +117,14 @@ impl MainLoop {
         self.refuse_events();
         self.lanes.control.close();
         while let Ok(control) = self.lanes.control.try_recv() {
-            if let Control::Command(_, _, client) | Control::Reload(_, client) = control {
+            if let Control::Command(.., client) | Control::Reload(.., client) = control {
                 let _ = client.send(Reply::Stopping);
             }
         }
         self.core.close_reports();
+        if let Some(outbox) = &self.outbox {
+            outbox.wait_for_confirmation().await;
+        }
         self.commit().await?;
         self.store.catch_up()
     }
@@ -157,6 +165,7 @@ impl MainLoop {
         self.effects.handle.health.set_blocked(!self.core.has_room());
         let first = self.wait_for_input().await;
         self.effects.handle.health.set_blocked(true);
+        self.renew_secrets();
         self.read_clock();
         if let Some(control) = first {
             self.take_control(control).await?;
@@ -186,8 +195,9 @@ impl MainLoop {
     /// Returns when there is something to do. An event is left in `next_delivery`.
     async fn wait_for_input(&mut self) -> Option<Control> {
         let latest = match self.phase {
-            Phase::HandingOver(end) => Some(end),
-            _ => self.log.as_ref().map(|_| Instant::now() + SIGN_OF_LIFE),
+            Phase::HandingOver(end) => end,
+            _ if self.log.is_some() => Instant::now() + SIGN_OF_LIFE.min(self.store.retention().interval()),
+            _ => Instant::now() + self.store.retention().interval(),
         };
         loop {
             if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
@@ -196,6 +206,14 @@ impl MainLoop {
                     // The journal still has it all, and the next commit brings another try.
                     Err(cause) => error!("cannot update the store's tables: {cause:#}"),
                 }
+            }
+            if self.catch_up_at.is_none()
+                && let Some(outbox) = self.outbox.as_ref().filter(|it| it.has_unconfirmed())
+            {
+                if outbox.has_news() {
+                    return None;
+                }
+                self.catch_up_at = Some(Instant::now() + committing::CATCH_UP_AFTER);
             }
             let look_again = self.backpressure.next_change().into_iter().chain(self.catch_up_at).min();
             let takes_events = self.takes_events();
@@ -207,7 +225,7 @@ impl MainLoop {
                 .deadline()
                 .map(|time| self.clock.instant_of(time))
                 .into_iter()
-                .chain(latest)
+                .chain([latest])
                 .chain(self.stall_detector.end_of_backlog())
                 .min();
             tokio::select! {
@@ -263,13 +281,18 @@ impl MainLoop {
 
     async fn take_control(&mut self, control: Control) -> Result<()> {
         match control {
-            Control::Command(_, _, client) | Control::Reload(_, client) if self.phase == Phase::Stopping => {
+            Control::Command(.., client) | Control::Reload(.., client) if self.phase == Phase::Stopping => {
                 drop(client.send(Reply::Stopping))
             }
-            Control::Command(command, template, client) => {
-                self.take_command(command, template, client).await?
+            Control::Command(command, template, requester, client) => {
+                self.take_command(command, template, requester, client).await?
             }
-            Control::Reload(program, client) => self.ask_for_reload(program, client),
+            Control::Reload(Ok(program), requester, client) => {
+                self.ask_for_reload(program, requester, client)?
+            }
+            Control::Reload(Err(cause), requester, client) => {
+                self.conclude(&Command::Reload, Err(cause), requester, client)?
+            }
             Control::Result(run, result) => {
                 self.batch.log(&Input::Result(&serde_json::to_string(&(run, &result))?));
                 self.core.apply(decide::Input::Result(run, result));
@@ -279,7 +302,11 @@ impl MainLoop {
                 self.batch.log(&Input::StreamChanged(&reason));
                 self.core.apply(decide::Input::StreamChanged(&reason));
             }
-            Control::Attached { first_position, stored } => {
+            Control::Attached { first_position, newest, stored } => {
+                let is_awaited = self.core.header().restoration.is_some_and(|it| it.end_of_backlog.is_none());
+                if let Some(time) = newest.filter(|_| is_awaited) {
+                    self.batch.take_command(&Command::EndOfBacklog { time }, NO_CLIENT, &mut self.core)?;
+                }
                 self.batch.position = self.batch.position.take().or(first_position);
                 let request_id = self.effects.request_id_for(Recipient::Client(stored));
                 self.batch.replies.push((request_id, Reply::Done(Default::default())));
@@ -298,55 +325,6 @@ impl MainLoop {
                 self.refuse_events();
             }
         }
-        Ok(())
-    }
-
-    async fn take_command(
-        &mut self,
-        mut command: Command,
-        template: Option<Bundle>,
-        client: Client,
-    ) -> Result<()> {
-        if let Some(bundle) = template.filter(|bundle| *bundle != self.core.template().bundle) {
-            self.commit().await?;
-            let program = Program::for_running(bundle, &self.effects.handle.instance.artifact_caches());
-            if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
-                let _ = client.send(Reply::conflict(cause));
-                return Ok(());
-            }
-        }
-        // Nothing is taken down for a template that cannot run here.
-        if let Command::Update { template, .. } = &command {
-            match Program::for_running(
-                Bundle::clone(template),
-                &self.effects.handle.instance.artifact_caches(),
-            ) {
-                Ok(program) => self.update = Some(program.into()),
-                Err(cause) => {
-                    let _ = client.send(Reply::conflict(cause));
-                    return Ok(());
-                }
-            }
-        }
-        if let Command::Intervene { run, ended, .. } = &mut command
-            && self.core.open_run(run).is_none()
-        {
-            self.commit().await?;
-            match self.store.ended_run(run) {
-                Ok(found) => *ended = found.map(Box::new),
-                Err(cause) => {
-                    let _ = client.send(Reply::conflict(format!("cannot read the run: {cause:#}")));
-                    return Ok(());
-                }
-            }
-        }
-        let request_id = self.effects.request_id_for(Recipient::Client(client));
-        self.take_logged_command(&command, request_id)
-    }
-
-    fn take_logged_command(&mut self, command: &Command, request_id: RequestId) -> Result<()> {
-        self.batch.log(&Input::Command(&serde_json::to_string(command)?));
-        self.core.apply(decide::Input::Command(command, request_id));
         Ok(())
     }
 

@@ -3,42 +3,63 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio::time::Instant;
 use tracing::{error, info};
 
 use super::{MainLoop, Phase};
 use crate::compile::Program;
 use crate::decide::{self, Stored};
-use crate::format::{Bundle, Command, Input, Progress, Reply};
+use crate::format::{Bundle, Command, Input, Progress, Reply, Requester};
 use crate::runtime::engine::Client;
-use crate::runtime::engine::effects::Recipient;
+use crate::runtime::engine::batch::NO_CLIENT;
 use crate::runtime::engine::startup::check_nothing_is_abandoned;
 use crate::store::Urgency;
 use crate::tosca::template::artifacts;
-
-/// The ids of real requests begin at 1.
-const NO_CLIENT: decide::RequestId = 0;
 
 /// How long a reload waits for runs that the new template could not finish.
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Reload {
     pub program: Arc<Program>,
+    pub requester: Option<Requester>,
     pub client: Client,
     pub asked: Instant,
 }
 
 impl MainLoop {
-    pub(super) fn ask_for_reload(&mut self, program: Arc<Program>, client: Client) {
+    pub(super) fn ask_for_reload(
+        &mut self,
+        program: Arc<Program>,
+        requester: Option<Requester>,
+        client: Client,
+    ) -> Result<()> {
         if let Some(obstacle) =
             self.core.obstacle_to(&program).filter(|_| program.bundle != self.core.template().bundle)
         {
             let line = format!("the old template goes on for now: {obstacle}");
             let _ = client.send(Reply::Progress(Progress { line, ended: 0, runs: 1 }));
         }
-        if let Some(earlier) = self.reload.replace(Reload { program, client, asked: Instant::now() }) {
-            let _ = earlier.client.send(Reply::conflict("a later reload took its place"));
+        match self.reload.replace(Reload { program, requester, client, asked: Instant::now() }) {
+            Some(earlier) => self.conclude(
+                &Command::Reload,
+                Err(anyhow!("a later reload took its place")),
+                earlier.requester,
+                earlier.client,
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Follows a commit. Operations get a secret as its file has it now.
+    pub(super) fn renew_secrets(&mut self) {
+        if self.core.has_deployment() || !self.core.template().has_outdated_secrets() {
+            return;
+        }
+        let bundle = self.core.template().bundle.clone();
+        let program = Program::for_running(bundle, &self.effects.handle.instance.artifact_caches());
+        if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
+            error!("a secret has changed, but the old one goes on: {cause:#}");
         }
     }
 
@@ -49,13 +70,9 @@ impl MainLoop {
         if is_new && asked.elapsed() < TIMEOUT && self.core.obstacle_to(program).is_some() {
             return Ok(());
         }
-        let Some(Reload { program, client, .. }) = self.reload.take() else { return Ok(()) };
-        if let Some(Err(cause)) = is_new.then(|| self.change_template(program, true)) {
-            let _ = client.send(Reply::conflict(cause));
-            return Ok(());
-        }
-        let request_id = self.effects.request_id_for(Recipient::Client(client));
-        self.take_logged_command(&Command::Reload, request_id)?;
+        let Some(Reload { program, requester, client, .. }) = self.reload.take() else { return Ok(()) };
+        let changed = if is_new { self.change_template(program, true) } else { Ok(()) };
+        self.conclude(&Command::Reload, changed, requester, client)?;
         self.commit().await
     }
 
@@ -84,7 +101,7 @@ impl MainLoop {
             .iter()
             .filter(|_| self.settings.is_serving)
             .for_each(|it| error!("the update was not finished: {it}"));
-        self.take_logged_command(&Command::FinishUpdate { refusal }, NO_CLIENT)?;
+        self.batch.take_command(&Command::FinishUpdate { refusal }, NO_CLIENT, &mut self.core)?;
         self.commit().await
     }
 

@@ -1,5 +1,6 @@
 //! Playbooks, and what only Ansible can say of an inventory's hosts.
 
+mod async_tasks;
 mod connection;
 mod playbook;
 mod workspace;

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use tokio::task::spawn_blocking;
 
 use super::connection::add_login;
-use super::{MISSING, Workspace, complaint};
+use super::{MISSING, Workspace, async_tasks, complaint};
 use crate::format::{Status, StepOrder, StepResult};
 use crate::runtime::executors::outputs::read_outputs;
 use crate::runtime::executors::staging::StagingDir;
@@ -23,6 +23,7 @@ const CALLBACK: &str = include_str!("callback.py");
 const FIRST_PLAYBOOK: &str = "- { name: Cuelight, hosts: all, gather_facts: false, tasks: [] }\n";
 /// The host's name for a node that is in no inventory, as in xOpera.
 const LONE_HOST: &str = "opera";
+const ASYNC_FILE: &str = "async";
 const MOST_REASON: usize = 400;
 /// How ssh says that it never got in.
 const NO_LOGIN: [&str; 6] = [
@@ -66,6 +67,7 @@ impl Dispatcher {
         &self,
         order: &StepOrder,
         file: &Path,
+        keep_node: &(dyn Fn(Option<i64>) + Sync),
     ) -> Result<StepResult> {
         let workspace = self.workspace(order, Some(file)).await?;
         let command =
@@ -73,7 +75,11 @@ impl Dispatcher {
         if order.host.as_ref().map(|it| self.ssh.is_connected(it)).transpose()? == Some(true) {
             workspace.write("connected", "")?;
         }
-        let result = self.run_command(order, command.into(), MISSING).await?;
+        let async_file = workspace.own(ASYNC_FILE);
+        let result = tokio::select! {
+            result = self.run_command(order, command.into(), MISSING) => result?,
+            never = async_tasks::follow(&async_file, keep_node) => match never {},
+        };
         let report =
             read_outputs(&workspace.own("outputs")).and_then(|it| Ok(serde_json::from_str::<Report>(&it)?));
         let ended = |status, reason: &str, result| {
@@ -81,7 +87,7 @@ impl Dispatcher {
                 order.secrets.mask(reason).replace(['\r', '\n'], " ").chars().take(MOST_REASON).collect();
             StepResult { status, reason: Some(reason), ..result }
         };
-        Ok(match (result.status, report.context("cannot read the playbook's outputs")) {
+        let result = match (result.status, report.context("cannot read the playbook's outputs")) {
             (Status::Succeeded, Ok(Report { hosts: 0, .. })) => {
                 ended(Status::Failed, "no task ran on the host; give the play `hosts: all`", result)
             }
@@ -109,7 +115,9 @@ impl Dispatcher {
                 ended(Status::Failed, &reason, result)
             }
             _ => result,
-        })
+        };
+        let is_cut_off = matches!(result.status, Status::TimedOut | Status::Interrupted);
+        Ok(StepResult { busy_for: async_tasks::time_left(&async_file).filter(|_| is_cut_off), ..result })
     }
 
     fn playbook_command(
@@ -142,6 +150,8 @@ impl Dispatcher {
         let for_callback = json!({
             "host": listed.map_or(LONE_HOST, |it| &it.node),
             "template_in_key": inputs.iter().find(|(name, value)| !is_trusted(name) && has_template_in_key(value)).map(|it| it.0),
+            "async_file": workspace.own(ASYNC_FILE),
+            "timeout": order.timeout.as_secs(),
             "ssh_args": shlex::try_join(options.iter().map(String::as_str))?,
         });
         let event = launch::event_file(&order.data);
@@ -152,7 +162,15 @@ impl Dispatcher {
         });
         // A retry after a lost connection would run the task again.
         let no_retries = ("ansible_ssh_retries".into(), Value::Int(0));
-        let variables: Value = notification.into_iter().chain(inputs).chain([no_retries]).collect();
+        // A task ends with its connection only if it has a terminal, which pipelining does without.
+        let terminal =
+            [("ansible_pipelining", false), ("ansible_ssh_pipelining", false), ("ansible_ssh_use_tty", true)];
+        let terminal = terminal
+            .into_iter()
+            .filter(|_| order.remote().is_some())
+            .map(|(name, it)| (name.into(), Value::Bool(it)));
+        let variables: Value =
+            notification.into_iter().chain(inputs).chain([no_retries]).chain(terminal).collect();
         workspace.write("first/callback_plugins/cuelight_outputs.py", CALLBACK)?;
         command
             .arg(format!(

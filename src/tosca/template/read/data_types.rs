@@ -208,11 +208,15 @@ impl Reader<'_> {
         for (operator, operand) in self.syntax(constraints).constraints(constraints) {
             let types = &self.service.types;
             let constraint = match operand.evaluate_alone() {
+                _ if self.problems.is_over_budget() => break,
                 Ok(value) if operand.is_constant() => Constraint::typed(operator, &value, base, types),
                 _ => Err("its constraint needs a constant".to_owned()),
             };
             match constraint {
-                Ok(constraint) => narrowed.constraints.push(constraint),
+                Ok(constraint) => {
+                    self.problems.spend(constraint.size(), operand.span);
+                    narrowed.constraints.push(constraint);
+                }
                 // XML schemas and links to schemas are valid TOSCA.
                 Err(cause) if operator == Operator::Schema => {
                     self.problems.warning(operand.span, format!("not checked: {cause}"))

@@ -4,6 +4,7 @@ use super::Reader;
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{EvalError, Formula, Kind, Query, Reference, Scope, look_up};
 use crate::tosca::template::Input;
+use crate::tosca::template::sensitive::NEVER_STORED;
 use crate::tosca::yaml::Node;
 use crate::value::{Table, TypeId, Value};
 
@@ -68,6 +69,12 @@ impl Scope<Reference> for Early<'_> {
                     EvalError::Invalid(span, format!("unknown input `{name}`{hint}").into())
                 };
                 let input = self.inputs.get(name.as_str()).ok_or_else(unknown)?;
+                if input.is_unstored {
+                    return Err(EvalError::Invalid(
+                        span,
+                        format!("what shapes the graph {NEVER_STORED}").into(),
+                    ));
+                }
                 look_up(input.value.as_ref().ok_or(EvalError::Unset)?, keys, self)
             }
             _ => Err(EvalError::Invalid(span, TOO_EARLY.into())),

@@ -71,6 +71,15 @@ impl Reader<'_> {
         })
     }
 
+    /// Only an input's value is known before it is used, and so can be masked wherever it goes.
+    pub(super) fn refuse_sensitive_mark(&mut self, definition: &Node) {
+        if let Some(mark) = definition.get("metadata").and_then(|it| it.get("cuelight.sensitive"))
+            && self.is_sensitive(definition)
+        {
+            self.problems.ambiguous(mark.span, "`cuelight.sensitive` masks only an input; mark one, and take this value from it with `get_input`");
+        }
+    }
+
     /// The values of these keys. Any other key of Cuelight's is a slip.
     fn extensions<'n, const N: usize>(&mut self, body: &'n Node, keys: [&str; N]) -> [Option<&'n Node>; N] {
         let metadata = body.get("metadata").filter(|it| it.pairs().is_some());

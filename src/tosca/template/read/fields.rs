@@ -69,6 +69,7 @@ impl Reader<'_> {
             }
             _ => {
                 self.check_keys(body, &[DEFINITION_KEYS.as_slice(), &["relationship"]].concat());
+                self.refuse_sensitive_mark(body);
                 if inherited.is_none() {
                     self.require(entry, "type");
                 }

@@ -13,6 +13,7 @@ mod fields;
 mod functions;
 mod implementations;
 mod imports;
+mod input_variables;
 mod interfaces;
 mod nodes;
 mod parameters;
@@ -26,7 +27,7 @@ mod workflows;
 
 use std::ops::RangeInclusive;
 
-use super::{Files, Service};
+use super::{Dependents, Files, Input, Service};
 use crate::tosca::diagnostics::{Problems, Severity};
 use crate::tosca::yaml::Node;
 use crate::value::Table;
@@ -60,7 +61,15 @@ pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut P
         }
     }
     reader.report_absent_imports(in_documents);
-    reader.service
+    let mut service = reader.service;
+    let inputs = |is_wanted: fn(&Input) -> bool| {
+        service.inputs.iter().filter(move |it| is_wanted(it.1)).map(|it| it.0.clone())
+    };
+    let [sensitive, unstored] =
+        [inputs(|it| it.is_sensitive), inputs(|it| it.is_unstored)].map(|it| Dependents::of(it, &service));
+    (service.sensitive, service.unstored) = (sensitive, unstored);
+    service.check_unstored_inputs(problems);
+    service
 }
 
 struct Reader<'a> {
@@ -102,6 +111,7 @@ impl Reader<'_> {
             );
         }
         self.inputs(topology.get("inputs"), missing_input);
+        self.keep_former_secrets();
         self.nodes(topology);
         self.groups(topology.get("groups"));
         self.policies(topology.get("policies"));

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Reader;
 use super::fields::{DEFINITION_KEYS, value_in};
-use crate::tosca::diagnostics::Severity;
+use crate::tosca::diagnostics::{Severity, Span};
+use crate::tosca::template::environment::variable_of;
 use crate::tosca::template::{Input, Output};
 use crate::tosca::yaml::{self, Node};
 use crate::value::{Secrets, Value};
@@ -14,14 +15,19 @@ impl Reader<'_> {
         let file = self.files.inputs.map(|file| yaml::parse(self.files.text(file), file, self.problems));
         let is_unreadable = matches!(file, Some(None));
         let file = file.flatten();
-        for entry in self.entries(section) {
+        let entries = self.entries(section);
+        for entry in entries.iter().copied() {
             self.check_keys(entry.body, &DEFINITION_KEYS);
             let ty = self.declared_type(entry.body, None);
             let default = value_in(entry.body);
             let given = file.as_ref().and_then(|it| it.get(entry.name)).filter(|it| !it.is_null());
             let [default_value, given_value] =
                 [default, given].map(|it| it.and_then(|it| self.constant(it, ty)));
-            let is_sensitive = self.is_sensitive(entry.body);
+            let is_marked = self.is_sensitive(entry.body);
+            self.look_in_environment(entry, &entries, is_marked, given.is_some());
+            let from_environment = self.files.bundle.environment.get(entry.name).cloned();
+            let is_unstored = from_environment == Some(None);
+            let is_sensitive = is_marked || is_unstored;
             if is_sensitive {
                 let secrets = Arc::make_mut(&mut self.service.secrets);
                 given.or(default).into_iter().for_each(|it| add_texts(it, secrets));
@@ -31,20 +37,34 @@ impl Reader<'_> {
                     .chain(default_value.iter().filter(|_| given.is_none()))
                     .for_each(|it| secrets.add(it));
             }
-            let is_missing = self.is_required(entry.body).unwrap_or(true) && given.or(default).is_none();
+            let is_missing = self.is_required(entry.body).unwrap_or(true)
+                && given.or(default).is_none()
+                && from_environment.is_none();
             if let Some(severity) = missing_input.filter(|_| is_missing && !is_unreadable) {
-                let message = format!("the input `{}` has no value; give one with --inputs", entry.name);
+                let message = format!(
+                    "the input `{}` has no value; give one with --inputs, or in {}",
+                    entry.name,
+                    variable_of(entry.name)
+                );
                 self.problems.report(severity, entry.span, message);
             }
+            let value = match from_environment {
+                Some(stored) => self.value_from_environment(entry, stored, ty, is_sensitive),
+                None => given_value.or(default_value),
+            };
             self.service.inputs.insert(
                 entry.name.clone(),
                 Input {
                     span: given.or(default).map_or(entry.span, |it| it.span),
                     ty,
-                    value: given_value.or(default_value),
+                    value,
                     is_sensitive,
+                    is_unstored,
                 },
             );
+        }
+        if let Some(section) = section.filter(|_| missing_input.is_some()) {
+            self.report_unused_variables(Span { end: section.span.start, ..section.span });
         }
         if let Some(file) = &file {
             yaml::check_inputs(self.files.text(file.span.file), file, self.problems);
@@ -61,6 +81,7 @@ impl Reader<'_> {
             let mut value = Some(entry.body);
             if entry.body.pairs().is_some() && !crate::tosca::expr::is_call(entry.body) {
                 self.check_keys(entry.body, &DEFINITION_KEYS);
+                self.refuse_sensitive_mark(entry.body);
                 value = value_in(entry.body).or_else(|| self.require(entry, "value"));
             }
             let Some(value) = value else { continue };
