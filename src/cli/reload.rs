@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use jiff::Timestamp;
 use tokio::signal::unix::Signal;
 use tracing::error;
 
@@ -14,7 +15,7 @@ use super::Succeeded;
 use super::output::Printer;
 use super::reading::TemplateChoice;
 use super::shared::{Common, Running, request_for, requester};
-use crate::format::{Command, Reply, Requester};
+use crate::format::{AuditRecord, Command, Reply, Request, Requester};
 use crate::runtime::engine::Handle;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -71,8 +72,15 @@ pub async fn keep_current(
 
 async fn reload(choice: Arc<TemplateChoice>, engine: &Handle, requester: Requester) -> Result<()> {
     let instance = engine.instance.clone();
-    let bundle = tokio::task::spawn_blocking(move || choice.compile(&instance)).await??.bundle.clone();
-    let request = crate::format::Request::Command {
+    let bundle = match tokio::task::spawn_blocking(move || choice.compile(&instance)).await? {
+    Ok(program) => program.bundle.clone(),
+    Err(cause) => {
+        let record = AuditRecord { refusal: Some(format!("{cause:#}")), ..AuditRecord::of(Timestamp::now(), requester, &Command::Reload) };
+        engine.request(Request::of_engine(Command::NoteRefusals { counts: Vec::new(), audit: vec![record] })).await;
+        return Err(cause);
+    }
+};
+let request = Request::Command {
         command: Command::Reload,
         template: Some(bundle),
         requester: Some(requester),

@@ -119,7 +119,7 @@ pub enum Command {
     /// So many posts of events were turned away for each reason.
     NoteRefusals {
         counts: Vec<(String, u64)>,
-        /// The requests that the API refused. The owner takes these out, and stores them itself.
+        /// Requests that were refused before they came to the owner. It takes these out, and stores them itself.
         #[serde(default)]
         audit: Vec<AuditRecord>,
     },

@@ -43,8 +43,8 @@ pub fn template(text: &str) {
 pub fn expression(text: &str) {
     let Ok(expression) = TextExpression::parse(text) else { return };
     let (graph, data) = (&SHOP.graph, EventData::new(DATA));
-    let mut live = AttributeStore::new(graph, SHOP.names.clone());
-    for node in [None, Some(0), Some(3), Some(5)] {
+    let mut live = AttributeStore::new(SHOP.names.clone());
+    for node in [None, Some(0), Some(3), Some(5)].map(|it| it.and_then(|it| graph.nodes().nth(it))) {
         drop(expression.answer(graph, &mut live, node, &data));
     }
     drop(expression.select(graph, &mut live, None, &data));
