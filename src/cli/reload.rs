@@ -73,18 +73,23 @@ pub async fn keep_current(
 async fn reload(choice: Arc<TemplateChoice>, engine: &Handle, requester: Requester) -> Result<()> {
     let instance = engine.instance.clone();
     let bundle = match tokio::task::spawn_blocking(move || choice.compile(&instance)).await? {
-    Ok(program) => program.bundle.clone(),
-    Err(cause) => {
-        let record = AuditRecord { refusal: Some(format!("{cause:#}")), ..AuditRecord::of(Timestamp::now(), requester, &Command::Reload) };
-        engine.request(Request::of_engine(Command::NoteRefusals { counts: Vec::new(), audit: vec![record] })).await;
-        return Err(cause);
-    }
-};
-let request = Request::Command {
-        command: Command::Reload,
-        template: Some(bundle),
-        requester: Some(requester),
+        Ok(program) => program.bundle.clone(),
+        Err(cause) => {
+            let record = AuditRecord {
+                refusal: Some(format!("{cause:#}")),
+                ..AuditRecord::of(Timestamp::now(), requester, &Command::Reload)
+            };
+            engine
+                .request(Request::of_engine(Command::NoteRefusals {
+                    counts: Vec::new(),
+                    audit: vec![record],
+                }))
+                .await;
+            return Err(cause);
+        }
     };
+    let request =
+        Request::Command { command: Command::Reload, template: Some(bundle), requester: Some(requester) };
     match engine.request(request).await.last().await {
         Some(Reply::Refused(reason)) => bail!("{reason}"),
         Some(Reply::Busy) => bail!("the service has no owner"),

@@ -54,6 +54,12 @@ impl Splitter {
 /// Passes each envelope with its line to `visit`. False when there is nothing but white space.
 pub fn for_each_envelope(body: &[u8], first_line: usize, visit: Visit<'_>) -> bool {
     let whole = text_of(body);
+    if let Ok(line) = whole.as_deref()
+        && !line.trim_ascii().contains('\n')
+    {
+        visit_part(line, first_line, visit);
+        return !line.trim_ascii().is_empty();
+    }
     let body = whole.as_deref().map_or(body, str::as_bytes);
     let mut take = |part: &[u8], line: usize| match text_of(part) {
         Ok(text) => visit_part(&text, line, visit),

@@ -29,6 +29,9 @@ pub fn open_for_writing(instance: &Instance) -> Result<Connection> {
         transaction.pragma_update(None, "user_version", index as i64 + 1)?;
         transaction.commit()?;
     }
+    // A statement that may have to be undone would copy each page that it touches to a file.
+    // It is set only now, since a migration may sort more than fits in memory.
+    database.pragma_update(None, "temp_store", "MEMORY")?;
     Ok(database)
 }
 

@@ -168,12 +168,17 @@ impl Pending {
     }
 
     fn write_history(&self, database: &Connection) -> Result<()> {
-        let mut history = database.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
+        // Most records are new, and to replace one SQLite first copies each page that it will touch.
+        let mut add = database.prepare_cached("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?)")?;
+        let mut replace = database.prepare_cached("REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
         let (mut needed, mut released) = (HashSet::default(), HashSet::default());
         for StoredRow { seq, is_open, time, data, needs_data, record } in self.history.values() {
             if *needs_data { &mut needed } else { &mut released }.extend(*data);
             let data = data.filter(|_| *needs_data).map(|key| key as i64);
-            history.execute(params![*seq as i64, is_open, data, time, ValueRef::Text(record)])?;
+            let row = params![*seq as i64, is_open, data, time, ValueRef::Text(record)];
+            if add.execute(row)? == 0 {
+                replace.execute(row)?;
+            }
         }
         let mut event_data = database.prepare_cached("INSERT OR REPLACE INTO event_data VALUES (?, ?)")?;
         // All the runs of an event come in one commit, so what none of these needs is never written.

@@ -5,8 +5,6 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use serde_json::value::RawValue;
-
 use super::{Text, Value};
 
 /// A scan for one member costs a fraction of a parse, so the first few reads only scan.
@@ -30,10 +28,23 @@ impl<'a> EventData<'a> {
             self.scans.set(self.scans.get() + 1);
             let mut json = serde_json::Deserializer::from_str(self.text);
             if let (Ok(member), Ok(())) = (json.deserialize_map(Member(key)), json.end()) {
-                return member.at(rest).cloned();
+                let found = if rest.is_empty() { Some(member) } else { member.at(rest).cloned() };
+                if !found.as_ref().is_some_and(may_have_lost_digits) {
+                    return found.filter(|it| !it.is_null());
+                }
             }
         }
         self.parsed.get_or_init(|| Value::from_event_data(self.text)).at(path).cloned()
+    }
+}
+
+/// A scan rounds a whole number of over 64 bits to a float, which only the full parse keeps whole.
+fn may_have_lost_digits(value: &Value) -> bool {
+    match value {
+        Value::Float(number) => number.abs() >= i64::MAX as f64,
+        Value::List(items) => items.iter().any(may_have_lost_digits),
+        Value::Map(entries) => entries.values().any(may_have_lost_digits),
+        _ => false,
     }
 }
 
@@ -51,8 +62,7 @@ impl<'de> Visitor<'de> for Member<'_> {
         let mut found = Value::Null;
         while let Some(is_wanted) = object.next_key_seed(KeyIs(self.0))? {
             if is_wanted {
-                found =
-                    Value::from_json(object.next_value::<&RawValue>()?.get()).map_err(de::Error::custom)?;
+                found = object.next_value()?;
             } else {
                 object.next_value::<IgnoredAny>()?;
             }

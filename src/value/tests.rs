@@ -111,6 +111,9 @@ fn scanning_event_data_reads_what_parsing_it_does() {
     let path: [super::Text; 2] = ["a".into(), "0".into()];
     for (text, expected) in [
         (r#"{"z":{"a":[0]},"a":[1],"\u0061":[2]}"#, Some(Value::Int(2))),
+        (r#"{"a":[-9223372036854775809]}"#, Some(Value::BigInt("-9223372036854775809".into()))),
+        (r#"{"a":[100000000000000000001]}"#, Some(Value::BigInt("100000000000000000001".into()))),
+        (r#"{"a":[1,"\ud83d",1e999]}"#, Some(Value::Int(1))),
         (r#"{"a":[null]}"#, None),
         (r#"{"a":[1]} and more"#, None),
         ("plain text", None),

@@ -68,7 +68,7 @@ impl RequestForwarder {
                 )
             }
             Control::Command(command, template, requester, client) => {
-                (blocking(move || with_artifacts(command, template, requester)).await, client)
+                (blocking(move || with_artifacts(*command, template, requester)).await, client)
             }
             _ => return,
         };

@@ -49,7 +49,7 @@ pub struct Lanes {
 }
 
 pub enum Control {
-    Command(Command, Option<Bundle>, Option<Requester>, Client),
+    Command(Box<Command>, Option<Bundle>, Option<Requester>, Client),
     /// With the template compiled, or why it cannot run here.
     Reload(anyhow::Result<Arc<Program>>, Option<Requester>, Client),
     Result(u64, StepResult),
@@ -121,7 +121,7 @@ impl Handle {
                 self.order(|client| Control::Reload(program, requester, client))
             }
             Request::Command { command, template, requester } => {
-                self.order(|client| Control::Command(command, template, requester, client))
+                self.order(|client| Control::Command(Box::new(command), template, requester, client))
             }
         }
     }
@@ -161,7 +161,7 @@ impl Handle {
 
     /// A command of the engine's own, whose answer does not matter.
     pub(super) fn tell(&self, command: Command) {
-        self.order(|client| Control::Command(command, None, None, client));
+        self.order(|client| Control::Command(Box::new(command), None, None, client));
     }
 
     fn order(&self, control: impl FnOnce(Client) -> Control) -> Replies {

@@ -285,7 +285,7 @@ impl MainLoop {
                 drop(client.send(Reply::Stopping))
             }
             Control::Command(command, template, requester, client) => {
-                self.take_command(command, template, requester, client).await?
+                self.take_command(*command, template, requester, client).await?
             }
             Control::Reload(Ok(program), requester, client) => {
                 self.ask_for_reload(program, requester, client)?
