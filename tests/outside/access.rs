@@ -63,8 +63,9 @@ fn every_route_lets_in_exactly_its_roles_and_with_no_tokens_only_the_engines_own
         let answer = site
             .run(&format!("{} bash -c 'exec 3<>{socket}; printf \"{request}\" >&3; cat <&3'", as_user(user)))
             .ok();
-        assert!(!answer.contains("no such route") && !answer.contains("another method"), "{route}");
-        Some(answer[9..12].to_owned()).filter(|it| it == "401" || it == "403").unwrap_or("+".to_owned())
+                let status = &answer[9..12];
+        assert!(status != "405" && !(status == "404" && answer.contains("no such route")), "{route}");
+        if matches!(status, "401" | "403") { status } else { "+" }.to_owned()
     };
     let (description, mut routes) = (without.get("/openapi.json").1, 0);
     for row in TABLE.lines().skip(2).map(|it| it.split_whitespace().collect::<Vec<_>>()) {
