@@ -54,11 +54,13 @@ impl Splitter {
 /// Passes each envelope with its line to `visit`. False when there is nothing but white space.
 pub fn for_each_envelope(body: &[u8], first_line: usize, visit: Visit<'_>) -> bool {
     let whole = text_of(body);
-    if let Ok(line) = whole.as_deref()
-        && !line.trim_ascii().contains('\n')
+        // Most bodies are one sound envelope, and need not be searched for their lines.
+    if let Ok(text) = whole.as_deref()
+        && text.starts_with('{')
+        && let Ok(envelope) = envelope(text)
     {
-        visit_part(line, first_line, visit);
-        return !line.trim_ascii().is_empty();
+        visit(first_line, Ok(envelope));
+        return true;
     }
     let body = whole.as_deref().map_or(body, str::as_bytes);
     let mut take = |part: &[u8], line: usize| match text_of(part) {

@@ -29,22 +29,12 @@ impl<'a> EventData<'a> {
             let mut json = serde_json::Deserializer::from_str(self.text);
             if let (Ok(member), Ok(())) = (json.deserialize_map(Member(key)), json.end()) {
                 let found = if rest.is_empty() { Some(member) } else { member.at(rest).cloned() };
-                if !found.as_ref().is_some_and(may_have_lost_digits) {
+                if !found.as_ref().is_some_and(Value::may_have_lost_digits) {
                     return found.filter(|it| !it.is_null());
                 }
             }
         }
         self.parsed.get_or_init(|| Value::from_event_data(self.text)).at(path).cloned()
-    }
-}
-
-/// A scan rounds a whole number of over 64 bits to a float, which only the full parse keeps whole.
-fn may_have_lost_digits(value: &Value) -> bool {
-    match value {
-        Value::Float(number) => number.abs() >= i64::MAX as f64,
-        Value::List(items) => items.iter().any(may_have_lost_digits),
-        Value::Map(entries) => entries.values().any(may_have_lost_digits),
-        _ => false,
     }
 }
 

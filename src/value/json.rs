@@ -12,8 +12,7 @@ use serde_json::value::RawValue;
 use super::{Table, UNBOUNDED, Value, number};
 
 const MAX_DEPTH: usize = 127;
-/// A number with fewer digits than this is an `Int` or a `Float`.
-const MANY_DIGITS: usize = 19;
+
 
 /// A value for JSON text that leaves the engine, in which a whole number of any size is a number.
 /// A [`Value`] itself writes one of over 64 bits as text, which every format and reader keeps whole.
@@ -30,11 +29,19 @@ impl Value {
 
     /// Reads JSON from outside, and keeps every digit of a whole number.
     pub fn from_json(json: &str) -> serde_json::Result<Value> {
-        let has_many_digits =
-            json.as_bytes().split(|it| !it.is_ascii_digit()).any(|it| it.len() >= MANY_DIGITS);
-        match (!has_many_digits).then(|| serde_json::from_str(json)) {
-            Some(Ok(value)) => Ok(value),
+                match serde_json::from_str::<Value>(json) {
+            Ok(value) if !value.may_have_lost_digits() => Ok(value),
             _ => part_by_part(serde_json::from_str(json)?, MAX_DEPTH),
+        }
+    }
+
+    /// The usual parser rounds a whole number of over 64 bits to a float.
+    pub(super) fn may_have_lost_digits(&self) -> bool {
+        match self {
+            Self::Float(number) => number.abs() >= i64::MAX as f64,
+            Self::List(items) => items.iter().any(Self::may_have_lost_digits),
+            Self::Map(entries) => entries.values().any(Self::may_have_lost_digits),
+            _ => false,
         }
     }
 }

@@ -148,8 +148,8 @@ impl Core {
             let (watched, view) = (matcher.triggers[*id].target_set.watched(), self.view());
             watched.narrowed(view.graph, event.nodes).any(|node| watched.holds_now(node, &view))
         });
-        if let Some((cause, reason)) =
-            self.hindrance(&program, event).filter(|_| !scratch.triggers.is_empty())
+                if !scratch.triggers.is_empty()
+            && let Some((cause, reason)) = self.hindrance(&program, event)
         {
             scratch.triggers.clear();
             self.notice(cause, reason, arrival);

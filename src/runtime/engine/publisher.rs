@@ -14,8 +14,10 @@ use crate::format::{Decision, Entry, Reply};
 use crate::runtime::nats::{Bus, Publication, ResultSender, Subjects};
 use crate::store::{Instance, Reader, Unconfirmed};
 
-/// One confirmation serves all that was sent in this time.
-const CONFIRM_AFTER: Duration = Duration::from_millis(25);
+/// One confirmation serves all that was sent in this time, or so many records. Each delays the events that pass it.
+const CONFIRM_AFTER: Duration = Duration::from_millis(200);
+/// The client stalls at 5,000 awaited acknowledgements.
+const MOST_UNCONFIRMED: u64 = 2_048;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -155,7 +157,8 @@ impl Publisher {
         }
         self.sender.send(publication).await?;
         self.sent = number;
-        if self.sender.must_confirm() { self.confirm().await } else { Ok(()) }
+                let unconfirmed = number - *self.progress.confirmed.borrow();
+        if unconfirmed >= MOST_UNCONFIRMED { self.confirm().await } else { Ok(()) }
     }
 
     /// Sends a page from the store, and asks for a confirmation, where those are due.

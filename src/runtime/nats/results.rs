@@ -21,8 +21,7 @@ use crate::value::Text;
 /// For so long it is taken to be known which stream captures a subject; and that the server will not say.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
 const DENIED_FOR: Duration = Duration::from_secs(600);
-/// The client stalls at 5,000.
-const MOST_AWAITED: usize = 2_048;
+
 /// For the headers, which count towards a limit of size.
 const HEADROOM: usize = 128;
 
@@ -92,9 +91,7 @@ impl ResultSender {
         self.destinations.clear();
     }
 
-    pub fn must_confirm(&self) -> bool {
-        self.acknowledgements.len() >= MOST_AWAITED
-    }
+    
 
     pub async fn send(&mut self, Publication { status, id, mut record }: Publication) -> Result<()> {
         self.check_connection()?;
