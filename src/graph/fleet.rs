@@ -118,10 +118,12 @@ impl Graph {
         let node = self.fleet.next_instance(prototype);
         let mut ends = Vec::new();
         for link in self.prototype_links(prototype) {
-            let targets = self.instances(link.target).filter(|_| link.source == prototype);
-            ends.extend(targets.map(|target| (link.clone(), node, target)));
-            let sources = self.instances(link.source).filter(|_| link.target == prototype);
-            ends.extend(sources.map(|source| (link.clone(), source, node)));
+                        if link.source == prototype {
+                ends.extend(self.instances(link.target).map(|target| (link.clone(), node, target)));
+            }
+            if link.target == prototype {
+                ends.extend(self.instances(link.source).map(|source| (link.clone(), source, node)));
+            }
         }
         let tosca_id = Setting::Constant(Value::Text(name.clone()));
         self.fleet.by_key.insert(name.clone(), node);
