@@ -118,7 +118,7 @@ impl Graph {
         let node = self.fleet.next_instance(prototype);
         let mut ends = Vec::new();
         for link in self.prototype_links(prototype) {
-                        if link.source == prototype {
+            if link.source == prototype {
                 ends.extend(self.instances(link.target).map(|target| (link.clone(), node, target)));
             }
             if link.target == prototype {

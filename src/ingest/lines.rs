@@ -54,7 +54,7 @@ impl Splitter {
 /// Passes each envelope with its line to `visit`. False when there is nothing but white space.
 pub fn for_each_envelope(body: &[u8], first_line: usize, visit: Visit<'_>) -> bool {
     let whole = text_of(body);
-        // Most bodies are one sound envelope, and need not be searched for their lines.
+    // Most bodies are one sound envelope, and need not be searched for their lines.
     if let Ok(text) = whole.as_deref()
         && text.starts_with('{')
         && let Ok(envelope) = envelope(text)

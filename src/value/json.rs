@@ -13,7 +13,6 @@ use super::{Table, UNBOUNDED, Value, number};
 
 const MAX_DEPTH: usize = 127;
 
-
 /// A value for JSON text that leaves the engine, in which a whole number of any size is a number.
 /// A [`Value`] itself writes one of over 64 bits as text, which every format and reader keeps whole.
 pub struct ExactJson<'a>(pub &'a Value);
@@ -29,7 +28,7 @@ impl Value {
 
     /// Reads JSON from outside, and keeps every digit of a whole number.
     pub fn from_json(json: &str) -> serde_json::Result<Value> {
-                match serde_json::from_str::<Value>(json) {
+        match serde_json::from_str::<Value>(json) {
             Ok(value) if !value.may_have_lost_digits() => Ok(value),
             _ => part_by_part(serde_json::from_str(json)?, MAX_DEPTH),
         }

@@ -63,7 +63,7 @@ fn every_route_lets_in_exactly_its_roles_and_with_no_tokens_only_the_engines_own
         let answer = site
             .run(&format!("{} bash -c 'exec 3<>{socket}; printf \"{request}\" >&3; cat <&3'", as_user(user)))
             .ok();
-                let status = &answer[9..12];
+        let status = &answer[9..12];
         assert!(status != "405" && !(status == "404" && answer.contains("no such route")), "{route}");
         if matches!(status, "401" | "403") { status } else { "+" }.to_owned()
     };

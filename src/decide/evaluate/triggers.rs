@@ -148,7 +148,7 @@ impl Core {
             let (watched, view) = (matcher.triggers[*id].target_set.watched(), self.view());
             watched.narrowed(view.graph, event.nodes).any(|node| watched.holds_now(node, &view))
         });
-                if !scratch.triggers.is_empty()
+        if !scratch.triggers.is_empty()
             && let Some((cause, reason)) = self.hindrance(&program, event)
         {
             scratch.triggers.clear();

@@ -157,7 +157,7 @@ impl Publisher {
         }
         self.sender.send(publication).await?;
         self.sent = number;
-                let unconfirmed = number - *self.progress.confirmed.borrow();
+        let unconfirmed = number - *self.progress.confirmed.borrow();
         if unconfirmed >= MOST_UNCONFIRMED { self.confirm().await } else { Ok(()) }
     }
 

@@ -91,8 +91,6 @@ impl ResultSender {
         self.destinations.clear();
     }
 
-    
-
     pub async fn send(&mut self, Publication { status, id, mut record }: Publication) -> Result<()> {
         self.check_connection()?;
         let Destination { subject, is_acknowledged, most_bytes, .. } = match self.destinations.get(&status) {
