@@ -13,8 +13,20 @@ data_types:
   cuelight.datatypes.RateLimit:
     derived_from: tosca.datatypes.Root
     properties:
-      count: { type: integer, constraints: [ in_range: [ 1, 1000000 ] ] }
+      count: { type: cuelight.datatypes.Share }
       per: { type: scalar-unit.time, constraints: [ in_range: [ 1 ms, 3650 d ] ] }
+      key: { type: string, required: false }
+  cuelight.datatypes.Storm:
+    derived_from: tosca.datatypes.Root
+    properties:
+      condition: { type: string }
+      over: { type: cuelight.datatypes.Share }
+      settle: *time
+  cuelight.datatypes.RootCause:
+    derived_from: tosca.datatypes.Root
+    properties:
+      condition: { type: string }
+      settle: *time
   cuelight.datatypes.Pick:
     derived_from: tosca.datatypes.Root
     properties:
@@ -32,6 +44,11 @@ policy_types:
     properties:
       triggers: { type: list, required: false, entry_schema: { type: string } }
       cooldown: *time
+      key: { type: string, required: false }
+      group_by: { type: string, required: false }
+      while_open: { type: string, required: false, constraints: [ valid_values: [ queue, skip ] ] }
+      storm: { type: cuelight.datatypes.Storm, required: false }
+      root_cause: { type: cuelight.datatypes.RootCause, required: false }
       rate_limit: { type: cuelight.datatypes.RateLimit, required: false }
       max_concurrent: *share
       max_unavailable: *share

@@ -13,6 +13,7 @@ mod memory;
 #[allow(dead_code, reason = "the tests use the rest")]
 mod nats;
 mod operations;
+mod remedies;
 mod replay;
 mod rulebook;
 mod scale;
@@ -28,7 +29,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 20] = [
+const BENCHMARKS: [Benchmark; 22] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -44,6 +45,8 @@ const BENCHMARKS: [Benchmark; 20] = [
     ("derived", fleet::derived_write),
     ("add", fleet::add_node),
     ("guarded", fleet::guarded_backlog),
+    ("verify", remedies::waiting_runs),
+    ("root_cause", remedies::root_cause),
     ("deploy", deploy::measure),
     ("replay", replay::measure),
     ("windows", windows::measure),

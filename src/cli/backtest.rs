@@ -55,10 +55,14 @@ impl Recorded {
         for group in differences
             .chunk_by(|a, b| (&a.policy, &a.trigger, a.outcome) == (&b.policy, &b.trigger, b.outcome))
         {
-            [sentence(group, "more", |it| it.more), sentence(group, "fewer", |it| it.fewer)]
-                .into_iter()
-                .flatten()
-                .try_for_each(|it| out.line(it))?;
+            [
+                sentence(group, "more", |it| it.more),
+                sentence(group, "fewer", |it| it.fewer),
+                beyond_the_record(group),
+            ]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| out.line(it))?;
         }
         if differences.is_empty() { out.line("this template would have done the same") } else { Ok(()) }
     }
@@ -76,6 +80,24 @@ fn sentence(group: &[Difference], direction: &str, count: fn(&Difference) -> u64
         counted(total as usize, &format!("{direction} time")),
     );
     Some(format!("{}/{} would have {verb} {times}, on {}", first.policy, first.trigger, named.join(", ")))
+}
+
+fn beyond_the_record(group: &[Difference]) -> Option<String> {
+    let mut steps: std::collections::BTreeMap<&str, u64> = Default::default();
+    group
+        .iter()
+        .flat_map(|it| &it.unrecorded)
+        .for_each(|(step, count)| *steps.entry(step).or_default() += count);
+    let named: Vec<String> =
+        steps.iter().map(|(step, count)| format!("`{step}` {}", counted(*count as usize, "time"))).collect();
+    let first = group.first().filter(|_| !named.is_empty())?;
+    Some(format!(
+        "{}/{} goes beyond what the record can tell: it would have come to {}. Such an operation counts as a success, \
+         and such an approval as unanswered, while the recorded events do not show their effects",
+        first.policy,
+        first.trigger,
+        named.join(", ")
+    ))
 }
 
 fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Result<()> {

@@ -8,10 +8,11 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::Succeeded;
-use super::output::{Printer, course, heading};
+use super::output::{Printer, heading};
+use super::run_text::run_with_alert;
 use super::shared::{Common, past_time};
 use crate::analysis::replay::Filter;
-use crate::format::{Entry, Kind, Outcome, Run, Status, Tally, variant_named};
+use crate::format::{Entry, Kind, Outcome, Status, Tally, variant_named};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -86,15 +87,15 @@ impl History {
 }
 
 /// Of a record that will change in a way worth showing again.
-type Stage = (Option<Outcome>, Option<Status>);
+type Stage = (Option<Outcome>, Option<Status>, Option<crate::value::Text>);
 
 fn stage(entry: &Entry) -> Option<Stage> {
     match entry {
-        Entry::Run(run) if run.status.is_open() => Some((None, Some(run.status))),
+        Entry::Run(run) if run.status.is_open() => Some((None, Some(run.status), run.waiting_for.clone())),
         Entry::Decision(it)
             if it.run.as_ref().is_some_and(|run| run.status.is_open()) && it.outcome != Outcome::Fired =>
         {
-            Some((Some(it.outcome), None))
+            Some((Some(it.outcome), None, None))
         }
         _ => None,
     }
@@ -112,7 +113,7 @@ fn follow_from(
         std::thread::sleep(POLL);
         let reader = common.reader()?;
         let mut changed = reader.entries(open.keys().copied())?;
-        changed.retain(|entry| stage(entry) != open.get(&entry.seq()).copied());
+        changed.retain(|entry| stage(entry) != open.get(&entry.seq()).cloned());
         let mut show = |entry: Entry| {
             _ = match stage(&entry) {
                 Some(stage) => open.insert(entry.seq(), stage),
@@ -132,21 +133,8 @@ fn line(entry: &Entry) -> String {
             tallied(it.tally, &format!("{}  {}  {}  {}", heading(it), it.node, it.outcome, it.reason))
         }
         Entry::Notice(it) => tallied(it.tally, &format!("{}  {}", it.cause, it.reason)),
-        Entry::Run(run) => run_line(run),
+        Entry::Run(run) => run_with_alert(run),
     }
-}
-
-pub fn run_line(run: &Run) -> String {
-    let steps: Vec<&str> = run.steps.iter().map(|step| &*step.operation).collect();
-    let workflow = run.workflow.as_ref().map(|it| format!("{it} ")).unwrap_or_default();
-    format!(
-        "{:.0}  run {}  {}  {workflow}[{}]  {}",
-        run.time,
-        run.id,
-        run.node,
-        steps.join(", "),
-        course(run)
-    )
 }
 
 fn tallied(Tally { first_time, time, count, .. }: Tally, what: &str) -> String {

@@ -25,6 +25,7 @@ mod query;
 mod reading;
 mod reload;
 mod replay;
+mod run_text;
 mod runs;
 mod serve;
 mod shared;

@@ -128,12 +128,16 @@ pub fn timed_heading(decision: &Decision) -> String {
 
 /// How a run went, such as `succeeded in 0.4 s`.
 pub fn course(run: &Run) -> String {
+    let rung = run.rung().map(|it| format!(" at {}", it.operation)).unwrap_or_default();
+    if let Some(wait) = &run.waiting_for {
+        return format!("{}{rung}, waiting for: {}", run.status, wait.lines().next().unwrap_or_default());
+    }
     match (&run.reason, run.started.zip(run.ended)) {
         (Some(reason), _) => format!("{}: {reason}", run.status),
         (None, Some((started, ended))) => {
-            format!("{} in {:.1} s", run.status, ended.duration_since(started).as_secs_f64())
+            format!("{}{rung} in {:.1} s", run.status, ended.duration_since(started).as_secs_f64())
         }
-        (None, None) => run.status.to_string(),
+        (None, None) => format!("{}{rung}", run.status),
     }
 }
 
@@ -161,8 +165,10 @@ pub fn remark_on_notice(notice: &Notice, is_error: bool) {
 /// Shows what the steps that succeeded printed.
 pub fn remark_on_output(runs: &[Run]) {
     for run in runs {
-        for step in
-            run.steps.iter().filter(|step| step.status == Status::Succeeded && !step.output.is_empty())
+        for step in run
+            .steps
+            .iter()
+            .filter(|step| step.status == Status::Succeeded && !step.is_internal && !step.output.is_empty())
         {
             remark(format_args!("{}: {} printed", run.node, step.operation));
             step.output.lines().for_each(|line| remark(format_args!("  | {line}")));
@@ -175,7 +181,7 @@ pub fn remark_on_failures(runs: &[Run]) -> bool {
     let is_failure = |run: &Run| run.status != Status::Succeeded && run.approval.is_none();
     for run in runs.iter().filter(|run| is_failure(run)) {
         remark(format_args!("error: {} {}", run.node, course(run)));
-        for step in run.steps.iter().filter(|step| step.status != Status::Succeeded) {
+        for step in run.steps.iter().filter(|step| step.status != Status::Succeeded && !step.is_internal) {
             let lines: Vec<&str> = step.output.lines().collect();
             lines[lines.len().saturating_sub(LAST_LINES)..]
                 .iter()

@@ -90,8 +90,13 @@ fn restraints(common: &Common) -> Result<Vec<(StateEntry, String)>> {
                 return None;
             }
             StateEntry::Pause(pause) => pause.to_string(),
-            StateEntry::Failures { guard, count, .. } => {
-                format!("{guard}: {} in a row", counted(*count as usize, "failed run"))
+            StateEntry::Failures { guard, group, count, .. } => {
+                let group = group
+                    .as_ref()
+                    .filter(|it| !it.is_empty())
+                    .map(|it| format!(" in the group {it}"))
+                    .unwrap_or_default();
+                format!("{guard}: {} in a row{group}", counted(*count as usize, "failed run"))
             }
             StateEntry::Guarded { guard, node, .. } => format!("{guard}: {node} is unavailable"),
             _ => return None,

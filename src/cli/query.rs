@@ -52,6 +52,7 @@ impl Query {
             }
             None => common.committed()?,
         };
+        attribute_store.begin_event(Timestamp::now(), Default::default());
         let graph = &program.graph;
         let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, graph.node_names()));
         let node = self

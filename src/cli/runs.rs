@@ -1,13 +1,11 @@
 //! `cuelight runs`.
 
-use std::fmt::Write;
-
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 
 use super::Succeeded;
-use super::history::run_line;
 use super::output::{Printer, remark_on_failures};
+use super::run_text::{run_details, run_line, run_with_alert};
 use super::shared::{ActorFlags, Common, Running};
 use crate::format::{Command, Entry, Kind, Run, Status, Verb, variant_named};
 use crate::store::Narrowing;
@@ -27,9 +25,9 @@ enum Action {
     List(Filter),
     /// Print one run, with its steps and their output
     Show { id: String },
-    /// Let a run that awaits approval start, if its condition still holds
+    /// Let a run that awaits approval start or go on
     Approve(Answer),
-    /// Cancel a run that awaits approval
+    /// Cancel a run that awaits approval, or fail the step that does
     Reject(Answer),
     /// Run again the steps that did not succeed
     Retry {
@@ -89,7 +87,7 @@ impl Runs {
                     .reader()?
                     .run(&id)?
                     .with_context(|| format!("there is no run `{}`", brief(&id)))?;
-                return out.value(&run, || details(&run).unwrap_or_default()).map(|()| true);
+                return out.value(&run, || run_details(&run)).map(|()| true);
             }
             Action::Approve(Answer { id, order, .. }) => (Verb::Approve, id, order),
             Action::Reject(Answer { id, order, .. }) => (Verb::Reject, id, order),
@@ -119,38 +117,9 @@ fn list(filter: &Filter, common: &Common, out: &mut Printer) -> Result<()> {
     let status = filter.status.or(filter.awaiting.then_some(Status::Queued));
     let narrowing = Narrowing { kind: Some(Kind::Run), status, since: None, node: filter.node.as_deref() };
     common.reader()?.history(0, &narrowing, |entry| match entry {
+        Entry::Run(run) if fits(&run) && filter.awaiting => out.record(&run, || run_with_alert(&run)),
         Entry::Run(run) if fits(&run) => out.record(&run, || run_line(&run)),
         _ => Ok(()),
     })?;
     Ok(())
-}
-
-fn details(run: &Run) -> Result<String, std::fmt::Error> {
-    let mut text = run_line(run);
-    if let (Some(event), Some(policy), Some(trigger)) = (&run.event, &run.policy, &run.trigger) {
-        write!(text, "\n  {} → {policy}/{trigger}", brief(event))?;
-    }
-    if !run.guards.is_empty() {
-        write!(text, "\n  guards: {}", run.guards.join(", "))?;
-    }
-    for (index, it) in run.attempts.iter().enumerate() {
-        write!(
-            text,
-            "\n  {:.0}  attempt {} {}: {}",
-            it.ended,
-            index + 1,
-            it.status,
-            it.reason.as_deref().unwrap_or_default()
-        )?;
-    }
-    for it in &run.interventions {
-        write!(text, "\n  {:.0}  {} by {}", it.time, it.action, it.by)?;
-        it.reason.iter().try_for_each(|reason| write!(text, ": {}", brief(reason)))?;
-    }
-    for step in &run.steps {
-        write!(text, "\n  {}  {}", step.operation, step.status)?;
-        step.host.iter().try_for_each(|host| write!(text, " on {host}"))?;
-        step.output.lines().try_for_each(|line| write!(text, "\n    | {line}"))?;
-    }
-    Ok(text)
 }

@@ -116,7 +116,7 @@ impl Common {
 
     /// The committed values. Reading needs no owner, and never makes this process one.
     pub fn committed(&self) -> Result<GraphReplica> {
-        let mut state = self.reader()?.state()?;
+        let mut state = self.reader()?.state_with_alerts()?;
         let program = Program::from_bundle(state.template.take().ok_or(no_instance(&self.instance()?))?)?;
         Ok(GraphReplica::new(program.into(), &state))
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::Succeeded;
 use super::output::{Printer, course, heading};
+use super::run_text::{hold_lines, step_line};
 use super::shared::{Common, past_time};
 use crate::analysis::replay::{Filter, Question, WhyAnswer, why};
 use crate::compile::Program;
@@ -90,7 +91,15 @@ fn text_of(answer: &WhyAnswer) -> String {
             (!explanation.guards.is_empty()).then(|| format!("  guards: {}", explanation.guards.join(", "))),
         );
         let is_own = |run: &&Run| decision.run.as_ref().is_some_and(|it| it.id == run.id);
-        lines.extend(answer.runs.iter().find(is_own).map(|run| format!("  run {} {}", run.id, course(run))));
+        if let Some(run) = answer.runs.iter().find(is_own) {
+            lines.push(format!("  run {} {}", run.id, course(run)));
+            // The way through a plain list of operations needs no telling.
+            let steps = run
+                .steps
+                .iter()
+                .filter(|_| run.started.is_some() && run.steps.iter().any(|it| it.is_internal));
+            lines.extend(hold_lines(run).chain(steps.map(step_line)).map(|it| format!("    {it}")));
+        }
     }
     lines.join("\n")
 }

@@ -41,31 +41,18 @@ impl Gaps {
     ) -> Vec<(Text, Arc<[NodeId]>)> {
         let mut gaps = Vec::new();
         for activity in action {
-            let inputs = match &activity.kind {
-                ActivityKind::SetState(_) => continue,
-                ActivityKind::Perform(operation) => &operation.inputs,
-                ActivityKind::Delegate(call) | ActivityKind::Inline(call) => {
-                    graph.check_workflow_call(activity, binder.problems);
-                    &call.inputs
-                }
-                ActivityKind::Call(call) => {
-                    let key = (Arc::as_ptr(targets), activity.label.clone());
-                    let coverage =
-                        self.0.entry(key).or_insert_with(|| Coverage::of(&graph.service, call, targets));
-                    coverage.report(activity, targets, &graph.service, binder.problems);
-                    if !coverage.lacking.is_empty() {
-                        gaps.push((activity.label.clone(), coverage.lacking.clone()));
-                    }
-                    &call.inputs
-                }
-            };
-            for node in &targets.samples {
-                binder.check_inputs(
-                    inputs,
-                    &Context { this: Some(*node), policy: Some(policy), ..Context::default() },
-                );
+            let ActivityKind::Call(call) = &activity.kind else { continue };
+            let key = (Arc::as_ptr(targets), activity.label.clone());
+            let coverage = self.0.entry(key).or_insert_with(|| Coverage::of(&graph.service, call, targets));
+            coverage.report(activity, targets, &graph.service, binder.problems);
+            if !coverage.lacking.is_empty() {
+                gaps.push((activity.label.clone(), coverage.lacking.clone()));
             }
         }
+        let context =
+            |node: &NodeId| Context { this: Some(*node), policy: Some(policy), ..Context::default() };
+        let contexts: Vec<Context> = targets.samples.iter().map(context).collect();
+        graph.check_activities(action, &contexts, &targets.written, binder);
         binder.finish();
         gaps
     }

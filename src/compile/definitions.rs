@@ -46,6 +46,7 @@ impl Program {
                 subjects.extend(self.graph.written_nodes().next().filter(|_| step.subjects.nodes.is_none()));
                 for activity in step.activities.iter() {
                     hash.update(activity.label.as_bytes());
+                    hash.update(activity.settings().unwrap_or_default().as_bytes());
                     activity.kind.inputs().into_iter().for_each(|it| add_inputs(it, &mut hash));
                     let codes: BTreeSet<u64> =
                         subjects.iter().map(|it| self.code_of_activity(activity, *it)).collect();

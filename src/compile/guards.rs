@@ -3,17 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::node_expression::{Moment, NodeExpression};
 use super::settings::{Settings, milliseconds, whole};
 use super::targets::NodeSet;
 use super::{Matcher, TriggerId};
-use crate::graph::{Binder, Context, TextExpression, View};
-use crate::tosca::diagnostics::{Problems, Span};
-use crate::tosca::expr::Formula;
-use crate::tosca::template::EntityId;
+use crate::graph::{Dependencies, View};
+use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, Value};
 
 pub const GUARD_TYPE: &str = "cuelight.policies.Guard";
 const DEFAULT_APPROVAL_TIMEOUT: i64 = 3_600_000;
+const DEFAULT_SETTLE: i64 = 60_000;
+const MAX_RATE: usize = 1_000_000;
 
 index_vec::define_index_type! {
     pub struct GuardId = u32;
@@ -25,7 +26,14 @@ pub struct Guard {
     pub name: Text,
     pub targets: Arc<NodeSet>,
     pub cooldown: Option<i64>,
-    pub rate_limit: Option<(usize, i64)>,
+    pub key: Option<NodeExpression>,
+    pub rate_limit: Option<RateLimit>,
+    pub group_by: Option<NodeExpression>,
+    pub storm: Option<Storm>,
+    pub root_cause: Option<RootCause>,
+    /// What can change a target's group, or whether it counts towards a storm.
+    pub dependencies: Dependencies,
+    pub while_open: Option<WhileOpen>,
     pub max_concurrent: Option<Share>,
     pub max_unavailable: Option<Share>,
     pub max_failures: Option<u64>,
@@ -50,7 +58,52 @@ pub enum Share {
 
 pub struct Pick {
     pub count: usize,
-    pub order_by: Option<Formula>,
+    pub order_by: Option<NodeExpression>,
+}
+
+pub struct RateLimit {
+    pub count: Share,
+    pub per: i64,
+    pub key: Option<NodeExpression>,
+}
+
+pub struct Storm {
+    pub condition: NodeExpression,
+    pub over: Share,
+    pub settle: i64,
+}
+
+pub struct RootCause {
+    /// It is asked of any node, since the cause need not be a target.
+    pub condition: NodeExpression,
+    pub dependencies: Dependencies,
+    pub settle: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhileOpen {
+    Queue,
+    Skip,
+}
+
+impl std::fmt::Display for Share {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Count(count) => write!(out, "{count}"),
+            Self::Percent(percent) => write!(out, "{percent}%"),
+        }
+    }
+}
+
+impl Share {
+    /// A share rounds down, to at least one node.
+    pub fn of(self, nodes: impl FnOnce() -> usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            // The small term keeps 29% of 100 from rounding down to 28.
+            Self::Percent(percent) => ((nodes() as f64 * percent / 100.0 + 1e-9) as usize).max(1),
+        }
+    }
 }
 
 impl Guard {
@@ -58,21 +111,17 @@ impl Guard {
         self.max_concurrent.is_some() || self.max_unavailable.is_some()
     }
 
-    /// A share is of the nodes that are its targets now.
-    pub fn slots(&self, share: Share, view: &View<'_>) -> usize {
-        let nodes = || self.targets.members(view.graph).filter(|node| self.targets.holds_now(*node, view));
-        match share {
-            Share::Count(count) => count,
-            Share::Percent(percent) => {
-                let all = if self.targets.follows_attributes() {
-                    view.size_of_targets(self.entity, |_| nodes().count())
-                } else {
-                    self.targets.size(view.graph)
-                };
-                // The small term keeps 29% of 100 from rounding down to 28.
-                ((all as f64 * percent / 100.0 + 1e-9) as usize).max(1)
-            }
+    pub fn target_count(&self, view: &View<'_>) -> usize {
+        if !self.targets.follows_attributes() {
+            return self.targets.size(view.graph);
         }
+        let nodes = || self.targets.members(view.graph).filter(|node| self.targets.holds_now(*node, view));
+        view.size_of_targets(self.entity, |_| nodes().count())
+    }
+
+    /// How long a run waits after it fired and after its obstacle went, if the guard looks for causes elsewhere.
+    pub fn settle(&self) -> Option<i64> {
+        self.storm.as_ref().map(|it| it.settle).max(self.root_cause.as_ref().map(|it| it.settle))
     }
 }
 
@@ -110,16 +159,40 @@ impl Matcher {
                 "this waits for nobody unless `approval: true` stands beside it".to_owned(),
             );
         }
-        let rate = |limit: &Value| Some((whole(part(limit, "count")?)?, milliseconds(part(limit, "per")?)?));
+        let nodes = &targets.written;
+        let key = NodeExpression::compile(&mut settings, &["key"], nodes, (Moment::Event, false));
+        if key.is_some() && settings.place("cooldown").is_none() {
+            settings.refuse(
+                "key",
+                "this keeps cooldowns apart, so it needs `cooldown`; a rate limit has its own `key`"
+                    .to_owned(),
+            );
+        }
+        let group_by = NodeExpression::compile(&mut settings, &["group_by"], nodes, (Moment::Change, false));
+        let (storm, mut dependencies) = (storm(&mut settings, nodes), Dependencies::default());
+        for expression in group_by.iter().chain(storm.as_ref().map(|it| &it.condition)) {
+            expression.add_dependencies(graph, &mut dependencies);
+            targets.add_dependencies(graph, &mut dependencies);
+        }
+        let while_open = settings
+            .text("while_open")
+            .map(|it| if it == "skip" { WhileOpen::Skip } else { WhileOpen::Queue });
+        governed.iter().for_each(|it| self.triggers[*it].is_serial |= while_open.is_some());
         self.guards.push(Guard {
+            key,
+            group_by,
+            storm,
+            dependencies,
+            while_open,
+            root_cause: root_cause(&mut settings),
             entity: policy.entity,
             name: graph.name_of(policy.entity).clone(),
             cooldown: settings.time("cooldown"),
-            rate_limit: settings.get("rate_limit").and_then(rate),
-            max_concurrent: share(&mut settings, "max_concurrent"),
-            max_unavailable: share(&mut settings, "max_unavailable"),
+            rate_limit: rate_limit(&mut settings, nodes),
+            max_concurrent: share(&mut settings, &["max_concurrent"]),
+            max_unavailable: share(&mut settings, &["max_unavailable"]),
             max_failures: settings.get("max_failures").and_then(whole).map(|it| it as u64),
-            pick: pick(&mut settings, &targets),
+            pick: pick(&mut settings, nodes),
             fan_out: settings.flag("fan_out") == Some(true),
             max_event_age: settings.time("max_event_age"),
             stale_after: settings.time("stale_after"),
@@ -163,12 +236,8 @@ impl Matcher {
     }
 }
 
-fn part<'a>(whole: &'a Value, key: &str) -> Option<&'a Value> {
-    whole.at(&[key.into()])
-}
-
-fn share(settings: &mut Settings<'_, '_>, name: &str) -> Option<Share> {
-    let text = settings.get(name)?.to_string();
+fn share(settings: &mut Settings<'_, '_>, path: &[&str]) -> Option<Share> {
+    let text = settings.at(path)?.to_string();
     let share = match text.trim().strip_suffix('%') {
         Some(percent) => {
             percent.trim().parse().ok().filter(|it| *it > 0.0 && *it <= 100.0).map(Share::Percent)
@@ -176,31 +245,45 @@ fn share(settings: &mut Settings<'_, '_>, name: &str) -> Option<Share> {
         None => text.trim().parse().ok().filter(|it| *it > 0).map(Share::Count),
     };
     if share.is_none() {
-        settings.refuse(name, format!("`{name}` is a count from 1, or a share above 0 such as 25%"));
+        settings.refuse_at(
+            path,
+            format!("`{}` is a count from 1, or a share above 0 such as 25%", path.join(".")),
+        );
     }
     share
 }
 
-fn pick(settings: &mut Settings<'_, '_>, targets: &NodeSet) -> Option<Pick> {
-    let (written, span) = (settings.get("pick")?, settings.span("pick"));
-    let parsed = part(written, "order_by").and_then(Value::as_text).map(TextExpression::parse).transpose();
-    let parsed = parsed.map_err(|fault| settings.refuse("pick", format!("`order_by`, {fault}"))).ok()?;
-    let order_by = parsed.map(TextExpression::into_formula);
-    if let Some(formula) = &order_by {
-        check_order(formula, span, targets, settings);
-    }
-    Some(Pick { count: part(written, "count").and_then(whole).unwrap_or(1), order_by })
+fn pick(settings: &mut Settings<'_, '_>, nodes: &[NodeId]) -> Option<Pick> {
+    settings.get("pick")?;
+    let order_by = NodeExpression::compile(settings, &["pick", "order_by"], nodes, (Moment::Event, false));
+    Some(Pick { count: settings.at(&["pick", "count"]).and_then(whole).unwrap_or(1), order_by })
 }
 
-/// The expression has no place in a file, so its problems are reported at `span`.
-fn check_order(formula: &Formula, span: Span, targets: &NodeSet, settings: &mut Settings<'_, '_>) {
-    let (mut names, mut problems) = (settings.binder.names().clone(), Problems::default());
-    let mut binder = Binder::new(settings.graph, &mut names, &mut problems);
-    for node in &targets.samples {
-        binder.bind(formula, &Context { policy: Some(settings.policy.entity), ..Context::of(*node) });
+fn rate_limit(settings: &mut Settings<'_, '_>, nodes: &[NodeId]) -> Option<RateLimit> {
+    let count = share(settings, &["rate_limit", "count"])?;
+    if matches!(count, Share::Count(count) if count > MAX_RATE) {
+        settings.refuse("rate_limit", format!("over the limit of {MAX_RATE} for `rate_limit.count`"));
     }
-    binder.finish();
-    for problem in problems.iter() {
-        settings.binder.problems.report(problem.severity, span, format!("`order_by`: {}", problem.message));
-    }
+    let key = NodeExpression::compile(settings, &["rate_limit", "key"], nodes, (Moment::Event, false));
+    Some(RateLimit { count, key, per: settings.at(&["rate_limit", "per"]).and_then(milliseconds)? })
+}
+
+fn storm(settings: &mut Settings<'_, '_>, nodes: &[NodeId]) -> Option<Storm> {
+    let condition = NodeExpression::compile(settings, &["storm", "condition"], nodes, (Moment::Change, true));
+    let over = share(settings, &["storm", "over"]);
+    Some(Storm { condition: condition?, over: over?, settle: settle(settings, "storm") })
+}
+
+fn root_cause(settings: &mut Settings<'_, '_>) -> Option<RootCause> {
+    settings.get("root_cause")?;
+    let (graph, mut dependencies) = (settings.graph, Dependencies::default());
+    let nodes: Vec<NodeId> = graph.written_nodes().collect();
+    let condition =
+        NodeExpression::compile(settings, &["root_cause", "condition"], &nodes, (Moment::Change, true))?;
+    condition.add_dependencies(graph, &mut dependencies);
+    Some(RootCause { condition, dependencies, settle: settle(settings, "root_cause") })
+}
+
+fn settle(settings: &mut Settings<'_, '_>, property: &str) -> i64 {
+    settings.at(&[property, "settle"]).and_then(milliseconds).unwrap_or(DEFAULT_SETTLE)
 }

@@ -7,6 +7,7 @@ mod fleets;
 mod guards;
 mod index;
 mod never_fires;
+mod node_expression;
 mod program;
 mod routes;
 mod settings;
@@ -19,7 +20,8 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 
 pub use actions::operation_for;
-pub use guards::{Guard, GuardId};
+pub use guards::{Guard, GuardId, WhileOpen};
+pub use node_expression::NodeExpression;
 pub use program::{Program, Purpose};
 pub use timers::{Timer, TimerSchedule};
 
@@ -83,6 +85,8 @@ pub struct Trigger {
     /// The address of some node's interfaces, and the hash of what the action runs with those.
     code: OnceLock<(usize, u32)>,
     pub action: Arc<[Activity]>,
+    /// A run of it starts only when the one before it on the node has ended, although that may give the node up.
+    pub is_serial: bool,
     /// For each operation that some targets lack: its name, and those targets in order.
     gaps: Vec<(Text, Arc<[NodeId]>)>,
 }
@@ -150,7 +154,7 @@ impl Matcher {
                 {
                     span_triggers.push(triggers.next_idx());
                 }
-                counts_engine_events |= temporal_ops().any(|(it, _)| matches!(it, TemporalOp::Count { event } | TemporalOp::Silence { event } if event.starts_with(ENGINE_EVENTS)));
+                counts_engine_events |= temporal_ops().any(|(it, _)| matches!(it, TemporalOp::Count { event, .. } | TemporalOp::Silence { event } if event.starts_with(ENGINE_EVENTS)));
                 let is_own_silence =
                     |it: &TemporalOp| matches!(it, TemporalOp::Silence { event } if *event == written.event);
                 triggers.push(Trigger {
@@ -166,6 +170,7 @@ impl Matcher {
                     definition: OnceLock::new(),
                     code: OnceLock::new(),
                     action: written.action.clone(),
+                    is_serial: graph.may_wait(&written.action),
                     target_set,
                 });
             }
@@ -261,6 +266,7 @@ impl Trigger {
             parts.extend(self.written_condition.iter().map(|it| it.to_string()));
             for activity in self.action.iter() {
                 parts.push(activity.label.to_string());
+                parts.extend(activity.settings());
                 let inputs = activity.kind.inputs().into_iter().flatten();
                 parts.extend(inputs.filter_map(|(name, it)| Some(format!("{name} {}", it.value.as_ref()?))));
             }

@@ -8,14 +8,14 @@ use super::settings::is_of_type;
 use super::targets::TargetSet;
 use super::timers::{TIMER_EVENTS, TIMER_TYPE};
 use super::{ATTRIBUTE_EVENTS, ENGINE_EVENTS, HANDLED_EVENTS};
-use crate::format::Status;
+use crate::format::{Cause, Status};
 use crate::graph::{Access, Bound, Graph};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{Kind, Test};
 use crate::tosca::template::Trigger;
 use crate::value::{Operator, Value};
 
-const KINDS: [&str; 4] = ["attribute", "run", "handled", "timer"];
+const KINDS: [&str; 7] = ["attribute", "run", "handled", "timer", "approval", "guard", "notice"];
 
 /// Checks the name of one of the engine's own events. `has_effect` says whether a trigger listens for a name.
 pub fn check_event(
@@ -53,17 +53,32 @@ pub fn check_event(
         }
         format!("no trigger listens for `{name}`, so no runs of it end")
     } else if kind == "run" {
-        let statuses = Status::VARIANTS.iter().filter(|it| !it.is_open()).map(<&str>::from);
+        let statuses = Status::OF_RUNS.iter().filter(|it| !it.is_open()).map(<&str>::from);
         if statuses.clone().any(|it| it == name) {
             return;
         }
         format!("no run ends as `{name}`{}", problems.suggest(name, statuses))
+    } else if let Some(names) = names_of(kind) {
+        if names.contains(&name) {
+            return;
+        }
+        format!("the engine raises no event `{event}`{}", problems.suggest(name, names))
     } else if kind == "silence" {
         format!("silence reaches only a trigger on `{name}` with the condition `silent_for({name}, …)`")
     } else {
         format!("the engine raises no event `{event}`{}", problems.suggest(kind, KINDS))
     };
     problems.warning(trigger.span, format!("`{}` may never fire: {cause}", trigger.name));
+}
+
+/// The events of a kind, where they are the same in every template.
+fn names_of(kind: &str) -> Option<Vec<&'static str>> {
+    match kind {
+        "approval" => Some(vec!["requested", "expired"]),
+        "guard" => Some(vec!["held", "halted"]),
+        "notice" => Some(Cause::VARIANTS.iter().map(<&str>::from).collect()),
+        _ => None,
+    }
 }
 
 /// Knows of constants, and of two tests on one value that exclude each other.

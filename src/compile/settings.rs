@@ -3,7 +3,7 @@
 use crate::graph::{Binder, Graph};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::template::Policy;
-use crate::value::{Value, parse_duration};
+use crate::value::{Text, Value, parse_duration};
 
 pub struct Settings<'a, 'b> {
     pub policy: &'a Policy,
@@ -25,11 +25,31 @@ pub fn whole(count: &Value) -> Option<usize> {
 
 impl<'a> Settings<'a, '_> {
     pub fn get(&mut self, name: &str) -> Option<&'a Value> {
+        self.graph
+            .service
+            .class_of(self.policy.entity)
+            .properties
+            .get(name)
+            .filter(|it| !it.hides_setting)?;
         let value = self.graph.fixed_property(self.policy.entity, self.binder.name_id(name));
         if value.is_none() {
             self.refuse(name, format!("`{name}` cannot follow attributes; give a constant or an input"));
         }
         value.filter(|it| !it.is_null())
+    }
+
+    /// A property, or a part of one.
+    pub fn at(&mut self, path: &[&str]) -> Option<&'a Value> {
+        let keys: Vec<Text> = path.iter().skip(1).map(|it| Text::from(*it)).collect();
+        self.get(path.first()?)?.at(&keys)
+    }
+
+    pub fn span_at(&self, path: &[&str]) -> Span {
+        path.first().map_or(self.policy.span, |name| self.span(name))
+    }
+
+    pub fn refuse_at(&mut self, path: &[&str], message: String) {
+        self.binder.problems.error(self.span_at(path), message);
     }
 
     pub fn time(&mut self, name: &str) -> Option<i64> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use either::Either;
 use foldhash::{HashMap, HashSet};
 
-use crate::graph::{Graph, Link, View};
+use crate::graph::{Dependencies, Graph, Link, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::template::{NodeId, Policy, Selector, TargetFilter, Trigger};
 use crate::value::Text;
@@ -73,6 +73,12 @@ impl NodeSet {
         nodes.sort_unstable();
         nodes.dedup();
         Self::new(graph, nodes, Vec::new())
+    }
+
+    pub(super) fn add_dependencies(&self, graph: &Graph, dependencies: &mut Dependencies) {
+        for selector in self.tests.iter().flat_map(|it| &it.selectors) {
+            graph.add_dependencies_of(selector, dependencies);
+        }
     }
 
     pub fn follows_attributes(&self) -> bool {

@@ -3,8 +3,8 @@
 /** @typedef {{ id: string, status: string }} RunSummary */
 /** @typedef {{ kind: "decision", seq: number, time: string, count: number, event: string, policy: string, trigger: string, node: string, outcome: string, reason: string, template: number, run: RunSummary | null }} Decision */
 /** @typedef {{ kind: "notice", seq: number, time: string, count: number, cause: string, reason: string }} Notice */
-/** @typedef {{ operation: string, status: string, host?: string, output: string }} Step */
-/** @typedef {{ kind: "run", seq: number, id: string, time: string, status: string, node: string, policy: string | null, trigger: string | null, lifecycle: string | null, workflow?: string, reason: string | null, started: string | null, steps: Step[], approval?: { expires: string, restored?: boolean }, attempts?: { status: string, reason: string | null }[], interventions?: { action: string, by: string, reason: string | null }[] }} Run */
+/** @typedef {{ operation: string, status: string, host?: string, output: string, reason?: string, level?: number, started?: string, ended?: string }} Step */
+/** @typedef {{ kind: "run", seq: number, id: string, time: string, status: string, node: string, policy: string | null, trigger: string | null, lifecycle: string | null, workflow?: string, reason: string | null, started: string | null, steps: Step[], waiting_for?: string, holds?: { time: string, reason: string }[], alert?: string, cause?: { labels?: Record<string, string>, annotations?: Record<string, string> }, approval?: { expires: string, restored?: boolean }, attempts?: { status: string, reason: string | null }[], interventions?: { action: string, by: string, reason: string | null }[] }} Run */
 /** @typedef {Decision | Notice | Run} Entry */
 /** @typedef {{ text: string, verdict: string, value?: string, parts?: Clause[] }} Clause */
 /** @typedef {Decision & { guards: string[], condition: Clause | null }} Explanation */

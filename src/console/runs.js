@@ -19,13 +19,31 @@ function verbs(run) {
   return run.trigger && run.started && run.status !== "succeeded" ? ["Retry"] : [];
 }
 
+/** @param {import("./api.js").Step} step @returns {HTMLElement} */
+function stepView(step) {
+  const seconds = step.started && step.ended ? ` for ${((Date.parse(step.ended) - Date.parse(step.started)) / 1000).toFixed(1)} s` : "";
+  const time = step.started && html("span", { class: "faint" }, ` from ${clock(step.started)}${seconds}`);
+  const line = html("p", {}, badge(step.status), ` ${step.operation}${step.host ? ` on ${step.host}` : ""}`, time);
+  const view = html("div", { class: "step" }, line, step.reason && html("p", { class: "faint" }, step.reason), step.output && html("pre", { tabindex: 0, "data-key": step.operation }, step.output));
+  return Array.from({ length: step.level ?? 0 }).reduce((/** @type {HTMLElement} */ inner) => html("div", { class: "step" }, inner), view);
+}
+
+/** What a person needs to know before answering for the run.
+ * @param {Run} run @returns {HTMLElement[]} */
+function background(run) {
+  const sections = run.alert ? [run.cause?.labels, run.cause?.annotations] : [];
+  const alert = sections.map((it) => Object.entries(it ?? {}).map(([key, value]) => `${key}: ${value}`).join(", "));
+  const holds = (run.holds ?? []).map((it) => `${clock(it.time)} held by ${it.reason}`);
+  return [run.waiting_for && `Waiting for ${run.waiting_for}`, ...alert, ...holds].filter(Boolean).map((it) => html("p", { class: "faint" }, it));
+}
+
 /** @param {Run} run @returns {HTMLElement[]} */
 function details(run) {
-  const steps = run.steps.map((step) => html("div", {}, html("p", {}, badge(step.status), ` ${step.operation}${step.host ? ` on ${step.host}` : ""}`), step.output && html("pre", { tabindex: 0, "data-key": step.operation }, step.output)));
+  const steps = run.steps.map(stepView);
   const attempts = (run.attempts ?? []).map((it, index) => `Attempt ${index + 1} ${it.status}: ${it.reason ?? ""}`);
   const people = (run.interventions ?? []).map((it) => `${it.action} by ${it.by}${it.reason ? `: ${it.reason}` : ""}`);
   const notes = [`Run ${run.id}`, ...attempts, ...people].map((it) => html("p", { class: "faint" }, it));
-  return [html("h2", {}, `${origin(run)} on `, nodeLink(run.node)), html("p", {}, badge(run.status), ` ${run.reason ?? ""}`), ...notes, ...steps];
+  return [html("h2", {}, `${origin(run)} on `, nodeLink(run.node)), html("p", {}, badge(run.status), ` ${run.reason ?? ""}`), ...notes, ...background(run), ...steps];
 }
 
 /** @param {import("./api.js").Restraint} restraint @returns {[string, object]} The words for it, and the scope that resumes it. */
@@ -67,7 +85,7 @@ export function runsPage({ root, query, signal, may }) {
     const open = () => ((chosen = run.id), attempt("refresh", refresh));
     const state = run.approval ? (run.approval.restored ? "held since a restore" : `expires ${clock(run.approval.expires)}`) : badge(run.status);
     const buttons = [place === "runs" && button("Output", open), run.trigger && button("Why", () => explain({ record: run.seq })), ...(place === "runs" && run.approval ? [] : orders)];
-    const cells = [html("td", { class: "tight faint" }, clock(run.time)), html("td", { class: "name" }, origin(run)), html("td", { class: "name" }, nodeLink(run.node, `${place} ${run.id}`))];
+    const cells = [html("td", { class: "tight faint" }, clock(run.time)), html("td", { class: "name" }, origin(run), ...(place === "approvals" ? background(run) : [])), html("td", { class: "name" }, nodeLink(run.node, `${place} ${run.id}`))];
     return html("tr", {}, ...cells, html("td", { class: "tight" }, run.approval && place === "runs" ? badge("awaiting_approval") : state), html("td", { class: "tight" }, ...buttons));
   };
   /** @type {(count: number) => HTMLElement | false} */

@@ -27,6 +27,8 @@ pub struct Chain {
     /// The same for all that follows from one outside event.
     pub root: u64,
     pub request_id: Option<RequestId>,
+    /// It began with an event of the engine's that is about no node, so its notices raise no further event.
+    pub is_quiet: bool,
 }
 
 #[derive(Default)]
@@ -59,8 +61,12 @@ impl CausationDepths {
     /// The chain of an event that this run's operation has sent, or else a new one.
     pub fn chain_after(&mut self, run: Option<&str>, request_id: Option<RequestId>) -> Chain {
         self.last_root += 1;
-        let new = Chain { depth: 0, root: self.last_root, request_id };
+        let new = Chain { depth: 0, root: self.last_root, request_id, is_quiet: false };
         run.and_then(|id| self.senders.get(id)).map_or(new, |chain| Chain { request_id, ..*chain })
+    }
+
+    pub fn is_quiet(&self, run: &str) -> bool {
+        self.senders.get(run).is_some_and(|it| it.is_quiet)
     }
 
     pub fn count(&mut self, chain: Chain, work: usize) {

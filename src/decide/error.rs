@@ -40,6 +40,8 @@ pub enum CommandError {
     RunHasEnded(Status),
     #[error("the run has not ended")]
     RunIsOpen,
+    #[error("another run of its trigger is open on the node; cancel that, or try again when it has ended")]
+    OtherRunIsOpen,
     #[error("the run does not await approval")]
     NoApproval,
     #[error("no run is held because of a restored backup")]

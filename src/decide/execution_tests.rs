@@ -1,4 +1,4 @@
-//! A seeded simulation of actions, workflows, reloads, updates and nodes that come and go, with people's orders, failing steps
+//! A seeded simulation of actions, ladders, workflows, reloads, updates and nodes that come and go, with people's orders, failing steps
 //! and crashes. `SIMULATION_SEEDS=10000` makes it long, and `SIMULATION_FIRST_SEED` says where it begins.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,8 +16,13 @@ use crate::store::Pending;
 /// The template has up to so many nodes. Those with the next numbers are added at run time.
 const MOST_NODES: usize = 5;
 const MOST_ADDED: usize = 3;
-const SETTINGS: Settings = Settings { workers: 3, duplicate_window: 1_000, is_serving: true };
-const GUARDS: [&str; 5] = [
+const SETTINGS: Settings =
+    Settings { workers: 3, duplicate_window: 1_000, is_serving: true, alert_timeout: None };
+const GUARDS: [&str; 9] = [
+    "max_concurrent: 2, root_cause: { condition: ill, settle: 3 s }, storm: { condition: ill, over: 2, settle: 2 s }",
+    "max_unavailable: 1, group_by: zone, while_open: skip, retries: 1, rate_limit: { count: 100%, per: 4 s }",
+    "max_concurrent: 1, group_by: zone, approval: true, storm: { condition: 'ill | alert_active()', over: 1, settle: 2 s }",
+    "max_concurrent: 2, cooldown: 5 s, key: 'event:is_alone', root_cause: { condition: ill, settle: 0 s }, on_interrupt: retry",
     "max_concurrent: 2",
     "max_concurrent: 2, retries: 1, on_interrupt: retry",
     "max_unavailable: 2, cooldown: 5 s",
@@ -28,23 +33,37 @@ const GUARDS: [&str; 5] = [
 /// The versions differ in how many nodes they have, and in one step of a workflow.
 fn program(guard: &str, nodes: usize, is_edited: bool) -> Arc<Program> {
     let names: String = (0..nodes).map(|node| format!("n{node}, ")).collect();
-    let nodes: String = (0..nodes).map(|node| format!("n{node}: {{ type: Server }}, ")).collect();
+    let mend = "[
+              escalate: [
+                [ call_operation: Care.drain, verify: { condition: '!ill', within: 6 s, for: 2 s } ],
+                [ if: { condition: \"zone = 'a'\", then: [ wait: 2 s ], else: [ delegate: note ] }, call_operation: Care.fix,
+                  verify: { condition: '!ill & !alert_active(mend)', within: 6 s } ],
+                [ approve: { within: 9 s }, call_operation: Care.halt ] ],
+              set: { mended: true } ]";
+    let node = |number| match number {
+        0 => "n0: { type: Server }, ".to_owned(),
+        1 => "n1: { type: Server, properties: { zone: b }, requirements: [ dependency: n0 ] }, ".to_owned(),
+        _ => format!("n{number}: {{ type: Server, requirements: [ dependency: n1 ] }}, "),
+    };
+    let nodes: String = (0..nodes).map(node).collect();
     let last = if is_edited { "Care.check" } else { "Care.enable" };
     Program::from_text(&format!(
         "tosca_definitions_version: tosca_simple_yaml_1_3
 node_types:
   Server:
     derived_from: tosca.nodes.Root
+    properties: {{ zone: {{ type: string, default: a }} }}
+    attributes: {{ ill: {{ type: boolean }}, mended: {{ type: boolean }} }}
     interfaces:
       Standard: {{ operations: {{ create: a.sh, start: a.sh, stop: a.sh, delete: a.sh }} }}
-      Care: {{ operations: {{ halt: a.sh, go: a.sh, drain: a.sh, fix: a.sh, enable: a.sh, check: a.sh, undo: a.sh, log: a.sh }} }}
+      Care: {{ operations: {{ halt: a.sh, go: a.sh, drain: a.sh, fix: a.sh, enable: a.sh, check: a.sh, undo: a.sh, log: a.sh, tidy: a.sh }} }}
   Balancer: {{ derived_from: tosca.nodes.Root }}
 relationship_types:
   Balances:
     derived_from: tosca.relationships.DependsOn
     interfaces: {{ Configure: {{ operations: {{ add_target: a.sh, remove_target: a.sh }} }} }}
 topology_template:
-  node_templates: {{ {nodes} found: {{ type: Server }}, front: {{ type: Balancer, requirements: [ dependency: {{ node: found, relationship: Balances }} ] }} }}
+  node_templates: {{ {nodes} found: {{ type: Server, requirements: [ dependency: n0 ] }}, front: {{ type: Balancer, requirements: [ dependency: {{ node: found, relationship: Balances }} ] }} }}
   groups: {{ all: {{ type: tosca.groups.Root, members: [ {names} found ] }} }}
   workflows:
     repair:
@@ -64,6 +83,11 @@ topology_template:
           restart: {{ event: restart, action: [ call_operation: Care.halt, call_operation: Care.go ] }}
           repair: {{ event: repair, action: [ call_operation: Care.halt, inline: repair, call_operation: Care.go ] }}
           note: {{ event: note, action: [ delegate: note ] }}
+          mend:
+            event: mend
+            on_failure: [ call_operation: Care.undo ]
+            always: [ wait: 1 s, call_operation: Care.tidy ]
+            action: {mend}
     - fleet: {{ type: cuelight.policies.Discovery, targets: [ found ] }}
     - careful: {{ type: cuelight.policies.Guard, targets: [ Server ], properties: {{ {guard} }} }}
 "
@@ -94,6 +118,9 @@ struct World {
     requests: u64,
     published: Vec<String>,
     decisions: BTreeMap<u64, Decision>,
+    /// Each report of a node, with whether it was ill and its time.
+    reports: Vec<(String, bool, Timestamp)>,
+    can_hear: bool,
 }
 
 fn at(seconds: i64) -> Now {
@@ -131,6 +158,8 @@ impl World {
             requests,
             published,
             decisions,
+            reports: Vec::new(),
+            can_hear: true,
         }
     }
 
@@ -151,12 +180,38 @@ impl World {
 
     fn wait(&mut self, seconds: i64) {
         self.now += seconds;
+        self.core.apply(Input::SourceHealth(if self.can_hear {
+            SourceHealth::Current
+        } else {
+            SourceHealth::Disconnected
+        }));
         self.core.apply(Input::Time(at(self.now), None));
+    }
+
+    fn report(&mut self, node: usize, is_ill: bool) {
+        let body = json!({ "attributes": { format!("n{node}"): { "ill": is_ill } } }).to_string();
+        self.core.apply(Input::Message(
+            &Message::envelopes(Source::Http, body.as_bytes(), at(self.now).wall),
+            None,
+        ));
+        self.reports.push((format!("n{node}"), is_ill, at(self.now).wall));
+    }
+
+    fn alert(&mut self, node: usize, status: &str) {
+        let labels = json!({ "alertname": "mend", "node": format!("n{node}") });
+        let body =
+            json!({ "alerts": [{ "status": status, "labels": labels, "startsAt": at(self.now).wall }] })
+                .to_string();
+        let message = Message::envelopes(Source::Http, body.as_bytes(), at(self.now).wall);
+        self.core.apply(Input::Message(&Message { topic: Topic::Alerts("node"), ..message }, None));
     }
 
     fn end(&mut self, which: usize, succeeds: bool) {
         let order = self.running.remove(which);
-        if succeeds && order.data.contains(r#""is_alone":true"#) && &*order.operation != "Care.undo" {
+        if succeeds
+            && order.data.contains(r#""is_alone":true"#)
+            && !["Care.undo", "Care.tidy"].contains(&&*order.operation)
+        {
             let key = (order.data.to_string(), order.node.to_string(), order.operation.to_string());
             assert!(self.succeeded.insert(key), "{} was done again on {}", order.operation, order.node);
         }
@@ -203,7 +258,12 @@ impl World {
         let added: crate::value::Text = format!("n{}", MOST_NODES + luck.usize(..MOST_ADDED)).into();
         let scope = Scope { node: Some(format!("n{node}").into()), policy: None };
         let other = self.programs[luck.usize(..self.programs.len())][luck.usize(..8) / 7].clone();
-        match luck.usize(..110) {
+        match luck.usize(..160) {
+            110..120 => self.send("mend", &[node % 3]),
+            120..125 => self.alert(node % 4, if luck.bool() { "firing" } else { "resolved" }),
+            125..140 => self.report(luck.choice([0, 1, 2, node]).unwrap(), luck.usize(..3) == 0),
+            140..143 => self.can_hear = luck.usize(..3) > 0,
+            143.. => self.wait(luck.i64(1..5)),
             100..106 => {
                 let is_new = self.core.program.graph.node_named(&added).is_none();
                 let nodes = vec![NewNode {
@@ -216,7 +276,7 @@ impl World {
                     self.succeeded.retain(|it| *it.1 != *added);
                 }
             }
-            106.. => {
+            106..110 => {
                 if self.command(Command::RemoveNodes { names: vec![added.clone()], actor: actor() }) {
                     self.removed.insert(added.to_string());
                 }
@@ -231,7 +291,8 @@ impl World {
             }
             20..72 => self.wait(luck.i64(1..6)),
             72..84 => {
-                let verbs = [Verb::Approve, Verb::Approve, Verb::Retry, Verb::Retry, Verb::Cancel];
+                let verbs =
+                    [Verb::Approve, Verb::Approve, Verb::Retry, Verb::Retry, Verb::Cancel, Verb::Reject];
                 self.intervene(luck.choice(verbs).unwrap(), luck.usize(..4));
             }
             84..86 => {
@@ -336,6 +397,7 @@ impl World {
                 }
                 Entry::Run(run) => {
                     let line = format!("{} {} {:?}", run.seq, run.status, run.reason);
+                    self.check_ended(&run);
                     self.ended.insert(run.seq, run);
                     line
                 }
@@ -353,19 +415,66 @@ impl World {
         }
     }
 
+    fn check_ended(&self, run: &Run) {
+        assert!(run.steps.iter().all(|it| !it.status.is_open()) && run.waiting_for.is_none(), "{run:#?}");
+        let status_of =
+            |operation: &str| run.steps.iter().find(|it| &*it.operation == operation).map(|it| it.status);
+        if status_of("on_failure").is_some_and(|it| !matches!(it, Status::Skipped | Status::Cancelled)) {
+            assert!(run.status.is_failure(), "on_failure ran although the run is {}", run.status);
+        }
+        for step in
+            run.steps.iter().filter(|it| it.operation.starts_with("verify") && it.status == Status::Succeeded)
+        {
+            let is_evidence = |(node, is_ill, time): &(String, bool, Timestamp)| {
+                **node == *run.node && !is_ill && (step.started..=step.ended).contains(&Some(*time))
+            };
+            assert!(self.reports.iter().any(is_evidence), "{} was verified with no report", run.node);
+        }
+    }
+
+    /// Works out from nothing whether a guard should keep a remedy from the node.
+    fn has_obstacle(&self, node: &str) -> bool {
+        let (view, guard) = (self.core.view(), &self.core.program.matcher.guards[0]);
+        let is_ill = |it: &_| view.attribute_named(*it, "ill") == crate::value::Value::Bool(true);
+        let is_victim = |it| {
+            guard.root_cause.is_some()
+                && view.graph.reachable(it, crate::tosca::template::Side::Target).iter().any(is_ill)
+        };
+        let node = view.graph.node_named(node).unwrap();
+        let is_near = |it| {
+            guard.group_by.is_none() || view.attribute_named(it, "zone") == view.attribute_named(node, "zone")
+        };
+        let ill = view.graph.nodes().filter(|it| is_ill(it) && !is_victim(*it) && is_near(*it)).count();
+        is_victim(node) || guard.storm.as_ref().is_some_and(|it| ill > it.over.of(|| 0))
+    }
+
     fn check_step(&mut self, order: StepOrder) {
         let (node, operation) = (order.node.to_string(), order.operation.to_string());
         let is_first = !self.started.iter().any(|it| (it.0, it.1) == (order.run, order.attempt));
+        let run = self.core.run_numbered(order.run);
         let is_resumed =
-            self.core.run_numbered(order.run).is_some_and(|it| it.steps[0].status == Status::Succeeded);
+            run.is_some_and(|it| it.steps.iter().any(|it| it.ended.is_some() || !it.status.is_open()));
+        if is_first && !is_resumed && run.is_some_and(|it| it.trigger.is_some()) {
+            assert!(
+                !self.has_obstacle(&node),
+                "{operation} started on {node} although the cause lies elsewhere"
+            );
+        }
         assert!(self.started.insert((order.run, order.attempt, operation.clone())), "a step started twice");
         assert!(
             self.running.iter().all(|it| it.node != order.node),
             "two steps overlap on {node}: {:#?}",
             self.published.last_chunk::<12>()
         );
-        assert!(!self.removed.contains(&node), "{operation} started on {node}, which was removed");
-        assert!(!self.cancelled.contains(&*order.data), "{operation} started after its run was cancelled");
+        let is_handler = run.is_some_and(|it| it.ending.is_some());
+        assert!(
+            is_handler || !self.removed.contains(&node),
+            "{operation} started on {node}, which was removed"
+        );
+        assert!(
+            operation == "Care.tidy" || !self.cancelled.contains(&*order.data),
+            "{operation} started after its run was cancelled"
+        );
         if is_first && !is_resumed && operation.starts_with("Care.") {
             assert!(
                 order.event.is_none() || !self.paused.contains(&node),
@@ -394,7 +503,14 @@ impl World {
 
     /// With every obstacle gone, all ends, and every node can be acted on again.
     fn wind_down(&mut self) {
+        self.can_hear = true;
         for _ in 0..2_000 {
+            for node in 0..MOST_NODES + MOST_ADDED {
+                self.report(node, false);
+                self.follow_up();
+                self.alert(node, "resolved");
+                self.follow_up();
+            }
             self.resume_all();
             self.follow_up();
             match (
@@ -424,6 +540,8 @@ impl World {
             self.wait(20);
             self.send("note", &[node]);
             self.follow_up();
+            self.wait(3);
+            self.follow_up();
             self.intervene(Verb::Approve, 0);
             self.follow_up();
             assert_eq!(self.running.len(), 1, "n{node} is left held");
@@ -437,7 +555,7 @@ fn executions_keep_their_promises_wherever_the_engine_stops_and_batches_are_cut(
     let seeds: u64 = std::env::var("SIMULATION_SEEDS").map_or(100, |it| it.parse().unwrap());
     let versions =
         |guard| (2..=MOST_NODES).map(|nodes| [false, true].map(|it| program(guard, nodes, it))).collect();
-    let (programs, mut steps): ([Vec<_>; 5], _) = (GUARDS.map(versions), 0);
+    let (programs, mut steps): ([Vec<_>; 9], _) = (GUARDS.map(versions), 0);
     let first: u64 = std::env::var("SIMULATION_FIRST_SEED").map_or(0, |it| it.parse().unwrap());
     for seed in first..first + seeds {
         // Printed only if the test fails.
@@ -446,7 +564,7 @@ fn executions_keep_their_promises_wherever_the_engine_stops_and_batches_are_cut(
             let (mut world, mut luck) =
                 (World::new(programs[seed as usize % GUARDS.len()].clone(), cuts), Rng::with_seed(seed));
             world.wait(0);
-            (0..120).for_each(|_| world.play(&mut luck));
+            (0..180).for_each(|_| world.play(&mut luck));
             world.wind_down();
             steps += world.started.len();
             world.published

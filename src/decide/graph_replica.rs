@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::compile::Program;
-use crate::format::Changes;
+use crate::format::{Changes, StateEntry};
 use crate::graph::{AttributeStore, View};
 
 pub struct GraphReplica {
@@ -17,10 +17,19 @@ impl GraphReplica {
         let mut replica =
             Self { attribute_store: AttributeStore::new(template.names.clone()), program: template };
         replica.follow(state);
+        for (_, state_entry) in &state.state_entries {
+            if let Some(StateEntry::ActiveAlert(alert)) = state_entry {
+                replica.attribute_store.set_alert(
+                    &replica.program.graph,
+                    &alert.fingerprint,
+                    Some(alert.clone()),
+                );
+            }
+        }
         replica
     }
 
-    /// It does no harm to follow the same changes again.
+    /// It does no harm to follow the same changes again. Alerts are not followed.
     pub fn follow(&mut self, changes: &Changes) {
         for key in &changes.forgotten {
             let Some(entity) = self.program.graph.keyed(key) else { continue };

@@ -66,9 +66,16 @@ impl Core {
             }
             Input::Continue => self.decide_deferred(),
         }
+        // A notice may have raised an event.
+        if !self.raised.is_empty() {
+            self.settle();
+        }
     }
 
     fn pass_time(&mut self, now: Now, request_id: Option<RequestId>) {
+        if self.step_waits.is_any_verifying() && !self.can_hear() {
+            self.header.deaf_time += (now.engine - self.header.now.engine).max(0);
+        }
         self.header.now = now;
         if !std::mem::replace(&mut self.has_begun, true) {
             let temporal = &mut self.attribute_store.temporal;
@@ -77,6 +84,8 @@ impl Core {
             self.test_holds(now.wall);
         }
         self.alerts.expire(now.engine);
+        self.expire_active_alerts();
+        self.expire_step_waits();
         self.expire_at_gate(now.engine);
         self.expire_pauses(now.engine);
         self.seen.expire(now.engine - self.settings.duplicate_window);
@@ -207,6 +216,10 @@ impl Core {
             }
             Command::KeepNode { run, milliseconds } => {
                 self.keep_node(*run, *milliseconds);
+                Ok(())
+            }
+            Command::SetAlertTimeout { timeout } => {
+                self.header.alert_timeout = *timeout;
                 Ok(())
             }
             Command::ProcessesEnded { engine } => {

@@ -41,7 +41,11 @@ pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
 
 fn mask_run(run: &mut Run, secrets: &Secrets) {
     let earlier = run.attempts.iter_mut().filter_map(|it| it.reason.as_mut());
-    earlier.chain(&mut run.reason).for_each(|reason| secrets.mask_in(reason));
+    let of_action = run.ending.iter_mut().filter_map(|it| it.reason.as_mut());
+    earlier.chain(of_action).chain(&mut run.reason).for_each(|reason| secrets.mask_in(reason));
+    for reason in run.steps.iter_mut().filter_map(|it| it.reason.as_mut()) {
+        *reason = secrets.mask(reason).into();
+    }
 }
 
 fn mask_explanation(explanation: &mut Explanation, secrets: &Secrets) {

@@ -71,6 +71,8 @@ pub struct Core {
     deferred: deferred::Deferred,
     guards: guards::Guards,
     waiting_runs: guards::WaitingRuns,
+    step_waits: execution::step_waits::StepWaits,
+    serial_runs: execution::serial_runs::SerialRuns,
     pauses: guards::Pauses,
     alerts: evaluate::alerts::Alerts,
     /// The open runs of each alert, by its identity.
@@ -97,6 +99,8 @@ pub struct Core {
     is_dry: bool,
     /// The original of this restored backup may have taken the input in hand.
     is_retaking: bool,
+    /// The notices of the event in hand raise no events.
+    is_quiet: bool,
     out: Batch,
 }
 
@@ -120,6 +124,7 @@ impl Core {
     pub fn new(template: Arc<Program>, settings: Settings, header: Header) -> Self {
         let mut core = Self::with_graph(template.clone(), template, settings, header);
         core.silences.watch_all(&core.program);
+        core.begin_following();
         core
     }
 
@@ -163,6 +168,9 @@ impl Core {
             scratch: evaluate::triggers::Scratch::default(),
             is_dry: false,
             is_retaking: false,
+            is_quiet: false,
+            step_waits: execution::step_waits::StepWaits::default(),
+            serial_runs: execution::serial_runs::SerialRuns::default(),
             spooled: evaluate::spooled::SpooledFirings::default(),
             out: Batch::default(),
             program,
@@ -177,6 +185,7 @@ impl Core {
             attribute_store: self.attribute_store.clone(),
             guards: self.guards.clone(),
             pauses: self.pauses.clone(),
+            serial_runs: self.serial_runs.clone(),
             alerts: self.alerts.clone(),
             has_begun: true,
             trace_options: Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }),
@@ -206,6 +215,8 @@ impl Core {
         };
         [
             self.scheduler.next_release(),
+            self.next_end_of_wait(),
+            self.next_overdue_alert(),
             self.waiting_runs.deadline(),
             self.guards.deadline(),
             self.pauses.deadline(),
@@ -222,6 +233,7 @@ impl Core {
 
     /// Everything that followed from the inputs since the last call.
     pub fn take(&mut self) -> Batch {
+        self.follow_changes();
         self.flush_decision_log();
         self.flush_runs();
         self.flush_lifecycle_states();
@@ -276,7 +288,8 @@ impl Core {
     /// Follows an input to its end, so that decisions do not depend on where batches are cut.
     fn settle(&mut self) {
         loop {
-            if self.advance_gate() {
+            self.follow_changes();
+            if self.advance_gate() || self.advance_step_waits() {
                 continue;
             } else if let Some(raised) = self.raised.pop_front() {
                 self.decide_raised(raised);
@@ -285,6 +298,14 @@ impl Core {
                 return;
             }
         }
+    }
+
+    /// Precedes the first input, once the attributes are there.
+    fn begin_following(&mut self) {
+        if self.guards.follows_changes() || self.has_earlier_versions() {
+            self.attribute_store.change_log.follow_all();
+        }
+        self.guards.group_all(&View::new(&self.program.graph, &self.attribute_store));
     }
 
     fn note(&mut self, change: StateChange) {

@@ -71,6 +71,7 @@ impl Core {
             let is_queued = |seq: &u64| self.run_numbered(*seq).is_some_and(|it| it.status == Status::Queued);
             let queued: Vec<u64> = runs.into_iter().filter(is_queued).collect();
             self.unwire(node, &queued, request_id);
+            self.end_waits_on(node);
         }
         Ok(())
     }
@@ -111,9 +112,7 @@ impl Core {
                 self.lifecycle_states.remove(entity);
             }
             self.scheduler.remove_lane(node);
-            for guard in self.guards.remove_node(node, &name) {
-                self.waiting_runs.note(super::guards::Due::Freed(guard));
-            }
+            self.waiting_runs.note_freed(self.guards.remove_node(node, &name));
             // These are stored under its name, which the graph is about to forget.
             let temporal = &mut self.attribute_store.temporal;
             temporal.last_seen.forget_node(node);

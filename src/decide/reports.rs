@@ -118,6 +118,14 @@ impl Core {
         request_ids.into_iter().for_each(|request_id| self.close_report(request_id));
     }
 
+    /// Lets no client wait for the runs after this number, for a caller whose clock stands still meanwhile.
+    pub fn dismiss_clients_after(&mut self, seq: u64) {
+        let awaited = self.scheduler.jobs_after(seq).filter(|it| it.request_id.is_some());
+        for seq in awaited.map(|it| it.run.seq).collect::<Vec<_>>() {
+            self.leave_client(seq);
+        }
+    }
+
     /// Why the command was refused, until the batch is taken.
     pub fn refusal_of(&self, request_id: RequestId) -> Option<&str> {
         self.out.replies.iter().rev().find_map(|reply| match reply {

@@ -74,6 +74,7 @@ impl AuditRecord {
             | Command::NoteRefusals { .. }
             | Command::ProcessesEnded { .. }
             | Command::KeepNode { .. }
+            | Command::SetAlertTimeout { .. }
             | Command::Restore { .. }
             | Command::EndOfBacklog { .. } => ("an order of the engine's own".to_owned(), None),
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::run::is_zero;
 use super::{AuditRecord, EngineTime, Now, Packed, Row, RuntimeState, Source, StateChange};
 use crate::value::{Text, Value};
 
@@ -148,6 +149,12 @@ pub struct Header {
     pub decisions: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restoration: Option<Restoration>,
+    /// For how many milliseconds of engine time it could not hear its sources.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub deaf_time: i64,
+    /// In milliseconds. An alert that has not been delivered for so long may have been silenced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alert_timeout: Option<i64>,
 }
 
 /// Grows with each release that decides some input otherwise. A replay must not run across that
@@ -292,4 +299,7 @@ pub struct AttributeRecord {
     pub value: Value,
     pub time: Timestamp,
     pub source: Source,
+    /// The number of the last record before it, if a `verify` was waiting then.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub seq: u64,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Lifecycle, Source};
+use super::{Bundle, FailureKind, Lifecycle, Source, Status};
 use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct WorkflowRecord {
     pub lifecycle: Option<Lifecycle>,
     pub steps: Vec<StepProgress>,
     pub failure: Option<String>,
+    #[serde(default, skip_serializing_if = "FailureKind::is_ordinary")]
+    pub failure_kind: FailureKind,
     /// No further step begins.
     pub is_halted: bool,
     /// It was open in a backup, so its runs are held until a person has approved one.
@@ -55,10 +57,12 @@ pub struct Resumption {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunProgress {
-    /// How many activities succeeded.
-    pub done: usize,
-    /// Of the workflow that the next one called.
-    pub nested: Option<Arc<Resumption>>,
+    /// For each activity, how it ended, or `queued` if it is to be taken again.
+    pub statuses: Vec<Status>,
+    /// Of the workflows that those called, by position.
+    pub nested: Vec<(usize, Arc<Resumption>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Arc<Table<Value>>>,
 }
 
 /// Where a run stands in a workflow.

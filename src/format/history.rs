@@ -1,14 +1,13 @@
 //! What the engine decided, ran and refused.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use super::{EngineTime, Parent, Resumption, Source};
+use super::{Run, RunSummary, Source};
 use crate::value::Text;
 
 /// The reason of a run that was in progress when its engine died.
@@ -131,6 +130,8 @@ pub enum Status {
     TimedOut,
     Interrupted,
     Cancelled,
+    /// Only a step: it stands in a list that was not needed.
+    Skipped,
 }
 
 /// Why an input, or a part of one, had no effect; or what was done to the triggers as a whole.
@@ -273,139 +274,6 @@ pub struct Decision {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct RunSummary {
-    pub id: Text,
-    pub status: Status,
-}
-
-/// One node's part of a trigger's action, of a workflow's step, or of a deployment.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Run {
-    pub id: Text,
-    pub status: Status,
-    pub node: Text,
-    pub event: Option<Text>,
-    pub policy: Option<Text>,
-    pub trigger: Option<Text>,
-    pub lifecycle: Option<Lifecycle>,
-    /// The workflow and its step, as `backup/dump`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workflow: Option<Text>,
-    pub reason: Option<String>,
-    pub steps: Vec<Step>,
-    pub seq: u64,
-    /// When it was queued.
-    pub time: Timestamp,
-    pub started: Option<Timestamp>,
-    pub ended: Option<Timestamp>,
-    pub depth: u32,
-    /// Shared by the runs of one event, when a trigger waits for the end of them all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "handling")]
-    #[schema(ignore, value_type = u64)]
-    pub run_group: Option<u64>,
-    /// Shared by the runs that have one `inline` workflow between them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "cohort")]
-    #[schema(ignore, value_type = u64)]
-    pub join_barrier: Option<u64>,
-    /// A hash of its trigger as written, which tells when that has been edited.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = u64)]
-    pub definition: Option<u32>,
-    /// The same for the operations, scripts and workflows that it calls.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = u64)]
-    pub code: Option<u32>,
-    /// The version of the template that it runs under, or 0 if that was not recorded.
-    #[serde(default)]
-    pub template: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = Object)]
-    pub parent: Option<Parent>,
-    /// The time of its next attempt.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = u64)]
-    pub retry_at: Option<EngineTime>,
-    /// The attempts before the present one.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub attempts: Vec<Attempt>,
-    /// What people did to it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub interventions: Vec<Intervention>,
-    /// The guards that govern it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub guards: Vec<Text>,
-    /// Set while it waits for an approval.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approval: Option<Approval>,
-    /// The identity of the alert that fired it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub alert: Option<Text>,
-    /// The nodes that its event named, when its trigger watches others than its targets.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = Object)]
-    pub watched: Option<Arc<[Text]>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Attempt {
-    pub status: Status,
-    pub reason: Option<String>,
-    pub ended: Timestamp,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Intervention {
-    pub action: Verb,
-    pub by: Text,
-    pub reason: Option<Text>,
-    pub time: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Approval {
-    pub expires: Timestamp,
-    #[schema(ignore, value_type = u64)]
-    pub expires_engine_time: EngineTime,
-    /// The instance is a restored backup, whose original may have done this already.
-    #[serde(default, rename = "restored", skip_serializing_if = "std::ops::Not::not")]
-    pub is_restored: bool,
-}
-
-impl Approval {
-    /// It never expires.
-    pub const RESTORED: Self =
-        Self { expires: Timestamp::MAX, expires_engine_time: EngineTime(i64::MAX), is_restored: true };
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Step {
-    /// `Standard.start`, or `set_state <state>`.
-    pub operation: Text,
-    /// Set when the operation is a relationship's, as `source/requirement/target`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub relationship: Option<Text>,
-    /// The node that it ran on, unless that was the orchestrator.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub host: Option<Text>,
-    pub status: Status,
-    pub exit_code: Option<i32>,
-    /// Standard output and standard error, as they interleaved.
-    pub output: Text,
-    /// A `delegate` of a lifecycle before it has added it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_planned: bool,
-    /// While it counts as running, it only waits for other runs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub calls_workflow: bool,
-    /// How far its workflow had come when that failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(ignore, value_type = Object)]
-    pub resumption: Option<Arc<Resumption>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
     pub cause: Cause,
     pub reason: String,
@@ -418,21 +286,21 @@ pub struct Notice {
     pub tally: Tally,
 }
 
-impl Run {
-    /// The low bits of an id are the run's `seq`.
-    pub const SEQ_BITS: u32 = 44;
-
-    /// An operation of its own has been sent out, and has not ended.
-    pub fn is_outside(&self) -> bool {
-        self.steps.iter().any(|step| step.status == Status::Running && !step.calls_workflow)
-    }
-
-    pub fn seq_in(id: &str) -> Option<u64> {
-        ulid::Ulid::from_string(id.trim()).ok().map(|it| it.random() as u64 & ((1 << Self::SEQ_BITS) - 1))
-    }
-}
-
 impl Status {
+    pub const OF_RUNS: [Self; 7] = [
+        Self::Queued,
+        Self::Running,
+        Self::Succeeded,
+        Self::Failed,
+        Self::TimedOut,
+        Self::Interrupted,
+        Self::Cancelled,
+    ];
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Interrupted)
+    }
+
     pub fn is_open(self) -> bool {
         matches!(self, Self::Queued | Self::Running)
     }

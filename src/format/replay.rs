@@ -43,11 +43,14 @@ pub struct Settings {
     /// Whether runs that an earlier owner left queued start without a new run behind them.
     #[serde(rename = "resumes_backlog")]
     pub is_serving: bool,
+    /// What `serve` was told. The core learns it from a command, since this record cannot grow.
+    #[serde(skip)]
+    pub alert_timeout: Option<i64>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { workers: 16, duplicate_window: 24 * 3_600_000, is_serving: true }
+        Self { workers: 16, duplicate_window: 24 * 3_600_000, is_serving: true, alert_timeout: None }
     }
 }
 

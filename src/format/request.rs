@@ -128,6 +128,10 @@ pub enum Command {
         run: u64,
         milliseconds: Option<i64>,
     },
+    /// In milliseconds. With `None`, the usual one holds.
+    SetAlertTimeout {
+        timeout: Option<i64>,
+    },
     /// This engine of the cluster is known to have no operation running.
     ProcessesEnded {
         engine: u64,

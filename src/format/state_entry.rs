@@ -25,9 +25,23 @@ pub enum StateEntry {
         guard: Text,
         seq: u64,
         time: EngineTime,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        group: Option<Text>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<Text>,
     },
+    /// The cooldown of one value of a guard's `key` on a node.
+    Keyed {
+        guard: Text,
+        node: Text,
+        key: Text,
+        cooldown: Cooldown,
+    },
+    ActiveAlert(ActiveAlert),
     Failures {
         guard: Text,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        group: Option<Text>,
         count: u64,
         /// Format 1 does not say.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,12 +104,35 @@ pub enum StateEntry {
     },
 }
 
-/// What one guard remembers of one node.
+/// An alert that has not resolved.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ActiveAlert {
+    /// The same for every alert with its labels.
+    pub fingerprint: Text,
+    pub name: Text,
+    /// `None` when it names no node.
+    pub nodes: Option<Vec<Text>>,
+    pub began: Timestamp,
+    pub delivered: EngineTime,
+    pub is_overdue: bool,
+}
+
+/// When a guard last let something fire, and last let it start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct GuardMarks {
+pub struct Cooldown {
     pub fired: Option<EngineTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started: Option<EngineTime>,
+}
+
+/// What one guard remembers of one node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GuardMarks {
+    #[serde(flatten)]
+    pub cooldown: Cooldown,
+    /// The group in which it is down or busy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Text>,
     /// Its last run did not succeed.
     pub is_down: bool,
     /// An operation that was cut off may be running until then.
@@ -152,7 +189,10 @@ impl StateEntry {
         let key = match &self {
             Self::Guarded { guard, node, .. } => json!(["guarded", guard, node]),
             Self::Firing { guard, seq, .. } => json!(["firing", guard, seq]),
-            Self::Failures { guard, .. } => json!(["failures", guard]),
+            Self::Keyed { guard, node, key, .. } => json!(["keyed", guard, node, key]),
+            Self::ActiveAlert(alert) => json!(["active_alert", alert.fingerprint]),
+            Self::Failures { guard, group: None, .. } => json!(["failures", guard]),
+            Self::Failures { guard, group, .. } => json!(["failures", guard, group]),
             Self::Pause(Pause { scope, number: 0, .. }) => json!(["pause", scope.node, scope.policy]),
             Self::Pause(Pause { scope, number, .. }) => json!(["pause", scope.node, scope.policy, number]),
             Self::Spooled { spool, number, .. } => json!(["spooled", spool, number]),

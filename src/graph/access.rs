@@ -6,7 +6,7 @@ use super::NameId;
 use super::questions::Question;
 use crate::tosca::expr::{Expr, Kind, Method};
 use crate::tosca::template::{ClassId, EntityId};
-use crate::value::Text;
+use crate::value::{Text, WeeklySpan};
 
 pub type Bound = Expr<Access>;
 
@@ -32,14 +32,26 @@ pub enum Access {
     Shared(Arc<Mark>),
     /// A question about the current node's last so many milliseconds.
     TemporalOp(TemporalOp, i64),
+    /// Whether an alert is unresolved: on the candidate inside a selection, and otherwise on the watched node.
+    Alert {
+        name: Option<Text>,
+        is_on_candidate: bool,
+    },
+    Now,
+    During(Arc<WeeklySpan>),
+    /// A part of what only some places have, such as `run:id`.
+    Local(Box<[Text]>),
 }
 
 #[derive(Clone)]
 pub enum TemporalOp {
     Held { name: Text, test: Arc<Bound> },
-    Count { event: Text },
+    Count { event: Text, filter: Option<EventFilter> },
     Silence { event: Text },
 }
+
+/// A condition on an event's data, with its text.
+pub type EventFilter = (Text, Arc<Bound>);
 
 /// One period of a window, counted back from the event.
 #[derive(Clone, Copy)]
@@ -103,9 +115,23 @@ impl Bound {
         self.holds(&|kind| {
             matches!(
                 kind,
-                Kind::Read(Access::TemporalOp(..) | Access::Field(Place { lookback: Some(_), .. }), _)
+                Kind::Read(
+                    Access::TemporalOp(..)
+                        | Access::Now
+                        | Access::During(_)
+                        | Access::Field(Place { lookback: Some(_), .. }),
+                    _
+                )
             )
         })
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.holds(&|kind| matches!(kind, Kind::Read(Access::Now | Access::During(_), _)))
+    }
+
+    pub(super) fn reads_alerts(&self) -> bool {
+        self.holds(&|kind| matches!(kind, Kind::Read(Access::Alert { .. }, _)))
     }
 
     /// Whether it asks which nodes or relationships there are.
@@ -122,7 +148,13 @@ impl Bound {
         match &self.kind {
             Kind::Read(Access::Shared(_), _) => true,
             Kind::Read(
-                Access::This | Access::Watched | Access::Candidate | Access::Subject | Access::TemporalOp(..),
+                Access::This
+                | Access::Watched
+                | Access::Candidate
+                | Access::Subject
+                | Access::TemporalOp(..)
+                | Access::Alert { .. }
+                | Access::Local(_),
                 _,
             )
             | Kind::Read(Access::Field(Place { owner: Owner::This | Owner::Watched, .. }), _) => false,
@@ -133,6 +165,7 @@ impl Bound {
                             kind,
                             Kind::Read(
                                 Access::Subject
+                                    | Access::Local(_)
                                     | Access::This
                                     | Access::Field(Place { owner: Owner::This, .. }),
                                 _

@@ -4,9 +4,10 @@ use std::cell::Cell;
 
 use jiff::Timestamp;
 
+use super::changes::ChangeLog;
 use super::iteration::SharedResults;
 use super::{EntityMap, Graph, NameId, Names, Reads, TemporalState, View};
-use crate::format::{AttributeRecord, Cause, EngineTime, Source};
+use crate::format::{ActiveAlert, AttributeRecord, Cause, EngineTime, Source};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Text, TypeId, Value, brief};
 
@@ -24,6 +25,7 @@ pub struct AttributeStore {
     pub(super) reads: Cell<Reads>,
     pub(super) shared_results: SharedResults,
     pub temporal: TemporalState,
+    pub change_log: ChangeLog,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,7 @@ struct Slot {
     value: Value,
     time: Timestamp,
     source: Source,
+    seq: u64,
     is_changed: bool,
 }
 
@@ -58,6 +61,8 @@ pub struct Written {
     pub is_dated: bool,
     /// The present, by the system's clock.
     pub now: Timestamp,
+    /// The number of the last record, while a `verify` needs to tell what came after its beginning. Otherwise 0.
+    pub seq: u64,
 }
 
 #[derive(Debug)]
@@ -78,7 +83,34 @@ impl AttributeStore {
     /// Follows the adding or the removing of a node.
     pub fn note_fleet_change(&mut self, node: NodeId) {
         self.shared_results.forget_all();
-        self.temporal.holds.note_fleet_change(node);
+        self.tell_followers(NameId::PRESENCE, Some(node));
+    }
+
+    /// With `None`, the alert is over.
+    pub fn set_alert(&mut self, graph: &Graph, fingerprint: &str, alert: Option<ActiveAlert>) {
+        let earlier = self.temporal.alerts.remove(fingerprint);
+        let state = |it: &ActiveAlert| (it.is_overdue, it.name.clone(), it.nodes.clone());
+        if earlier.as_ref().map(state) != alert.as_ref().map(state) {
+            for ActiveAlert { nodes, .. } in earlier.iter().chain(&alert) {
+                let Some(nodes) = nodes else {
+                    self.shared_results.forget_all();
+                    self.tell_followers(NameId::ALERTS, None);
+                    continue;
+                };
+                for node in nodes.iter().filter_map(|it| graph.keyed(it)) {
+                    self.shared_results.forget_readers_of(node, NameId::ALERTS);
+                    self.tell_followers(NameId::ALERTS, Some(node));
+                }
+            }
+        }
+        if let Some(alert) = alert {
+            self.temporal.alerts.insert(alert);
+        }
+    }
+
+    fn tell_followers(&mut self, name: NameId, entity: Option<EntityId>) {
+        self.temporal.holds.note_write(entity, name);
+        self.change_log.note(name, entity);
     }
 
     /// Drops what was worked out from the data and the time of the event before.
@@ -98,9 +130,14 @@ impl AttributeStore {
 
     /// When a source of events wrote the value. What an operator or an operation sets does not age.
     pub(super) fn reported_at(&self, node: NodeId, name: NameId) -> Option<Timestamp> {
+        self.report(node, name).map(|(_, time)| time)
+    }
+
+    /// The same, behind [`Written::seq`].
+    pub(super) fn report(&self, node: NodeId, name: NameId) -> Option<(u64, Timestamp)> {
         self.note_reads(Reads::of(node, Some(name)));
         let slot = self.slots[node].iter().find(|slot| slot.name == name)?;
-        (!matches!(slot.source, Source::Operator | Source::Operation)).then_some(slot.time)
+        (!matches!(slot.source, Source::Operator | Source::Operation)).then_some((slot.seq, slot.time))
     }
 
     /// The time of the latest write among those that `is_meant`, in milliseconds.
@@ -201,7 +238,8 @@ impl AttributeStore {
         {
             self.temporal.holds.note_age(node, name, time.as_millisecond() - reported.as_millisecond());
         }
-        let fresh = Slot { name, value: write.value.clone(), time, source, is_changed: true };
+        let fresh =
+            Slot { name, value: write.value.clone(), time, source, seq: written.seq, is_changed: true };
         let slots = &mut self.slots[node];
         let was_changed = match slots.iter_mut().find(|slot| slot.name == name) {
             Some(slot) => std::mem::replace(slot, fresh).is_changed,
@@ -214,7 +252,7 @@ impl AttributeStore {
             self.changed.push((node, name));
         }
         self.shared_results.forget_readers_of(node, name);
-        self.temporal.holds.note_write(node, name);
+        self.tell_followers(name, Some(node));
         true
     }
 
@@ -261,6 +299,7 @@ impl AttributeStore {
             value,
             time: record.time,
             source: record.source,
+            seq: record.seq,
             is_changed: false,
         });
         Ok(())
@@ -271,7 +310,7 @@ impl AttributeStore {
         self.shared_results.forget_all();
         self.temporal.windows.forget(entity);
         let slots = self.slots.take(entity);
-        slots.iter().for_each(|slot| self.temporal.holds.note_write(entity, slot.name));
+        slots.iter().for_each(|slot| self.tell_followers(slot.name, Some(entity)));
         !slots.is_empty()
     }
 
@@ -293,13 +332,13 @@ impl AttributeStore {
 
     /// What [`Self::take_changes`] would give.
     pub fn changes(&self, graph: &Graph) -> Vec<AttributeRecord> {
-        let record = |(node, name): &(NodeId, NameId)| {
-            let Slot { value, time, source, .. } =
-                self.slots[*node].iter().find(|slot| slot.name == *name)?;
-            let (node, name) = (graph.key_of(*node), self.names[*name].clone());
-            Some(AttributeRecord { node, name, value: value.clone(), time: *time, source: *source })
-        };
-        self.changed.iter().filter_map(record).collect()
+        self.changed.iter().filter_map(|(node, name)| self.record(graph, *node, *name)).collect()
+    }
+
+    pub fn record(&self, graph: &Graph, node: NodeId, name: NameId) -> Option<AttributeRecord> {
+        let Slot { value, time, source, seq, .. } = self.slots[node].iter().find(|slot| slot.name == name)?;
+        let (node, name) = (graph.key_of(node), self.names[name].clone());
+        Some(AttributeRecord { node, name, value: value.clone(), time: *time, source: *source, seq: *seq })
     }
 }
 

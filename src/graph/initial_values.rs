@@ -75,6 +75,11 @@ impl Graph {
             .collect()
     }
 
+    /// Whether the template gives the attribute a value to begin with, which says nothing of how the node is.
+    pub(super) fn has_default(&self, entity: EntityId, name: NameId) -> bool {
+        matches!(self.setting(entity, name, true), Some(Setting::Constant(value)) if !value.is_null())
+    }
+
     /// A property that the template alone decides. Null when it is not set.
     pub fn fixed_property(&self, entity: EntityId, name: Option<NameId>) -> Option<&Value> {
         match name.and_then(|name| self.setting(entity, name, false)) {

@@ -1,8 +1,7 @@
 //! Finds the value whose absence leaves an expression without a value, or with a hole in it.
 
 use super::access::{Owner, Place};
-use super::{Access, AttributeStore, Binder, Bound, Context, Graph, View};
-use crate::tosca::diagnostics::Problems;
+use super::{Access, AttributeStore, Bound, Context, Graph};
 use crate::tosca::expr::{EvalError, Formula, Function, Kind};
 use crate::value::{EventData, Value, brief};
 
@@ -33,17 +32,19 @@ impl Search<'_> {
     fn find(&mut self, formula: &Formula, context: &Context, is_part: bool, depth: usize) -> Option<String> {
         let is_read = match &formula.kind {
             Kind::Value(_) => return None,
-            Kind::Call(function, parts) if !function.aggregates() && *function != Function::Xor => {
+            Kind::Call(function, parts)
+                if !function.aggregates()
+                    && !function.takes_missing_values()
+                    && !matches!(function, Function::Xor | Function::FromJson) =>
+            {
                 return parts.iter().find_map(|part| self.find(part, context, true, depth));
             }
             Kind::Read(..) | Kind::Event(_) | Kind::Unset => true,
             _ => false,
         };
-        let bound = Binder::new(self.graph, &mut self.attribute_store.names, &mut Problems::default())
-            .bind(formula, context);
-        let view = View::new(self.graph, self.attribute_store).on(context.this.unwrap_or_default());
+        let bound = self.attribute_store.bind(self.graph, formula, context);
         let shown = || brief(formula.to_string().trim_start_matches(".:"));
-        match bound.evaluate(&View { data: Some(self.data), ..view }) {
+        match bound.evaluate(&self.attribute_store.view_in(self.graph, context, self.data)) {
             Err(EvalError::Unset | EvalError::Pending(_)) if is_part || !is_read => Some(shown()),
             Ok(Value::List(values)) if reads_many(&bound) => values.iter().any(Value::is_null).then(shown),
             Ok(value) if !value.holds_null() => None,

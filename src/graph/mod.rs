@@ -1,13 +1,17 @@
 //! The instance graph: links between nodes, their values, and the live attributes.
 
 mod access;
+mod activities;
 mod addresses;
 mod attributes;
 mod bind;
+mod changes;
 mod checks;
+mod dependencies;
 mod entities;
 mod entity_map;
 mod fleet;
+mod freshness;
 mod initial_values;
 mod iteration;
 mod links;
@@ -28,6 +32,7 @@ mod workflows;
 
 use std::sync::OnceLock;
 
+use either::Either;
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
@@ -35,7 +40,10 @@ pub use access::{Access, Bound, TemporalOp};
 pub use addresses::Addresses;
 pub use attributes::{AttributeStore, Given, Refusal, Write, Written};
 pub use bind::{Binder, Context};
+pub use changes::Change;
+pub use dependencies::{Affected, Dependencies};
 pub use entity_map::EntityMap;
+pub use freshness::{Freshness, Watch};
 pub use names::{NameId, Names};
 pub use placement::Placement;
 pub use plan::{Act, LinkOperation, Plan, Scope};
@@ -186,6 +194,21 @@ impl Graph {
 
     fn written_incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
         self.incoming.get(&node).into_iter().flatten().filter_map(|it| self.link_of(*it))
+    }
+
+    /// All that the node requires at any depth, or with `Side::Source`, all that requires it. They are in order.
+    pub fn reachable(&self, node: NodeId, side: Side) -> Vec<NodeId> {
+        let (mut seen, mut open) = (HashSet::from_iter([node]), vec![node]);
+        while let Some(next) = open.pop() {
+            let links = match side {
+                Side::Target => Either::Left(self.links(next)),
+                Side::Source => Either::Right(self.incoming(next)),
+            };
+            open.extend(links.map(|it| it.end(side)).filter(|it| !self.is_removed(*it) && seen.insert(*it)));
+        }
+        let mut nodes: Vec<NodeId> = seen.into_iter().filter(|it| *it != node).collect();
+        nodes.sort_unstable();
+        nodes
     }
 
     pub fn relationships_of(&self, node: NodeId) -> Vec<EntityId> {

@@ -10,8 +10,20 @@ index_vec::define_index_type! {
     pub struct NameId = u32;
 }
 
-#[derive(Clone, Default)]
+impl NameId {
+    /// Whatever follows attributes follows a node's alerts, and its coming and going, under these.
+    pub const ALERTS: Self = Self::from_raw_unchecked(0);
+    pub const PRESENCE: Self = Self::from_raw_unchecked(1);
+}
+
+#[derive(Clone)]
 pub struct Names(IndexSet<Text, foldhash::fast::RandomState>);
+
+impl Default for Names {
+    fn default() -> Self {
+        Self(["(alerts)", "(presence)"].into_iter().map(Text::from).collect())
+    }
+}
 
 impl Names {
     pub fn id_of(&self, name: &str) -> Option<NameId> {

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::{Graph, Link};
-use crate::tosca::template::{ClassId, NodeId, NodeRange, WantedCapability};
+use crate::tosca::template::{ClassId, NodeId, NodeRange, Side, WantedCapability};
 use crate::value::{Arithmetic, Directory, EntityKind, EntityRef, Text, Value};
 
 #[derive(Clone)]
@@ -17,6 +17,8 @@ pub enum Question {
     Named(EntityKind),
     /// From an entity or a selection, perhaps with an index into where the step leads.
     Step(Step),
+    /// What a node requires at any depth, or with `Side::Source`, what requires it.
+    Reachable(Side),
     IsA(ClassId),
     HasRelationship(ClassId),
     NodeIndex,
@@ -50,6 +52,7 @@ impl Question {
                 | Self::Instances(_)
                 | Self::OfClass(_)
                 | Self::HasRelationship(_)
+                | Self::Reachable(_)
                 | Self::Step(Step::Outgoing(_) | Step::Incoming)
         )
     }
@@ -62,6 +65,7 @@ impl Graph {
         match question {
             Question::Instances(nodes) => prototypes.any(|it| nodes.contains(*it)),
             Question::OfClass(class) => prototypes.any(|it| self.is_of(*it, *class)),
+            Question::Reachable(_) => self.has_prototypes(),
             _ => {
                 question.follows_fleet()
                     && arguments.iter().flat_map(Value::entities).any(|it| self.has_changing_links(it.id))
@@ -108,6 +112,9 @@ impl Graph {
                 } else {
                     one(reached.next())
                 }
+            }
+            (Question::Reachable(side), [Value::Entity(node)]) => {
+                self.references(self.reachable(node.id, *side))
             }
             (Question::IsA(class), [Value::Entity(entity)]) => Value::Bool(self.is_a(entity, *class)),
             (Question::HasRelationship(class), [sources, targets]) => {

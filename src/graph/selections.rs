@@ -2,7 +2,7 @@
 //! up to date: each node is tested when an event reaches it, so a write costs nothing more.
 
 use super::questions::Question;
-use super::{Access, Bound, Graph, View};
+use super::{Access, Bound, Dependencies, Graph, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{EvalError, Function, Kind};
 use crate::tosca::template::{ClassId, EntityId, NodeId, Selector};
@@ -65,6 +65,21 @@ impl Graph {
         }
     }
 
+    /// Adds what decides whether the selector picks a node.
+    pub fn add_dependencies_of(&self, selector: &Selector, dependencies: &mut Dependencies) {
+        let selections: Vec<usize> = match selector {
+            Selector::Nodes(_) => Vec::new(),
+            Selector::Selection(index) => vec![*index],
+            Selector::Group(group) => self.groups[*group].1.clone(),
+            Selector::Class(class) => {
+                self.groups_of(*class).flat_map(|it| self.groups[it].1.clone()).collect()
+            }
+        };
+        for test in selections.into_iter().filter_map(|it| self.selections[it].test.as_ref()) {
+            dependencies.add_selection(test, &self.derived_names());
+        }
+    }
+
     pub(super) fn is_of(&self, entity: EntityId, class: ClassId) -> bool {
         self.service.derives(self.service.entities[entity].class, class)
     }
@@ -91,6 +106,7 @@ impl Graph {
 
     fn is_live(&self, bound: &Bound) -> bool {
         self.follows_fleet(bound)
+            || bound.reads_alerts()
             || bound.holds(&|kind| match kind {
                 Kind::Read(Access::Field(place), _) => {
                     place.is_attribute || self.live_properties.contains(&place.name)

@@ -72,6 +72,7 @@ impl Graph {
                 depth: sum.depth.max(it.depth + 1),
             });
             let is_live = cost.depth > 1
+                || bound.reads_alerts()
                 || self.follows_fleet(bound)
                 || bound.holds(&|it| matches!(it, Kind::Read(Access::Field(place), _) if place.is_attribute));
             if cost.reads > MAX_LIVE_READS || cost.depth > MAX_LIVE_DEPTH {
@@ -82,6 +83,16 @@ impl Graph {
                 continue;
             } else if bound.reads_event() {
                 problems.error(bound.span, "`$event` has a value only in a trigger or an operation's inputs");
+            } else if bound.reads_clock() {
+                problems.error(
+                    bound.span,
+                    "`now` and `during` have a value only in a trigger or an operation's inputs",
+                );
+            } else if bound.reads_alerts() && matches!(items[at], Item::Value(..)) {
+                problems.error(
+                    bound.span,
+                    "a property or an attribute cannot follow alerts; ask `alert_active` where it is needed",
+                );
             }
             costs[at.index()] = is_live.then_some(cost);
             let view = View::new(self, &unwritten);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::access::{Owner, Place};
 use super::initial_values::Setting;
-use super::{Access, AttributeStore, Binder, Bound, Context, Graph, NameId, Reads};
+use super::{Access, AttributeStore, Binder, Bound, Context, Freshness, Graph, NameId, Reads};
 use crate::tosca::diagnostics::{Problems, Span};
 use crate::tosca::expr::{EvalError, Formula, Scope};
 use crate::tosca::template::{EntityId, NodeId};
@@ -20,6 +20,9 @@ pub struct View<'a> {
     pub candidate: Option<&'a EntityRef>,
     pub subject: Option<&'a Value>,
     pub staleness: Option<Staleness>,
+    pub freshness: Option<&'a Freshness>,
+    /// A map of what [`Context::locals`] names.
+    pub locals: Option<&'a Value>,
 }
 
 /// What a source wrote before this time is unknown, by this guard's word.
@@ -42,11 +45,13 @@ impl<'a> View<'a> {
             candidate: None,
             subject: None,
             staleness: None,
+            freshness: None,
+            locals: None,
         }
     }
 
     /// Where an expression of this entity's own is evaluated.
-    pub(super) fn on(self, entity: EntityId) -> Self {
+    pub fn on(self, entity: EntityId) -> Self {
         Self { this: entity, watched: entity, data: None, ..self }
     }
 
@@ -89,6 +94,9 @@ impl<'a> View<'a> {
                 format!("it was last written at {time:.0}, longer ago than the stale_after of {guard}");
             return Err(EvalError::Invalid(Span::default(), cause.into()));
         }
+        if let Some(freshness) = self.freshness.filter(|_| place.is_attribute) {
+            freshness.check(self, entity, name)?;
+        }
         let (current, temporal) = (self.current(entity, name, place), &self.attribute_store.temporal);
         match place.lookback {
             Some(lookback) => {
@@ -107,6 +115,11 @@ impl<'a> View<'a> {
         let value =
             own.filter(|it| !it.is_null()).or_else(|| self.initial_value(place.fallback?, name, false))?;
         if place.path.is_empty() && !value.is_null() { Some(value) } else { value.at(&place.path).cloned() }
+    }
+
+    fn note_read_of_fleet(&self) {
+        self.attribute_store.note_reads(Reads::of_fleet());
+        self.freshness.iter().for_each(|it| it.watch(NameId::PRESENCE, None));
     }
 
     fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, EvalError> {
@@ -145,7 +158,7 @@ impl Scope<Access> for View<'_> {
             Access::Subject => self.subject.cloned().ok_or(EvalError::Unset),
             Access::Ask(question) => {
                 if question.follows_fleet() && self.graph.has_prototypes() {
-                    self.attribute_store.note_reads(Reads::of_fleet());
+                    self.note_read_of_fleet();
                 }
                 let values = arguments.iter().map(|it| it.evaluate(self)).collect::<Result<Vec<_>, _>>()?;
                 let answer = self
@@ -158,11 +171,19 @@ impl Scope<Access> for View<'_> {
             Access::Filter => self.filter(&arguments[0], &arguments[1]),
             Access::Each => self.each(&arguments[0], &arguments[1]),
             Access::Members => {
-                self.attribute_store.note_reads(Reads::of_fleet());
+                self.note_read_of_fleet();
                 self.members(&arguments[0])
             }
             Access::Among => self.is_among(&arguments[0], &arguments[1]).map(Value::Bool),
             Access::TemporalOp(temporal_op, span) => self.temporal_op(temporal_op, *span),
+            Access::Alert { name, .. } => self.is_alert_active(name.as_deref()),
+            Access::Now => self.now().map(Value::Timestamp),
+            Access::During(weekly) => self.now().map(|it| Value::Bool(weekly.contains(it))),
+            Access::Local(path) => self.locals.and_then(|it| it.at(path)).cloned().ok_or(EvalError::Unset),
+            // What is fresh differs from one run to the next.
+            Access::Shared(_) if self.freshness.is_some() => {
+                arguments[0].evaluate(&View { candidate: None, ..*self })
+            }
             Access::Shared(mark) => self.shared(mark, &arguments[0]),
         }
     }
@@ -173,6 +194,21 @@ impl Scope<Access> for View<'_> {
 }
 
 impl AttributeStore {
+    /// For an expression that has been checked.
+    pub fn bind(&mut self, graph: &Graph, formula: &Formula, context: &Context) -> Bound {
+        Binder::new(graph, &mut self.names, &mut Problems::default()).bind(formula, context)
+    }
+
+    pub fn view_in<'a>(
+        &'a self,
+        graph: &'a Graph,
+        context: &'a Context,
+        data: &'a EventData<'a>,
+    ) -> View<'a> {
+        let view = View::new(graph, self).on(context.this.unwrap_or_default());
+        View { data: Some(data), locals: context.locals.as_ref(), ..view }
+    }
+
     /// Binds and evaluates in one go, for what is needed rarely. Null when it has no value.
     pub fn work_out(
         &mut self,
@@ -182,10 +218,8 @@ impl AttributeStore {
         context: &Context,
         data: &EventData<'_>,
     ) -> Result<Value, String> {
-        let mut problems = Problems::default();
-        let bound = Binder::new(graph, &mut self.names, &mut problems).bind(formula, context);
-        let view = View { data: Some(data), ..View::new(graph, self).on(context.this.unwrap_or_default()) };
-        match bound.evaluate(&view) {
+        let bound = self.bind(graph, formula, context);
+        match bound.evaluate(&self.view_in(graph, context, data)) {
             Ok(value) if ty == TypeId::ANY => Ok(value),
             Ok(value) => graph.fitter().fit_or_say(&value, ty),
             Err(EvalError::Unset | EvalError::Pending(_)) => Ok(Value::Null),

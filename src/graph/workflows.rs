@@ -89,19 +89,37 @@ impl Graph {
             if let Some(requirement) = step.subjects.requirement.as_ref().filter(|_| contexts.is_empty()) {
                 binder.problems.error(step.span, format!("the target has no relationship `{requirement}`"));
             }
-            step.activities.iter().for_each(|activity| self.check_workflow_call(activity, binder.problems));
             for context in &contexts {
                 step.filter.iter().for_each(|filter| drop(binder.bind(filter, context)));
-                step.activities
-                    .iter()
-                    .filter_map(|it| it.kind.inputs())
-                    .for_each(|it| binder.check_inputs(it, context));
             }
+            self.check_activities(
+                &step.activities,
+                &contexts,
+                &self.written_subjects(&step.subjects),
+                binder,
+            );
         }
         binder.finish();
     }
 
-    pub fn check_workflow_call(&self, activity: &Activity, problems: &mut Problems) {
+    /// Whether a run of these activities can wait at a step, of its own or of a workflow that it calls.
+    pub fn may_wait(&self, activities: &[Activity]) -> bool {
+        let (mut open, mut seen) = (vec![activities], foldhash::HashSet::default());
+        while let Some(activities) = open.pop() {
+            if activities.iter().any(|it| it.kind.waits() || matches!(it.kind, ActivityKind::Rung { .. })) {
+                return true;
+            }
+            let called = activities
+                .iter()
+                .filter_map(|it| it.kind.workflow_call())
+                .filter(|it| seen.insert(&it.workflow));
+            let workflows = called.filter_map(|it| self.service.workflows.get(&it.workflow));
+            open.extend(workflows.flat_map(|it| it.steps.values()).map(|it| &*it.activities));
+        }
+        false
+    }
+
+    pub(super) fn check_workflow_call(&self, activity: &Activity, problems: &mut Problems) {
         let (Some(call), workflows) = (activity.kind.workflow_call(), &self.service.workflows) else {
             return;
         };

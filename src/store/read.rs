@@ -44,7 +44,16 @@ impl Reader {
     }
 
     pub fn state(&self) -> Result<Changes> {
-        state(&self.database, StateEntries::None)
+        self.state_with(StateEntries::None)
+    }
+
+    /// All that an expression can read.
+    pub fn state_with_alerts(&self) -> Result<Changes> {
+        self.state_with(StateEntries::ActiveAlerts)
+    }
+
+    fn state_with(&self, state_entries: StateEntries) -> Result<Changes> {
+        state(&self.database, state_entries)
             .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
     }
 
@@ -175,7 +184,9 @@ fn without_owner(mut entry: Entry) -> Entry {
         }
     };
     match &mut entry {
-        Entry::Decision(decision) => decision.run.iter_mut().for_each(|run| cut_off(&mut run.status)),
+        Entry::Decision(decision) => {
+            decision.run.iter_mut().filter(|it| !it.is_between_steps).for_each(|run| cut_off(&mut run.status))
+        }
         // One that is between two steps, or waits for a workflow, goes on with the next owner.
         Entry::Run(run) if run.is_outside() || (run.status == Status::Running && run.lifecycle.is_some()) => {
             (run.status, run.reason) = (Status::Interrupted, Some(CUT_OFF.to_owned()));
@@ -189,6 +200,7 @@ fn without_owner(mut entry: Entry) -> Entry {
 /// Windows can be large, and only the owner needs them.
 pub enum StateEntries {
     None,
+    ActiveAlerts,
     All,
 }
 
@@ -243,6 +255,7 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
     let wanted = match state_entries {
         StateEntries::None => "0",
 
+        StateEntries::ActiveAlerts => r#"key > '["active_alert"' AND key < '["active_alert#'"#,
         StateEntries::All => "1",
     };
     let mut merged = Pending::default();

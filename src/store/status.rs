@@ -39,9 +39,10 @@ impl Reader {
         journal.merge_journal(&self.database)?;
         let (mut count, mut first) = (0, BTreeMap::<(bool, bool, u64), String>::new());
         let mut take = |seq: u64, record: &str| {
-            // In a text, these quotes would be escaped.
+            // In a text, these quotes would be escaped. Only the cause, which comes last, is an outsider's JSON.
+            let own = record.split(r#","cause":"#).next().unwrap_or_default();
             first.insert(
-                (!record.contains(r#""approval":{"#), record.contains(r#""started":null"#), seq),
+                (!own.contains(r#""approval":{"#), own.contains(r#""started":null"#), seq),
                 record.to_owned(),
             );
             count += 1;

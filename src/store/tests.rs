@@ -19,7 +19,7 @@ fn commit(store: &mut Store, number: i64) {
     changes.header.now.engine = EngineTime(number);
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });
     let (node, name, value) = ("web".into(), "cpu".into(), Value::Int(number));
-    changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats });
+    changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats, seq: 0 });
     let (encoded, history) = commit.encode().unwrap();
     store.commit(&encoded, None).unwrap();
     store.absorb(commit.changes, history);

@@ -108,7 +108,10 @@ impl<'a> Fitting<'a> {
             return Value::Null;
         };
         if let Some(spelling) =
-            self.fitter.is_strict.then(|| strict_spelling(value, data_type.shape)).flatten()
+            // A share is text, and `2` is one too.
+            (self.fitter.is_strict && &*data_type.name != "cuelight.datatypes.Share")
+                .then(|| strict_spelling(value, data_type.shape))
+                .flatten()
         {
             self.report(format!("TOSCA 2.0 wants {} written {spelling}", types.noun(ty)));
         }

@@ -18,6 +18,7 @@ mod subjects;
 mod timestamp;
 mod types;
 mod version;
+mod weekly_span;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -40,6 +41,7 @@ pub use subjects::covers;
 pub use timestamp::parse_timestamp;
 pub use types::{DataType, Member, Rule, Shape, TypeId, Types};
 pub use version::Version;
+pub use weekly_span::WeeklySpan;
 
 pub type Text = Arc<str>;
 /// A map that keeps the order in which the user wrote it.

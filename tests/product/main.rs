@@ -9,6 +9,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod activities;
 mod alerts;
 mod ansible_projects;
 mod api;
@@ -37,6 +38,7 @@ mod hosts;
 mod imports;
 mod input_variables;
 mod jetstream;
+mod ladders;
 mod layering;
 mod library;
 mod lifecycle;
@@ -61,6 +63,7 @@ mod serving;
 mod sidecar;
 mod spans;
 mod spools;
+mod standing_down;
 mod steering;
 mod storm;
 mod surface;

@@ -172,6 +172,13 @@ impl Site {
         super::columns(&json_lines(&ran.out), &["severity", "line", "message"]).join("\n")
     }
 
+    /// Runs these policy tests on the template, and fails with what they report.
+    #[track_caller]
+    pub fn passes(&self, tests: &str) {
+        self.write("service.test.yaml", format!("tests:{tests}"));
+        super::assert_has(&self.cuelight("test service.test.yaml").ok(), ", 0 failed");
+    }
+
     /// The decisions that `replay` prints for these envelopes.
     #[track_caller]
     pub fn replay(&self, envelopes: &str) -> Vec<Value> {

@@ -83,16 +83,18 @@ fn activities(activities: &[Activity], snapshotter: &mut Snapshotter<'_>) -> Jso
         let inputs: Map<String, Json> = inputs
             .filter_map(|(name, it)| Some((name.to_string(), json!(it.value.as_ref()?.to_string()))))
             .collect();
+        let label =
+            activity.settings().map_or(activity.label.to_string(), |it| format!("{}, {it}", activity.label));
         match &activity.kind {
             ActivityKind::Perform(operation) => {
                 let primary = operation
                     .implementation
                     .as_ref()
                     .map(|it| super::snapshot::shown(&snapshotter.executor(it)).clone());
-                json!({ &*activity.label: { "primary": primary, "inputs": inputs } })
+                json!({ label: { "primary": primary, "inputs": inputs } })
             }
-            _ if inputs.is_empty() => json!(activity.label),
-            _ => json!({ &*activity.label: { "inputs": inputs } }),
+            _ if inputs.is_empty() => json!(label),
+            _ => json!({ label: { "inputs": inputs } }),
         }
     };
     activities.iter().map(snapshot_of).collect()

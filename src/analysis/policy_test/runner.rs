@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Coverage;
 use super::file::{Test, TestFile};
-use super::pattern::Pattern;
+use super::pattern::{Pattern, Started};
 use super::step::{Act, Assignment, ScriptedResult, Step};
 use crate::analysis::simulation::VirtualClock;
 use crate::compile::Program;
@@ -44,10 +44,11 @@ struct TestRunner<'a> {
     answers: Vec<&'a ScriptedResult>,
 
     ended: HashMap<Text, Run>,
-    firings: HashMap<Text, Decision>,
+    firings: crate::value::Table<Decision>,
     /// Since the step before.
     decisions: Vec<Decision>,
     notices: Vec<Notice>,
+    operations: Vec<Started>,
     coverage: &'a mut Coverage,
     failures: Vec<Failure>,
 }
@@ -55,7 +56,7 @@ struct TestRunner<'a> {
 pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut Coverage) -> Verdict {
     let mut clock = VirtualClock::new(program, test.start);
     clock.core.trace(Some(TraceOptions { wants_conditions: true, ..TraceOptions::default() }));
-    let (answers, ended, firings, decisions, notices, failures) = Default::default();
+    let (answers, ended, firings, decisions, notices, operations, failures) = Default::default();
     let mut runner = TestRunner {
         clock,
         file,
@@ -65,6 +66,7 @@ pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut C
         firings,
         decisions,
         notices,
+        operations,
         coverage,
         failures,
     };
@@ -140,9 +142,10 @@ impl TestRunner<'_> {
 
     /// The last answer that fits decides. With none, the operation succeeds at once.
     fn answer(&mut self, order: &StepOrder) {
+        let started = Started::of(order);
         let fits = |it: &&&ScriptedResult| {
             it.node.as_ref().is_none_or(|it| *it == order.node)
-                && it.operation.as_ref().is_none_or(|it| *it == order.operation)
+                && it.operation.as_ref().is_none_or(|it| started.is_called(it))
         };
         let (timeout, answer) = (order.timeout.as_millis() as i64, self.answers.iter().rfind(fits));
         let (takes, result) = match answer {
@@ -158,6 +161,7 @@ impl TestRunner<'_> {
                 },
             ),
         };
+        self.operations.push(started);
         // The exit code tells the core that nothing is left running.
         self.clock.end_step(
             order.run,
@@ -227,39 +231,49 @@ impl TestRunner<'_> {
     }
 
     fn check(&mut self, step: &Step, test: &Test) {
-        let (mut decisions, notices) =
-            (std::mem::take(&mut self.decisions), std::mem::take(&mut self.notices));
-        for summary in decisions.iter_mut().filter_map(|it| it.run.as_mut()) {
-            summary.status = self
-                .clock
-                .core
-                .open_run(&summary.id)
-                .or(self.ended.get(&summary.id))
-                .map_or(summary.status, |it| it.status);
-        }
+        let (decisions, notices) = (std::mem::take(&mut self.decisions), std::mem::take(&mut self.notices));
+        let operations = std::mem::take(&mut self.operations);
+        let run_of = |decision: &Decision| {
+            decision.run.as_ref().and_then(|it| self.clock.core.open_run(&it.id).or(self.ended.get(&it.id)))
+        };
+        let line = |decision: &Decision| line(decision, run_of(decision));
+        let matches = |pattern: &Pattern, decision: &Decision| pattern.matches(decision, run_of(decision));
         let said = |notice: &Notice| format!("the notice {}: {}", notice.cause, notice.reason);
+        let started = |it: &Started| format!("the operation {} on {}", it.operation, it.node);
         let found = |pattern: &Pattern| -> Vec<String> {
             let notices = notices.iter().filter(|it| Some(it.cause) == pattern.notice).map(said);
-            decisions.iter().filter(|it| pattern.matches(it)).map(line).chain(notices).collect()
+            let operations = operations.iter().filter(|it| pattern.matches_operation(it)).map(started);
+            decisions
+                .iter()
+                .filter(|it| matches(pattern, it))
+                .map(line)
+                .chain(notices)
+                .chain(operations)
+                .collect()
         };
+        let mut failures = Vec::new();
         for pattern in &step.expected {
-            let count = found(pattern).len();
+            let is_about_earlier = pattern.is_about_run()
+                && pattern.count != Some(0)
+                && !decisions.iter().any(|it| it.run.is_some() && pattern.is_about(it));
+            let earlier = || self.firings.values().filter(|it| is_about_earlier && pattern.is_about(it));
+            let count = found(pattern).len() + earlier().filter(|it| matches(pattern, it)).count();
             if pattern.count.map_or(count == 0, |wanted| wanted != count) {
-                let near = decisions.iter().filter(|it| pattern.is_about(it)).map(line);
-                self.fail(pattern.span, pattern.to_string(), near.chain(notices.iter().map(said)).collect());
+                let near = earlier().chain(decisions.iter().filter(|it| pattern.is_about(it))).map(line);
+                let operations = operations.iter().filter(|_| pattern.is_about_operations()).map(started);
+                failures.push((
+                    pattern.span,
+                    pattern.to_string(),
+                    near.chain(operations).chain(notices.iter().map(said)).collect(),
+                ));
             }
         }
-        for (pattern, found) in step
-            .forbidden
-            .iter()
-            .chain(&test.forbidden)
-            .map(|it| (it, found(it)))
-            .filter(|it| !it.1.is_empty())
-        {
-            self.fail(pattern.span, format!("never {pattern}"), found);
-        }
+        let forbidden = step.forbidden.iter().chain(&test.forbidden);
+        failures.extend(
+            forbidden.map(|it| (it.span, format!("never {it}"), found(it))).filter(|it| !it.2.is_empty()),
+        );
         let is_surprise = |it: &&Decision| {
-            test.is_strict && it.run.is_some() && !step.expected.iter().any(|pattern| pattern.matches(it))
+            test.is_strict && it.run.is_some() && !step.expected.iter().any(|pattern| matches(pattern, it))
         };
         // A slip in an event would otherwise pass every `forbid`.
         let is_slip = |it: &&Notice| {
@@ -272,9 +286,10 @@ impl TestRunner<'_> {
             .map(line)
             .chain(notices.iter().filter(is_slip).map(said))
             .collect();
-        if !surprises.is_empty() {
-            self.fail(step.span, "only what the step expects".to_owned(), surprises);
-        }
+        failures.extend(
+            (!surprises.is_empty()).then(|| (step.span, "only what the step expects".to_owned(), surprises)),
+        );
+        failures.into_iter().for_each(|(span, expected, actual)| self.fail(span, expected, actual));
         step.attributes.iter().for_each(|it| self.check_attribute(it));
     }
 
@@ -310,8 +325,12 @@ impl TestRunner<'_> {
     }
 }
 
-fn line(decision: &Decision) -> String {
-    let run = decision.run.as_ref().map(|it| format!("; run {}", it.status)).unwrap_or_default();
+fn line(decision: &Decision, run: Option<&Run>) -> String {
+    let detail = run
+        .and_then(|it| it.waiting_for.as_deref().or(it.reason.as_deref()))
+        .map(|it| format!(" ({it})"))
+        .unwrap_or_default();
+    let run = run.map(|it| format!("; run {}{detail}", it.status)).unwrap_or_default();
     format!(
         "{}/{} on {}: {}: {}{run}",
         decision.policy, decision.trigger, decision.node, decision.outcome, decision.reason

@@ -141,7 +141,7 @@ impl ScriptedResult {
     pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
         check_keys(node, &["node", "operation", "status", "outputs", "takes"])?;
         let status = parsed(node, "status", |word| match variant_named::<Status>(word)? {
-            Status::Queued | Status::Running | Status::Cancelled => {
+            Status::Queued | Status::Running | Status::Cancelled | Status::Skipped => {
                 Err("it is succeeded, failed, timed_out or interrupted".to_owned())
             }
             status => Ok(status),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::compile::Program;
 use crate::decide::{Batch, Core, TraceOptions};
-use crate::format::{Command, Decision, Entry, Input, Outcome, StepResult};
+use crate::format::{Command, Decision, Entry, Input, Outcome, Run, Step, StepResult};
 use crate::store::Reader;
 use crate::value::Text;
 
@@ -37,6 +37,17 @@ pub struct Difference {
     pub more: u64,
     pub fewer: u64,
     pub first_time: Timestamp,
+    /// The steps of a changed action of which the record says nothing, and how often each came up.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unrecorded: BTreeMap<Text, u64>,
+}
+
+/// What the variant made of one input.
+#[derive(Default)]
+struct Outcomes {
+    batches: Vec<Batch>,
+    /// Each step of which the record says nothing, with its run's trigger and node.
+    unrecorded: Vec<(Act, Text)>,
 }
 
 type Act = (Text, Text, Outcome, Text);
@@ -59,8 +70,8 @@ pub fn recorded_decisions(
 ) -> Result<()> {
     let decisions = |batch: Batch| batch.observed.explanations.into_iter().map(|it| it.decision);
     if let Some(variant) = variant {
-        return compare(reader, variant, span, Some(&TraceOptions::default()), |_, _, batches| {
-            visit(batches.into_iter().flat_map(decisions).collect())
+        return compare(reader, variant, span, Some(&TraceOptions::default()), |_, _, outcomes| {
+            visit(outcomes.batches.into_iter().flat_map(decisions).collect())
         })
         .map(drop);
     }
@@ -83,22 +94,31 @@ pub fn backtest(
     span: Span,
 ) -> Result<(Vec<Difference>, usize, Timestamp)> {
     let (mut differences, mut acts) = (BTreeMap::<Act, Difference>::new(), 0);
-    let start = compare(reader, variant, span, None, |time, recorded, batches| {
+    let start = compare(reader, variant, span, None, |time, recorded, Outcomes { batches, unrecorded }| {
+        let same = |(policy, trigger, outcome, node): Act| Difference {
+            policy,
+            trigger,
+            outcome,
+            node,
+            more: 0,
+            fewer: 0,
+            first_time: time,
+            unrecorded: BTreeMap::new(),
+        };
+        for (act, step) in unrecorded {
+            *differences
+                .entry(act.clone())
+                .or_insert_with(|| same(act))
+                .unrecorded
+                .entry(step)
+                .or_default() += 1;
+        }
         let mut balance: BTreeMap<Act, i64> = BTreeMap::new();
         acts += acts_in(&recorded).count();
         acts_in(&recorded).for_each(|act| *balance.entry(act).or_default() -= 1);
         batches.iter().flat_map(acts_in).for_each(|act| *balance.entry(act).or_default() += 1);
         for (act, balance) in balance.into_iter().filter(|it| it.1 != 0) {
-            let (policy, trigger, outcome, node) = act.clone();
-            let entry = differences.entry(act).or_insert(Difference {
-                policy,
-                trigger,
-                outcome,
-                node,
-                more: 0,
-                fewer: 0,
-                first_time: time,
-            });
+            let entry = differences.entry(act.clone()).or_insert_with(|| same(act));
             *if balance > 0 { &mut entry.more } else { &mut entry.fewer } += balance.unsigned_abs();
         }
         Ok(())
@@ -121,7 +141,7 @@ fn compare(
     variant: Arc<Program>,
     span: Span,
     trace_options: Option<&TraceOptions>,
-    mut visit: impl FnMut(Timestamp, Batch, Vec<Batch>) -> Result<()>,
+    mut visit: impl FnMut(Timestamp, Batch, Outcomes) -> Result<()>,
 ) -> Result<Timestamp> {
     let from = checkpoint_before(reader, span.since)?;
     let (mut recorded, mut variant) =
@@ -129,9 +149,9 @@ fn compare(
     (recorded.waits_for_room, variant.waits_for_room) = (false, false);
     let (mut pair, mut is_first) = (Pair { recorded, variant, running: HashMap::default() }, true);
     for_each_input(reader, from, span.until, |_, input| {
-        let (recorded, batches) = pair.play(input, trace_options, std::mem::take(&mut is_first))?;
+        let (recorded, outcomes) = pair.play(input, trace_options, std::mem::take(&mut is_first))?;
         if span.since.is_none_or(|since| pair.recorded.time >= since) {
-            visit(pair.recorded.time, recorded, batches)?;
+            visit(pair.recorded.time, recorded, outcomes)?;
         }
         Ok(ControlFlow::Continue(()))
     })?;
@@ -151,12 +171,12 @@ impl Pair<'_> {
         input: &Input<'_>,
         trace_options: Option<&TraceOptions>,
         is_first: bool,
-    ) -> Result<(Batch, Vec<Batch>)> {
+    ) -> Result<(Batch, Outcomes)> {
         let (recorded, variant) = (self.recorded.prepare(input)?, self.variant.prepare(input)?);
         variant.trace(trace_options.cloned());
         if is_first || matches!(input, Input::Startup(_)) {
             // At a checkpoint both have the same runs in progress, and after a restart neither has any.
-            let running = recorded.open_runs().filter(|it| it.status == crate::format::Status::Running);
+            let running = recorded.open_runs().filter(|it| it.is_outside());
             self.running = running
                 .map(|it| (it.node.clone(), Running { operation: Text::default(), twin: Some(it.seq) }))
                 .collect();
@@ -191,7 +211,7 @@ impl Pair<'_> {
                 .iter()
                 .map(|it| (it.node.clone(), Running { operation: it.operation.clone(), twin: None })),
         );
-        let mut next = 0;
+        let (mut next, mut unrecorded) = (0, Vec::new());
         while let Some(steps) = batches.get_mut(next).map(|it| std::mem::take(&mut it.steps)) {
             for step in steps {
                 match self.running.get_mut(&step.node) {
@@ -199,6 +219,10 @@ impl Pair<'_> {
                         *twin = Some(step.run)
                     }
                     _ => {
+                        let run = self.variant.core().and_then(|it| it.run_numbered(step.run));
+                        unrecorded.extend(
+                            run.and_then(|it| self.changed_act(it)).map(|it| (it, step.operation.clone())),
+                        );
                         let json = serde_json::to_string(&(step.run, StepResult::succeeded()))?;
                         batches.push(play(&mut self.variant, &Input::Result(&json))?);
                     }
@@ -206,7 +230,33 @@ impl Pair<'_> {
             }
             next += 1;
         }
-        Ok((batch, batches))
+        // Nobody was asked, so nobody has answered.
+        for run in batches.iter().flat_map(|it| &it.publications).filter_map(Entry::as_run) {
+            let is_unanswered = |(at, step): &(usize, &Step)| {
+                step.is_internal
+                    && &*step.operation == "approve"
+                    && step.started.is_some()
+                    && !run.interventions.iter().any(|it| it.step == Some(*at))
+            };
+            let steps = run.steps.iter().enumerate().filter(is_unanswered);
+            unrecorded
+                .extend(steps.filter_map(|(_, step)| Some((self.changed_act(run)?, step.operation.clone()))));
+        }
+        Ok((batch, Outcomes { batches, unrecorded }))
+    }
+
+    /// That of the variant's run, if the recorded template has its trigger with another action.
+    fn changed_act(&self, run: &Run) -> Option<Act> {
+        let (policy, trigger) = (run.policy.clone()?, run.trigger.clone()?);
+        let action_in = |replayer: &Replayer<'_>| {
+            let program = replayer.core()?.template();
+            let action = &program.matcher.triggers
+                [program.matcher.find_trigger(&program.graph, &policy, &trigger)?]
+            .action;
+            Some(action.iter().map(|it| (it.label.clone(), it.settings())).collect::<Vec<_>>())
+        };
+        (action_in(&self.recorded)? != action_in(&self.variant)?)
+            .then(|| (policy, trigger, Outcome::Fired, run.node.clone()))
     }
 }
 
@@ -224,7 +274,7 @@ fn result_for_variant(
 fn command_for_variant(json: &str, recorded: &Core, variant: &Core) -> Result<Option<String>> {
     let mut command: Command = serde_json::from_str(json)?;
     if let Command::Intervene { run, .. } = &mut command {
-        let key = |it: &crate::format::Run| (it.time, it.node.clone(), it.policy.clone(), it.trigger.clone());
+        let key = |it: &Run| (it.time, it.node.clone(), it.policy.clone(), it.trigger.clone());
         let wanted = recorded.open_run(run).map(key);
         let Some(twin) = variant.open_runs().find(|it| Some(key(it)) == wanted) else { return Ok(None) };
         *run = twin.id.clone();

@@ -172,6 +172,10 @@ impl<'a> Replayer<'a> {
         self.effects()
     }
 
+    pub fn core(&self) -> Option<&Core> {
+        self.core.as_ref()
+    }
+
     pub fn has_deferred(&self) -> bool {
         self.core.as_ref().is_some_and(Core::has_deferred)
     }

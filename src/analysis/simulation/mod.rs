@@ -95,10 +95,12 @@ impl Simulation {
         if self.inputs.is_multiple_of(4096) {
             self.clock.core.take();
         }
+        let earlier = self.clock.core.header().last_seq;
         self.clock.core.open_report(REQUEST_ID, Mode::Wait);
         input(&mut self.clock);
         self.clock.core.release_report(REQUEST_ID);
         self.clock.succeed_all();
+        self.clock.core.dismiss_clients_after(earlier);
         self.clock.core.take_report().unwrap_or_default()
     }
 }

@@ -72,6 +72,7 @@ fn read(folder: &Path) -> Result<Changes> {
             name,
             value,
             time: now,
+            seq: 0,
             source: Source::Operation,
         };
         changes.attributes.extend(written.map(record));

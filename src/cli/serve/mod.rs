@@ -52,6 +52,9 @@ pub struct Serve {
     /// How long an envelope's id is remembered after it was last seen
     #[arg(long, default_value = "24h", value_parser = duration, value_name = "TIME")]
     duplicate_window: Duration,
+    /// After this long with no delivery, an alert that has not resolved is unknown [default: 5h]
+    #[arg(long, env = "CUELIGHT_ALERT_TIMEOUT", value_parser = duration, value_name = "TIME")]
+    alert_timeout: Option<Duration>,
     /// Reload when the template's files change, as on SIGHUP
     #[arg(long)]
     watch: bool,
@@ -94,7 +97,8 @@ impl Serve {
 
     fn settings(&self) -> Settings {
         let duplicate_window = self.duplicate_window.as_millis() as i64;
-        Settings { workers: self.running.workers(), duplicate_window, is_serving: true }
+        let alert_timeout = self.alert_timeout.map(|it| it.as_millis() as i64);
+        Settings { workers: self.running.workers(), duplicate_window, is_serving: true, alert_timeout }
     }
 
     fn retention(&self) -> Retention {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::active_alerts::fingerprint_of;
 use super::triggers::Event;
 use crate::compile::TriggerId;
 use crate::decide::{Arrival, Core};
@@ -12,7 +13,7 @@ use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
 /// Longer than any sensible `repeat_interval`.
-const MEMORY_MS: i64 = 30 * 86_400_000;
+pub const MEMORY_MS: i64 = 30 * 86_400_000;
 /// Past this many that have fired nothing or are resolved, the one that was seen longest ago is forgotten early.
 const MOST_REMEMBERED: usize = 200_000;
 
@@ -21,7 +22,7 @@ const MOST_REMEMBERED: usize = 200_000;
 const LATE_COPY_MS: i64 = 60_000;
 
 /// Follows the identity of an alert in that of its end.
-const RESOLVED: &str = " resolved";
+pub const RESOLVED: &str = " resolved";
 
 pub type Firings = BTreeSet<(TriggerId, NodeId)>;
 
@@ -114,9 +115,21 @@ impl Core {
             self.alerts.take(firing.clone());
             self.alerts.take(resolved.clone());
         }
+        let is_late_copy = !alert.is_resolved && self.alerts.known.contains_key(&resolved);
+        if !is_late_copy {
+            self.track_alert(alert, event.name, event.nodes);
+        }
         let identity = if alert.is_resolved { resolved } else { firing.clone() };
         if alert.is_resolved {
-            self.end_alert_runs((firing.clone(), 0)..(firing, u64::MAX), "the alert was resolved");
+            self.end_alert_runs((firing.clone(), 0)..(firing.clone(), u64::MAX), "the alert was resolved");
+            // Those of the same labels' earlier alerts may still be climbing their ladders.
+            let fingerprint = fingerprint_of(&firing);
+            let of_labels = self
+                .alert_runs
+                .range((format!("{fingerprint}@").into(), 0)..(format!("{fingerprint}A").into(), 0));
+            for seq in of_labels.filter(|it| self.is_alert_over(&it.0)).map(|it| it.1).collect::<Vec<_>>() {
+                self.stand_down_for_resolved_alert(seq);
+            }
         } else if let Some((labels, _)) =
             firing.rsplit_once('@').filter(|_| !self.alerts.known.contains_key(&firing))
         {
@@ -141,8 +154,10 @@ impl Core {
     /// Cancels the queued runs of alerts that are over. A late copy of those does not fire again.
     fn end_alert_runs(&mut self, alerts: std::ops::Range<(Text, u64)>, reason: &str) {
         for run in self.alert_runs.range(alerts).cloned().collect::<Vec<_>>() {
-            self.alert_runs.remove(&run);
-            self.cancel_queued(&[run.1], reason);
+            if self.run_numbered(run.1).is_none_or(|it| it.status == crate::format::Status::Queued) {
+                self.alert_runs.remove(&run);
+                self.cancel_queued(&[run.1], reason);
+            }
         }
     }
 

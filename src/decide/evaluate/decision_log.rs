@@ -168,6 +168,7 @@ impl Core {
             tally,
         };
         self.reports.add_notice(arrival.request_id, &notice);
+        self.raise_notice(&notice);
         self.out.observed.notices.extend(self.trace_options.as_ref().map(|_| notice.clone()));
         self.out.causes[cause as usize] += 1;
         if tally.count == 1 && self.decision_log.notices.len() == MOST_NOTICES {

@@ -33,6 +33,7 @@ impl Core {
     pub(in crate::decide) fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
         let (firings, hash) = (self.firings(), envelope.id.as_deref().map(SeenIds::hash));
         self.is_retaking = self.is_retaken(envelope, arrival);
+        self.is_quiet = envelope.caused_by.as_ref().is_some_and(|it| self.causation_depths.is_quiet(it));
         match self.take_envelope(envelope, hash, arrival) {
             Ok(is_accepted) => {
                 if let Some(report) = self.reports.get(arrival.request_id) {
@@ -41,6 +42,7 @@ impl Core {
             }
             Err(Refusal { cause, reason }) => self.notice(cause, reason, arrival),
         }
+        self.is_quiet = false;
         self.settle();
         self.is_retaking = false;
         if let Some(hash) = hash.filter(|_| self.firings() > firings) {
@@ -116,11 +118,12 @@ impl Core {
         }
         let request_id = self.reports.following(arrival.request_id);
         let chain = self.causation_depths.chain_after(envelope.caused_by.as_deref(), request_id);
-        let written = Written { time, source, is_dated: envelope.time.is_some(), now: self.header.now.wall };
+        let written = Written { time, is_dated: envelope.time.is_some(), ..self.written_now(source) };
         self.write_all(&writes, written, chain, arrival);
         // A selection sees the envelope's attributes, and then says whom a notification is about.
         if let Some(selection) = selection {
             self.out.nodes_searched += self.program.graph.node_count() as u64;
+            self.attribute_store.begin_event(time, self.header.now.engine);
             nodes = Some(
                 selection
                     .select(&self.program.graph, &mut self.attribute_store, nodes.as_deref(), &data)
@@ -302,13 +305,19 @@ impl Core {
     pub(in crate::decide) fn write_now(&mut self, writes: &[Write], source: Source, chain: Option<Chain>) {
         let now = self.header.now.wall;
         for write in writes {
-            self.write(write, Written { time: now, source, is_dated: false, now }, chain);
+            self.write(write, self.written_now(source), chain);
         }
         self.test_holds(now);
         // Only these writes can change an address.
         let mut written =
             writes.iter().filter_map(|it| Some((it.node, self.attribute_store.names.id_of(&it.name)?)));
         self.addresses.take_if(|(_, reads)| written.any(|(node, name)| reads.may_include(node, name)));
+    }
+
+    fn written_now(&self, source: Source) -> Written {
+        let (now, seq) =
+            (self.header.now.wall, if self.step_waits.is_any_verifying() { self.header.last_seq } else { 0 });
+        Written { time: now, source, is_dated: false, now, seq }
     }
 
     /// Applies one write, unless it is too old. With a `chain`, a changed value raises its event.

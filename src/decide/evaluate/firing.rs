@@ -5,13 +5,15 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 
 use super::decision_log::Reason;
+use super::new_runs::Admission;
 use super::triggers::{EvalContext, Event};
-use crate::compile::{GuardId, Trigger};
+use crate::compile::{GuardId, Trigger, WhileOpen};
 use crate::decide::Core;
+use crate::decide::guards::Governed;
 use crate::format::{Approval, Outcome};
-use crate::graph::{Context, Staleness};
+use crate::graph::{Staleness, View};
 use crate::tosca::template::NodeId;
-use crate::value::{TypeId, Value, spoken_time};
+use crate::value::{Value, spoken_time};
 
 impl Core {
     /// Fires the trigger on the node, unless a guard or a pause holds it back.
@@ -20,7 +22,7 @@ impl Core {
         eval_context: &mut EvalContext<'_>,
         event: &Event<'_>,
         node: NodeId,
-        reason: String,
+        mut reason: String,
     ) {
         let program = self.program.clone();
         let (trigger, now) = (&program.matcher.triggers[eval_context.trigger], self.header.now.engine);
@@ -37,38 +39,49 @@ impl Core {
             ))
         });
         let is_held = self.may_have_fired(event.time);
-        let no_room = || self.scheduler.too_many_held_back().filter(|_| is_held || !ids.is_empty());
-        if let Some(objection) = too_old
-            .or_else(|| self.objection(Some(program.graph.name_of(trigger.policy)), &ids, node))
-            .or_else(no_room)
+        let no_room = || {
+            self.scheduler.too_many_held_back().filter(|_| is_held || !ids.is_empty() || trigger.is_serial)
+        };
+        let still_open = || {
+            let guard = guards().find(|it| it.while_open == Some(WhileOpen::Skip))?;
+            self.serial_runs.first_from(eval_context.trigger, node, 0)?;
+            Some(format!("{}: while_open is skip, and the last run here is still open", guard.name))
+        };
+        let scopes = self.guards.scopes(&ids, node, &View { data: Some(event.data), ..self.view() }, &[]);
+        let run = Governed { guards: &ids, scopes: &scopes, node, node_name: program.graph.name_of(node) };
+        let policy = program.graph.name_of(trigger.policy);
+        if let Some(objection) =
+            too_old.or_else(|| self.objection(Some(policy), run)).or_else(still_open).or_else(no_room)
         {
             self.record_inaction(eval_context, node, Outcome::Guarded, Reason::Words(objection.into()));
-        } else if let Some(guard) = guards().find(|it| it.is_shadow) {
+            return;
+        }
+        let (shadow, settle) = (guards().find(|it| it.is_shadow), self.settle_under(&ids));
+        if let Some((settle, _)) = settle.filter(|_| self.is_dry || shadow.is_some()) {
+            self.examine_for(&ids);
+            reason += &match self.guards.obstacle(&ids, node, None, &self.view()) {
+                Some((_, obstacle)) => format!("; its run would be held: {obstacle}"),
+                None => format!("; its run would settle for {} first", spoken_time(settle)),
+            };
+        }
+        if let Some(guard) = shadow {
             // What only would have fired must not use up what other guards allow.
-            ids.iter()
-                .filter(|it| program.matcher.guards[**it].is_shadow)
-                .for_each(|it| self.guards.count_firing(*it, node, now, &mut self.header.last_seq));
+            let shadows: Vec<GuardId> =
+                ids.iter().copied().filter(|it| program.matcher.guards[*it].is_shadow).collect();
+            self.guards.count_firing(Governed { guards: &shadows, ..run }, now, &mut self.header.last_seq);
             let words = format!("{reason}; {} is in shadow mode", guard.name);
             self.record_inaction(eval_context, node, Outcome::Shadow, Reason::Words(words.into()));
-        } else {
-            let approval = guards().filter_map(|it| it.approval).min().map(|timeout| Approval {
-                expires: Timestamp::from_millisecond(self.header.now.wall.as_millisecond() + timeout)
-                    .unwrap_or(Timestamp::MAX),
-                expires_engine_time: self.header.now.engine + timeout,
-                is_restored: false,
-            });
-            // What needs an approval fires when it gets one.
-            ids.iter()
-                .filter(|_| approval.is_none() || is_held)
-                .for_each(|it| self.guards.count_firing(*it, node, now, &mut self.header.last_seq));
-            self.fire(
-                eval_context,
-                event,
-                node,
-                reason,
-                (ids, is_held.then_some(Approval::RESTORED).or(approval)),
-            );
+            return;
         }
+        let timeout = guards().filter_map(|it| it.approval).min();
+        // What needs an approval fires when it gets one, and what settles when it is released.
+        if (timeout.is_none() && settle.is_none()) || is_held {
+            self.guards.count_firing(run, now, &mut self.header.last_seq);
+        }
+        let approval = is_held.then_some(Approval::RESTORED).or(timeout.map(|it| self.approval_within(it)));
+        let admission =
+            Admission { guards: ids, scopes, approval, awaits_release: settle.is_some() && !is_held };
+        self.fire(eval_context, event, node, reason, admission);
     }
 
     /// Offers the nodes that every `pick` takes. A cooldown does not move the choice on to the next
@@ -91,16 +104,14 @@ impl Core {
         for id in &trigger.guards {
             let guard = &program.matcher.guards[*id];
             let Some(pick) = &guard.pick else { continue };
-            let mut rank = |at: usize| {
-                let context = Context { policy: Some(guard.entity), ..Context::of(candidates[at].0) };
-                let key = pick.order_by.as_ref().map(|it| {
-                    self.attribute_store.work_out(&program.graph, it, TypeId::ANY, &context, event.data)
-                });
-                (at, key.and_then(Result::ok).map_or(Value::Null, |it| it.by_spelling()))
+            let view = View { data: Some(event.data), ..self.view() };
+            let rank = |at: usize| {
+                let key = pick.order_by.as_ref().and_then(|it| it.value(candidates[at].0, &view));
+                (at, key.map_or(Value::Null, |it| it.by_spelling()))
             };
             let in_the_running =
                 (0..candidates.len()).filter(|at| passed_over[*at].is_none() && governing[*at].contains(id));
-            let mut ranked: Vec<(usize, Value)> = in_the_running.map(&mut rank).collect();
+            let mut ranked: Vec<(usize, Value)> = in_the_running.map(rank).collect();
             sort_by_value(&mut ranked);
             let earlier =
                 event.fired_before(eval_context.trigger).filter(|it| guard.targets.contains(*it)).count();

@@ -1,7 +1,9 @@
 //! From an envelope, a timer or a silence to decisions.
 
+mod active_alerts;
 pub mod alerts;
 pub mod decision_log;
+mod engine_events;
 pub mod envelopes;
 pub mod firing;
 mod new_runs;

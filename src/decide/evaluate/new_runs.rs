@@ -7,7 +7,7 @@ use crate::compile::GuardId;
 use crate::decide::Core;
 use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::decide::execution::join_barriers::has_inline;
-use crate::format::{Approval, Decision, Entry, Outcome, Run, RunSummary};
+use crate::format::{Approval, Decision, Entry, EventCause, GuardScope, Outcome, Run, StandDown};
 use crate::tosca::template::NodeId;
 use crate::value::Text;
 
@@ -18,6 +18,16 @@ pub struct Firing {
     run_group: Option<u64>,
     /// The names of its nodes, once a run needs them.
     nodes: Option<Arc<[Text]>>,
+    cause: Option<EventCause>,
+}
+
+/// What guards have said of a firing.
+pub struct Admission {
+    pub guards: Vec<GuardId>,
+    pub scopes: Vec<GuardScope>,
+    pub approval: Option<Approval>,
+    /// It settles first, and asks for its approval only then.
+    pub awaits_release: bool,
 }
 
 impl Core {
@@ -27,7 +37,7 @@ impl Core {
         event: &Event<'_>,
         node: NodeId,
         reason: String,
-        (guards, approval): (Vec<GuardId>, Option<Approval>),
+        Admission { guards, scopes, approval, awaits_release }: Admission,
     ) {
         eval_context.fired.push((eval_context.trigger, node));
         self.end_repeated_decision((eval_context.trigger, node));
@@ -53,13 +63,17 @@ impl Core {
             trigger: Some(decision.trigger.clone()),
             depth: eval_context.chain.depth,
             guards: guards.iter().map(|it| program.matcher.guards[*it].name.clone()).collect(),
-            approval,
+            approval: approval.filter(|_| !awaits_release),
+            stand_down: awaits_release
+                .then(|| Box::new(StandDown { awaits_release, ..StandDown::default() })),
+            scopes,
+            is_quiet: eval_context.chain.is_quiet,
             definition: Some(trigger.definition()),
             code: Some(program.code_of(eval_context.trigger, node)),
             alert: event.alert.map(|it| it.identity.clone()),
             ..self.new_run(node, &tasks)
         };
-        decision.run = (!self.is_dry).then(|| RunSummary { id: run.id.clone(), status: run.status });
+        decision.run = (!self.is_dry).then(|| run.summary());
         self.reports.add_decision(eval_context.chain.request_id, || decision.clone());
         if self.trace_options.is_some() {
             self.observe(decision.clone());
@@ -77,9 +91,10 @@ impl Core {
         let firing = eval_context.firing.get_or_insert_with(|| {
             let (key, data) = ((!event.data.text.is_empty()).then_some(run.seq), Text::from(event.data.text));
             self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
-            Firing { key, data, run_group, nodes: None }
+            let cause = EventCause::of(&data, event.alert.is_some(), &graph.service.secrets);
+            Firing { key, data, run_group, nodes: None, cause }
         });
-        run.run_group = firing.run_group;
+        (run.run_group, run.cause) = (firing.run_group, firing.cause.clone());
         if let Some(nodes) =
             event.nodes.filter(|_| trigger.target_set.elsewhere.is_some() && !trigger.guards.is_empty())
         {
@@ -99,6 +114,9 @@ impl Core {
         (job.frame, job.guards, job.turn, job.request_id) =
             (frame, guards, self.turn, eval_context.chain.request_id);
         job.root = eval_context.chain.root;
+        if approval.is_some_and(|it| !it.is_restored) {
+            self.announce_approval("requested", &job);
+        }
         self.submit(job);
     }
 }

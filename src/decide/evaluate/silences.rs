@@ -45,6 +45,7 @@ impl Core {
     /// Whether [`Self::handle_source_health`] makes any difference.
     pub fn needs_source_health(&self) -> bool {
         self.attribute_store.temporal.last_seen.is_needed()
+            || self.step_waits.is_any_verifying()
             || !self.ticks.is_empty()
             || !self.program.matcher.span_triggers.is_empty()
     }
@@ -115,7 +116,7 @@ impl Core {
                 .map(Some)
                 .chain(event.nodes.is_none().then_some(None));
             holders.for_each(|holder| {
-                temporal.windows.add_event(event.name, holder, event.time.as_millisecond())
+                temporal.windows.add_event(event.name, holder, event.data, event.time.as_millisecond())
             });
         }
         let ranges = event

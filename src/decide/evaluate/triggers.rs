@@ -28,6 +28,8 @@ pub struct Event<'a> {
     pub only: Option<TriggerId>,
     /// False for a second look at an event, which `event_count` must not count again.
     pub is_counted: bool,
+    /// It is about no node, so each trigger decides it on its first target alone.
+    pub is_once: bool,
 }
 
 impl<'a> Event<'a> {
@@ -49,6 +51,7 @@ impl<'a> Event<'a> {
             alert: None,
             only: None,
             is_counted: true,
+            is_once: false,
         }
     }
 
@@ -68,6 +71,7 @@ pub struct InternalEvent {
     data: String,
     time: Timestamp,
     chain: Chain,
+    is_once: bool,
 }
 
 /// Buffers that are reused from one event to the next.
@@ -101,18 +105,36 @@ impl Core {
         chain: Chain,
     ) {
         self.reports.hold(chain.request_id);
-        self.raised.push_back(InternalEvent { name, node, data: data.to_string(), time, chain });
+        self.raised.push_back(InternalEvent {
+            name,
+            node,
+            data: data.to_string(),
+            time,
+            chain,
+            is_once: false,
+        });
+    }
+
+    /// For an event that is about no node.
+    pub(in crate::decide) fn raise_once(&mut self, name: String, data: Value, chain: Chain) {
+        self.raise(name, None, data, self.header.now.wall, Chain { is_quiet: true, ..chain });
+        self.raised.back_mut().into_iter().for_each(|it| it.is_once = true);
     }
 
     pub(in crate::decide) fn decide_raised(
         &mut self,
-        InternalEvent { name, node, data, time, chain }: InternalEvent,
+        InternalEvent { name, node, data, time, chain, is_once }: InternalEvent,
     ) {
         let data = EventData::new(&data);
-        let event = Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain);
+        let event = Event {
+            is_once,
+            ..Event::new(&name, node.as_ref().map(std::slice::from_ref), &data, time, chain)
+        };
         if self.header.is_active {
             let before = self.work;
+            self.is_quiet = chain.is_quiet;
             self.decide(&event, &Arrival::internal(time, chain.request_id));
+            self.is_quiet = false;
             self.causation_depths.count(chain, self.work - before);
         }
         chain.request_id.into_iter().for_each(|request_id| self.release_report(request_id));
@@ -126,6 +148,7 @@ impl Core {
     ) -> Vec<(TriggerId, NodeId)> {
         let program = self.program.clone();
         let matcher = &program.matcher;
+        self.follow_changes();
         self.attribute_store.begin_event(event.time, self.header.now.engine);
         let is_tracked = self.attribute_store.temporal.tracks(event.name);
         if is_tracked && event.is_counted {
@@ -271,6 +294,9 @@ impl Core {
                 {
                     *findings = spare;
                 }
+            }
+            if event.is_once {
+                break;
             }
         }
         if picks {

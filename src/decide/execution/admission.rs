@@ -2,12 +2,11 @@
 //! slot, or the end of a pause, a cooldown or a deployment, and so keeps no other run from its node.
 
 use super::jobs::Job;
-use crate::compile::GuardId;
 use crate::decide::Core;
-use crate::decide::guards::{Due, Wait};
+use crate::decide::guards::{Due, Pool, Wait};
 use crate::format::{Approval, EngineTime, Status};
 
-/// A client waits for a cooldown that ends within so many milliseconds.
+/// A client waits for a cooldown or a settling that ends within so many milliseconds.
 const SHORT_COOLDOWN_MS: i64 = 5_000;
 
 impl Core {
@@ -27,6 +26,13 @@ impl Core {
     }
 
     pub(in crate::decide) fn register(&mut self, job: &Job) {
+        // The version in force may no longer wait where a run of an earlier one does.
+        let may_wait = || job.frame.version.is_some() && job.activities().iter().any(|it| it.kind.waits());
+        if let Some(trigger) =
+            job.trigger().filter(|it| self.program.matcher.triggers[*it].is_serial || may_wait())
+        {
+            self.serial_runs.insert(trigger, job.node, job.run.seq);
+        }
         self.enter_join_barrier(&job.run);
         self.added_node_runs.enter(job, &self.program.graph);
         self.alert_runs.extend(job.run.alert.clone().map(|alert| (alert, job.run.seq)));
@@ -42,11 +48,20 @@ impl Core {
     /// True when it has passed, and may join its node's queue.
     pub(super) fn try_gate(&mut self, mut job: Box<Job>) -> bool {
         self.stop_waiting(&mut job);
+        self.examine_for(job.guards_at_gate());
+        self.note_obstacle(&mut job);
+        if job.run.stand_down.as_ref().is_some_and(|it| it.awaits_release)
+            && self.holds_before_release(&job).next().is_none()
+        {
+            let Some(released) = self.release_run(job) else { return false };
+            job = released;
+        }
         let obstacle = self.obstacles(&job).next();
         if let Some((wait, reason)) = obstacle {
             self.hold_back(job, wait, reason);
             return false;
         }
+        job.run.stand_down = None;
         self.take_slots(&mut job);
         self.scheduler.put(job);
         true
@@ -54,6 +69,7 @@ impl Core {
 
     /// Puts a stored job where it stood, unless a guard has changed. All else is asked again when it moves on.
     pub(in crate::decide) fn restore_at_gate(&mut self, mut job: Box<Job>) -> bool {
+        self.examine_for(job.guards_at_gate());
         let own = self.obstacles(&job).find(|(_, reason)| job.run.reason.as_ref() == Some(reason));
         if let Some((wait, reason)) = own {
             self.hold_back(job, wait, reason);
@@ -70,12 +86,18 @@ impl Core {
     /// It gets them whatever the guards allow now.
     pub(in crate::decide) fn take_slots(&mut self, job: &mut Job) {
         if !std::mem::replace(&mut job.has_slots, true) {
-            job.guards.iter().for_each(|guard| self.guards.take_slot(*guard, job.node));
+            self.guards.take_slots(job.governed());
         }
     }
 
     /// What keeps it from starting, other than a slot.
     pub(super) fn holds_on(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
+        let cooling =
+            self.guards.cooling(job.governed(), self.header.now.engine).filter(|_| job.run.started.is_none());
+        self.holds_before_release(job).chain(cooling.map(|(until, reason)| (Wait::Cooldown(until), reason)))
+    }
+
+    fn holds_before_release(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> + use<> {
         let approval = job.run.approval.map(|it| {
             let reason = match it.is_restored {
                 true => "awaits approval, since the original of this backup may have run it".to_owned(),
@@ -85,32 +107,38 @@ impl Core {
         });
         let locked = self.lock_on(job.node).filter(|_| job.run.lifecycle.is_none() && job.has_target());
         // One that goes on after a workflow finishes in a pause, and so does what a person started.
-        let may_pause = job.run.status == Status::Queued && job.run.event.is_some() && job.has_target();
-        let guards = job.frame.caller_guards.as_deref().unwrap_or(&job.guards);
-        let paused =
-            may_pause.then(|| self.pause_over(self.policy_of(&job.frame), guards, job.node)).flatten();
-        let cooling = self.guards.cooling(&job.guards, job.node, self.header.now.engine);
+        let is_starting = job.run.status == Status::Queued || self.is_before_remedy(job);
+        let may_pause = is_starting && job.run.event.is_some() && job.has_target();
+        let paused = may_pause
+            .then(|| self.pause_over(self.policy_of(&job.frame), job.guards_at_gate(), job.node))
+            .flatten();
         let holds = [
             approval,
+            self.stand_down(job),
             locked.map(|reason| (Wait::Deployment, reason)),
             paused.map(|reason| (Wait::Pause, reason)),
-            cooling
-                .filter(|_| job.run.started.is_none())
-                .map(|(until, reason)| (Wait::Cooldown(until), reason)),
+            self.earlier_run(job).map(|_| {
+                (Wait::EarlierRun, "waits for the earlier run of its trigger on this node".to_owned())
+            }),
         ];
         holds.into_iter().flatten()
     }
 
-    fn obstacles(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
+    fn earlier_run(&self, job: &Job) -> Option<u64> {
+        let first = self.serial_runs.first_from(job.trigger()?, job.node, 0);
+        first.filter(|it| *it < job.run.seq && job.run.started.is_none())
+    }
+
+    fn obstacles<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (Wait, String)> {
         self.holds_on(job).chain(self.missing_slots(job))
     }
 
-    fn missing_slots(&self, job: &Job) -> impl Iterator<Item = (Wait, String)> {
-        job.guards.iter().filter(|_| !job.has_slots).filter_map(|guard| {
-            let wait = Wait::Slot(*guard);
+    fn missing_slots<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (Wait, String)> {
+        self.guards.pools(job.governed()).filter(|_| !job.has_slots).filter_map(|pool| {
+            let wait = Wait::Slot(pool.clone());
             let is_first =
-                self.waiting_runs.waiting_for(wait).next().is_none_or(|first| first >= job.run.seq);
-            Some((wait, self.guards.lack_of_slot(*guard, job.node, is_first, &self.view())?))
+                self.waiting_runs.waiting_for(&wait).next().is_none_or(|first| first >= job.run.seq);
+            Some((wait, self.guards.lack_of_slot(&pool, job.node, is_first, &self.view())?))
         })
     }
 
@@ -119,31 +147,40 @@ impl Core {
         if job.run.status == Status::Queued {
             self.give_up_slots(&mut job);
         }
-        (job.waits, job.run.reason, job.run.retry_at) = (Some(wait), Some(reason), None);
-        self.waiting_runs.insert(wait, job.node, seq);
+        self.note_hold(&mut job, &wait, &reason);
+        let earlier_has_client = self
+            .earlier_run(&job)
+            .and_then(|it| self.scheduler.get(it))
+            .is_some_and(|it| it.request_id.is_some());
+        job.run.waiting_for = (job.run.status == Status::Running).then(|| reason.as_str().into());
+        (job.waits, job.run.reason, job.run.retry_at) = (Some(wait.clone()), Some(reason), None);
+        self.waiting_runs.insert(&wait, job.node, seq);
         self.scheduler.put(job);
         match wait {
-            Wait::Slot(guard) if self.guards.is_any_busy(guard) => {
+            Wait::EarlierRun if earlier_has_client => {}
+            Wait::Slot(pool) if self.guards.is_any_busy(&pool) => {
                 // The runs that have the slots may be an earlier owner's, which nobody has woken.
                 if is_awaited && !self.settings.is_serving {
-                    for node in self.guards.busy_nodes(guard) {
+                    for node in self.guards.busy_nodes(&pool) {
                         self.scheduler.wake(node, self.header.now.engine);
                     }
                 }
             }
-            Wait::Cooldown(until) if until - self.header.now.engine <= SHORT_COOLDOWN_MS => {}
+            Wait::Cooldown(until) | Wait::Settling(until)
+                if until - self.header.now.engine <= SHORT_COOLDOWN_MS => {}
             _ => self.leave_client(seq),
         }
         self.hold_in_join_barrier(join_barrier, seq, true);
     }
 
     /// A client does not wait for what only a person can set going, nor for the runs that called it.
-    fn leave_client(&mut self, seq: u64) {
+    pub(in crate::decide) fn leave_client(&mut self, seq: u64) {
         let mut open = vec![seq];
         while let Some(seq) = open.pop() {
             let Some(job) = self.scheduler.get_mut(seq) else { continue };
             let Some(request_id) = job.request_id.take() else { continue };
             self.reports.add_run(Some(request_id), &job.run);
+            open.extend(job.trigger().and_then(|it| self.serial_runs.first_from(it, job.node, seq + 1)));
             if let Some(parent) = job.run.parent.as_ref().map(|it| it.workflow) {
                 open.extend(self.detach_client(parent));
             }
@@ -151,21 +188,27 @@ impl Core {
         }
     }
 
-    pub(super) fn stop_waiting(&mut self, job: &mut Job) {
+    fn stop_waiting(&mut self, job: &mut Job) {
         if let Some(wait) = job.waits.take() {
-            self.waiting_runs.remove(wait, job.node, job.run.seq);
+            self.waiting_runs.remove(&wait, job.node, job.run.seq);
             self.hold_in_join_barrier(job.run.join_barrier, job.run.seq, false);
             job.run.reason = None;
         }
+        job.run.waiting_for = None;
+    }
+
+    /// For a job that will not pass it.
+    pub(super) fn leave_gate(&mut self, job: &mut Job) {
+        // The next in line may have a slot through its node.
+        if let Some(Wait::Slot(pool)) = &job.waits {
+            self.waiting_runs.note(Due::Freed(pool.clone()));
+        }
+        self.stop_waiting(job);
     }
 
     pub(super) fn give_up_slots(&mut self, job: &mut Job) {
         if std::mem::take(&mut job.has_slots) {
-            for guard in &job.guards {
-                if self.guards.free_slot(*guard, job.node) {
-                    self.waiting_runs.note(Due::Freed(*guard));
-                }
-            }
+            self.waiting_runs.note_freed(self.guards.free_slots(job.governed()));
         }
     }
 
@@ -173,12 +216,27 @@ impl Core {
     pub(in crate::decide) fn advance_gate(&mut self) -> bool {
         match self.waiting_runs.next_due() {
             Some(Due::Run(seq)) => self.try_again(seq),
-            Some(Due::Freed(guard)) => self.fill_slots(guard),
-            Some(Due::Halted(guard)) => {
-                let governed = self.scheduler.jobs().filter(|job| job.guards.contains(&guard));
+            Some(Due::Review(seq)) => self.review(seq),
+            Some(Due::GoOn(seq)) => {
+                if let Some(job) = self
+                    .scheduler
+                    .get(seq)
+                    .is_some_and(|it| it.waits.is_none())
+                    .then(|| self.scheduler.take(seq))
+                    .flatten()
+                {
+                    self.proceed(job);
+                }
+            }
+            Some(Due::Freed(pool)) => self.fill_slots(&pool),
+            Some(Due::Halted(pool)) => {
+                let governed = self
+                    .scheduler
+                    .jobs()
+                    .filter(|job| self.guards.pools(job.governed()).any(|it| it == pool));
                 let runs: Vec<u64> = governed.map(|job| job.run.seq).collect();
                 self.guards
-                    .halt_reason(guard)
+                    .halt_reason(&pool)
                     .into_iter()
                     .for_each(|reason| self.cancel_queued(&runs, &reason));
             }
@@ -187,35 +245,36 @@ impl Core {
         true
     }
 
-    fn try_again(&mut self, seq: u64) {
-        if self.scheduler.get(seq).is_some_and(|job| job.waits.is_some())
+    pub(super) fn try_again(&mut self, seq: u64) {
+        if self.scheduler.get(seq).is_some_and(|job| job.waits.as_ref().is_some_and(|it| *it != Wait::Step))
             && let Some(job) = self.scheduler.take(seq)
         {
             self.pass_gate(job);
         }
     }
 
-    fn fill_slots(&mut self, guard: GuardId) {
-        let wait = Wait::Slot(guard);
+    fn fill_slots(&mut self, pool: &Pool) {
+        let wait = &Wait::Slot(pool.clone());
         loop {
             let Some(job) =
                 self.waiting_runs.waiting_for(wait).next().and_then(|seq| self.scheduler.get(seq))
             else {
                 return;
             };
-            if self.guards.lack_of_slot(guard, job.node, true, &self.view()).is_some() {
+            if self.guards.lack_of_slot(pool, job.node, true, &self.view()).is_some() {
                 break;
             }
             self.try_again(job.run.seq);
         }
         // A node that is down has its slot already, so its runs need not wait their turn.
-        for node in self.guards.idle_down_nodes(guard) {
+        for node in self.guards.idle_down_nodes(pool) {
             let mut tried = None;
-            while let Some(seq) = self.waiting_runs.first_on(guard, node).filter(|it| tried != Some(*it)) {
+            while let Some(seq) = self.waiting_runs.first_on(pool.guard, node).filter(|it| tried != Some(*it))
+            {
                 self.try_again(*tried.insert(seq));
             }
         }
-        if !self.guards.is_any_busy(guard) && !self.reports.is_empty() {
+        if !self.guards.is_any_busy(pool) && !self.reports.is_empty() {
             let stuck: Vec<u64> = self.waiting_runs.waiting_for(wait).collect();
             stuck.into_iter().for_each(|seq| self.leave_client(seq));
         }
@@ -230,8 +289,10 @@ impl Core {
 
     pub(in crate::decide) fn cancel_queued(&mut self, runs: &[u64], reason: &str) {
         for seq in runs {
-            if self.scheduler.get(*seq).is_some_and(|job| job.run.status == Status::Queued) {
-                self.cancel_run(*seq, reason);
+            if self.scheduler.get(*seq).is_some_and(|job| job.run.status == Status::Queued)
+                && let Some(job) = self.scheduler.take(*seq)
+            {
+                self.conclude(job, Status::Cancelled, Some(reason.to_owned()));
             }
         }
     }
@@ -239,13 +300,10 @@ impl Core {
     pub(in crate::decide) fn expire_at_gate(&mut self, now: EngineTime) {
         while let Some((wait, seq)) = self.waiting_runs.expire_next(now) {
             match wait {
-                Wait::Approval(_) => self.cancel_queued(&[seq], "the approval expired"),
+                Wait::Approval(_) => self.expire_approval_at_gate(seq),
                 _ => self.waiting_runs.note(Due::Run(seq)),
             }
         }
-        self.guards.expire_removed(now);
-        while let Some(guard) = self.guards.expire_next(now) {
-            self.waiting_runs.note(Due::Freed(guard));
-        }
+        self.waiting_runs.note_freed(self.guards.expire(now));
     }
 }

@@ -351,6 +351,6 @@ impl Core {
         for seq in gone {
             self.cancel_run(seq, "the node is not deployed");
         }
-        self.waiting_runs.try_again(Wait::Deployment);
+        self.waiting_runs.try_again(&Wait::Deployment);
     }
 }

@@ -4,7 +4,7 @@ use super::jobs::{Job, JobKind};
 use super::restoration::{fires_on_approval, is_held_as_restored};
 use super::retries::reopen;
 use crate::decide::{CommandError, Core, RequestId};
-use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, RunSummary, Status, Verb};
+use crate::format::{Actor, Decision, EndedRun, Entry, Intervention, Outcome, Run, Status, Verb};
 use crate::value::brief;
 
 impl Core {
@@ -26,13 +26,15 @@ impl Core {
             (None, Some(ended)) => return Err(CommandError::RunHasEnded(ended.run.status)),
             (None, None) => return Err(CommandError::NoRun(brief(id))),
         };
-        job.run.interventions.push(self.intervention(action, actor));
+        let step = (job.is_at_approval_step() && action != Verb::Cancel).then_some(job.step);
+        job.run.interventions.push(Intervention { step, ..self.intervention(action, actor) });
         let (seq, is_followed) = (job.run.seq, waits && job.request_id.is_none());
         if is_followed {
             job.request_id = Some(request_id);
             self.reports.count_run(job.request_id);
         }
         match action {
+            _ if step.is_some() => self.answer_approval_step(job, action, actor),
             Verb::Approve => self.approve(job),
             Verb::Retry => {
                 self.register(&job);
@@ -55,6 +57,7 @@ impl Core {
             by: actor.by.clone(),
             reason: actor.reason.clone(),
             time: self.header.now.wall,
+            step: None,
         }
     }
 
@@ -66,7 +69,7 @@ impl Core {
             let reason = job.cancellation();
             let children = self.withdraw_caller(&job, reason.as_deref().unwrap_or_default());
             if !job.is_outside && children.is_none() {
-                self.close(job, Status::Cancelled, reason);
+                self.conclude(job, Status::Cancelled, reason);
                 continue;
             }
             self.out.cancels.extend(job.is_outside.then_some(job.run.seq));
@@ -84,8 +87,13 @@ impl Core {
         let refusal = match (action, job.run.approval) {
             (Verb::Retry, _) => Some(CommandError::RunIsOpen),
             (Verb::Approve | Verb::Reject, None) => Some(CommandError::NoApproval),
+            // It has fired already, so only a pause can stand in its way.
+            (Verb::Approve, Some(_)) if job.is_at_approval_step() => {
+                let pause = self.pause_over(self.policy_of(&job.frame), job.guards_at_gate(), job.node);
+                pause.filter(|_| job.run.event.is_some()).map(CommandError::Guarded)
+            }
             (Verb::Approve, Some(approval)) if !approval.is_restored => {
-                self.objection(self.policy_of(&job.frame), &job.guards, job.node).map(CommandError::Guarded)
+                self.objection(self.policy_of(&job.frame), job.governed()).map(CommandError::Guarded)
             }
             _ => None,
         };
@@ -93,9 +101,7 @@ impl Core {
     }
 
     pub(super) fn count_firing(&mut self, job: &Job) {
-        for guard in &job.guards {
-            self.guards.count_firing(*guard, job.node, self.header.now.engine, &mut self.header.last_seq);
-        }
+        self.guards.count_firing(job.governed(), self.header.now.engine, &mut self.header.last_seq);
     }
 
     pub(super) fn approve(&mut self, mut job: Box<Job>) {
@@ -107,20 +113,23 @@ impl Core {
             false => self.count_firing(&job),
         }
         (job.run.approval, job.turn) = (None, self.turn);
-        if fires_on_approval(&job)
-            && let JobKind::Action { decision, .. } = &mut job.kind
-        {
-            decision.outcome = Outcome::Fired;
-            self.out.outcomes[Outcome::Fired as usize] += 1;
-            let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
-            let decision = Decision { run, ..*decision.clone() };
-            self.observe(decision.clone());
-            self.out.publications.push(Entry::Decision(decision));
-        }
+        self.mark_as_fired(&mut job);
         // One that waits for other runs comes to the gate after them.
         match job.waits {
             Some(_) => self.pass_gate(job),
             None => self.scheduler.put(job),
+        }
+    }
+
+    pub(super) fn mark_as_fired(&mut self, job: &mut Job) {
+        if fires_on_approval(job)
+            && let JobKind::Action { decision, .. } = &mut job.kind
+        {
+            decision.outcome = Outcome::Fired;
+            self.out.outcomes[Outcome::Fired as usize] += 1;
+            let decision = Decision { run: Some(job.run.summary()), ..*decision.clone() };
+            self.observe(decision.clone());
+            self.out.publications.push(Entry::Decision(decision));
         }
     }
 
@@ -141,12 +150,12 @@ impl Core {
         run.template = self.header.template;
         (run.run_group, run.join_barrier, run.alert) = (None, None, None);
         let mut job = self.action_job(run, decision, data).map_err(|_| CommandError::ActionChanged)?;
-        job.guards
-            .iter()
-            .find_map(|it| self.guards.halt_reason(*it))
-            .map(CommandError::Halted)
-            .map_or(Ok(()), Err)?;
-        reopen(&mut job.run, self.header.now.wall);
+        if let Some(reason) = self.guards.pools(job.governed()).find_map(|it| self.guards.halt_reason(&it)) {
+            return Err(CommandError::Halted(reason));
+        } else if job.trigger().and_then(|it| self.serial_runs.first_from(it, node, 0)).is_some() {
+            return Err(CommandError::OtherRunIsOpen);
+        }
+        reopen(&mut job, self.header.now.wall);
         job.run.code = job.trigger().map(|it| self.program.code_of(it, job.node));
 
         Ok(job)

@@ -132,7 +132,7 @@ impl Core {
     ) -> Result<Table<Value>, String> {
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
         let program = self.program_of(frame).clone();
-        let attribute_store = self.attributes_of(frame);
+        let attribute_store = self.attributes_now(frame);
         let evaluate = |(name, parameter): (&Text, &Parameter)| {
             let (graph, ty) = (&program.graph, parameter.ty);
             let value = match &parameter.value {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::versions::Version;
 use crate::compile::{GuardId, TriggerId};
 use crate::decide::chains::Chain;
-use crate::decide::guards::Wait;
+use crate::decide::guards::{Governed, Wait};
 use crate::decide::{Core, RequestId};
-use crate::format::{Decision, Intervention, Run, Status, Step, Verb};
-use crate::graph::{Act, Context, Graph};
-use crate::tosca::template::{Activity, ActivityKind, EntityId, HostChoice, NodeId};
+use crate::format::{Decision, EngineTime, Intervention, Run, Status, Step, Verb};
+use crate::graph::{Act, Context, Graph, Watch};
+use crate::tosca::template::{Activity, ActivityKind, EntityId, HostChoice, NodeId, RUN};
 use crate::value::{Secrets, Table, Text, TypeId, Value, brief};
 
 /// A run's `seq`, and one of its steps.
@@ -44,6 +44,9 @@ pub struct Job {
     pub turn: u64,
     /// How many milliseconds the receiver of its last step asked to be left alone.
     pub retry_after: i64,
+    /// While it waits at a step: when that is looked at again, and the values whose change has it looked at sooner.
+    pub wakes_at: EngineTime,
+    pub watched: Box<[Watch]>,
 }
 
 pub enum JobKind {
@@ -72,6 +75,8 @@ pub struct Frame {
     pub host: Option<HostChoice>,
     /// The guards of the trigger's run that called its workflow.
     pub caller_guards: Option<Arc<[GuardId]>>,
+    /// What only the step in hand can read, such as `run`.
+    pub locals: Option<Arc<Table<Value>>>,
 }
 
 pub struct Task {
@@ -111,6 +116,8 @@ impl Job {
             has_slots: false,
             turn: 0,
             retry_after: 0,
+            wakes_at: EngineTime::MIN,
+            watched: Box::default(),
         })
     }
 
@@ -118,7 +125,21 @@ impl Job {
         if let JobKind::Action { trigger, .. } = self.kind { trigger } else { None }
     }
 
-    /// A workflow's step that only inlines has none, and borrows the first node's queue.
+    pub fn governed(&self) -> Governed<'_> {
+        Governed {
+            guards: &self.guards,
+            scopes: &self.run.scopes,
+            node: self.node,
+            node_name: &self.run.node,
+        }
+    }
+
+    /// Its own, or those of the trigger's run that called its workflow.
+    pub fn guards_at_gate(&self) -> &[GuardId] {
+        self.frame.caller_guards.as_deref().unwrap_or(&self.guards)
+    }
+
+    /// A workflow's step that only inlines or waits has none, and borrows the first node's queue.
     pub fn has_target(&self) -> bool {
         self.run.parent.as_ref().is_none_or(|it| it.subject.is_some())
     }
@@ -130,7 +151,12 @@ impl Job {
 
     /// That of the events which it causes.
     pub fn chain(&self) -> Chain {
-        Chain { depth: self.run.depth + 1, root: self.root, request_id: self.request_id }
+        Chain {
+            depth: self.run.depth + 1,
+            root: self.root,
+            request_id: self.request_id,
+            is_quiet: self.run.is_quiet,
+        }
     }
 
     pub fn data_key(&self) -> Option<u64> {
@@ -143,7 +169,9 @@ impl Job {
 
     /// Who has asked for it to end, and why.
     pub fn cancellation(&self) -> Option<String> {
-        let Intervention { action, by, reason, .. } = self.run.interventions.last()?;
+        let unanswered =
+            self.run.interventions.get(self.run.ending.as_ref().map_or(0, |it| it.interventions)..)?;
+        let Intervention { action, by, reason, .. } = unanswered.last().filter(|it| it.step.is_none())?;
         let done = match action {
             Verb::Cancel => "cancelled",
             Verb::Reject => "rejected",
@@ -161,8 +189,30 @@ impl Job {
             (Some(_), TaskKind::Act(_)) => {
                 Cow::Owned(Frame { data: self.frame.data.clone(), ..Frame::default() })
             }
+            _ if self.task().activity().is_some_and(|it| it.reads_run) => {
+                let locals = [(Text::from(RUN), self.readable_run())].into_iter().collect();
+                Cow::Owned(Frame { locals: Some(Arc::new(locals)), ..self.frame.clone() })
+            }
             _ => Cow::Borrowed(&self.frame),
         }
+    }
+
+    /// Before the action has ended, its reason is that of the last step that failed.
+    fn readable_run(&self) -> Value {
+        let of_step = || {
+            self.run
+                .steps
+                .iter()
+                .rev()
+                .find_map(|it| Some(format!("{}: {}", it.operation, it.reason.as_ref()?)))
+        };
+        let reason = self.run.ending.as_ref().map_or_else(of_step, |it| it.reason.clone());
+        let values = [
+            Value::Text(self.run.id.clone()),
+            reason.map_or(Value::Null, |it| Value::text(&it)),
+            Value::Map(self.run.outputs.clone().unwrap_or_default()),
+        ];
+        Run::READABLE.into_iter().map(Text::from).zip(values).collect()
     }
 
     pub fn task(&self) -> &Task {
@@ -177,6 +227,7 @@ impl Frame {
             is_exact: true,
             policy: self.policy,
             inputs: self.inputs.clone(),
+            locals: self.locals.clone().map(Value::Map),
             ..Context::default()
         }
     }
@@ -220,6 +271,20 @@ impl Task {
         if let TaskKind::Activity(activities, at) = &self.kind { activities.get(*at) } else { None }
     }
 
+    /// Where its activity stands in the list.
+    pub fn position(&self) -> Option<usize> {
+        if let TaskKind::Activity(_, at) = self.kind { Some(at) } else { None }
+    }
+
+    /// The list and its position there, for use while the job changes.
+    pub fn shared_activity(&self) -> Option<(Arc<[Activity]>, usize)> {
+        if let TaskKind::Activity(activities, at) = &self.kind {
+            Some((activities.clone(), *at))
+        } else {
+            None
+        }
+    }
+
     /// Its record, before it has run.
     pub fn step(&self, graph: &Graph) -> Step {
         let operation = match &self.kind {
@@ -234,6 +299,11 @@ impl Task {
             status: Status::Queued,
             exit_code: None,
             output: Text::default(),
+            reason: None,
+            started: None,
+            ended: None,
+            level: self.activity().map_or(0, |it| it.level),
+            is_internal: self.activity().is_some_and(|it| it.kind.is_internal()),
             is_planned: false,
             calls_workflow: self
                 .activity()
@@ -259,6 +329,16 @@ impl Core {
             self.progress(request_id, || {
                 format!("{name}: waiting up to {left} s for an earlier operation that may still be running")
             });
+        }
+    }
+
+    /// For a job whose next step needs a worker. It has passed the gate, and goes ahead of those that have not begun.
+    pub(super) fn queue_again(&mut self, job: Box<Job>) {
+        let seq = job.run.seq;
+        self.scheduler.put(job);
+        self.admit(seq);
+        if !self.may_act && !self.settings.is_serving {
+            self.leave_client(seq);
         }
     }
 

@@ -84,18 +84,23 @@ impl Core {
                 if join_barrier.members.len()
                     == join_barrier.waiting.len() + join_barrier.held_back.len() =>
             {
-                let callers: Vec<u64> = std::mem::take(&mut join_barrier.waiting).into_iter().collect();
-                let Some(first) = callers.first().and_then(|seq| self.scheduler.get(*seq)) else {
+                // Branches may have led them to different workflows. The others may yet come to a later one.
+                let activity_of = |seq: &u64| self.scheduler.get(*seq).and_then(|it| it.task().position());
+                let Some(position) = join_barrier.waiting.iter().filter_map(activity_of).min() else {
                     return;
                 };
-                let label = first.run.steps[first.step].operation.clone();
+                let callers: Vec<u64> = join_barrier
+                    .waiting
+                    .iter()
+                    .copied()
+                    .filter(|it| activity_of(it) == Some(position))
+                    .collect();
+                callers.iter().for_each(|seq| _ = join_barrier.waiting.remove(seq));
                 for seq in &join_barrier.held_back {
                     let Some(mut job) = self.scheduler.take(*seq) else { continue };
-                    if let Some(step) = job
-                        .run
-                        .steps
-                        .iter_mut()
-                        .find(|it| it.operation == label && it.status == Status::Queued)
+                    let own = job.tasks.iter().position(|it| it.position() == Some(position));
+                    if let Some(step) =
+                        own.map(|it| &mut job.run.steps[it]).filter(|it| it.status == Status::Queued)
                     {
                         (step.status, step.output) =
                             (Status::Succeeded, "it was started by the event's other runs".into());

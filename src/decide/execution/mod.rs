@@ -1,12 +1,16 @@
 //! From a decision or a command to steps, and on to their results.
 
 mod admission;
+mod approvals;
 pub mod deployment;
+mod endings;
+mod internal_steps;
 mod interventions;
 mod invocation;
 pub mod jobs;
 pub mod join_barriers;
 pub mod lifecycle_states;
+mod lists;
 pub mod outputs;
 mod pausing;
 pub mod preview;
@@ -16,8 +20,12 @@ mod retries;
 pub mod run_groups;
 pub mod runs;
 pub mod scheduler;
+pub mod serial_runs;
+mod standing_down;
+pub mod step_waits;
 mod steps;
 mod updates;
+mod verification;
 pub mod versions;
 pub mod wiring;
 pub mod workflows;

@@ -54,6 +54,35 @@ impl Core {
         Ok(())
     }
 
+    /// Keeps the outputs that some step of the run reads as `run:outputs`. The history shows them.
+    pub(super) fn keep_outputs(&self, job: &mut Job, outputs: &Table<Value>) -> Result<(), String> {
+        const MOST_BYTES: usize = 64 << 10;
+        for (name, value) in outputs {
+            if !job
+                .activities()
+                .iter()
+                .flat_map(|it| it.outputs_read())
+                .any(|(it, _)| it.is_none_or(|it| it == name))
+            {
+                continue;
+            }
+            // As JSON it is the same after a restart.
+            let json = serde_json::to_string(value).map_err(|it| it.to_string())?;
+            if json.len() > MOST_BYTES {
+                return Err(format!(
+                    "it ran, but its output `{name}` is over the limit of 64 KiB for `run:outputs`"
+                ));
+            } else if self.masked(&job.frame, &json) != json {
+                return Err(format!(
+                    "it ran, but its output `{name}` holds a secret, which a run does not keep; read the attribute instead"
+                ));
+            }
+            std::sync::Arc::make_mut(job.run.outputs.get_or_insert_default())
+                .insert(name.clone(), Value::from_event_data(&json));
+        }
+        Ok(())
+    }
+
     /// Queues `target_changed` on each running node that requires this one.
     fn tell_sources(&mut self, target: NodeId, cause: &Job) {
         let program = self.program.clone();

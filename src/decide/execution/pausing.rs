@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::jobs::Frame;
 use crate::compile::GuardId;
-use crate::decide::guards::{Due, Wait};
+use crate::decide::guards::{Governed, Wait};
 use crate::decide::{Arrival, CommandError, Core, RequestId};
 use crate::format::{Actor, Cause, EngineTime, Pause, STILL_IN_FORCE, Scope, StateEntry};
 
@@ -33,14 +33,9 @@ impl Core {
     }
 
     /// Why a trigger of the policy may not fire on the node now.
-    pub(in crate::decide) fn objection(
-        &self,
-        policy: Option<&Text>,
-        guards: &[GuardId],
-        node: NodeId,
-    ) -> Option<String> {
-        self.pause_over(policy, guards, node)
-            .or_else(|| self.guards.objection(guards, node, self.header.now.engine))
+    pub(in crate::decide) fn objection(&self, policy: Option<&Text>, run: Governed<'_>) -> Option<String> {
+        self.pause_over(policy, run.guards, run.node)
+            .or_else(|| self.guards.objection(run, self.header.now.engine, &self.view()))
     }
 
     pub(in crate::decide) fn pause(
@@ -117,9 +112,9 @@ impl Core {
             }
             self.guards.mark_removed_up(guard, scope.node.as_ref());
             if scope.node.is_none() {
-                self.guards.set_failures(guard, 0);
+                self.guards.forget_failures(guard);
             }
-            self.waiting_runs.note(Due::Freed(guard));
+            self.waiting_runs.note_freed(self.waiting_runs.wanted_pools(guard));
         }
         Ok(())
     }
@@ -135,7 +130,7 @@ impl Core {
     fn lift(&mut self, pause: Pause) {
         self.pauses.remove(&pause);
         self.note(StateEntry::Pause(pause).dropped());
-        self.waiting_runs.try_again(Wait::Pause);
+        self.waiting_runs.try_again(&Wait::Pause);
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), CommandError> {

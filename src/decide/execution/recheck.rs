@@ -10,20 +10,30 @@ use crate::value::EventData;
 
 impl Core {
     /// Takes a job that has a worker, and gives it back if it may start.
-    pub(in crate::decide) fn clear_to_start(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
-        if self.holds_on(&job).next().is_some() {
-            self.scheduler.vacate(&mut job, self.header.now.engine);
-            self.try_gate(job);
-            return None;
-        }
+    pub(in crate::decide) fn clear_to_start(&mut self, job: Box<Job>) -> Option<Box<Job>> {
+        let job = self.unless_held(job)?;
         // A retry may have work half done, which it must finish whatever the condition says.
         let has_waited = job.turn != self.turn && job.run.started.is_none();
         let is_rechecked = job.guards.iter().any(|it| self.program.matcher.guards[*it].recheck)
-            || job.run.interventions.iter().any(|it| it.action == Verb::Approve);
+            || job.run.interventions.iter().any(|it| it.action == Verb::Approve)
+            || self.settle_under(&job.guards).is_some()
+            || (job.guards.is_empty()
+                && job.trigger().is_some_and(|it| self.program.matcher.triggers[it].is_serial));
         match (has_waited && is_rechecked).then(|| self.recheck(&job)).flatten() {
             Some(reason) => self.close(job, Status::Cancelled, Some(reason)),
             None => return Some(job),
         }
+        None
+    }
+
+    /// Gives the job back, unless it must return to the gate.
+    pub(super) fn unless_held(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
+        self.examine_for(job.guards_at_gate());
+        if self.holds_on(&job).next().is_none() {
+            return Some(job);
+        }
+        self.scheduler.vacate(&mut job, self.header.now.engine);
+        self.pass_gate(job);
         None
     }
 

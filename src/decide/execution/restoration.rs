@@ -43,8 +43,13 @@ impl Core {
     fn hold_as_restored(&mut self, seq: u64) {
         let Some(mut job) = self.scheduler.take(seq) else { return };
         // One that a guard had not approved has not been counted yet.
-        if job.run.approval.is_some_and(|it| !it.is_restored) {
+        if job.run.approval.is_some_and(|it| !it.is_restored) && job.run.started.is_none() {
             self.count_firing(&job);
+        }
+        // What it has waited for so far says nothing of the present.
+        if job.run.wait.is_some() {
+            self.leave_step(&mut job);
+            (job.run.steps[job.step].status, job.is_parked) = (crate::format::Status::Queued, false);
         }
         job.run.approval = Some(Approval::RESTORED);
         if job.is_parked && job.waits.is_none() {

@@ -1,10 +1,10 @@
 //! What guards make of a run's end: a node that is down, a row of failures, or another attempt.
 
 use super::jobs::Job;
-use crate::compile::GuardId;
-use crate::decide::guards::{Due, Wait};
+use super::lists::settled_steps;
+use crate::decide::guards::{Due, Governed};
 use crate::decide::{Arrival, Core};
-use crate::format::{Attempt, Cause, Run, Status};
+use crate::format::{Attempt, Cause, FailureKind, Status};
 use crate::tosca::template::NodeId;
 use crate::value::spoken_time;
 
@@ -14,15 +14,21 @@ const LONGEST_BACKOFF_MS: i64 = 3_600_000;
 
 impl Core {
     pub(in crate::decide) fn leave_guards(&mut self, job: &mut Job, status: Status) {
-        // The next in line may have a slot through its node.
-        if let Some(Wait::Slot(guard)) = job.waits {
-            self.waiting_runs.note(Due::Freed(guard));
-        }
-        self.stop_waiting(job);
+        self.leave_step(job);
+        self.leave_gate(job);
         if job.has_slots && job.run.started.is_some() {
-            self.judge_run(&job.guards, job.node, status);
+            for (pool, reason) in self.judge_run(job.governed(), status) {
+                self.raise_halt(&pool, &reason, job);
+            }
         }
         self.give_up_slots(job);
+        if let Some(trigger) = job.trigger().filter(|it| self.serial_runs.remove(*it, job.node, job.run.seq))
+        {
+            self.serial_runs
+                .first_from(trigger, job.node, 0)
+                .into_iter()
+                .for_each(|next| self.waiting_runs.note(Due::Run(next)));
+        }
         // It never acted, so a repeat of the alert may fire again, unless a person called it off.
         let may_fire_again = job.run.approval.is_some_and(|it| !it.is_restored)
             || (job.run.started.is_none() && !job.is_cancelled());
@@ -34,28 +40,33 @@ impl Core {
         }
     }
 
-    /// For the last attempt of a run that began.
-    pub(in crate::decide) fn judge_run(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
-        self.judge_attempt(guards, node, status);
-        for id in guards {
-            if let Some(reason) = self.guards.count_end(*id, status) {
-                self.notice(Cause::Halted, reason, &Arrival::internal(self.header.now.wall, None));
-                self.waiting_runs.note(Due::Halted(*id));
+    /// For the last attempt of a run that began. Returns the pools that it has halted, with the reasons.
+    pub(in crate::decide) fn judge_run(
+        &mut self,
+        run: Governed<'_>,
+        status: Status,
+    ) -> Vec<(crate::decide::guards::Pool, String)> {
+        self.judge_attempt(run, status);
+        let mut halts = Vec::new();
+        for pool in self.guards.pools(run).collect::<Vec<_>>() {
+            if let Some(reason) = self.guards.count_end(&pool, status) {
+                self.notice(Cause::Halted, reason.clone(), &Arrival::internal(self.header.now.wall, None));
+                self.waiting_runs.note(Due::Halted(pool.clone()));
+                halts.push((pool, reason));
             }
         }
+        halts
     }
 
-    fn judge_attempt(&mut self, guards: &[GuardId], node: NodeId, status: Status) {
-        let busy_until = self.scheduler.free_from(node).filter(|until| *until > self.header.now.engine);
-        self.guards.judge_attempt(guards, node, status, busy_until);
+    fn judge_attempt(&mut self, run: Governed<'_>, status: Status) {
+        let busy_until = self.scheduler.free_from(run.node).filter(|until| *until > self.header.now.engine);
+        self.waiting_runs.note_freed(self.guards.judge_attempt(run, status, busy_until));
     }
 
     /// Frees the slots that failed runs left taken, as the node that they failed on is gone.
     pub(super) fn forget_failed_runs(&mut self, node: NodeId) {
         for guard in self.program.matcher.guards.indices() {
-            if self.guards.mark_up(guard, node) {
-                self.waiting_runs.note(Due::Freed(guard));
-            }
+            self.waiting_runs.note_freed(self.guards.mark_up(guard, node));
         }
     }
 
@@ -68,9 +79,7 @@ impl Core {
             self.scheduler.set_process(node, None);
             self.scheduler.wake(node, self.header.now.engine);
             for guard in self.program.matcher.guards.indices() {
-                if self.guards.end_lingering(guard, node) {
-                    self.waiting_runs.note(Due::Freed(guard));
-                }
+                self.waiting_runs.note_freed(self.guards.end_lingering(guard, node));
             }
         }
     }
@@ -89,18 +98,19 @@ impl Core {
         let made = job.run.attempts.len();
         if made >= allowed
             || job.is_cancelled()
+            || job.run.ending.is_some()
             || !self.header.is_active
             || self.program.graph.is_removed(job.node)
-            || job.guards.iter().any(|it| self.guards.halt_reason(*it).is_some())
+            || self.guards.pools(job.governed()).any(|it| self.guards.halt_reason(&it).is_some())
         {
             return false;
         }
         let first = guards().filter_map(|it| it.retry_backoff).max().unwrap_or(DEFAULT_BACKOFF_MS);
         let backoff = (first << made.min(20)).min(LONGEST_BACKOFF_MS.max(first));
         let backoff = backoff.max(std::mem::take(&mut job.retry_after).min(LONGEST_BACKOFF_MS));
-        self.judge_attempt(&job.guards, job.node, status);
+        self.judge_attempt(job.governed(), status);
         (job.run.status, job.run.reason) = (status, Some(reason.to_owned()));
-        reopen(&mut job.run, self.header.now.wall);
+        reopen(job, self.header.now.wall);
         job.run.reason = Some(format!("attempt {} follows after {}", made + 2, spoken_time(backoff)));
         job.run.retry_at = Some(self.header.now.engine + backoff);
         true
@@ -108,15 +118,16 @@ impl Core {
 }
 
 /// Makes the run's status that of an earlier attempt. The steps that succeeded stay done.
-pub(super) fn reopen(run: &mut Run, now: jiff::Timestamp) {
+pub(super) fn reopen(job: &mut Job, now: jiff::Timestamp) {
+    let (settled, run) = (settled_steps(&job.run.steps, job.activities()), &mut job.run);
     run.attempts.push(Attempt {
         status: run.status,
         reason: run.reason.take(),
         ended: run.ended.take().unwrap_or(now),
     });
-    run.status = Status::Queued;
-    run.steps
-        .iter_mut()
-        .filter(|step| step.status != Status::Succeeded)
-        .for_each(|step| step.status = Status::Queued);
+    (run.status, run.failure_kind) = (Status::Queued, FailureKind::Ordinary);
+    for (step, _) in run.steps.iter_mut().zip(settled).filter(|(_, is_settled)| !is_settled) {
+        (step.status, step.reason, step.started, step.ended) = (Status::Queued, None, None, None);
+    }
+    job.step = job.find_step();
 }

@@ -1,12 +1,9 @@
 //! A run from its queueing to its end.
 
 use super::jobs::{Job, JobKind, StepId, Task};
-use crate::compile::ENGINE_EVENTS;
 use crate::decide::Core;
-use crate::decide::chains::Chain;
-use crate::format::{Decision, Entry, Row, Run, RunSummary, Status};
+use crate::format::{Decision, Entry, FailureKind, Row, Run, Status};
 use crate::tosca::template::NodeId;
-use crate::value::{Text, Value};
 
 impl Core {
     pub fn running(&self) -> usize {
@@ -70,6 +67,16 @@ impl Core {
             approval: None,
             alert: None,
             watched: None,
+            waiting_for: None,
+            holds: Vec::new(),
+            wait: None,
+            stand_down: None,
+            ending: None,
+            failure_kind: FailureKind::Ordinary,
+            outputs: None,
+            scopes: Vec::new(),
+            is_quiet: false,
+            cause: None,
         }
     }
 
@@ -80,7 +87,7 @@ impl Core {
         (job.run.status, job.run.reason) = (Status::Running, None);
         if job.run.started.is_none() {
             job.run.started = Some(self.header.now.wall);
-            self.guards.count_start(&job.guards, job.node, self.header.now.engine);
+            self.guards.count_start(job.governed(), self.header.now.engine);
         }
         self.proceed(job);
         true
@@ -98,16 +105,18 @@ impl Core {
         self.added_node_runs.leave(&job, &self.program.graph);
         self.scheduler.dequeue(&job, now);
         self.scheduler.vacate(&mut job, now);
-        self.leave_guards(&mut job, status);
+        let of_action = job.run.ending.as_ref().map_or(status, |it| it.status);
+        self.leave_guards(&mut job, of_action);
         let (data_key, chain) = (job.data_key(), job.chain());
-        let Job { mut run, node, kind, request_id, tasks, .. } = *job;
+        let Job { mut run, node, kind, request_id, tasks, frame, .. } = *job;
         end_run(&mut run, status, reason, self.header.now.wall);
+        let status = run.status;
         self.leave_join_barrier(&run);
         match kind {
             JobKind::Action { mut decision, .. } => {
-                decision.run = Some(RunSummary { id: run.id.clone(), status });
+                decision.run = Some(run.summary());
                 self.keep(Entry::Decision(*decision), false);
-                self.raise_run_event(&run, node, chain);
+                self.raise_run_event(&run, node, &frame.data, chain);
                 self.end_handler(&run, chain);
             }
             JobKind::Lifecycle => self.end_lifecycle_part(status == Status::Succeeded),
@@ -125,29 +134,11 @@ impl Core {
         self.out.commit.changes.history.push(Row { entry: Entry::Run(run), is_open: false, data });
     }
 
-    pub(in crate::decide) fn raise_run_event(&mut self, run: &Run, node: NodeId, chain: Chain) {
-        let matcher = &self.program.matcher;
-        let name = matcher.hears_engine.then(|| format!("{ENGINE_EVENTS}run.{}", run.status));
-        let Some(name) = name.filter(|name| matcher.hears(name)) else { return };
-        let data = [
-            ("run_id", Some(run.id.clone())),
-            ("event", run.event.clone()),
-            ("policy", run.policy.clone()),
-            ("trigger", run.trigger.clone()),
-            ("reason", run.reason.as_deref().map(Text::from)),
-        ];
-        let data = data
-            .into_iter()
-            .map(|(key, text)| (Text::from(key), text.map_or(Value::Null, Value::Text)))
-            .collect();
-        self.raise(name, Some(node), data, self.header.now.wall, chain);
-    }
-
     pub(in crate::decide) fn flush_runs(&mut self) {
         let changes = &mut self.out.commit.changes;
         for job in self.scheduler.take_changed_jobs() {
             if let JobKind::Action { decision, .. } = &job.kind {
-                let run = Some(RunSummary { id: job.run.id.clone(), status: job.run.status });
+                let run = Some(job.run.summary());
                 changes.history.push(Row {
                     entry: Entry::Decision(Decision { run, ..Decision::clone(decision) }),
                     is_open: true,
@@ -163,11 +154,15 @@ impl Core {
     }
 }
 
-/// The step in progress shares the run's end, and those after it are cancelled.
+/// The steps in progress get the status, and those after them are cancelled. A run whose handlers have begun keeps that of its action.
 pub fn end_run(run: &mut Run, status: Status, reason: Option<String>, now: jiff::Timestamp) {
-    (run.status, run.reason, run.ended, run.approval) = (status, reason, Some(now), None);
-    run.retry_at = None;
     for step in run.steps.iter_mut().filter(|step| step.status.is_open()) {
-        step.status = if step.status == Status::Running { status } else { Status::Cancelled };
+        step.end(if step.status == Status::Running { status } else { Status::Cancelled }, now);
     }
+    (run.status, run.reason) = match run.ending.take() {
+        Some(ending) => (ending.status, ending.reason.or(reason.map(|it| format!("always: {it}")))),
+        None => (status, reason),
+    };
+    (run.ended, run.approval, run.retry_at) = (Some(now), None, None);
+    (run.waiting_for, run.wait, run.stand_down) = (None, None, None);
 }

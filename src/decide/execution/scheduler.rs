@@ -107,6 +107,10 @@ impl Scheduler {
         self.jobs.get_mut(&seq).map(Box::as_mut)
     }
 
+    pub fn jobs_after(&self, seq: u64) -> impl Iterator<Item = &Job> {
+        self.jobs.range(seq + 1..).map(|(_, job)| &**job)
+    }
+
     /// Oldest first.
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
         self.jobs.values().map(Box::as_ref)
@@ -144,7 +148,7 @@ impl Scheduler {
     pub fn too_many_held_back(&self) -> Option<String> {
         (self.held_back.runs >= MAX_HELD_RUNS || self.held_back.bytes >= MAX_HELD_BYTES).then(|| {
             format!(
-                "over the limit of {MAX_HELD_RUNS} runs, or {} MiB of their data, that guards hold back",
+                "over the limit of {MAX_HELD_RUNS} runs, or {} MiB of their data, that guards hold back or that wait at a step",
                 MAX_HELD_BYTES >> 20
             )
         })
@@ -156,10 +160,15 @@ impl Scheduler {
     }
 
     pub fn put(&mut self, job: Box<Job>) {
+        self.changed.insert(job.run.seq);
+        self.put_unchanged(job);
+    }
+
+    /// For a job whose run need not be stored again.
+    pub fn put_unchanged(&mut self, job: Box<Job>) {
         if let Some(load) = self.load_of(&job) {
             load.add(&job.frame.data);
         }
-        self.changed.insert(job.run.seq);
         self.jobs.insert(job.run.seq, job);
     }
 

@@ -1,17 +1,22 @@
 //! Takes a run through its steps.
 
+use super::endings::StepFailure;
 use super::invocation::Invocation;
-use super::jobs::{Job, JobKind, Task, TaskKind, blocked_reason};
+use super::jobs::{Job, Task, TaskKind, blocked_reason};
 use super::join_barriers::Caller;
 use super::outputs::chain_of;
+use super::restoration::is_held_as_restored;
 use super::wiring::NODE_REMOVED;
 use super::workflows::Failure;
 use crate::decide::Core;
 use crate::format::{Executor, Lifecycle, Process, Status, Step, StepOrder, StepResult};
 use crate::tosca::template::ActivityKind;
 
-enum Begun {
+pub enum Begun {
     Done,
+    /// The step opens a list, which it has entered or skipped.
+    List,
+    Waiting,
     Outside(Box<StepOrder>),
     Workflow(Caller),
 }
@@ -32,16 +37,19 @@ impl Core {
         job.retry_after = result.retry_after.unwrap_or_default();
         let outcome = match result.status {
             Status::Succeeded => {
-                self.write_outputs(&job, &result.outputs).map_err(|why| (Status::Failed, why))
+                let written = self
+                    .write_outputs(&job, &result.outputs)
+                    .and_then(|()| self.keep_outputs(&mut job, &result.outputs));
+                written.map_err(|why| StepFailure::new(Status::Failed, why))
             }
-            status => Err((status, result.reason.unwrap_or_default())),
+            status => Err(StepFailure::new(status, result.reason.unwrap_or_default())),
         };
         match outcome {
             Ok(()) => {
                 self.complete_step(&mut job);
                 self.proceed(job);
             }
-            Err((status, why)) => self.fail(job, status, &why),
+            Err(failure) => self.fail(job, failure),
         }
     }
 
@@ -60,47 +68,91 @@ impl Core {
             Ok(()) => {
                 step.resumption = None;
                 self.complete_step(&mut job);
-                self.scheduler.put(job);
-                self.admit(run);
+                self.proceed(job);
             }
-            Err(Failure { status, reason, resumption }) => {
+            Err(Failure { step: failure, resumption }) => {
                 step.resumption = resumption.or(step.resumption.take());
-                self.fail(job, status, &reason);
+                self.fail(job, failure);
             }
         }
     }
 
     /// Takes the job through its steps, up to one that must wait or run outside.
-    pub(in crate::decide) fn proceed(&mut self, mut job: Box<Job>) {
-        let removal =
-            || (job.has_target() && self.program.graph.is_removed(job.node)).then(|| NODE_REMOVED.to_owned());
-        let cancellation = job.cancellation().or_else(removal);
-        while let Some(task) = job.tasks.get(job.step) {
-            if job.run.steps[job.step].status == Status::Succeeded {
-                job.step += 1;
-                continue;
-            } else if let Some(reason) =
-                task.blocked_by.as_deref().map(blocked_reason).or(cancellation.clone())
-            {
-                return self.close(job, Status::Cancelled, Some(reason));
-            } else if task.waits_for > 0 {
-                return self.set_aside(job);
-            }
-            job.run.steps[job.step].status = Status::Running;
-            match self.begin_step(&mut job) {
-                Ok(Begun::Done) => self.complete_step(&mut job),
-                Ok(Begun::Outside(order)) => return self.send_out(job, *order),
-                Ok(Begun::Workflow(caller)) => {
-                    self.set_aside(job);
-                    return self.await_workflow(caller);
-                }
-                Err(why) => return self.fail(job, Status::Failed, &why),
-            }
+    pub(in crate::decide) fn proceed(&mut self, job: Box<Job>) {
+        let mut next = Some(job);
+        while let Some(job) = next {
+            next = self.take_step(job);
         }
-        self.close(job, Status::Succeeded, None);
+    }
+
+    /// Gives the job back if it can go on at once.
+    fn take_step(&mut self, mut job: Box<Job>) -> Option<Box<Job>> {
+        let now = self.header.now.wall;
+        job.leave_finished_lists(now);
+        let is_in_action = job.run.ending.is_none();
+        let has_reached_handlers =
+            is_in_action && job.kind_at(job.step).is_some_and(ActivityKind::is_handler);
+        let Some(task) = job.tasks.get(job.step).filter(|_| !has_reached_handlers) else {
+            return self.after_list(job, Status::Succeeded, None);
+        };
+        let is_removed = is_in_action && job.has_target() && self.program.graph.is_removed(job.node);
+        let removal = || is_removed.then(|| NODE_REMOVED.to_owned());
+        if !job.run.steps[job.step].status.is_open() {
+            job.step += 1;
+            return Some(job);
+        } else if let Some(reason) =
+            task.blocked_by.as_deref().map(blocked_reason).or_else(|| job.cancellation()).or_else(removal)
+        {
+            return self.after_list(job, Status::Cancelled, Some(reason));
+        } else if task.waits_for > 0 {
+            self.set_aside(job);
+            return None;
+        } else if job.is_before_later_rung() && self.has_alert_resolved(&job) {
+            job.skip_alternatives(job.step, job.run.steps[job.step].level, now);
+            job.run.steps[job.step].output = "the alert has resolved".into();
+            return Some(job);
+        } else if job.is_before_later_rung() {
+            job = self.unless_held(job)?;
+        }
+        if !job.has_worker && (job.needs_worker() || is_held_as_restored(&job.run)) {
+            self.queue_again(job);
+            return None;
+        }
+        let step = &mut job.run.steps[job.step];
+        (step.status, step.started) = (Status::Running, Some(now));
+        match self.begin_step(&mut job) {
+            Ok(Begun::Done) => self.complete_step(&mut job),
+            Ok(Begun::List) => job.step += 1,
+            Ok(Begun::Waiting) => {
+                self.await_step(job);
+                return None;
+            }
+            Ok(Begun::Outside(order)) => {
+                self.send_out(job, *order);
+                return None;
+            }
+            Ok(Begun::Workflow(caller)) => {
+                self.set_aside(job);
+                self.await_workflow(caller);
+                return None;
+            }
+            Err(why) => return self.after_failure(job, StepFailure::new(Status::Failed, why)),
+        }
+        Some(job)
     }
 
     fn begin_step(&mut self, job: &mut Job) -> Result<Begun, String> {
+        if job.run.steps[job.step].is_internal
+            && let Some((activities, at)) = job.task().shared_activity()
+        {
+            return match &activities[at].kind {
+                // A plan goes the way on which all is well.
+                kind if self.preview.is_some() && !matches!(kind, ActivityKind::Set(_)) => self
+                    .note_step(job, None)
+                    .map(|()| if kind.opens_list() { Begun::List } else { Begun::Done }),
+                kind => self.begin_internal_step(job, kind),
+            };
+        }
         let seq = job.run.seq;
         if self.is_wired_already(job.task()) {
             return Ok(Begun::Done);
@@ -140,10 +192,10 @@ impl Core {
         let chains = self.plan(lifecycle, &[job.node]).chains;
         let tasks: Vec<Task> =
             chains.iter().flat_map(|it| &it.acts).map(|act| Task::of_act(job.node, *act)).collect();
-        let next = job.step + 1..job.step + 1;
+        let (next, level) = (job.step + 1..job.step + 1, job.run.steps[job.step].level);
         job.run.steps.splice(
             next.clone(),
-            tasks.iter().map(|task| Step { is_planned: true, ..task.step(&self.program.graph) }),
+            tasks.iter().map(|task| Step { is_planned: true, level, ..task.step(&self.program.graph) }),
         );
         job.tasks.splice(next, tasks);
         self.added_node_runs.enter(job, &self.program.graph);
@@ -173,8 +225,8 @@ impl Core {
         self.scheduler.put(job);
     }
 
-    fn complete_step(&mut self, job: &mut Job) {
-        job.run.steps[job.step].status = Status::Succeeded;
+    pub(super) fn complete_step(&mut self, job: &mut Job) {
+        job.run.steps[job.step].end(Status::Succeeded, self.header.now.wall);
         if let TaskKind::Act(act) = job.task().kind {
             self.leave_act(job.node, act);
         }
@@ -184,21 +236,5 @@ impl Core {
         let (own, others): (Vec<_>, Vec<_>) = followers.into_iter().partition(|(seq, _)| *seq == job.run.seq);
         own.into_iter().for_each(|(_, step)| job.tasks[step].waits_for -= 1);
         self.release(others);
-    }
-
-    fn fail(&mut self, mut job: Box<Job>, status: Status, why: &str) {
-        let reason = format!("{}: {why}", job.run.steps[job.step].operation);
-        if self.prepare_retry(&mut job, status, &reason) {
-            return self.scheduler.requeue(job, self.header.now.engine);
-        }
-        let is_of_lifecycle =
-            matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.kind, JobKind::Reaction);
-        if is_of_lifecycle || (job.run.lifecycle.is_some() && job.has_target()) {
-            self.mark_failed(job.node);
-        }
-        match job.cancellation() {
-            Some(cancellation) => self.close(job, Status::Cancelled, Some(cancellation)),
-            None => self.close(job, status, Some(reason)),
-        }
     }
 }

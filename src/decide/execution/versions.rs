@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::jobs::Frame;
 use crate::compile::Program;
 use crate::decide::{Core, GraphReplica};
-use crate::format::Changes;
-use crate::graph::AttributeStore;
+use crate::format::{ActiveAlert, Changes};
+use crate::graph::{AttributeStore, Change, NameId};
 use crate::tosca::template::EntityId;
 
 /// A version's number. The version is kept for as long as any execution holds this.
@@ -34,6 +34,12 @@ impl EarlierVersions {
         self.0.get(&number).map(|(template, _)| template)
     }
 
+    pub fn set_alert(&mut self, fingerprint: &str, alert: Option<&ActiveAlert>) {
+        for (_, GraphReplica { program, attribute_store }) in self.0.values_mut() {
+            attribute_store.set_alert(&program.graph, fingerprint, alert.cloned());
+        }
+    }
+
     /// Follows each commit.
     pub fn follow(&mut self, changes: &Changes) {
         self.0.retain(|version, _| Arc::strong_count(version) > 1);
@@ -47,7 +53,7 @@ impl Core {
         !self.earlier_versions.0.is_empty()
     }
 
-    /// Its nodes and attributes are those of the last [`Self::catch_up_version`].
+    /// Its nodes and attributes are those of the last [`Self::follow_changes`].
     pub(in crate::decide) fn program_of(&self, frame: &Frame) -> &Arc<Program> {
         let earlier = frame.version.as_ref().and_then(|it| self.earlier_versions.0.get(it));
         earlier.map_or(&self.program, |(_, replica)| &replica.program)
@@ -58,22 +64,42 @@ impl Core {
         earlier.map_or(&mut self.attribute_store, |(_, replica)| &mut replica.attribute_store)
     }
 
-    /// Shows the frame's version what has changed since the last commit, and returns its program.
+    /// The same for a step's expressions, whose `now()` is the present.
+    pub(super) fn attributes_now(&mut self, frame: &Frame) -> &mut AttributeStore {
+        let now = self.header.now;
+        let attribute_store = self.attributes_of(frame);
+        attribute_store.begin_event(now.wall, now.engine);
+        attribute_store
+    }
+
+    /// The frame's program, with the nodes and attributes as they are now.
     pub(super) fn catch_up_version(&mut self, frame: &Frame) -> Arc<Program> {
-        if let Some(version) = &frame.version {
-            let changes = Changes {
-                forgotten: self.out.commit.changes.forgotten.clone(),
-                nodes: self.lifecycle_states.changed.iter().map(|it| self.node_record(*it)).collect(),
-                attributes: self.attribute_store.changes(&self.program.graph),
-                ..Changes::default()
-            };
-            self.earlier_versions
-                .0
-                .get_mut(version)
-                .into_iter()
-                .for_each(|(_, replica)| replica.follow(&changes));
-        }
+        self.follow_changes();
         self.program_of(frame).clone()
+    }
+
+    pub(super) fn show_earlier_versions(&mut self, changes: &[Change]) {
+        if !self.has_earlier_versions() {
+            return;
+        }
+        let graph = &self.program.graph;
+        let (mut shown, mut may_be_forgotten) = (Changes::default(), false);
+        for (name, entity) in
+            changes.iter().filter(|it| it.0 != NameId::ALERTS).filter_map(|(name, it)| Some((*name, (*it)?)))
+        {
+            match self.attribute_store.record(graph, entity, name) {
+                Some(record) => shown.attributes.push(record),
+                None if graph.addition_of(entity).is_some() => shown.nodes.push(self.node_record(entity)),
+                None => may_be_forgotten = true,
+            }
+        }
+        if may_be_forgotten {
+            // What has been made again since it was forgotten must come back with it.
+            shown.forgotten.clone_from(&self.out.commit.changes.forgotten);
+            shown.nodes = self.lifecycle_states.changed.iter().map(|it| self.node_record(*it)).collect();
+            shown.attributes = self.attribute_store.changes(graph);
+        }
+        self.earlier_versions.0.values_mut().for_each(|(_, replica)| replica.follow(&shown));
     }
 
     /// The callers of one workflow may have begun under different versions, and it has that of the first.

@@ -145,6 +145,7 @@ impl Core {
             core.handle_notice(Cause::InvalidValue, reason);
         }
         let executions = core.restore_state_entries(state.state_entries);
+        core.begin_following();
         if is_warm {
             core.attribute_store.temporal.last_seen.import(graph, runtime_state, now.engine);
         }
@@ -152,6 +153,9 @@ impl Core {
         graph.nodes().filter(|node| !known.contains(node)).for_each(|node| core.begin_node(node, adopts_new));
         core.run_groups.restore(state.run_groups);
         core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
+        if !is_warm && core.step_waits.is_any_verifying() {
+            core.header.deaf_time += (now.engine - state.header.now.engine).max(0);
+        }
         core
     }
 
@@ -181,8 +185,20 @@ impl Core {
             state_entries.into_iter().filter_map(|(key, state_entry)| Some((key, state_entry?)))
         {
             let has_place = match &state_entry {
-                StateEntry::Guarded { .. } | StateEntry::Firing { .. } | StateEntry::Failures { .. } => {
-                    self.guards.restore(&self.program.graph, &state_entry)
+                StateEntry::Guarded { .. }
+                | StateEntry::Keyed { .. }
+                | StateEntry::Firing { .. }
+                | StateEntry::Failures { .. } => self.guards.restore(
+                    &crate::graph::View::new(&self.program.graph, &self.attribute_store),
+                    &state_entry,
+                ),
+                StateEntry::ActiveAlert(alert) => {
+                    self.attribute_store.set_alert(
+                        &self.program.graph,
+                        &alert.fingerprint,
+                        Some(alert.clone()),
+                    );
+                    continue;
                 }
                 StateEntry::Window { .. } | StateEntry::Bucket { .. } | StateEntry::Held { .. } => {
                     self.attribute_store.temporal.restore(&self.program.graph, &state_entry)
@@ -221,7 +237,7 @@ impl Core {
                 self.note((key, None));
             }
         }
-        self.guards.order_firings();
+
         self.deferred.restore(deferred);
         executions
     }

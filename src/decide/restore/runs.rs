@@ -10,10 +10,11 @@ use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::decide::execution::join_barriers::Caller;
 
 use crate::decide::execution::runs::end_run;
-use crate::format::{CUT_OFF, Decision, DeploymentRecord, Entry, Row, Run, RunSummary, Status};
-use crate::graph::{Act, Graph};
+use crate::decide::guards::{Due, Governed};
+use crate::format::{CUT_OFF, Decision, DeploymentRecord, Entry, Row, Run, Status};
+use crate::graph::{Act, Graph, View};
 use crate::tosca::template::{ActivityKind, NodeId};
-use crate::value::Text;
+use crate::value::{EventData, Text};
 
 use super::Executions;
 
@@ -73,8 +74,7 @@ impl Core {
         let (mut waiting, mut callers) = (Vec::new(), Vec::new());
         jobs.values().for_each(|job| self.register(job));
         for (seq, mut job) in jobs {
-            job.step =
-                job.run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(job.tasks.len());
+            job.step = job.find_step();
             if job.run.status == Status::Queued {
                 waiting.push(job);
                 continue;
@@ -87,6 +87,8 @@ impl Core {
                 self.scheduler.put(job);
             } else if job.run.is_outside() {
                 waiting.extend(self.interrupt(job));
+            } else if job.run.wait.is_some() {
+                self.await_step(job);
             } else if job.run.steps.get(job.step).is_some_and(|it| it.status == Status::Running) {
                 let is_inline =
                     job.task().activity().is_some_and(|it| matches!(it.kind, ActivityKind::Inline(_)));
@@ -123,7 +125,11 @@ impl Core {
         } else if job.run.steps[job.step].is_planned || (job.run.lifecycle.is_some() && job.has_target()) {
             self.mark_failed(job.node);
         }
-        self.close(job, Status::Interrupted, Some(CUT_OFF.to_owned()));
+        job.run.steps[job.step].reason = Some(CUT_OFF.into());
+        // Its handlers begin with the first input, when the other runs are back.
+        let job = self.after_list(job, Status::Interrupted, Some(CUT_OFF.to_owned()))?;
+        self.waiting_runs.note(Due::GoOn(job.run.seq));
+        self.scheduler.put(job);
         None
     }
 
@@ -152,6 +158,9 @@ impl Core {
         guards.dedup();
         run.guards = guards.iter().map(|it| matcher.guards[*it].name.clone()).collect();
         let (data_key, data) = data.unzip();
+        let event_data = EventData::new(data.as_deref().unwrap_or_default());
+        run.scopes =
+            self.guards.scopes(&guards, node, &View { data: Some(&event_data), ..self.view() }, &run.scopes);
         let kind = JobKind::Action { trigger, decision: Box::new(decision), data_key };
         let frame = Frame { data: data.unwrap_or_default(), policy: Some(policy), ..frame };
         let mut job = Job::new(run, node, kind, tasks);
@@ -201,8 +210,10 @@ impl Core {
             (_, true) => (Status::Cancelled, "the engine stopped before its turn"),
             (_, false) => (Status::Cancelled, "the template changed before its turn"),
         };
-        let (was_in_a_step, chain) =
-            (run.is_outside(), Chain { depth: run.depth + 1, root: 0, request_id: None });
+        let (was_in_a_step, chain) = (
+            run.is_outside(),
+            Chain { depth: run.depth + 1, root: 0, request_id: None, is_quiet: run.is_quiet },
+        );
         end_run(&mut run, status, Some(reason.to_owned()), self.header.now.wall);
         if let Some(decision) = decision {
             // It never acted, so a repeat of its alert may fire again.
@@ -213,16 +224,20 @@ impl Core {
             if let (Some(alert), Some(key), None) = (&run.alert, key, run.started) {
                 self.alerts.unmark(alert, key);
             }
-            let summary = Some(RunSummary { id: run.id.clone(), status });
-            self.keep(Entry::Decision(Decision { run: summary, ..decision }), false);
+            self.keep(Entry::Decision(Decision { run: Some(run.summary()), ..decision }), false);
         }
         match (self.program.graph.node_named(&run.node), run.lifecycle) {
             (Some(node), None) if run.trigger.is_some() => {
                 let guards = run.guards.iter().filter(|_| status == Status::Interrupted);
                 let guards: Vec<_> =
                     guards.filter_map(|name| self.program.matcher.guard_named(name)).collect();
-                self.judge_run(&guards, node, status);
-                self.raise_run_event(&run, node, chain);
+                let scopes = self.guards.scopes(&guards, node, &self.view(), &run.scopes);
+                self.judge_run(
+                    Governed { guards: &guards, scopes: &scopes, node, node_name: &run.node },
+                    status,
+                );
+                let data = run.cause.as_ref().map(|it| it.value().to_string()).unwrap_or_default();
+                self.raise_run_event(&run, node, &data, chain);
             }
             (Some(node), Some(_)) if was_in_a_step => self.mark_failed(node),
             _ => {}

@@ -2,6 +2,7 @@
 //! its types. What the template alone decides is worked out here.
 
 mod fields;
+mod locals;
 mod paths;
 mod queries;
 mod samples;
@@ -42,6 +43,8 @@ pub struct Context {
     pub inputs: Option<Arc<Table<(TypeId, Value)>>>,
     /// What it asks of the past will be kept.
     pub has_past: bool,
+    /// A map of what only this place can read, such as `run`. For a check, its shape is enough.
+    pub locals: Option<Value>,
 }
 
 /// Binds one expression in several contexts. A name is a problem only if it resolves in none.

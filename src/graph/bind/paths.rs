@@ -98,6 +98,12 @@ impl Binder<'_> {
         let words = |keys: &mut dyn Iterator<Item = &Text>| {
             keys.map(|key| Formula::word(span, key)).collect::<Vec<_>>()
         };
+        if is_free
+            && !self.names_entities(first, span)
+            && let Some(local) = self.local(path, span, context)
+        {
+            return local;
+        }
         if is_free && self.names_entities(first, span) {
             let mut words = words(&mut path[1..].iter());
             // The name of a template or a group alone is all of its nodes.

@@ -7,7 +7,7 @@ use crate::graph::questions::{Question, Step};
 use crate::graph::{Access, Bound};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Kind, Query};
-use crate::tosca::template::{ClassId, EntityId, TypeKind};
+use crate::tosca::template::{ClassId, EntityId, Side, TypeKind};
 use crate::value::{EntityKind, Shape, Text, TypeId, Value};
 
 impl<'a> Binder<'a> {
@@ -83,6 +83,15 @@ impl<'a> Binder<'a> {
                 let relationships = self.take(node, step, None, span);
                 self.filtered(relationships, condition.first(), context)
             }
+            (Query::Upstream | Query::Downstream, _) => {
+                let side = if query == Query::Upstream { Side::Target } else { Side::Source };
+                let (node, samples) =
+                    (self.current_node(span, context), Samples::every(graph, EntityKind::Node, None, true));
+                self.ask_for_entities(Question::Reachable(side), vec![node.bound], samples, span)
+            }
+            (Query::AlertActive, name) => self.alert(name.first(), span, context),
+            (Query::Now, _) => Typed::new(span, Kind::Read(Access::Now, Vec::new()), TypeId::TIMESTAMP),
+            (Query::During, [weekly, zone @ ..]) => self.during(weekly, zone.first(), span, context),
             (Query::NodesOfType, [name]) => match self.class(name, EntityKind::Node) {
                 Some(class) => {
                     let samples = Samples::every(graph, EntityKind::Node, Some(class), true);
@@ -121,6 +130,23 @@ impl<'a> Binder<'a> {
             (Query::AnyHandlerFailed, _) => flag("any_failed"),
             _ => Typed::unset(span),
         }
+    }
+
+    fn alert(&mut self, name: Option<&Formula>, span: Span, context: &Context) -> Typed {
+        let current = self.current(false, span, context);
+        let written = name.map(|it| self.typed(it, context));
+        match (current.samples.map(|it| it.kind), &written) {
+            (None, _) => return Typed::unset(span),
+            (_, Some(name)) if name.is_unset() => return Typed::unset(span),
+            (_, Some(name)) if name.bound.as_text().is_none() => {
+                return self.refuse(name.bound.span, "the name of the alert is written out, or is an input");
+            }
+            (Some(EntityKind::Node), _) => {}
+            (Some(kind), _) => return self.refuse(span, format!("a {} has no alerts", kind.noun())),
+        }
+        let name = written.and_then(|it| it.bound.as_text().cloned());
+        let access = Access::Alert { name, is_on_candidate: self.candidate.is_some() };
+        Typed::new(span, Kind::Read(access, Vec::new()), TypeId::BOOLEAN)
     }
 
     /// Answered now if its arguments are known.

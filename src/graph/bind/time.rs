@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Binder, Context, Typed};
-use crate::graph::access::{Lookback, Owner, Place, TemporalOp};
+use crate::graph::access::{EventFilter, Lookback, Owner, Place, TemporalOp};
 use crate::graph::{Access, Bound};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Kind, Method, Query, Reference, Test, Window};
-use crate::value::{Shape, Text, TypeId, parse_duration, spoken_time};
+use crate::value::{Shape, Text, TypeId, WeeklySpan, parse_duration, spoken_time};
 
 const LONGEST_MS: u128 = 366 * 86_400_000;
 
@@ -25,7 +25,7 @@ impl Binder<'_> {
         }
         let (subject, length) = match (query, arguments) {
             (Query::Windowed(window), [condition]) => return self.in_each_period(condition, window, context),
-            (_, [subject, length]) => (subject, self.length(length, context)),
+            (_, [subject, length, ..]) => (subject, self.length(length, context)),
             _ => return Typed::unset(span),
         };
         let Some(length) = length else { return Typed::unset(span) };
@@ -40,9 +40,49 @@ impl Binder<'_> {
             (Query::HeldFor, _) => {
                 self.held(subject, context).map_or(Typed::unset(span), |it| temporal_op(it, TypeId::BOOLEAN))
             }
-            (Query::EventCount, Some(event)) => temporal_op(TemporalOp::Count { event }, TypeId::INTEGER),
+            (Query::EventCount, Some(event)) => {
+                let filter = arguments.get(2).map(|it| self.event_filter(it, context));
+                temporal_op(TemporalOp::Count { event, filter }, TypeId::INTEGER)
+            }
             (_, Some(event)) => temporal_op(TemporalOp::Silence { event }, TypeId::BOOLEAN),
             (_, None) => self.refuse(subject.span, "the name of the event is written out, with no wildcard"),
+        }
+    }
+
+    /// It is named by what it says and by the policy, whose properties it may read.
+    fn event_filter(&mut self, condition: &Formula, context: &Context) -> EventFilter {
+        let test = self.at_present(|binder| binder.bind(condition, context));
+        if test.holds(&|kind| matches!(kind, Kind::Read(..))) {
+            self.refuse(
+                condition.span,
+                "this condition reads only the counted event's data, as in `event:code >= 500`",
+            );
+        }
+        let policy = context.policy.map_or("", |it| self.graph.name_of(it));
+        (format!("{policy}: {condition}").into(), Arc::new(test))
+    }
+
+    pub(super) fn during(
+        &mut self,
+        weekly: &Formula,
+        zone: Option<&Formula>,
+        span: Span,
+        context: &Context,
+    ) -> Typed {
+        let utc = Formula::word(span, "UTC");
+        let [weekly, zone] = [weekly, zone.unwrap_or(&utc)].map(|it| self.typed(it, context));
+        if weekly.is_unset() || zone.is_unset() {
+            return Typed::unset(span);
+        }
+        let parsed = match weekly.bound.as_text().zip(zone.bound.as_text()) {
+            Some((weekly, zone)) => WeeklySpan::parse(weekly, zone),
+            None => Err("the span and the time zone are texts in quotes, or inputs".to_owned()),
+        };
+        match parsed {
+            Ok(parsed) => {
+                Typed::new(span, Kind::Read(Access::During(Arc::new(parsed)), Vec::new()), TypeId::BOOLEAN)
+            }
+            Err(cause) => self.refuse(span, cause),
         }
     }
 
@@ -99,6 +139,8 @@ impl Binder<'_> {
         });
         let obstacle = if test.reads_event() {
             "`held_for` cannot read an event's data, which is gone between events"
+        } else if test.reads_clock() {
+            "`held_for` cannot read the clock; put `now` or `during` beside it"
         } else if self.candidate.is_some() {
             "`held_for` cannot stand inside a selection; put the selection inside it"
         } else if reads_target && context.watched.as_ref().map(|it| it.0) != context.this {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::format::{StateChange, StateEntry};
 use crate::graph::access::Owner;
-use crate::graph::{Access, AttributeStore, Bound, Graph, NameId, View};
+use crate::graph::{Access, Affected, AttributeStore, Bound, Dependencies, Graph, NameId, View};
 use crate::tosca::expr::{Kind, Truth};
 use crate::tosca::template::{EntityId, NodeId};
 use crate::value::{Table, Text};
@@ -31,12 +31,7 @@ pub struct Holds {
 struct Hold {
     /// By node or prototype.
     tests: HashMap<NodeId, Arc<Bound>>,
-    /// What it reads on its own node, and on others.
-    own: HashSet<NameId>,
-    others: HashSet<NameId>,
-    /// It reads something that follows attributes in ways of its own.
-    reads_all: bool,
-    reads_fleet: bool,
+    dependencies: Dependencies,
     since: HashMap<NodeId, i64>,
     /// For a node and a `stale_after`, when a value that was stale by that limit was last replaced.
     refreshed: HashMap<(NodeId, i64), i64>,
@@ -47,32 +42,21 @@ impl Holds {
     pub fn keep(&mut self, name: &Text, node: NodeId, test: &Arc<Bound>, derived: &HashSet<NameId>) {
         let hold = self.conditions.entry(name.clone()).or_default();
         hold.tests.insert(node, test.clone());
-        hold.reads_fleet |= test.reads_fleet();
-        test.walk(&mut |part| match &part.kind {
-            Kind::Read(Access::Field(place), _) => {
-                let is_own = matches!(place.owner, Owner::This | Owner::Watched);
-                if is_own { &mut hold.own } else { &mut hold.others }.extend(place.names());
-                hold.reads_all |= place.names().any(|it| derived.contains(&it));
-            }
-            Kind::Read(Access::Members, _) => hold.reads_all = true,
-            _ => {}
-        });
+        hold.dependencies.add(test, derived);
     }
 
-    pub fn note_write(&mut self, entity: EntityId, name: NameId) {
+    /// With `None`, the change is on every node.
+    pub fn note_write(&mut self, entity: Option<EntityId>, name: NameId) {
         for (index, hold) in self.conditions.values().enumerate() {
-            if hold.reads_all || hold.others.contains(&name) {
-                self.due.push((index, None));
-            } else if hold.own.contains(&name) {
-                self.due.push((index, Some(entity)));
+            match hold.dependencies.affected_by(name) {
+                // A node that has gone is no longer among all.
+                Affected::All if name == NameId::PRESENCE => {
+                    self.due.extend([(index, entity), (index, None)])
+                }
+                Affected::All => self.due.push((index, None)),
+                Affected::ThatNode => self.due.push((index, entity)),
+                Affected::None => {}
             }
-        }
-    }
-
-    pub(in crate::graph) fn note_fleet_change(&mut self, node: NodeId) {
-        for (index, hold) in self.conditions.values().enumerate() {
-            self.due.push((index, Some(node)));
-            self.due.extend((hold.reads_fleet || hold.reads_all).then_some((index, None)));
         }
     }
 
@@ -145,7 +129,8 @@ impl AttributeStore {
         holds.due.sort_unstable();
         holds.due.dedup();
         for (index, only) in holds.due.drain(..) {
-            let Hold { tests, since, refreshed, own, reads_all, .. } = &mut holds.conditions[index];
+            let Hold { tests, since, refreshed, dependencies: Dependencies { own, reads_all, .. } } =
+                &mut holds.conditions[index];
             let mut test = |node: &NodeId, test: &Arc<Bound>| {
                 let is_true = !graph.is_removed(*node)
                     && test.judge(&View::new(graph, self).on(*node), &mut Vec::new()) == Truth::True;

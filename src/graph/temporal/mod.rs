@@ -1,18 +1,20 @@
 //! What conditions can know of the past. Only what some trigger asks for is kept.
 
+mod alerts;
 mod holds;
 mod last_seen;
 mod series;
 mod windows;
 
 use super::access::TemporalOp;
-use super::{Access, Bound, Graph, Names, View};
+use super::{Access, Bound, Graph, NameId, Names, Reads, View};
 use crate::format::{EngineTime, StateChange, StateEntry};
 use crate::tosca::expr::{EvalError, Kind};
 use crate::value::{Value, spoken_time};
 
 #[derive(Clone, Default)]
 pub struct TemporalState {
+    pub alerts: alerts::ActiveAlerts,
     pub windows: windows::Windows,
     pub holds: holds::Holds,
     pub last_seen: last_seen::LastSeen,
@@ -32,8 +34,8 @@ impl TemporalState {
                         .for_each(|it| self.windows.keep_attribute(names, it, &place.path, lookback));
                 }
             }
-            Kind::Read(Access::TemporalOp(TemporalOp::Count { event }, span), _) => {
-                self.windows.keep_event(event, *span)
+            Kind::Read(Access::TemporalOp(TemporalOp::Count { event, filter }, span), _) => {
+                self.windows.keep_event(event, filter.as_ref(), *span)
             }
             Kind::Read(Access::TemporalOp(TemporalOp::Silence { event }, _), _) => {
                 self.last_seen.listen_for(event)
@@ -64,13 +66,29 @@ impl TemporalState {
 }
 
 impl View<'_> {
+    /// The time of the event or the step that is being decided.
+    pub(super) fn now(&self) -> Result<jiff::Timestamp, EvalError> {
+        let time = Some(self.attribute_store.temporal.event_time).filter(|it| *it != 0);
+        time.and_then(|it| jiff::Timestamp::from_millisecond(it).ok()).ok_or(EvalError::Unset)
+    }
+
+    pub(super) fn is_alert_active(&self, name: Option<&str>) -> Result<Value, EvalError> {
+        let node = self.candidate.map_or(self.watched, |it| it.id);
+        self.attribute_store.note_reads(Reads::of(node, Some(NameId::ALERTS)));
+        self.freshness.iter().for_each(|it| it.note_evidence(node, NameId::ALERTS));
+        self.attribute_store.temporal.alerts.is_active(self.graph.name_of(node), name)
+    }
+
     pub(super) fn temporal_op(&self, temporal_op: &TemporalOp, span: i64) -> Result<Value, EvalError> {
         let (temporal, node) =
             (&self.attribute_store.temporal, self.candidate.map_or(self.watched, |it| it.id));
         match temporal_op {
-            TemporalOp::Count { event } => {
-                Ok(Value::Int(temporal.windows.count(event, node, span, temporal.event_time)))
-            }
+            TemporalOp::Count { event, filter } => Ok(Value::Int(temporal.windows.count(
+                (event, filter.as_ref()),
+                node,
+                span,
+                temporal.event_time,
+            ))),
             TemporalOp::Silence { event } => {
                 temporal.last_seen.is_silent(event, node, span, temporal.engine_time)
             }

@@ -4,11 +4,12 @@ use foldhash::HashMap;
 
 use super::series::{BUCKETS_PER_PERIOD, Series, index_at};
 use crate::format::{Bucket, StateChange, StateEntry};
-use crate::graph::access::Lookback;
-use crate::graph::{Graph, NameId, Names};
-use crate::tosca::expr::{EvalError, Method};
+use crate::graph::access::{EventFilter, Lookback};
+use crate::graph::{Access, Bound, Graph, NameId, Names};
+use crate::tosca::diagnostics::Span;
+use crate::tosca::expr::{EvalError, Method, Scope, Truth};
 use crate::tosca::template::EntityId;
-use crate::value::{Table, Text, TypeId, Value, spoken_time};
+use crate::value::{EventData, Table, Text, TypeId, Value, spoken_time};
 
 /// An event that names no node is counted once, under `None`.
 type Holder = Option<EntityId>;
@@ -25,6 +26,8 @@ pub struct Windows {
 struct Kept {
     /// The attribute, and the keys into it.
     path: Vec<Text>,
+    /// Only the events that meet this are counted.
+    filter: Option<EventFilter>,
     period: i64,
     periods: u32,
     began: Option<i64>,
@@ -42,8 +45,12 @@ impl Windows {
         self.by_attribute.entry(name).or_default().extend(added);
     }
 
-    pub fn keep_event(&mut self, event: &Text, period: i64) {
-        let added = self.keep(format!("event {event}"), Vec::new(), period, 1);
+    pub fn keep_event(&mut self, event: &Text, filter: Option<&EventFilter>, period: i64) {
+        let condition = filter.map(|(text, _)| format!(" where {text}")).unwrap_or_default();
+        let added = self.keep(format!("event {event}{condition}"), Vec::new(), period, 1);
+        if let Some(index) = added {
+            self.kept[index].filter = filter.cloned();
+        }
         self.by_event.entry(event.clone()).or_default().extend(added);
     }
 
@@ -104,9 +111,16 @@ impl Windows {
         }
     }
 
-    pub fn add_event(&mut self, event: &str, holder: Holder, time: i64) {
+    pub fn add_event(&mut self, event: &str, holder: Holder, data: &EventData<'_>, time: i64) {
         for index in self.by_event.get(event).into_iter().flatten() {
-            self.kept[*index].add(holder, &Value::Bool(true), time);
+            let kept = &mut self.kept[*index];
+            if kept
+                .filter
+                .as_ref()
+                .is_none_or(|(_, it)| it.judge(&OnlyData(data), &mut Vec::new()) == Truth::True)
+            {
+                kept.add(holder, &Value::Bool(true), time);
+            }
         }
     }
 
@@ -142,10 +156,16 @@ impl Windows {
         Some(series.value(end, method)).filter(|it| !it.is_null()).ok_or(EvalError::Unset)
     }
 
-    pub fn count(&self, event: &str, node: EntityId, period: i64, now: i64) -> i64 {
+    pub fn count(
+        &self,
+        (event, filter): (&str, Option<&EventFilter>),
+        node: EntityId,
+        period: i64,
+        now: i64,
+    ) -> i64 {
         let windows = self.by_event.get(event).into_iter().flatten().map(|it| &self.kept[*it]);
         let series = windows
-            .filter(|it| it.period == period)
+            .filter(|it| it.period == period && it.filter.as_ref().map(|it| &it.0) == filter.map(|it| &it.0))
             .flat_map(|it| [Some(node), None].map(|of| it.series.get(&of)));
         series.flatten().map(|it| it.count(index_at(now, period))).sum()
     }
@@ -198,6 +218,18 @@ impl Windows {
                 state_entries.extend(buckets.map(|it| state_entry(holder, it.clone()).kept()));
             }
         }
+    }
+}
+
+struct OnlyData<'a>(&'a EventData<'a>);
+
+impl Scope<Access> for OnlyData<'_> {
+    fn read(&self, _: &Access, _: &[Bound], _: Span) -> Result<Value, EvalError> {
+        Err(EvalError::Unset)
+    }
+
+    fn event(&self, path: &[Text]) -> Option<Value> {
+        self.0.at(path)
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Decision {
     pub outcome: &'static str,
     /// The deciding clause with the values that it saw, or the guard. It is meant for people.
     pub reason: String,
+    /// Where the run of a firing stands, such as `queued` or `succeeded`. The record comes again when that changes.
+    pub run_status: Option<&'static str>,
 }
 
 /// Why an input had no effect.
@@ -66,6 +68,7 @@ impl Records {
                         trigger: it.trigger,
                         node: it.node,
                         outcome: it.outcome.into(),
+                        run_status: it.run.map(|run| run.status.into()),
                         reason: it.reason,
                     });
                 }

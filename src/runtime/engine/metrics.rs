@@ -80,7 +80,7 @@ impl Metrics {
             .filter(|it| **it != Outcome::NotReached)
             .for_each(|it| _ = metrics.decisions.with_label_values(&[it.to_string()]));
         Cause::VARIANTS.iter().for_each(|it| _ = metrics.notices.with_label_values(&[it.to_string()]));
-        Status::VARIANTS
+        Status::OF_RUNS
             .iter()
             .filter(|it| !it.is_open())
             .for_each(|it| _ = metrics.run_times.with_label_values(&[it.to_string()]));

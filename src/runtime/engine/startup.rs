@@ -108,6 +108,13 @@ pub fn open(
     if let Some(backed_up) = store.backed_up()?.filter(|it| !has_been_served(it)) {
         batch.take_command(&Command::Restore { backed_up }, NO_CLIENT, &mut core)?;
     }
+    if settings.is_serving && settings.alert_timeout != header.alert_timeout {
+        batch.take_command(
+            &Command::SetAlertTimeout { timeout: settings.alert_timeout },
+            NO_CLIENT,
+            &mut core,
+        )?;
+    }
     Ok(Opened { core, clock, settings, batch })
 }
 

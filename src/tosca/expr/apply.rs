@@ -50,6 +50,11 @@ impl Function {
             (Self::Floor, [number]) => number.rounded(f64::floor),
             (Self::Ceil, [number]) => number.rounded(f64::ceil),
             (Self::Xor, [a, b]) => Ok(Value::Bool(a != b)),
+            (Self::FromJson, [Value::Text(text) | Value::Plain(text)]) => {
+                Ok(Value::from_json(text).ok().filter(Value::is_within_limits).unwrap_or(Value::Null))
+            }
+            // An output or an attribute may have been read as JSON already.
+            (Self::FromJson, [value]) => Ok(value.clone()),
             (_, [first, ..]) => Err(needs("a list", first)),
             (_, []) => Ok(Value::Null),
         }

@@ -38,6 +38,9 @@ impl<R> Expr<R> {
             Kind::Value(value) => Ok(value.clone()),
             Kind::Read(reference, arguments) => scope.read(reference, arguments, self.span),
             Kind::Event(path) => scope.event(path).ok_or(EvalError::Unset),
+            Kind::Call(function, arguments) if function.takes_missing_values() => {
+                choose(*function, arguments, scope)
+            }
             Kind::Call(function, arguments) => {
                 // A collection keeps an unset member as null. Any other function has no result.
                 let keeps_gaps = matches!(function, Function::List | Function::Map);
@@ -66,5 +69,19 @@ impl<R> Expr<R> {
     /// The value, with everything that it reads taken as unset.
     pub fn evaluate_alone(&self) -> Result<Value, EvalError> {
         self.evaluate(&Nothing)
+    }
+}
+
+/// The functions that look at an argument only when they need it. A value that is stale or faulty is not missing.
+fn choose<R>(function: Function, arguments: &[Expr<R>], scope: &impl Scope<R>) -> Result<Value, EvalError> {
+    let Some((first, others)) = arguments.split_first() else { return Err(EvalError::Unset) };
+    match (function, first.evaluate(scope), others) {
+        (Function::IsSet, Ok(_), _) => Ok(Value::Bool(true)),
+        (Function::IsSet, Err(EvalError::Unset), _) => Ok(Value::Bool(false)),
+        (Function::Default, Err(EvalError::Unset), [_, ..]) => choose(function, others, scope),
+        (Function::If, Ok(verdict), [then, otherwise]) => {
+            if verdict == Value::Bool(true) { then } else { otherwise }.evaluate(scope)
+        }
+        (_, first, _) => first,
     }
 }

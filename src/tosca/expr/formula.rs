@@ -54,6 +54,11 @@ pub enum Query {
     RelationshipIndex,
     AllHandlersSucceeded,
     AnyHandlerFailed,
+    Now,
+    During,
+    AlertActive,
+    Upstream,
+    Downstream,
 }
 
 /// How the values written in a period make one.
@@ -159,10 +164,23 @@ impl Formula {
         use Query::*;
         matches!(
             self.kind,
-            Kind::All(_) | Kind::Any(_) | Kind::Not(_) | Kind::Test(_) | Kind::Call(Function::Xor, _)
+            Kind::All(_)
+                | Kind::Any(_)
+                | Kind::Not(_)
+                | Kind::Test(_)
+                | Kind::Call(Function::Xor | Function::IsSet, _)
         ) || matches!(
             self.as_query(),
-            Some((IsA | HasRelationship | AllHandlersSucceeded | AnyHandlerFailed | HeldFor | SilentFor, _))
+            Some((
+                IsA | HasRelationship
+                    | AllHandlersSucceeded
+                    | AnyHandlerFailed
+                    | HeldFor
+                    | SilentFor
+                    | During
+                    | AlertActive,
+                _
+            ))
         )
     }
 
@@ -206,6 +224,21 @@ impl Formula {
         matches!(entity.as_query(), Some((Query::This, _))).then_some(name)
     }
 
+    /// The keys of each read such as `run:outputs.size`, for the name `run`.
+    pub fn reads_under(&self, name: &str) -> Vec<(&[Text], Span)> {
+        let mut reads = Vec::new();
+        self.walk(&mut |part| {
+            if let Kind::Read(Reference::Named(path), _) = &part.kind
+                && let [first, keys @ ..] = path.as_slice()
+                && **first == *name
+                && !keys.is_empty()
+            {
+                reads.push((keys, part.span));
+            }
+        });
+        reads
+    }
+
     pub fn reads_trigger_target(&self) -> bool {
         self.holds(&|kind| matches!(kind, Kind::Read(Reference::Query(Query::TriggerTarget), _)))
     }
@@ -216,7 +249,8 @@ impl Formula {
         match self.as_query() {
             Some((Nodes | Groups, _)) => self.reads_trigger_target(),
             Some((
-                This | Holder | TriggerTarget | Outgoing | Incoming | NodeIndex | RelationshipIndex,
+                This | Holder | TriggerTarget | Outgoing | Incoming | Upstream | Downstream | NodeIndex
+                | RelationshipIndex,
                 _,
             )) => true,
             _ => self.parts().any(Self::may_read_self),

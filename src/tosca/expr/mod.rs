@@ -7,6 +7,7 @@ mod apply;
 mod evaluate;
 mod fit;
 mod formula;
+mod interpolation;
 mod judge;
 mod print;
 mod rule;
@@ -23,6 +24,7 @@ use crate::value::{Arithmetic, Constraint, Operator, Text, Value};
 pub use apply::look_up;
 pub use evaluate::{EvalError, Scope};
 pub use formula::{Formula, Method, Query, Reference, Window};
+pub use interpolation::{Interpolation, Piece};
 pub use judge::{Finding, Truth, explain};
 pub use rule::Validation;
 pub use syntax::{Dialect, Syntax, is_call};
@@ -72,6 +74,10 @@ pub enum Function {
     Floor,
     Ceil,
     Xor,
+    Default,
+    IsSet,
+    If,
+    FromJson,
 }
 
 #[derive(Debug)]
@@ -88,6 +94,11 @@ pub struct Test<R> {
 }
 
 impl Function {
+    /// Whether it can have a result although an argument has no value.
+    pub fn takes_missing_values(self) -> bool {
+        matches!(self, Self::Default | Self::IsSet | Self::If)
+    }
+
     /// Whether it also takes a selection and the value to read on each of its members.
     pub fn aggregates(self) -> bool {
         matches!(self, Self::Arithmetic(Arithmetic::Add) | Self::Average | Self::Min | Self::Max)

@@ -53,6 +53,13 @@ impl Display for Formula {
     }
 }
 
+impl Formula {
+    /// A condition as a person would write it.
+    pub fn as_written(&self) -> String {
+        bare(self).to_string()
+    }
+}
+
 impl Display for At<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let level = match &self.0.kind {

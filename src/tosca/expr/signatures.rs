@@ -13,6 +13,8 @@ pub enum Callee {
     Any,
     Not,
     Event,
+    /// Reads what only some places have, as `run:id` does in text.
+    Local,
 }
 
 /// How an argument is read.
@@ -64,6 +66,7 @@ const SIGNATURES: &[Signature] = {
         row("not", Callee::Not, &[Condition], (1, MANY), "a condition"),
         row("xor", F(Function::Xor), &[Condition], (2, 2), "two conditions"),
         row("event", Callee::Event, &[Word], (0, LONGEST_PATH), "keys"),
+        row("run", Callee::Local, &[Word], (1, LONGEST_PATH), "keys, such as [ outputs, size ]"),
         row("get_input", Q(Query::Input), &[Word], (1, LONGEST_PATH), "the name of an input"),
         row("value", Q(Query::Subject), &[Word], (0, LONGEST_PATH), "keys"),
         row("self", Q(Query::This), &[Word], (0, LONGEST_PATH), "the steps of a path"),
@@ -105,7 +108,28 @@ const SIGNATURES: &[Signature] = {
         row("sum_over", Q(Query::Over(Method::Sum)), &[Value], (2, 2), OVER),
         row("count_over", Q(Query::Over(Method::Count)), &[Value], (2, 2), OVER),
         row("held_for", Q(Query::HeldFor), &[Condition, Value], (2, 2), "a condition and a time"),
-        row("event_count", Q(Query::EventCount), &[Word, Value], (2, 2), RECENT),
+        row("now", Q(Query::Now), &[Value], (0, 0), "nothing"),
+        row(
+            "during",
+            Q(Query::During),
+            &[Value],
+            (1, 2),
+            "a weekly span and, unless it is in UTC, a time zone",
+        ),
+        row("alert_active", Q(Query::AlertActive), &[Word], (0, 1), "at most the name of an alert"),
+        row("upstream", Q(Query::Upstream), &[Value], (0, 0), "nothing"),
+        row("downstream", Q(Query::Downstream), &[Value], (0, 0), "nothing"),
+        row("default", F(Function::Default), &[Value], (2, MANY), "a value, and what stands in for it"),
+        row("is_set", F(Function::IsSet), &[Value], (1, 1), "a value"),
+        row("if", F(Function::If), &[Condition, Value], (3, 3), "a condition and two values"),
+        row("from_json", F(Function::FromJson), &[Value], (1, 1), "a text"),
+        row(
+            "event_count",
+            Q(Query::EventCount),
+            &[Word, Value, Condition],
+            (2, 3),
+            "the name of an event, a time and, if wanted, a condition",
+        ),
         row("silent_for", Q(Query::SilentFor), &[Word, Value], (2, 2), RECENT),
         row("concat", F(Function::Concat), &[Value], (0, MANY), "a list of values"),
         row("join", F(Function::Join), &[Value], (1, 2), "a list and, if wanted, a delimiter"),
@@ -181,6 +205,9 @@ impl Signature {
             Callee::Any => Formula::connected(span, Kind::Any, arguments),
             Callee::Not => Formula::connected(span, Kind::All, arguments).negated(span),
             Callee::Operator(operator) => Formula::test(arguments.remove(0), operator, arguments.remove(0)),
+            Callee::Local => {
+                Formula::named(span, vec![self.name.into()]).continued(span, Query::Follow, arguments)
+            }
             Callee::Event => {
                 Formula { span, kind: Kind::Event(Vec::new()) }.continued(span, Query::Follow, arguments)
             }

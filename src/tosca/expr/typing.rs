@@ -23,7 +23,12 @@ impl Function {
         match (self, arguments) {
             (Self::List, _) => Ok(TypeId::LIST),
             (Self::Map, _) => Ok(TypeId::MAP),
-            (Self::Index, _) => Ok(TypeId::ANY),
+            (Self::Index | Self::FromJson, _) => Ok(TypeId::ANY),
+            (Self::Default, choices) | (Self::If, [_, choices @ ..]) => Ok(choices
+                .first()
+                .copied()
+                .filter(|first| choices.iter().all(|it| it == first))
+                .unwrap_or(TypeId::ANY)),
             (Self::Concat, [first, ..]) if arguments.iter().all(is_list) => Ok(*first),
             (Self::Concat, _) if arguments.iter().all(|ty| is_list(ty) || *ty == TypeId::ANY) => {
                 Ok(TypeId::ANY)
@@ -40,7 +45,7 @@ impl Function {
             (Self::Round | Self::Floor | Self::Ceil, _) => {
                 takes(1, |it| matches!(it, Integer | Float), TypeId::INTEGER)
             }
-            (Self::Xor, _) => Ok(TypeId::BOOLEAN),
+            (Self::Xor | Self::IsSet, _) => Ok(TypeId::BOOLEAN),
             (_, [only]) if self.aggregates() && is_list(only) => self.result_type(
                 &[types.part(*only, "0").filter(|it| !is_list(it)).unwrap_or(TypeId::ANY); 2],
                 types,

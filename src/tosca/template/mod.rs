@@ -1,5 +1,6 @@
 //! TOSCA files as one typed model. No TOSCA version shows past this module.
 
+mod activity;
 pub mod ansible;
 pub mod artifacts;
 pub mod environment;
@@ -13,6 +14,7 @@ mod sensitive;
 mod type_names;
 mod workflow;
 
+pub use activity::*;
 pub use files::{Files, Origin};
 pub use model::*;
 pub use order::{Phase, Precedence, Side};

@@ -126,6 +126,8 @@ pub struct Field {
     /// The type of the relationship that it makes to each node that it holds.
     pub relationship: Option<ClassId>,
     pub default: Option<Arc<Formula>>,
+    /// A template's own type declares it under the name of one of Cuelight's settings, and means something else by it.
+    pub hides_setting: bool,
 }
 
 #[derive(Clone)]
@@ -230,6 +232,8 @@ pub struct Operation {
     pub inputs: Table<Parameter>,
     /// The attribute that each output is written to.
     pub outputs: Table<OutputMapping>,
+    /// The outputs that are only defined, and so go to the attributes of their own names.
+    pub unmapped_outputs: Vec<Text>,
 }
 
 /// A value of `operation_host`.
@@ -302,6 +306,9 @@ pub struct TriggerParts {
     pub condition: Option<Arc<Formula>>,
     pub window: WindowParts,
     pub action: Option<Arc<[Activity]>>,
+    /// Each with the activity that opens it.
+    pub on_failure: Option<Arc<[Activity]>>,
+    pub always: Option<Arc<[Activity]>>,
 }
 
 /// The keys of a window, which may stand in a condition or beside it.
@@ -320,6 +327,7 @@ pub struct Trigger {
     pub schedule: Schedule,
     pub filter: Option<TargetFilter<Selector>>,
     pub condition: Option<Arc<Formula>>,
+    /// With `on_failure` and `always`.
     pub action: Arc<[Activity]>,
 }
 
@@ -431,13 +439,18 @@ impl Service {
     pub fn operations(&self) -> impl Iterator<Item = &Arc<Operation>> {
         let declared =
             self.entities.iter().flat_map(|it| it.interfaces.values()).flat_map(|it| it.operations.values());
-        let actions = self.policies.iter().flat_map(|it| &it.triggers).map(|it| &it.action);
-        let steps = self.workflows.values().flat_map(|it| it.steps.values()).map(|it| &it.activities);
-        let inline = actions.chain(steps).flat_map(|it| it.iter()).filter_map(|it| match &it.kind {
+        let inline = self.activities().filter_map(|it| match &it.kind {
             ActivityKind::Perform(operation) => Some(operation),
             _ => None,
         });
         declared.chain(inline)
+    }
+
+    /// Those of every trigger and every workflow.
+    pub fn activities(&self) -> impl Iterator<Item = &Activity> {
+        let actions = self.policies.iter().flat_map(|it| &it.triggers).map(|it| &it.action);
+        let steps = self.workflows.values().flat_map(|it| it.steps.values()).map(|it| &it.activities);
+        actions.chain(steps).flat_map(|it| it.iter())
     }
 
     /// The entity's interface that has this call's operation, by its name or else by its type.

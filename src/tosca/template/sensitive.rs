@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Activity, Parameter, Service};
+use super::{ActivityKind, Parameter, Service};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{Formula, Function, Kind, Query, Reference};
 use crate::value::{Text, Value};
@@ -20,13 +20,15 @@ impl Dependents {
         let mut known = 0;
         while known < found.inputs.len() + found.fields.len() {
             known = found.inputs.len() + found.fields.len();
-            for (name, formula) in fields(service, false).chain(fields(service, true)) {
+            for (name, formula) in
+                fields(service, false).chain(fields(service, true)).chain(assignments(service))
+            {
                 if found.is_read_by(formula) {
                     // A capability's is `capability.name`.
                     found.fields.extend([name.clone(), name.rsplit('.').next().unwrap_or(name).into()]);
                 }
             }
-            let calls = activities(service).filter_map(|it| it.kind.workflow_call()).map(|it| &it.inputs);
+            let calls = service.activities().filter_map(|it| it.kind.workflow_call()).map(|it| &it.inputs);
             for (name, Parameter { value, .. }) in
                 calls.chain(service.workflows.values().map(|it| &it.inputs)).flatten()
             {
@@ -98,7 +100,10 @@ impl Service {
         if self.unstored.inputs.is_empty() {
             return;
         }
-        fields(self, true).for_each(|(_, it)| check("an attribute", it));
+        fields(self, true).chain(assignments(self)).for_each(|(_, it)| check("an attribute", it));
+        for activity in self.activities() {
+            activity.kind.expressions().into_iter().for_each(|it| check("a condition or a text", it));
+        }
         self.selections.iter().for_each(|it| check("a selection", &it.formula));
         for requirement in self.nodes.values().flat_map(|it| &it.requirements) {
             requirement.filters.iter().for_each(|it| check("a node filter", it));
@@ -144,9 +149,10 @@ fn fields(service: &Service, are_attributes: bool) -> impl Iterator<Item = (&Tex
         .chain(assigned.map(|(name, it)| (name, &**it)))
 }
 
-fn activities(service: &Service) -> impl Iterator<Item = &Activity> {
-    let actions = service.policies.iter().flat_map(|it| &it.triggers).map(|it| &it.action);
-    actions
-        .chain(service.workflows.values().flat_map(|it| it.steps.values()).map(|it| &it.activities))
-        .flat_map(|it| it.iter())
+/// What the activity `set` writes.
+fn assignments(service: &Service) -> impl Iterator<Item = (&Text, &Formula)> {
+    let sets = service.activities().filter(|it| matches!(it.kind, ActivityKind::Set(_)));
+    sets.filter_map(|it| it.kind.inputs())
+        .flatten()
+        .filter_map(|(name, it)| Some((name, it.value.as_deref()?)))
 }

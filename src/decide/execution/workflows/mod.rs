@@ -7,6 +7,7 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::endings::StepFailure;
 use super::jobs::{Frame, Job};
 
 use crate::decide::{Core, RequestId};
@@ -45,8 +46,7 @@ struct WorkflowRun {
 /// What the callers of a workflow that did not succeed are told.
 #[derive(Clone)]
 pub struct Failure {
-    pub status: Status,
-    pub reason: String,
+    pub step: StepFailure,
     pub resumption: Option<Arc<Resumption>>,
 }
 
@@ -79,6 +79,18 @@ impl Workflows {
             flow.record.is_halted = true;
             flow.record.failure.get_or_insert_with(|| reason.to_owned());
         }
+    }
+
+    pub fn only_caller(&self, id: u64) -> Option<u64> {
+        if let [only] = self.open.get(&id)?.record.callers[..] { Some(only) } else { None }
+    }
+
+    /// Its open runs, unless several runs share it.
+    pub fn runs_for_one_caller(&self, id: u64) -> impl Iterator<Item = u64> {
+        self.only_caller(id)
+            .and(self.open.get(&id))
+            .into_iter()
+            .flat_map(|it| it.runs.iter().flatten().copied())
     }
 
     pub fn is_restored(&self, id: u64) -> bool {
@@ -181,7 +193,10 @@ impl Core {
 
     /// They end with this status if it has a failure.
     fn answer_callers(&mut self, record: WorkflowRecord, status: Status) {
-        let WorkflowRecord { callers, failure, resumption, .. } = record;
+        let WorkflowRecord { callers, failure, failure_kind, resumption, .. } = record;
+        let failure = failure
+            .map(|why| StepFailure::new(status, why))
+            .map(|it| StepFailure { kind: it.kind.max(failure_kind), ..it });
         let subjects: usize = resumption.unfinished.values().map(BTreeMap::len).sum();
         let first = Arc::new(resumption);
         let others = match subjects * callers.len() <= MOST_STORED_SUBJECTS {
@@ -190,8 +205,7 @@ impl Core {
         };
         for (seq, resumption) in callers.into_iter().zip([first].into_iter().chain(std::iter::repeat(others)))
         {
-            let failure =
-                failure.clone().map(|reason| Failure { status, reason, resumption: Some(resumption) });
+            let failure = failure.clone().map(|step| Failure { step, resumption: Some(resumption) });
             self.handle_answer(seq, failure.map_or(Ok(()), Err));
         }
     }

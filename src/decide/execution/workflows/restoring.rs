@@ -57,8 +57,7 @@ impl Core {
 
     /// The secrets that the caller has passed on, worked out again.
     fn unstored_inputs_from(&mut self, caller: &Job) -> Table<Value> {
-        let step = caller.run.steps.iter().position(|it| it.status != Status::Succeeded);
-        let Some(task) = step.and_then(|it| caller.tasks.get(it)) else { return Table::default() };
+        let Some(task) = caller.tasks.get(caller.find_step()) else { return Table::default() };
         let mut inputs = task
             .activity()
             .and_then(|it| it.kind.workflow_call())

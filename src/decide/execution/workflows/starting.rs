@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Failure, WorkflowRun};
+use crate::decide::execution::endings::StepFailure;
 use crate::decide::execution::jobs::{Frame, Job};
 use crate::decide::execution::restoration::is_held_as_restored;
 use crate::decide::{CommandError, Core, RequestId};
@@ -78,14 +79,14 @@ impl Core {
         let origin =
             Origin { record, frame: frame_of_callee(job), root: job.root, request_id: job.request_id };
         let (name, inputs, subject) = (call.workflow.clone(), call.inputs.clone(), job.task().subject);
-        let has_target = job.has_target();
+        let (has_target, own_frame) = (job.has_target(), job.frame_of_step().into_owned());
         self.catch_up_version(&origin.frame);
         let subject = has_target.then(|| self.in_version(&origin.frame, subject)).transpose();
-        let inputs = subject.and_then(|it| self.evaluate_inputs(&inputs, &origin.frame, it));
+        let inputs = subject.and_then(|it| self.evaluate_inputs(&inputs, &own_frame, it));
         if let Err(reason) =
             inputs.and_then(|it| self.start_workflow(&name, &it, origin).map_err(|it| it.to_string()))
         {
-            let failure = Failure { status: Status::Failed, reason, resumption: None };
+            let failure = Failure { step: StepFailure::new(Status::Failed, reason), resumption: None };
             callers.into_iter().for_each(|seq| self.handle_answer(seq, Err(failure.clone())));
         }
     }

@@ -4,10 +4,11 @@ use super::Due;
 use crate::decide::Core;
 use crate::decide::execution::jobs::{Frame, Job, JobKind, Task};
 use crate::decide::execution::join_barriers::has_inline;
-use crate::format::{Parent, Run, RunProgress, Status, WorkflowRecord};
+use crate::decide::execution::lists::settled_steps;
+use crate::format::{FailureKind, Parent, Run, RunProgress, Status, WorkflowRecord};
 use crate::graph::View;
 use crate::tosca::expr::Formula;
-use crate::tosca::template::EntityId;
+use crate::tosca::template::{Activity, EntityId};
 use crate::value::{EventData, TypeId, Value};
 
 impl Core {
@@ -83,7 +84,7 @@ impl Core {
     pub(super) fn holds(&mut self, condition: &Formula, frame: &Frame, subject: Option<EntityId>) -> bool {
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
         let program = self.program_of(frame).clone();
-        self.attributes_of(frame).work_out(&program.graph, condition, TypeId::ANY, &context, &data)
+        self.attributes_now(frame).work_out(&program.graph, condition, TypeId::ANY, &context, &data)
             == Ok(Value::Bool(true))
     }
 
@@ -102,15 +103,21 @@ impl Core {
             (run.workflow.as_deref().unwrap_or_default(), run.reason.as_deref().unwrap_or_default());
         let record = &mut flow.record;
         record.steps[*step].has_failed = true;
+        let kind = if matches!(run.status, Status::Interrupted | Status::Cancelled) {
+            FailureKind::CutOff
+        } else {
+            FailureKind::Ordinary
+        };
+        record.failure_kind = record.failure_kind.max(run.failure_kind).max(kind);
         record
             .failure
             .get_or_insert_with(|| format!("the step {label} did not succeed on {}: {reason}", run.node));
         let definition = &program.graph.service.workflows[flow.index];
-        if let Some((name, _)) =
+        if let Some((name, written)) =
             definition.steps.get_index(*step).filter(|_| !record.steps[*step].is_recovery)
         {
             let unfinished = record.resumption.unfinished.entry(name.clone()).or_default();
-            unfinished.insert(subject.clone().unwrap_or_default(), progress_of(run));
+            unfinished.insert(subject.clone().unwrap_or_default(), progress_of(run, &written.activities));
         }
         self.workflows.changed.insert(*id);
     }
@@ -145,19 +152,29 @@ impl Core {
     }
 }
 
-fn progress_of(run: &Run) -> RunProgress {
-    let end = run.steps.iter().position(|it| it.status != Status::Succeeded).unwrap_or(run.steps.len());
-    let (written, next) = (run.steps[..end].iter().filter(|it| !it.is_planned).count(), run.steps.get(end));
-    // A `delegate` plans anew what its node has left.
-    let done = written.saturating_sub(usize::from(next.is_some_and(|it| it.is_planned)));
-    RunProgress { done, nested: next.and_then(|it| it.resumption.clone()) }
+fn progress_of(run: &Run, activities: &[Activity]) -> RunProgress {
+    let mut progress = RunProgress { statuses: Vec::new(), nested: Vec::new(), outputs: run.outputs.clone() };
+    for (step, is_settled) in run.steps.iter().zip(settled_steps(&run.steps, activities)) {
+        if !step.is_planned {
+            progress.nested.extend(step.resumption.clone().map(|it| (progress.statuses.len(), it)));
+            progress.statuses.push(if is_settled { step.status } else { Status::Queued });
+        } else if let Some(delegate) = progress.statuses.last_mut().filter(|_| !is_settled) {
+            // It plans anew what its node has left.
+            *delegate = Status::Queued;
+        }
+    }
+    progress
 }
 
 fn skip_what_is_done(run: &mut Run, progress: &RunProgress) {
-    for step in run.steps.iter_mut().take(progress.done) {
-        (step.status, step.output) = (Status::Succeeded, "it succeeded in an earlier attempt".into());
+    for (step, status) in run.steps.iter_mut().zip(&progress.statuses) {
+        step.status = *status;
+        if *status == Status::Succeeded {
+            step.output = "it succeeded in an earlier attempt".into();
+        }
     }
-    if let Some(step) = run.steps.get_mut(progress.done) {
-        step.resumption.clone_from(&progress.nested);
+    for (at, nested) in &progress.nested {
+        run.steps.get_mut(*at).into_iter().for_each(|step| step.resumption = Some(nested.clone()));
     }
+    run.outputs.clone_from(&progress.outputs);
 }

@@ -3,6 +3,19 @@
 use crate::tosca::diagnostics::Span;
 use crate::tosca::yaml::{Kind, Node};
 
+#[derive(Clone, Copy)]
+pub struct Within<'a> {
+    pub positions: &'a Positions,
+    /// Where the expression begins in the string.
+    pub offset: usize,
+}
+
+impl Within<'_> {
+    pub fn span(&self, start: usize, end: usize) -> Span {
+        self.positions.span(self.offset + start, self.offset + end)
+    }
+}
+
 pub struct Positions {
     whole: Span,
     /// The offsets, in the string and in the file, at which their distance changes.

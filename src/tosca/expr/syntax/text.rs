@@ -5,10 +5,10 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use pest::iterators::{Pair, Pairs};
 
 use super::Syntax;
-use super::positions::Positions;
+use super::positions::{Positions, Within};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::signatures::{LONGEST_PATH, Parameter, Signature};
-use crate::tosca::expr::{Formula, Function, Kind, Query};
+use crate::tosca::expr::{Formula, Function, Interpolation, Kind, Piece, Query};
 use crate::tosca::yaml::Node;
 use crate::value::{Arithmetic, Operator, Value, brief};
 
@@ -40,16 +40,64 @@ impl Syntax<'_> {
             return Formula::unset(node.span);
         };
         let positions = Positions::of(node, self.dialect.source);
+        self.parse(text, Within { positions: &positions, offset: 0 }, node.span)
+    }
+
+    /// Text with `{{ }}` in it. A function in the place of the text stands for its value.
+    pub fn interpolation(&mut self, node: &Node) -> Interpolation {
+        let Some(text) = node.text() else {
+            if !super::is_call(node) {
+                let hint =
+                    if node.pairs().is_some() { "; text that begins with `{{` needs quotes" } else { "" };
+                self.problems.error(node.span, format!("expected text, found {}{hint}", node.noun()));
+                return Interpolation::default();
+            }
+            return Interpolation(vec![Piece::Value(self.value(node))]);
+        };
+        let positions = Positions::of(node, self.dialect.source);
+        let (mut pieces, mut at) = (Vec::new(), 0);
+        while let Some(opening) = text[at..].find("{{").map(|it| at + it) {
+            pieces.extend((opening > at).then(|| Piece::Literal(text[at..opening].into())));
+            let offset = opening + 2;
+            let Some(length) = length_of_expression(&text[offset..]) else {
+                self.problems.error(positions.span(opening, offset), "this `{{` is never closed");
+                return Interpolation::default();
+            };
+            let within = Within { positions: &positions, offset };
+            pieces.push(Piece::Value(self.parse(&text[offset..offset + length], within, node.span)));
+            at = offset + length + 2;
+        }
+        pieces.extend((at < text.len()).then(|| Piece::Literal(text[at..].into())));
+        Interpolation(pieces)
+    }
+
+    fn parse(&mut self, text: &str, positions: Within<'_>, whole: Span) -> Formula {
         let parsed = check_brackets(text)
             .and_then(|()| Grammar::parse(Rule::expression, text).map_err(|it| cause(&it, text)));
         match parsed.map(|mut pairs| pairs.next()) {
-            Ok(pair) => Reader { syntax: self, positions }.optional(pair, node.span),
+            Ok(pair) => Reader { syntax: self, positions }.optional(pair, whole),
             Err((at, message)) => {
                 self.problems.error(positions.span(at, at), message);
-                Formula::unset(node.span)
+                Formula::unset(whole)
             }
         }
     }
+}
+
+/// Up to the first `}}` that stands in no string and closes no map.
+fn length_of_expression(text: &str) -> Option<usize> {
+    let (mut quote, mut maps) = (None, 0_usize);
+    for (at, character) in text.char_indices() {
+        match (quote, character) {
+            (Some(open), _) => quote = Some(open).filter(|it| *it != character),
+            (None, '\'' | '"' | '`') => quote = Some(character),
+            (None, '{') => maps += 1,
+            (None, '}') if maps == 0 && text[at..].starts_with("}}") => return Some(at),
+            (None, '}') => maps = maps.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Keeps the parser within its stack, and names the bracket or quote that is left open.
@@ -105,7 +153,7 @@ fn depth(formula: &Formula) -> usize {
 
 struct Reader<'a, 'b> {
     syntax: &'a mut Syntax<'b>,
-    positions: Positions,
+    positions: Within<'a>,
 }
 
 impl Reader<'_, '_> {

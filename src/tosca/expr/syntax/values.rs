@@ -19,6 +19,9 @@ const OLDER_FUNCTIONS: [&str; 9] = [
     "join",
     "token",
 ];
+/// Alone, these are as likely to be the variables of a script or of nginx.
+const TEXT_WITHOUT_ARGUMENTS: [&str; 6] = ["value", "event", "now", "upstream", "downstream", "alert_active"];
+
 /// Holds a text expression where a string would be taken as it is.
 const TEXT_FUNCTION: &str = "expr";
 
@@ -101,8 +104,8 @@ impl Syntax<'_> {
     fn bare_call<'n>(&self, node: &'n Node) -> Option<&'n str> {
         let is_ours = |name: &str| {
             matches!(node.kind, yaml::Kind::Plain(_))
-                && Signature::named(name)
-                    .is_some_and(|it| it.needs_no_arguments() && it.name != "value" && it.name != "event")
+                && !TEXT_WITHOUT_ARGUMENTS.contains(&name)
+                && Signature::named(name).is_some_and(|it| it.needs_no_arguments())
         };
         dollar_name(node).filter(|name| self.dialect.needs_dollar || is_ours(name))
     }

@@ -65,6 +65,7 @@ impl Reader<'_> {
         if let Some(version) = body.get("version") {
             self.constant(version, TypeId::VERSION);
         }
+        self.declare_own_settings(&mut class, body.get("properties"));
         self.refine_fields(&mut class.properties, body.get("properties"), "", true);
         self.refine_fields(&mut class.attributes, body.get("attributes"), "", true);
         for capability in self.entries(body.get("capabilities")) {

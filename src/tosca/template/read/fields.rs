@@ -7,7 +7,7 @@ use super::catalog::Kind;
 use super::data_types::VALIDATION;
 use super::shapes::Named;
 use crate::tosca::expr::Formula;
-use crate::tosca::template::Field;
+use crate::tosca::template::{Class, Field};
 use crate::tosca::yaml::Node;
 use crate::value::{EntityKind, Table, Text, TypeId, Value};
 
@@ -56,6 +56,35 @@ impl Reader<'_> {
         }
     }
 
+    /// A type that derives from one of Cuelight's, and gives one of these a type of its own, has a property of its own.
+    pub(super) fn declare_own_settings(&mut self, class: &mut Class, section: Option<&Node>) {
+        const SETTINGS: [&str; 5] = ["key", "group_by", "while_open", "storm", "root_cause"];
+        let is_derived = class
+            .lineage
+            .iter()
+            .skip(1)
+            .any(|it| self.service.classes[*it].name.starts_with("cuelight.policies."));
+        for (name, body) in section.and_then(Node::pairs).unwrap_or_default().iter().filter(|_| is_derived) {
+            let Some(own) = name.text().filter(|it| SETTINGS.contains(&&***it) && body.get("type").is_some())
+            else {
+                continue;
+            };
+            if let Some(field) = class.properties.get_mut(own).filter(|it| !it.hides_setting) {
+                *field = Field {
+                    ty: TypeId::ANY,
+                    required: true,
+                    default: None,
+                    hides_setting: true,
+                    ..field.clone()
+                };
+                let message = format!(
+                    "this `{own}` is the type's own, and hides Cuelight's; to give that a default, leave `type` out"
+                );
+                self.problems.warning(name.span, message);
+            }
+        }
+    }
+
     fn field(&mut self, entry: Named<'_>, inherited: Option<&Field>, reads_defaults: bool) -> Field {
         let body = entry.body;
         let mut default = value_in(body);
@@ -81,6 +110,7 @@ impl Reader<'_> {
                         .class_at(body, "relationship", Kind::Relationship)
                         .or(inherited.and_then(|it| it.relationship)),
                     default: inherited.and_then(|it| it.default.clone()),
+                    hides_setting: inherited.is_some_and(|it| it.hides_setting),
                 }
             }
         };

@@ -178,6 +178,8 @@ impl Reader<'_> {
         for output in self.entries(body.get("outputs")) {
             if let Some(attribute) = self.output_mapping(output) {
                 operation.outputs.insert(output.name.clone(), attribute);
+            } else {
+                operation.unmapped_outputs.push(output.name.clone());
             }
         }
         Arc::new(operation)

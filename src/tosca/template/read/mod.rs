@@ -23,6 +23,7 @@ mod scalar_types;
 mod shapes;
 mod substitution;
 mod triggers;
+mod waits;
 mod workflows;
 
 use std::ops::RangeInclusive;

@@ -182,6 +182,12 @@ impl Reader<'_> {
             }
             None => None,
         };
+        let action = match (parts.action.unwrap_or_default(), parts.on_failure, parts.always) {
+            (action, None, None) => action,
+            (action, on_failure, always) => {
+                [action, on_failure.unwrap_or_default(), always.unwrap_or_default()].concat().into()
+            }
+        };
         Some(Trigger {
             name,
             span: parts.span,
@@ -189,7 +195,7 @@ impl Reader<'_> {
             schedule: parts.schedule.unwrap_or_default(),
             filter,
             condition,
-            action: parts.action.unwrap_or_default(),
+            action,
         })
     }
 }

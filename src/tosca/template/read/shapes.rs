@@ -44,10 +44,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn fitted(&mut self, formula: Formula, ty: TypeId) -> Formula {
-        // A share is text, and `2` is one too.
-        let is_share = &*self.service.types.get(ty).name == "cuelight.datatypes.Share";
-        let fitter =
-            Fitter { is_strict: self.is_modern(formula.span) && !is_share, ..self.service.types.fitter() };
+        let fitter = Fitter { is_strict: self.is_modern(formula.span), ..self.service.types.fitter() };
         formula.fitted(ty, fitter, self.problems)
     }
 

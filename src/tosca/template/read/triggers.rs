@@ -7,11 +7,11 @@ use super::catalog::Kind;
 use super::shapes::Named;
 use crate::tosca::diagnostics::nearest;
 use crate::tosca::expr::{Formula, Method, Window};
-use crate::tosca::template::{NodeOrType, Schedule, TargetFilter, TriggerParts, WindowParts};
+use crate::tosca::template::{ActivityKind, NodeOrType, Schedule, TargetFilter, TriggerParts, WindowParts};
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text, TypeId, Value};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "description",
     "metadata",
     "event",
@@ -20,6 +20,8 @@ const KEYS: [&str; 11] = [
     "target_filter",
     "condition",
     "action",
+    "on_failure",
+    "always",
     "period",
     "evaluations",
     "method",
@@ -51,6 +53,8 @@ impl Reader<'_> {
                         parts.condition = self.condition(key.body, &mut parts.window).map(Arc::new)
                     }
                     "action" => parts.action = Some(self.action(key.body)),
+                    "on_failure" => parts.on_failure = Some(self.handler(key, ActivityKind::OnFailure)),
+                    "always" => parts.always = Some(self.handler(key, ActivityKind::Always)),
                     name if WINDOW_KEYS.contains(&name) => self.window_key(key, &mut parts.window),
                     "description" => drop(self.text(key.body)),
                     "metadata" if key.body.text().is_some() => {

@@ -87,7 +87,7 @@ impl Reader<'_> {
             .map(|it| self.action(it))
             .unwrap_or_default();
         // A workflow that is inlined names its own nodes.
-        let needs_target = activities.iter().any(|it| !matches!(it.kind, ActivityKind::Inline(_)));
+        let needs_target = activities.iter().any(|it| it.kind.needs_target());
         if needs_target {
             self.require(step, "target");
         }

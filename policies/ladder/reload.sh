@@ -1,0 +1,3 @@
+#!/bin/sh
+# Such as: systemctl reload nginx
+echo "reloading $CUELIGHT_NODE"

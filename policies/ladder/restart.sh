@@ -1,0 +1,3 @@
+#!/bin/sh
+# Such as: systemctl restart nginx
+echo "restarting $CUELIGHT_NODE"

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Restart your service here.
+echo "restarting $CUELIGHT_NODE"

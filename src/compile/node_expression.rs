@@ -1,0 +1,99 @@
+//! An expression in a property of one of Cuelight's policies, which is evaluated on many nodes.
+
+use foldhash::HashMap;
+use index_vec::Idx;
+
+use super::settings::Settings;
+use crate::graph::{Bound, Context, Dependencies, Graph, TextExpression, View};
+use crate::tosca::diagnostics::Problems;
+use crate::tosca::expr::{Formula, Truth};
+use crate::tosca::template::NodeId;
+use crate::value::Value;
+
+pub struct NodeExpression {
+    pub text: String,
+    /// Variants go by node instead of by type, because it follows links.
+    is_per_node: bool,
+    variants: HashMap<usize, Bound>,
+}
+
+/// When an expression is evaluated, which decides what it can read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// For an event, whose data and time it can read.
+    Event,
+    /// Whenever what it reads changes.
+    Change,
+}
+
+impl NodeExpression {
+    /// `path` is the property, and perhaps the key in it. `nodes` are written nodes and prototypes.
+    pub(super) fn compile(
+        settings: &mut Settings<'_, '_>,
+        path: &[&str],
+        nodes: &[NodeId],
+        (moment, is_condition): (Moment, bool),
+    ) -> Option<Self> {
+        let (text, name) = (settings.at(path)?.to_string(), path.join("."));
+        let parsed = TextExpression::parse(&text)
+            .map_err(|fault| settings.refuse_at(path, format!("`{name}`, {fault}")));
+        let formula = parsed.ok()?.into_formula();
+        let formula = if is_condition { formula.into_condition() } else { formula };
+        let mut expression = Self { text, is_per_node: false, variants: HashMap::default() };
+        // It has no place in a file, so its problems are reported at the property.
+        let mut problems = Problems::default();
+        std::mem::swap(&mut problems, settings.binder.problems);
+        expression.bind(&formula, &settings.graph.one_of_each_type(nodes.iter().copied()), settings);
+        if settings.binder.follows_links {
+            (expression.is_per_node, expression.variants) = (true, HashMap::default());
+            expression.bind(&formula, nodes, settings);
+        }
+        settings.binder.finish();
+        std::mem::swap(&mut problems, settings.binder.problems);
+        let span = settings.span_at(path);
+        for problem in problems.iter() {
+            settings.binder.problems.report(problem.severity, span, format!("`{name}`: {}", problem.message));
+        }
+        if moment == Moment::Change
+            && expression.variants.values().any(|it| it.reads_event() || it.reads_clock())
+        {
+            settings.refuse_at(
+                path,
+                format!("`{name}` is about a node, so it cannot read an event or the clock"),
+            );
+        }
+        Some(expression)
+    }
+
+    fn bind(&mut self, formula: &Formula, nodes: &[NodeId], settings: &mut Settings<'_, '_>) {
+        for node in nodes {
+            let policy = Some(settings.policy.entity);
+            let context =
+                Context { this: Some(*node), watched: Some((*node, None)), policy, ..Context::default() };
+            self.variants.insert(self.key(settings.graph, *node), settings.binder.bind(formula, &context));
+        }
+    }
+
+    fn key(&self, graph: &Graph, node: NodeId) -> usize {
+        if self.is_per_node { node.index() } else { graph.service.entities[node].class.index() }
+    }
+
+    /// `None` when it has no value.
+    pub fn value(&self, node: NodeId, view: &View<'_>) -> Option<Value> {
+        self.variants
+            .get(&self.key(view.graph, node))?
+            .evaluate(&View { data: view.data, ..view.on(node) })
+            .ok()
+    }
+
+    /// Unknown counts as not true.
+    pub fn holds(&self, node: NodeId, view: &View<'_>) -> bool {
+        let variant = self.variants.get(&self.key(view.graph, node));
+        variant.is_some_and(|it| it.judge(&view.on(node), &mut Vec::new()) == Truth::True)
+    }
+
+    pub(super) fn add_dependencies(&self, graph: &Graph, dependencies: &mut Dependencies) {
+        let derived = graph.derived_names();
+        self.variants.values().for_each(|it| dependencies.add(it, &derived));
+    }
+}
