@@ -37,7 +37,7 @@ topology_template:
                     - verify: &mended { condition: "!alert_active(ServiceDown)", within: { get_input: patience } }
                   - - run: restart.sh
                     - verify: *mended
-                  - - approve: { within: 2 h, text: "Reboot {{ tosca_id }}? {{ event:annotations.summary }}" }
+                  - - approve: { within: 2 h, text: "Reboot {{ tosca_name }}? {{ event:annotations.summary }}" }
                     - run: reboot.sh
                     - verify: *mended
             on_failure:

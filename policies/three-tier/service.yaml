@@ -1,12 +1,20 @@
-tosca_definitions_version: tosca_simple_yaml_1_3
+tosca_definitions_version: tosca_2_0
 
 description: A database, applications and web servers. Only the cause of an outage is restarted, and nothing in a storm.
 
+capability_types:
+  Serves: {}
+
+relationship_types:
+  DependsOn: {}
+
 node_types:
   Service:
-    derived_from: tosca.nodes.Root
+    capabilities: { service: Serves }
+    requirements:
+      - dependency: { capability: Serves, relationship: DependsOn }
 
-topology_template:
+service_template:
   node_templates:
     db: { type: Service }
     app: { type: Service, count: 4, requirements: [ dependency: db ] }
@@ -14,7 +22,7 @@ topology_template:
       type: Service
       count: 5
       requirements:
-        - dependency: { targets: app }
+        - dependency: { node: app, count: 4 }
 
   policies:
     - heal:

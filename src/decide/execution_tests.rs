@@ -21,7 +21,7 @@ const SETTINGS: Settings =
 const GUARDS: [&str; 9] = [
     "max_concurrent: 2, root_cause: { condition: ill, settle: 3 s }, storm: { condition: ill, over: 2, settle: 2 s }",
     "max_unavailable: 1, group_by: zone, while_open: skip, retries: 1, rate_limit: { count: 100%, per: 4 s }",
-    "max_concurrent: 1, group_by: zone, approval: true, storm: { condition: 'ill | alert_active()', over: 1, settle: 2 s }",
+    "max_concurrent: 1, group_by: zone, approval: true, approval_timeout: 40 s, storm: { condition: 'ill | alert_active()', over: 1, settle: 2 s }",
     "max_concurrent: 2, cooldown: 5 s, key: 'event:is_alone', root_cause: { condition: ill, settle: 0 s }, on_interrupt: retry",
     "max_concurrent: 2",
     "max_concurrent: 2, retries: 1, on_interrupt: retry",
@@ -504,7 +504,7 @@ impl World {
     /// With every obstacle gone, all ends, and every node can be acted on again.
     fn wind_down(&mut self) {
         self.can_hear = true;
-        for _ in 0..2_000 {
+        for _ in 0..300 {
             for node in 0..MOST_NODES + MOST_ADDED {
                 self.report(node, false);
                 self.follow_up();

@@ -217,18 +217,18 @@ fn steps_read_their_run_and_the_history_shows_each_with_its_time_and_result() {
     site.cuelight("deploy service.yaml --adopt").ok();
     assert_has(
         &site.cuelight("notify -e mend --node a -n data.json").refused(),
-        "rung 2 of 2: verify ok: not met within 50 ms: ok is not set",
+        "rung 2 of 2: verify ok: not met within 0.05 s: ok is not set",
     );
     let (run, id) = (run_of(&site), run_of(&site)["id"].as_str().unwrap().to_owned());
     assert_eq!(
         steps_of(&run).join(", "),
         "run first.sh succeeded, if run.outputs.size > 5 succeeded, set note succeeded, else skipped, run second.sh skipped, \
-         rung 1 of 2 failed, verify ok failed, rung 2 of 2 failed, wait 50 ms succeeded, verify ok failed, \
+         rung 1 of 2 failed, verify ok failed, rung 2 of 2 failed, wait 0.05 s succeeded, verify ok failed, \
          on_failure succeeded, run succeeded, always succeeded, run tidy.sh succeeded"
     );
     assert_eq!(
         site.lines("acts"),
-        ["first", "failed rung 2 of 2: verify ok: not met within 50 ms: ok is not set", "tidy"]
+        ["first", "failed rung 2 of 2: verify ok: not met within 0.05 s: ok is not set", "tidy"]
     );
     assert_eq!(site.attribute("a note"), format!("{id} {{{{ 1 + 1 }}}}"));
     assert_eq!((&run["cause"], &run["outputs"]), (&json!({ "who": "{{ 1 + 1 }}" }), &json!({ "size": 7 })));
@@ -244,7 +244,7 @@ fn a_question_shows_its_alert_outlives_a_crash_and_a_reload_and_raises_events() 
     let site = remedy(
         "",
         &format!(
-            "action: [ approve: {{ text: 'Mend {{{{ tosca_id }}}}, {{{{ event:annotations.summary }}}}, {{{{ load }}}}?' }}, run: first.sh ], {HANDLERS}"
+            "action: [ approve: {{ text: 'Mend {{{{ tosca_name }}}}, {{{{ event:annotations.summary }}}}, {{{{ load }}}}?' }}, run: first.sh ], {HANDLERS}"
         ),
     );
     let told = "told: { event: cuelight.approval.requested, action: [ set: { note: { $expr: 'event:cause.labels.team' } } ] }";

@@ -53,7 +53,7 @@ fn a_vendors_form_is_refused_with_the_standard_one() {
         ("action: [], condition: { constraints: [ greater_than: 80 ] }", "`cpu: [ greater_than: … ]`"),
         ("action: [ respawn ]", "`- call_operation: Standard.start`"),
         ("action: scale.sh", "`- call_operation: Standard.start`"),
-        ("action: { resize: [ a ] }", "the activities are call_operation"),
+        ("action: { resize: [ a ] }", "the activities are run, call_operation"),
         ("action: [], metadata: VDU1", "the policy's `targets`"),
     ] {
         assert_has(&with_trigger(trigger).cuelight("validate service.yaml").refused(), advice);

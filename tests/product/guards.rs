@@ -92,7 +92,7 @@ fn a_slip_in_a_guard_is_an_error_at_its_line() {
         ("max_unavailable: 120%", "a count from 1"),
         ("rate_limit: { count: 3 }", "`per`"),
         ("triggers: [ restrat ]", "did you mean `restart`"),
-        ("pick: { order_by: 'cpu +' }", "`order_by`, column"),
+        ("pick: { order_by: 'cpu +' }", "`pick.order_by`, column"),
         ("approval_timeout: 1 h", "`approval: true`"),
         ("mode: dry", "shadow"),
         ("cooldown: { get_attribute: [ web-1, note ] }", "cannot follow attributes"),

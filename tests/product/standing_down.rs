@@ -11,11 +11,15 @@ use crate::support::{assert_has, columns, wait_until};
 /// A database with so many clients, each in one of ten sites.
 fn fleet(clients: usize, properties: &str, action: &str) -> Site {
     Site::new(&format!(
-        "node_types:
+                "tosca_definitions_version: tosca_2_0
+capability_types: {{ Serves: {{}} }}
+relationship_types: {{ Needs: {{}} }}
+node_types:
   Server:
-    derived_from: tosca.nodes.Root
     attributes: {{ site: {{ type: integer }}, ok: {{ type: boolean }} }}
-topology_template:
+    capabilities: {{ service: Serves }}
+    requirements: [ dependency: {{ capability: Serves, relationship: Needs }} ]
+service_template:
   node_templates:
     db: {{ type: Server }}
     client: {{ type: Server, count: {clients}, attributes: {{ site: {{ $expr: '$node_index % 10' }} }}, requirements: [ dependency: db ] }}

@@ -223,7 +223,12 @@ impl TestRunner<'_> {
                 .filter(|it| it.node == *node && (action == Verb::Cancel || it.approval.is_some()));
             return open.next().map(|it| (it.id.clone(), None));
         }
-        let run = self.ended.values().filter(|it| it.node == *node).max_by_key(|it| it.seq)?.clone();
+        let run = self
+            .ended
+            .values()
+            .filter(|it| it.node == *node && it.trigger.is_some())
+            .max_by_key(|it| it.seq)?
+            .clone();
         Some((
             run.id.clone(),
             Some(Box::new(EndedRun { decision: self.firings.get(&run.id).cloned(), run, data: None })),
