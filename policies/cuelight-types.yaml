@@ -4,6 +4,11 @@ tosca_definitions_version: tosca_simple_yaml_1_3
 dsl_definitions:
   - &time { type: scalar-unit.time, required: false, constraints: [ in_range: [ 0 s, 3650 d ] ] }
   - &flag { type: boolean, required: false }
+  - &text { type: string, required: false }
+  - &texts { type: cuelight.datatypes.Texts, required: false }
+  - &expressions { type: map, required: false, entry_schema: { type: string } }
+  - &count { type: integer, required: false, constraints: [ in_range: [ 0, 1000000 ] ] }
+  - &period { type: scalar-unit.time, required: false, constraints: [ in_range: [ 100 ms, 30 d ] ] }
   - &share { type: cuelight.datatypes.Share, required: false }
 
 data_types:
@@ -32,6 +37,28 @@ data_types:
     properties:
       count: { type: integer, default: 1, constraints: [ greater_or_equal: 1 ] }
       order_by: { type: string, required: false }
+  cuelight.datatypes.Texts:
+    description: A list of texts. Cuelight also takes one alone.
+    derived_from: list
+    entry_schema: { type: string }
+  cuelight.datatypes.Kubernetes:
+    derived_from: tosca.datatypes.Root
+    properties: { kind: { type: string }, namespace: *text, selector: *text }
+  cuelight.datatypes.Bucket:
+    derived_from: tosca.datatypes.Root
+    properties: { bucket: { type: string }, keys: *text }
+  cuelight.datatypes.Signature:
+    derived_from: tosca.datatypes.Root
+    properties: { header: { type: string }, secret: { type: string } }
+  cuelight.datatypes.Query:
+    derived_from: tosca.datatypes.Root
+    properties: { url: { type: string }, query: { type: string } }
+  cuelight.datatypes.PagerDuty:
+    derived_from: tosca.datatypes.Root
+    properties: { routing_key: { type: string }, url: *text }
+  cuelight.datatypes.Subject:
+    derived_from: tosca.datatypes.Root
+    properties: { subject: { type: string } }
 
 artifact_types:
   cuelight.artifacts.Webhook:
@@ -71,13 +98,67 @@ policy_types:
       every: { type: scalar-unit.time, required: false, constraints: [ in_range: [ 100 ms, 3650 d ] ] }
       cron: { type: string, required: false }
       time_zone: { type: string, required: false }
-
   cuelight.policies.Discovery:
     derived_from: tosca.policies.Root
-    description: The node template that it targets makes no node of its own. Its instances are added at run time.
+    description: The node template that it targets makes no node of its own. Its instances are found at run time.
     properties:
+      file: *texts
+      url: *text
+      prometheus: *text
+      ansible: *texts
+      variables: *texts
+      kubernetes: { type: cuelight.datatypes.Kubernetes, required: false }
+      nats_kv: { type: cuelight.datatypes.Bucket, required: false }
+      from_events: *text
+      name: *text
+      when: *text
+      attributes: *expressions
+      requirements: *expressions
+      alert_node: *text
+      refresh: *period
+      remove_after: *text
       max_nodes:
         type: integer
         description: The most instances at a time.
         default: 100000
         constraints: [ in_range: [ 1, 1000000 ] ]
+  cuelight.policies.Scaling:
+    derived_from: tosca.policies.Root
+    description: The node template that it targets has as many instances as `scale` asks for.
+    properties:
+      min_instances: *count
+      max_instances: { type: integer, constraints: [ in_range: [ 1, 1000000 ] ] }
+      default_instances: *count
+      remove_first: *text
+  cuelight.policies.Source:
+    derived_from: tosca.policies.Root
+    description: Makes events and attributes of any JSON that comes to /v1/hooks/NAME, or on a NATS subject.
+    properties:
+      subject: *text
+      stream: *text
+      signature: { type: cuelight.datatypes.Signature, required: false }
+      each: *text
+      when: *text
+      event: *text
+      node: *text
+      id: *text
+      time: *text
+      attributes: *expressions
+  cuelight.policies.Probe:
+    derived_from: tosca.policies.Root
+    description: Writes the result of a request, a connection or a query into an attribute of each target.
+    properties:
+      http: *text
+      tcp: *text
+      prometheus: { type: cuelight.datatypes.Query, required: false }
+      attribute: { type: string }
+      every: *period
+      timeout: *period
+  cuelight.policies.Channel:
+    derived_from: tosca.policies.Root
+    description: A place to which `message` and `approve` post.
+    properties:
+      slack: *text
+      teams: *text
+      pagerduty: { type: cuelight.datatypes.PagerDuty, required: false }
+      nats: { type: cuelight.datatypes.Subject, required: false }

@@ -71,7 +71,10 @@ pub fn compare_with_instance(
     for record in &state.nodes {
         if let Some(version) = record.deployed.map(|it| it.current).filter(|it| *it != state.header.template)
         {
-            versions.entry(version).or_default().insert(record.node.clone());
+            versions
+                .entry(version)
+                .or_default()
+                .insert(record.added.as_ref().map_or(&record.node, |it| &it.template).clone());
         }
     }
     let compile = |(version, nodes)| Ok((Program::from_bundle(reader.template(version)?)?, nodes));

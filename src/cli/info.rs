@@ -105,7 +105,12 @@ fn metadata(template: &str) -> Option<Table<Text>> {
 }
 
 fn status(state: &Changes, program: &Program) -> &'static str {
-    let nodes = || state.nodes.iter().filter(|it| program.graph.node_named(&it.node).is_some());
+    let nodes = || {
+        state
+            .nodes
+            .iter()
+            .filter(|it| it.added.is_some() || program.graph.written_node_named(&it.node).is_some())
+    };
     let active_deployment = state
         .history
         .iter()

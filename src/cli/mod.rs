@@ -27,6 +27,7 @@ mod reload;
 mod replay;
 mod run_text;
 mod runs;
+mod scale;
 mod serve;
 mod shared;
 mod sidecar;
@@ -100,9 +101,11 @@ enum Command {
     Attr(attr::Attr),
     /// List the nodes, or add and remove those of a fleet
     Nodes(nodes::Nodes),
+    /// Set how many instances a scaled node template has
+    Scale(scale::Scale),
     /// Run the engine
     Serve(Box<serve::Serve>),
-    /// Show each clustered service with its owner, its standbys and their lag
+    /// Show the health of sources, probes and channels; with --nats, each clustered service with its owner and its standbys
     Status(status::Status),
     /// List decisions, runs and refused inputs, oldest first
     History(history::History),
@@ -159,8 +162,9 @@ pub fn cuelight() -> ExitCode {
         Command::Notify { event, .. } => event.run(&common, out).await,
         Command::Attr(command) => command.run(&common, out).await,
         Command::Nodes(command) => command.run(&common, out).await,
+        Command::Scale(command) => command.run(&common).await,
         Command::Serve(command) => command.run(&common).await,
-        Command::Status(command) => command.run(out).await,
+        Command::Status(command) => command.run(&common, out).await,
         Command::History(command) => command.run(&common, out),
         Command::Audit(command) => command.run(&common, out),
         Command::Why(command) => command.run(&common, out),

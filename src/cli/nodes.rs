@@ -53,6 +53,9 @@ struct Listed<'a> {
     template: Option<&'a Text>,
     state: Value,
     added: bool,
+    missing: bool,
+    labels: Value,
+    groups: &'a [Text],
 }
 
 impl Nodes {
@@ -60,7 +63,8 @@ impl Nodes {
         let (command, running) = match self.action {
             None | Some(Action::List) => return list(common, out).map(|()| true),
             Some(Action::Add { name, template, set, actor, running }) => {
-                let node = NewNode { name, template, attributes: set.into_iter().collect() };
+                let node =
+                    NewNode { name, template, attributes: set.into_iter().collect(), ..NewNode::default() };
                 (Command::AddNodes { nodes: vec![node], actor: actor.actor() }, running)
             }
             Some(Action::Remove { names, actor, running }) => {
@@ -77,14 +81,19 @@ fn list(common: &Common, out: &mut Printer) -> Result<()> {
     let replica = common.committed()?;
     let (graph, view) = (&replica.program.graph, replica.view());
     graph.nodes().try_for_each(|node| {
+        let addition = graph.addition_of(node);
         let listed = Listed {
+            missing: addition.is_some_and(|it| it.missing_since.is_some()),
+            labels: graph.service.secrets.masked(&view.attribute_named(node, crate::tosca::template::LABELS)),
+            groups: addition.and_then(|it| it.ties.as_ref()).map_or(&[], |it| &it.groups),
             name: graph.name_of(node),
             class: &graph.service.class_of(node).name,
             template: graph.service.node(node).map(|it| &it.template),
             state: view.attribute_named(node, "state"),
             added: node.is_added(),
         };
-        out.record(&listed, || format!("{}  {}  {}", listed.name, listed.class, listed.state))
+        let missing = if listed.missing { "  missing" } else { "" };
+        out.record(&listed, || format!("{}  {}  {}{missing}", listed.name, listed.class, listed.state))
     })
 }
 

@@ -26,7 +26,7 @@ pub struct Notify {
         long,
         short_alias = 't',
         alias = "trigger",
-        required_unless_present = "set",
+        required_unless_present_any = ["set", "source"],
         value_name = "NAME"
     )]
     event: Option<String>,
@@ -42,6 +42,15 @@ pub struct Notify {
     /// Write an attribute first; may be repeated
     #[arg(long, value_name = "NODE.ATTR=VALUE", value_parser = assignment)]
     set: Vec<(String, String, String)>,
+    /// Have this source policy map the data to events
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["event", "node", "set"])]
+    source: Option<String>,
+    /// The subject that the source is to read
+    #[arg(long, requires = "source")]
+    subject: Option<String>,
+    /// A header that the source is to read; may be repeated
+    #[arg(long, requires = "source", value_name = "NAME=VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
     /// An id that makes sending the event again harmless
     #[arg(long)]
     id: Option<String>,
@@ -64,6 +73,12 @@ struct Envelope<'a> {
     time: Timestamp,
     caused_by: Option<String>,
     or_trigger: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Table::is_empty")]
+    headers: Table<&'a str>,
 }
 
 impl Notify {
@@ -86,7 +101,7 @@ impl Notify {
     }
 
     pub fn is_given(&self) -> bool {
-        self.event.is_some() || !self.set.is_empty()
+        self.event.is_some() || self.source.is_some() || !self.set.is_empty()
     }
 
     /// `id` serves when the user gave none.
@@ -109,6 +124,9 @@ impl Notify {
             time: Timestamp::now(),
             caused_by: std::env::var("CUELIGHT_RUN_ID").ok(),
             or_trigger: true,
+            source: self.source.as_deref(),
+            subject: self.subject.as_deref(),
+            headers: self.header.iter().map(|(name, value)| (name.as_str().into(), value.as_str())).collect(),
         })?;
         anyhow::ensure!(
             envelope.len() <= MAX_EVENT_SIZE,
@@ -119,6 +137,14 @@ impl Notify {
     }
 
     pub fn conclude(&self, report: &Report, mode: Mode, out: &mut Printer) -> Result<Succeeded> {
+        report.mapped.iter().for_each(|it| remark(format_args!("maps to {it}")));
+        if self.source.is_some()
+            && mode == Mode::DryRun
+            && report.mapped.is_empty()
+            && report.notices.is_empty()
+        {
+            remark("maps to nothing");
+        }
         out.decisions(&report.decisions, &report.runs, heading)?;
         out.finish()?;
         // A sender that does not wait is only promised that the event is stored.
@@ -153,6 +179,12 @@ pub fn data_in(file: &Path) -> Result<Box<RawValue>> {
         remark(format_args!("warning: {fault}; it is sent as text"));
     }
     Ok(to_raw_value(&text)?)
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().to_owned(), value.to_owned()))
+        .ok_or("write it as NAME=VALUE")
 }
 
 fn assignment(text: &str) -> Result<(String, String, String), &'static str> {

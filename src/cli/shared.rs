@@ -118,7 +118,7 @@ impl Common {
     pub fn committed(&self) -> Result<GraphReplica> {
         let mut state = self.reader()?.state_with_alerts()?;
         let program = Program::from_bundle(state.template.take().ok_or(no_instance(&self.instance()?))?)?;
-        Ok(GraphReplica::new(program.into(), &state))
+        Ok(GraphReplica::of_stored(program.into(), state))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Formatter};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -12,7 +12,8 @@ use serde::Serialize;
 use super::Succeeded;
 use super::credentials::{ClusterKeyFlag, NatsFlags};
 use super::output::{Printer, remark};
-use super::shared::counted;
+use super::shared::{Common, counted};
+use crate::format::Connection;
 use crate::runtime::nats::{Bus, ConnectMode};
 use crate::runtime::replication::{Cluster, Heartbeat, Membership};
 
@@ -35,6 +36,7 @@ struct Service {
     /// The messages in its stream that have not been decided.
     lag: Option<u64>,
     standbys: Vec<Standby>,
+    connections: Vec<Connection>,
 }
 
 #[derive(Serialize)]
@@ -44,12 +46,14 @@ struct Standby {
     /// The entries of the log that it has yet to apply.
     lag: u64,
     trouble: Option<String>,
+    /// The files of sources that it would need as the owner.
+    lacking: Vec<String>,
 }
 
 impl Status {
-    /// It fails when a service has no owner.
-    pub async fn run(self, out: &mut Printer) -> Result<Succeeded> {
-        let access = self.nats.access()?.context("give --nats, or set CUELIGHT_NATS")?;
+    /// It fails when a service has no owner. On one instance, it fails when a connection does.
+    pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
+        let Some(access) = self.nats.access()? else { return of_instance(common, out) };
         let key = self.key.key()?;
         let cluster = Cluster::new(Bus::connect(&access, ConnectMode::FailFast).await?, key, None, TIMEOUT);
         let (engines, logs) = tokio::join!(Membership::ask(&cluster, TIMEOUT, None), cluster.services());
@@ -72,6 +76,21 @@ impl Status {
         }
         Ok(is_well)
     }
+}
+
+fn of_instance(common: &Common, out: &mut Printer) -> Result<Succeeded> {
+    anyhow::ensure!(
+        common.instance()?.exists(),
+        "there is no instance here; for a cluster, give --nats, or set CUELIGHT_NATS"
+    );
+    let connections = common.committed()?.program.connections(&common.reader()?.troubles()?);
+    if connections.is_empty() {
+        remark("the template has no source, probe or channel; for a cluster, give --nats");
+    } else if !common.instance()?.is_owned() {
+        remark("no engine is running, so this is how the last one left them");
+    }
+    connections.iter().try_for_each(|it| out.record(it, || it))?;
+    Ok(connections.iter().all(|it| it.trouble.is_none()))
 }
 
 /// The last message of each stream that the engines read, where JetStream says.
@@ -98,8 +117,20 @@ impl Service {
             ready: it.is_fit,
             lag: newest.map_or(0, |newest| newest.sequence - it.sequence),
             trouble: it.trouble.clone(),
+            lacking: it.lacking.clone(),
         });
-        Self { owner: owner.map(|it| it.name.clone()), epoch, lag, standbys: standbys.collect(), service }
+        let connections = owner
+            .and_then(|it| it.services.get(&service))
+            .map(|it| it.connections.clone())
+            .unwrap_or_default();
+        Self {
+            owner: owner.map(|it| it.name.clone()),
+            connections,
+            epoch,
+            lag,
+            standbys: standbys.collect(),
+            service,
+        }
     }
 }
 
@@ -110,12 +141,14 @@ impl Display for Service {
             None => write!(out, "{}: no owner", self.service)?,
         }
         self.lag.iter().try_for_each(|lag| write!(out, ", {} waiting", counted(*lag as usize, "message")))?;
-        for Standby { name, ready, lag, trouble } in &self.standbys {
+        self.connections.iter().try_for_each(|it| write!(out, "\n  {it}"))?;
+        for Standby { name, ready, lag, trouble, lacking } in &self.standbys {
             match trouble {
                 Some(trouble) => write!(out, "\n  {name}: not ready: {trouble}")?,
                 None if *ready => write!(out, "\n  {name}: standing by, {lag} behind in the log")?,
                 None => write!(out, "\n  {name}: not ready, {lag} behind in the log")?,
             }
+            lacking.iter().try_for_each(|it| write!(out, "; {it}"))?;
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ impl Why {
         // A node that was removed keeps its history.
         let was_node = |name: &str| {
             let filter = Filter { node: Some(name.to_owned()), ..Filter::default() };
-            program.graph.has_prototypes()
+            program.graph.is_dynamic()
                 && !program.matcher.hears(name)
                 && filter.newest(&reader, 1).is_ok_and(|it| !it.is_empty())
         };

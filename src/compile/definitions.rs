@@ -86,7 +86,7 @@ impl Program {
             },
             Some(Executor::Nats { subject }) => hash.update(subject.as_bytes()),
             Some(Executor::Webhook { url }) => hash.update(url.as_bytes()),
-            Some(Executor::Unsupported { .. }) | None => return 0,
+            Some(Executor::Unsupported { .. } | Executor::Request(_)) | None => return 0,
         }
         add_inputs(&operation.inputs, &mut hash);
         for file in &operation.dependencies {

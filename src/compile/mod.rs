@@ -1,16 +1,20 @@
 //! Triggers compiled once and indexed by event, so that an event costs only what it touches.
 
 mod actions;
+mod channels;
 mod condition;
 mod definitions;
 mod fleets;
 mod guards;
 mod index;
+mod mapping;
 mod never_fires;
 mod node_expression;
+mod probes;
 mod program;
 mod routes;
 mod settings;
+mod sources;
 mod targets;
 mod timers;
 
@@ -20,9 +24,14 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 
 pub use actions::operation_for;
+pub use channels::{Channel, Medium};
+pub use fleets::{Fleet, FleetSource, Item};
 pub use guards::{Guard, GuardId, WhileOpen};
+pub use mapping::{Mapping, Outside};
 pub use node_expression::NodeExpression;
+pub use probes::{Probe, ProbeKind};
 pub use program::{Program, Purpose};
+pub use sources::{PayloadSource, Signature};
 pub use timers::{Timer, TimerSchedule};
 
 use crate::graph::{Binder, Graph, Names, TemporalOp, TemporalState};
@@ -31,7 +40,7 @@ use crate::tosca::expr::Formula;
 use crate::tosca::template::{Activity, DISCOVERY_TYPE, EntityId, NodeId, Operation, Schedule};
 use crate::value::{EventData, Table, Text};
 use condition::Condition;
-use fleets::Fleet;
+use node_expression::Moment;
 use routes::Routes;
 use settings::{Settings, is_of_type};
 use targets::TargetSet;
@@ -64,7 +73,12 @@ pub struct Matcher {
     pub span_triggers: Vec<TriggerId>,
     pub guards: IndexVec<GuardId, Guard>,
     pub fleets: Vec<Fleet>,
+    /// The `remove_first` of each scaled template that has one.
+    pub removal_orders: HashMap<NodeId, NodeExpression>,
     pub timers: Vec<Timer>,
+    pub sources: Vec<PayloadSource>,
+    pub probes: Vec<Probe>,
+    pub channels: Vec<Channel>,
     /// Empty, and ready to keep what the conditions look back on.
     pub temporal: TemporalState,
 }
@@ -106,9 +120,10 @@ impl Matcher {
         let mut target_sets = targets::TargetSets::default();
         let mut gaps = actions::Gaps::default();
         let (mut triggers, mut guards, mut timers) = (Triggers::new(), Vec::new(), Vec::new());
-        let mut fleets = Vec::new();
+        let (mut fleets, mut removal_orders) = (Vec::new(), HashMap::default());
         let (mut temporal, mut counts_engine_events) = (TemporalState::default(), false);
         let mut span_triggers = Vec::new();
+        let (mut sources, mut probes, mut channels) = (Vec::new(), Vec::new(), Vec::new());
         for policy in &graph.service.policies {
             let targets = target_sets.targets(graph, policy);
             if is_of_type(graph, policy, guards::GUARD_TYPE) {
@@ -119,8 +134,26 @@ impl Matcher {
                 ));
             } else if is_of_type(graph, policy, timers::TIMER_TYPE) {
                 timers.extend(Timer::compile(Settings { policy, graph, binder: &mut binder }));
+            } else if is_of_type(graph, policy, sources::SOURCE_TYPE) {
+                sources.push(PayloadSource::compile(Settings { policy, graph, binder: &mut binder }));
+            } else if is_of_type(graph, policy, probes::PROBE_TYPE) {
+                probes
+                    .extend(Probe::compile(Settings { policy, graph, binder: &mut binder }, targets.clone()));
+            } else if is_of_type(graph, policy, channels::CHANNEL_TYPE) {
+                channels.extend(Channel::compile(Settings { policy, graph, binder: &mut binder }));
             } else if is_of_type(graph, policy, DISCOVERY_TYPE) {
                 fleets.extend(Fleet::compile(Settings { policy, graph, binder: &mut binder }));
+            } else if let Some(scaled) =
+                graph.service.scaled.iter().find(|it| it.policy == Some(policy.entity))
+            {
+                let settings = &mut Settings { policy, graph, binder: &mut binder };
+                let order = NodeExpression::compile(
+                    settings,
+                    &["remove_first"],
+                    &[scaled.prototype],
+                    (Moment::Change, false),
+                );
+                removal_orders.extend(order.map(|it| (scaled.prototype, it)));
             }
             for written in &policy.triggers {
                 let target_set = target_sets.of(graph, &targets, written, binder.problems);
@@ -194,9 +227,14 @@ impl Matcher {
             span_triggers,
             guards: IndexVec::new(),
             fleets,
+            removal_orders,
             timers,
+            sources,
+            probes,
+            channels,
             temporal,
         };
+        matcher.check_posts(graph, &mut binder);
         for (policy, targets, own) in guards {
             matcher.add_guard(Settings { policy, graph, binder: &mut binder }, targets, own);
         }
@@ -240,6 +278,25 @@ impl Matcher {
     /// The triggers called `trigger` or `policy/trigger`.
     pub fn called(&self, name: &str) -> &[TriggerId] {
         self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn source_named(&self, name: &str) -> Option<&PayloadSource> {
+        self.sources.iter().find(|it| *it.name == *name)
+    }
+
+    /// The policies that reach another service, each with the kind of that.
+    pub fn connections(&self) -> impl Iterator<Item = (&Text, &'static str)> {
+        let fleets = self.fleets.iter().filter_map(|it| Some((&it.policy, it.source.as_ref()?.into())));
+        let sources = self.sources.iter().filter(|it| it.subject.is_some()).map(|it| (&it.name, "source"));
+        let probes = self.probes.iter().map(|it| (&it.name, "probe"));
+        fleets
+            .chain(sources)
+            .chain(probes)
+            .chain(self.channels.iter().map(|it| (&it.name, (&it.medium).into())))
+    }
+
+    pub fn fleet_of(&self, node: NodeId) -> Option<&Fleet> {
+        self.fleets.iter().find(|it| it.prototype == node.prototype())
     }
 
     pub fn guard_named(&self, name: &str) -> Option<GuardId> {

@@ -15,7 +15,7 @@ use crate::tosca::expr::{Kind, Test};
 use crate::tosca::template::Trigger;
 use crate::value::{Operator, Value};
 
-const KINDS: [&str; 7] = ["attribute", "run", "handled", "timer", "approval", "guard", "notice"];
+const KINDS: [&str; 8] = ["node", "attribute", "run", "handled", "timer", "approval", "guard", "notice"];
 
 /// Checks the name of one of the engine's own events. `has_effect` says whether a trigger listens for a name.
 pub fn check_event(
@@ -75,6 +75,7 @@ pub fn check_event(
 fn names_of(kind: &str) -> Option<Vec<&'static str>> {
     match kind {
         "approval" => Some(vec!["requested", "expired"]),
+        "node" => Some(vec!["added", "removed"]),
         "guard" => Some(vec!["held", "halted"]),
         "notice" => Some(Cause::VARIANTS.iter().map(<&str>::from).collect()),
         _ => None,

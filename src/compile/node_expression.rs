@@ -4,11 +4,11 @@ use foldhash::HashMap;
 use index_vec::Idx;
 
 use super::settings::Settings;
-use crate::graph::{Bound, Context, Dependencies, Graph, TextExpression, View};
-use crate::tosca::diagnostics::Problems;
+use crate::graph::{Bound, Context, Dependencies, Graph, View};
 use crate::tosca::expr::{Formula, Truth};
 use crate::tosca::template::NodeId;
 use crate::value::Value;
+use crate::value::escaping::Provenance;
 
 pub struct NodeExpression {
     pub text: String,
@@ -34,26 +34,31 @@ impl NodeExpression {
         nodes: &[NodeId],
         (moment, is_condition): (Moment, bool),
     ) -> Option<Self> {
-        let (text, name) = (settings.at(path)?.to_string(), path.join("."));
-        let parsed = TextExpression::parse(&text)
-            .map_err(|fault| settings.refuse_at(path, format!("`{name}`, {fault}")));
-        let formula = parsed.ok()?.into_formula();
-        let formula = if is_condition { formula.into_condition() } else { formula };
-        let mut expression = Self { text, is_per_node: false, variants: HashMap::default() };
-        // It has no place in a file, so its problems are reported at the property.
-        let mut problems = Problems::default();
-        std::mem::swap(&mut problems, settings.binder.problems);
-        expression.bind(&formula, &settings.graph.one_of_each_type(nodes.iter().copied()), settings);
-        if settings.binder.follows_links {
-            (expression.is_per_node, expression.variants) = (true, HashMap::default());
-            expression.bind(&formula, nodes, settings);
-        }
-        settings.binder.finish();
-        std::mem::swap(&mut problems, settings.binder.problems);
-        let span = settings.span_at(path);
-        for problem in problems.iter() {
-            settings.binder.problems.report(problem.severity, span, format!("`{name}`: {}", problem.message));
-        }
+        let formula = settings.expression(path)?;
+        let text = settings.at(path)?.to_string();
+        Some(Self::of(
+            if is_condition { formula.into_condition() } else { formula },
+            text,
+            settings,
+            (path, nodes, moment),
+        ))
+    }
+
+    pub(super) fn of(
+        formula: Formula,
+        text: String,
+        settings: &mut Settings<'_, '_>,
+        (path, nodes, moment): (&[&str], &[NodeId], Moment),
+    ) -> Self {
+        let (mut expression, name) =
+            (Self { text, is_per_node: false, variants: HashMap::default() }, path.join("."));
+        settings.reporting_at(path, |settings| {
+            expression.bind(&formula, &settings.graph.one_of_each_type(nodes.iter().copied()), settings);
+            if settings.binder.follows_links {
+                (expression.is_per_node, expression.variants) = (true, HashMap::default());
+                expression.bind(&formula, nodes, settings);
+            }
+        });
         if moment == Moment::Change
             && expression.variants.values().any(|it| it.reads_event() || it.reads_clock())
         {
@@ -62,7 +67,7 @@ impl NodeExpression {
                 format!("`{name}` is about a node, so it cannot read an event or the clock"),
             );
         }
-        Some(expression)
+        expression
     }
 
     fn bind(&mut self, formula: &Formula, nodes: &[NodeId], settings: &mut Settings<'_, '_>) {
@@ -90,6 +95,10 @@ impl NodeExpression {
     pub fn holds(&self, node: NodeId, view: &View<'_>) -> bool {
         let variant = self.variants.get(&self.key(view.graph, node));
         variant.is_some_and(|it| it.judge(&view.on(node), &mut Vec::new()) == Truth::True)
+    }
+
+    pub(super) fn provenance(&self, graph: &Graph, names: &crate::graph::Names) -> Provenance {
+        self.variants.values().map(|it| graph.provenance(it, names)).max().unwrap_or(Provenance::Outside)
     }
 
     pub(super) fn add_dependencies(&self, graph: &Graph, dependencies: &mut Dependencies) {

@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use anyhow::Context;
 
 use super::{Matcher, TriggerId};
-use crate::format::{Bundle, Decision, NodeRecord, Run};
+use crate::format::{Bundle, Connection, Decision, NodeRecord, Run};
 use crate::graph::{Graph, Names};
 use crate::tosca::diagnostics::{Problems, Severity};
 use crate::tosca::template::environment::Given;
 use crate::tosca::template::{self, Files, Finding, Findings, Origin, ansible, artifacts};
+use crate::value::Text;
 
 /// As it is compiled, its graph has only the template's nodes. Whoever adds others does so in a copy.
 #[derive(Clone)]
@@ -112,11 +113,28 @@ impl Program {
 
     /// Takes in the nodes that were added at run time. False when the records have none.
     pub fn restore_nodes(program: &mut Arc<Self>, records: &[NodeRecord]) -> bool {
-        let has_added = records.iter().any(|it| it.added.is_some());
+        let has_added = records.iter().any(|it| it.added.is_some() || it.chosen.is_some());
         if has_added {
             Arc::make_mut(program).graph.restore_nodes(records);
         }
         has_added
+    }
+
+    /// `troubles` go by policy.
+    pub fn connections(&self, troubles: &std::collections::BTreeMap<Text, Text>) -> Vec<Connection> {
+        let connection = |(policy, kind): (&Text, &str)| Connection {
+            policy: policy.clone(),
+            kind: kind.into(),
+            trouble: troubles.get(policy).cloned(),
+            nodes: self
+                .matcher
+                .fleets
+                .iter()
+                .find(|it| it.policy == *policy)
+                .map(|it| self.graph.instance_count(it.prototype)),
+            waiting: None,
+        };
+        self.matcher.connections().map(connection).collect()
     }
 
     /// The bundle with its artifacts, so that an engine on another machine can run it.

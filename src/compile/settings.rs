@@ -1,7 +1,8 @@
 //! The properties of Cuelight's own policy types, which the template alone must decide.
 
-use crate::graph::{Binder, Graph};
-use crate::tosca::diagnostics::Span;
+use crate::graph::{Binder, Graph, TextExpression};
+use crate::tosca::diagnostics::{Problems, Span};
+use crate::tosca::expr::{Formula, Interpolation};
 use crate::tosca::template::Policy;
 use crate::value::{Text, Value, parse_duration};
 
@@ -50,6 +51,83 @@ impl<'a> Settings<'a, '_> {
 
     pub fn refuse_at(&mut self, path: &[&str], message: String) {
         self.binder.problems.error(self.span_at(path), message);
+    }
+
+    /// Whether the template gives it, although that may be by an input that has no value here.
+    pub fn has(&self, name: &str) -> bool {
+        let (service, entity) = (&self.graph.service, self.policy.entity);
+        let formula = service.entities[entity].property(service.class_of(entity), name);
+        formula.is_some_and(|it| !it.as_value().is_some_and(Value::is_null))
+    }
+
+    /// The one of these properties that is given. Several are an error.
+    pub fn one_of(&mut self, names: &[&'static str]) -> Option<&'static str> {
+        let given: Vec<&str> = names.iter().copied().filter(|it| self.has(it)).collect();
+        if let [first, second, ..] = given[..] {
+            self.refuse(second, format!("give `{first}` or `{second}`, not both"));
+        }
+        given.first().copied()
+    }
+
+    pub fn name(&self) -> Text {
+        self.graph.name_of(self.policy.entity).clone()
+    }
+
+    pub fn text_at(&mut self, path: &[&str]) -> Option<Text> {
+        self.at(path).map(|it| it.to_string().into())
+    }
+
+    pub fn texts(&mut self, name: &str) -> Vec<Text> {
+        self.get(name).map_or(&[][..], Value::as_slice).iter().map(|it| it.to_string().into()).collect()
+    }
+
+    /// Those of a property that is a map.
+    pub fn keys(&mut self, name: &str) -> Vec<Text> {
+        if let Some(Value::Map(entries)) = self.get(name) {
+            entries.keys().cloned().collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Empty where a sensitive input gives it, and has not been read. It is never shown, as it may hold a secret.
+    pub fn address(&mut self, path: &[&str]) -> Text {
+        let address = self.text_at(path).unwrap_or_default();
+        let is_sound =
+            url::Url::parse(address.trim()).is_ok_and(|it| matches!(it.scheme(), "http" | "https"));
+        if !address.is_empty() && !is_sound {
+            self.refuse_at(
+                path,
+                format!("`{}` is an address that begins with http:// or https://", path.join(".")),
+            );
+        }
+        address.trim().into()
+    }
+
+    pub fn expression(&mut self, path: &[&str]) -> Option<Formula> {
+        let text = self.at(path)?.to_string();
+        let parsed = TextExpression::parse(&text)
+            .map_err(|fault| self.refuse_at(path, format!("`{}`, {fault}", path.join("."))));
+        parsed.ok().map(TextExpression::into_formula)
+    }
+
+    pub fn interpolation(&mut self, path: &[&str]) -> Option<Interpolation> {
+        let parsed = TextExpression::parse_interpolation(&self.text_at(path)?);
+        parsed.map_err(|fault| self.refuse_at(path, format!("`{}`, {fault}", path.join(".")))).ok()
+    }
+
+    /// An expression in a property has no place in a file, so its problems are reported at the property.
+    pub fn reporting_at<T>(&mut self, path: &[&str], bind: impl FnOnce(&mut Self) -> T) -> T {
+        let mut problems = Problems::default();
+        std::mem::swap(&mut problems, self.binder.problems);
+        let bound = bind(self);
+        self.binder.finish();
+        std::mem::swap(&mut problems, self.binder.problems);
+        let (span, name) = (self.span_at(path), path.join("."));
+        for problem in problems.iter() {
+            self.binder.problems.report(problem.severity, span, format!("`{name}`: {}", problem.message));
+        }
+        bound
     }
 
     pub fn time(&mut self, name: &str) -> Option<i64> {

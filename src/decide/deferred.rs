@@ -34,6 +34,12 @@ impl Deferred {
     }
 }
 
+pub fn store_envelope(number: u64, envelope: &Envelope<'_>, arrival: &Arrival) -> Option<DeferredEnvelope> {
+    let envelope = BASE64_STANDARD.encode(postcard::to_stdvec(envelope).ok()?).into();
+    let Arrival { source, stored, sequence, .. } = *arrival;
+    Some(DeferredEnvelope { number, envelope, source, stored, sequence, by: arrival.by.clone() })
+}
+
 impl Core {
     /// Whether outside events may be taken. When not, they wait in their source.
     pub fn has_room(&self) -> bool {
@@ -79,14 +85,9 @@ impl Core {
     }
 
     pub(super) fn defer(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
-        let Ok(bytes) = postcard::to_stdvec(envelope) else { return self.handle_envelope(envelope, arrival) };
-        let stored = DeferredEnvelope {
-            number: self.deferred.0.back().map_or(0, |it| it.stored.number + 1),
-            envelope: BASE64_STANDARD.encode(bytes).into(),
-            source: arrival.source,
-            stored: arrival.stored,
-            sequence: arrival.sequence,
-            by: arrival.by.clone(),
+        let number = self.deferred.0.back().map_or(0, |it| it.stored.number + 1);
+        let Some(stored) = store_envelope(number, envelope, arrival) else {
+            return self.handle_envelope(envelope, arrival);
         };
         self.note(StateEntry::Deferred(stored.clone()).kept());
         let request_id = self.reports.following(arrival.request_id);
@@ -97,20 +98,22 @@ impl Core {
         self.deferred.0.push_back(Waiting { stored, request_id, trace_options: self.trace_options.clone() });
     }
 
+    pub(super) fn decide_stored(&mut self, stored: &DeferredEnvelope, request_id: Option<RequestId>) {
+        let DeferredEnvelope { source, sequence, .. } = *stored;
+        let arrival = Arrival { source, stored: stored.stored, sequence, request_id, by: stored.by.clone() };
+        match postcard::from_bytes(&BASE64_STANDARD.decode(&*stored.envelope).unwrap_or_default()) {
+            Ok(envelope) => self.handle_envelope(&envelope, &arrival),
+            Err(cause) => {
+                self.notice(Cause::Malformed, format!("a stored envelope is damaged: {cause}"), &arrival)
+            }
+        }
+    }
+
     pub(super) fn decide_deferred(&mut self) {
         while let Some(Waiting { stored, request_id, trace_options }) = self.deferred.0.pop_front() {
-            let DeferredEnvelope { source, sequence, .. } = stored;
-            let arrival =
-                Arrival { source, stored: stored.stored, sequence, request_id, by: stored.by.clone() };
             let outer = self.trace_options.clone();
             self.trace_options = trace_options.or(self.trace_options.take());
-            let bytes = BASE64_STANDARD.decode(&*stored.envelope).unwrap_or_default();
-            match postcard::from_bytes(&bytes) {
-                Ok(envelope) => self.handle_envelope(&envelope, &arrival),
-                Err(cause) => {
-                    self.notice(Cause::Malformed, format!("a stored envelope is damaged: {cause}"), &arrival)
-                }
-            }
+            self.decide_stored(&stored, request_id);
             self.trace_options = outer;
             self.note(StateEntry::Deferred(stored).dropped());
             request_id.into_iter().for_each(|it| self.release_report(it));

@@ -64,6 +64,10 @@ pub enum CommandError {
     Leaving(Text),
     #[error("`{0}` is written in the template; remove it there, and run `update`")]
     NotAdded(Text),
+    #[error("`{0}` is scaled; use `cuelight scale`")]
+    Scaled(Text),
+    #[error("{0}")]
+    Failed(String),
     #[error("over the limit of {0}")]
     OverLimit(String),
 }

@@ -266,11 +266,8 @@ impl World {
             143.. => self.wait(luck.i64(1..5)),
             100..106 => {
                 let is_new = self.core.program.graph.node_named(&added).is_none();
-                let nodes = vec![NewNode {
-                    name: added.clone(),
-                    template: "found".into(),
-                    attributes: Default::default(),
-                }];
+                let nodes =
+                    vec![NewNode { name: added.clone(), template: "found".into(), ..Default::default() }];
                 if self.command(Command::AddNodes { nodes, actor: actor() }) && is_new {
                     self.removed.remove(&*added);
                     self.succeeded.retain(|it| *it.1 != *added);

@@ -13,6 +13,12 @@ pub struct GraphReplica {
 }
 
 impl GraphReplica {
+    /// For a state that no owner of this release may have opened yet.
+    pub fn of_stored(template: Arc<Program>, mut state: Changes) -> Self {
+        super::fleets::first_instances::rename_to_first_instances(&mut state, &template.graph);
+        Self::new(template, &state)
+    }
+
     pub fn new(template: Arc<Program>, state: &Changes) -> Self {
         let mut replica =
             Self { attribute_store: AttributeStore::new(template.names.clone()), program: template };
@@ -36,6 +42,8 @@ impl GraphReplica {
             self.attribute_store.forget(entity);
             if self.program.graph.addition_of(entity).is_some() {
                 Arc::make_mut(&mut self.program).graph.remove_node(entity);
+            } else if self.program.graph.chosen_record(entity).is_some() {
+                Arc::make_mut(&mut self.program).graph.remove_link(entity);
             }
         }
         if Program::restore_nodes(&mut self.program, &changes.nodes) {

@@ -1,12 +1,11 @@
 //! The one way into the core.
 
 use super::reports::MOST_REPORTED;
-use super::{Arrival, Core, RequestId};
+use super::{Arrival, Core, RequestId, payloads};
 use crate::format::{
     Cause, Command, DeploymentRecord, DeploymentStage, Envelope, Message, Mode, Now, Source, SourceHealth,
     StepResult,
 };
-use crate::ingest;
 
 /// So many malformed envelopes of one message are named. More most likely mean a wrong file.
 const MOST_MALFORMED: usize = 100;
@@ -48,7 +47,15 @@ impl Core {
             Input::Message(message, request) => self.handle_message(message, request, before),
             Input::Envelope(envelope, arrival) => {
                 self.may_act = true;
-                self.handle_envelope(envelope, arrival);
+                match envelope.origin {
+                    None => self.handle_envelope(envelope, arrival),
+                    Some(_) => {
+                        payloads::map_envelope(&self.template.clone(), envelope, &mut |mapped| match mapped {
+                            Ok(envelope) => self.handle_envelope(&envelope, arrival),
+                            Err(reason) => self.notice(Cause::Malformed, reason, arrival),
+                        })
+                    }
+                }
             }
             Input::Command(command, request_id) => self.handle_command(command, request_id),
             Input::Result(run, result) => {
@@ -85,6 +92,7 @@ impl Core {
         }
         self.alerts.expire(now.engine);
         self.expire_active_alerts();
+        self.expire_early_alerts();
         self.expire_step_waits();
         self.expire_at_gate(now.engine);
         self.expire_pauses(now.engine);
@@ -95,6 +103,7 @@ impl Core {
             self.tick(request_id);
             self.judge_silences(request_id);
             self.judge_spans(request_id);
+            self.remove_silent_nodes();
         }
         self.settle();
     }
@@ -121,7 +130,13 @@ impl Core {
             request_id,
             by,
         };
-        let left_out = ingest::decode(message, &mut |decoded| {
+        let left_out = payloads::decode(&self.template.clone(), message, &mut |decoded| {
+            if self.is_dry
+                && let Some((envelope, report)) =
+                    decoded.as_ref().ok().filter(|it| it.is_mapped).zip(self.reports.get(request_id))
+            {
+                report.mapped.push(payloads::shown(envelope));
+            }
             before(self, index, decoded.as_ref().ok());
             malformed += usize::from(decoded.is_err());
             match decoded {
@@ -156,7 +171,11 @@ impl Core {
         // An operation may itself set an attribute, so that must not wait for runs on its node.
         self.open_report(
             request_id,
-            if matches!(command, Command::SetAttribute { .. }) { Mode::Store } else { Mode::Wait },
+            if matches!(command, Command::SetAttribute { .. } | Command::UpdateFleet { .. }) {
+                Mode::Store
+            } else {
+                Mode::Wait
+            },
         );
         let undeploying = DeploymentRecord::of_service(DeploymentStage::Undeploying);
         let outcome = match command {
@@ -199,6 +218,18 @@ impl Core {
             Command::Resume { scope, actor } => self.resume(scope, actor, request_id),
             Command::AddNodes { nodes, actor } => self.add_nodes(nodes, actor, request_id),
             Command::RemoveNodes { names, actor } => self.remove_nodes(names, actor, request_id),
+            Command::UpdateFleet { policy, found, omitted, skipped } => {
+                self.update_fleet(policy, found, omitted, skipped)
+            }
+            Command::Scale { template, count, .. } => self.scale_to(template, *count, request_id),
+            Command::SettleMessages { channel, numbers, refusal } => {
+                self.settle_messages(channel, numbers, refusal.as_deref());
+                Ok(())
+            }
+            Command::NoteTrouble { policy, trouble } => {
+                self.note_trouble(policy, trouble.as_ref());
+                Ok(())
+            }
             Command::InterveneInRestored { action, actor } => {
                 self.intervene_in_restored(*action, actor, request_id)
             }
@@ -242,6 +273,8 @@ fn keeps_books(command: &Command) -> bool {
         command,
         Command::Pause { .. }
             | Command::Reload
+            | Command::NoteTrouble { .. }
+            | Command::SettleMessages { .. }
             | Command::Forget
             | Command::Restore { .. }
             | Command::InterveneInRestored { action: Reject, .. }

@@ -33,6 +33,7 @@ pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
             report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
             report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
             report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
+            report.mapped.iter_mut().for_each(|it| *it = secrets.masked(it));
             report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
         }
         Reply::Stopping | Reply::Busy => {}

@@ -5,18 +5,22 @@
 //! be acted on before its commit is stored.
 
 mod chains;
+mod channels;
 mod deferred;
 mod error;
 mod evaluate;
 mod execution;
+mod fleets;
 mod graph_replica;
 mod guards;
 mod input;
 mod masking;
-mod nodes;
+
+pub mod payloads;
 mod reload;
 mod reports;
 mod restore;
+mod troubles;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -27,6 +31,7 @@ pub use evaluate::envelopes::Arrival;
 pub use evaluate::seen::StoredIds;
 pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
+pub use fleets::KnownNode;
 pub use graph_replica::GraphReplica;
 pub use input::Input;
 pub use reports::RequestId;
@@ -50,6 +55,11 @@ pub struct Core {
     program: Arc<Program>,
     earlier_versions: execution::versions::EarlierVersions,
     added_node_runs: execution::wiring::AddedNodeRuns,
+    fleets: fleets::Fleets,
+    channels: channels::Channels,
+    redeployments: execution::redeployments::Redeployments,
+    /// By policy.
+    troubles: std::collections::BTreeMap<Text, Text>,
     settings: Settings,
     header: Header,
     attribute_store: AttributeStore,
@@ -117,6 +127,10 @@ pub struct Batch {
     /// How many decisions had each outcome, and how many notices each cause.
     pub outcomes: [u64; Outcome::VARIANTS.len()],
     pub causes: [u64; Cause::VARIANTS.len()],
+    /// An alert has come for a node that a source may be about to list.
+    pub wants_refresh: bool,
+    /// Those that have been queued for their channels.
+    pub messages: Vec<Arc<crate::format::ChannelMessage>>,
     nodes_searched: u64,
 }
 
@@ -139,6 +153,10 @@ impl Core {
             earlier_versions: execution::versions::EarlierVersions::default(),
             added_node_runs: execution::wiring::AddedNodeRuns::default(),
             waiting_runs: guards::WaitingRuns::default(),
+            fleets: fleets::Fleets::default(),
+            channels: channels::Channels::default(),
+            redeployments: execution::redeployments::Redeployments::default(),
+            troubles: Default::default(),
             alert_runs: BTreeSet::new(),
             work: 0,
             earlier_looks: 0,
@@ -209,9 +227,9 @@ impl Core {
     /// The engine time at which it has work even with no other input.
     pub fn deadline(&self) -> Option<EngineTime> {
         let watch = if self.is_on_watch() {
-            [self.next_tick(), self.next_silence(), self.next_span()]
+            [self.next_tick(), self.next_silence(), self.next_span(), self.next_silent_node()]
         } else {
-            [None; 3]
+            [None; 4]
         };
         [
             self.scheduler.next_release(),
@@ -244,6 +262,7 @@ impl Core {
         changes.attributes = self.attribute_store.take_changes(&self.program.graph);
         self.attribute_store.temporal.take_changes(&self.program.graph, &mut changes.state_entries);
         self.workflows.take_changes(&mut changes.state_entries, self.settings.is_serving);
+        self.redeployments.take_changes(&mut changes.state_entries);
         changes.state_entries.extend(self.guards.take_changes(&self.program.graph));
         self.earlier_versions.follow(changes);
         self.header.decisions += self.out.outcomes.iter().sum::<u64>();
@@ -289,11 +308,15 @@ impl Core {
     fn settle(&mut self) {
         loop {
             self.follow_changes();
-            if self.advance_gate() || self.advance_step_waits() {
+            if self.advance_gate() || self.advance_step_waits() || self.advance_links() {
                 continue;
             } else if let Some(raised) = self.raised.pop_front() {
                 self.decide_raised(raised);
-            } else if !self.advance_workflows() && !self.advance_departures() && !self.start_next_run() {
+            } else if !self.advance_workflows()
+                && !self.advance_redeployments()
+                && !self.advance_departures()
+                && !self.start_next_run()
+            {
                 self.turn += 1;
                 return;
             }
@@ -305,6 +328,7 @@ impl Core {
         if self.guards.follows_changes() || self.has_earlier_versions() {
             self.attribute_store.change_log.follow_all();
         }
+        self.follow_what_links_read();
         self.guards.group_all(&View::new(&self.program.graph, &self.attribute_store));
     }
 

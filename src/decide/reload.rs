@@ -12,7 +12,7 @@ impl Core {
     /// What `program` could not carry on with, if anything.
     pub fn obstacle_to(&self, program: &Program) -> Option<String> {
         if self.has_deployment() && self.awaited_template().is_none() {
-            return Some("a deployment is in progress".to_owned());
+            return Some("a deployment, a scaling or a replacement is in progress".to_owned());
         }
         let has_place = |entity| self.program.graph.has_counterpart(entity, &program.graph);
         let goes_on = |job: &Job| {
@@ -33,7 +33,7 @@ impl Core {
     }
 
     pub fn has_deployment(&self) -> bool {
-        self.active_deployment.is_some()
+        self.active_deployment.is_some() || !self.redeployments.is_empty()
     }
 
     /// Whether a core that is rebuilt from the stored state would go on exactly as this one.

@@ -70,7 +70,13 @@ impl AuditRecord {
             Command::RemoveNodes { names, actor } => {
                 (format!("remove {}", listed(names.iter())), Some(actor))
             }
-            Command::FinishUpdate { .. }
+            Command::Scale { template, count, actor } => {
+                (format!("scale {} to {count}", brief(template)), Some(actor))
+            }
+            Command::UpdateFleet { .. }
+            | Command::SettleMessages { .. }
+            | Command::NoteTrouble { .. }
+            | Command::FinishUpdate { .. }
             | Command::NoteRefusals { .. }
             | Command::ProcessesEnded { .. }
             | Command::KeepNode { .. }

@@ -51,6 +51,9 @@ pub struct Changes {
     pub header: Header,
     pub template: Option<Bundle>,
     pub position: Option<Position>,
+    /// In the streams that source policies read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_positions: Vec<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intake: Option<Intake>,
     /// Nodes whose record and attributes are dropped, before the rest is applied.
@@ -234,19 +237,9 @@ pub struct NodeRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<Text>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub added: Option<Addition>,
-}
-
-/// How a node that the template does not name came to be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Addition {
-    /// The name of its node template.
-    pub template: Text,
-    /// It is drawn like a run's `seq`, and gives added nodes their order.
-    pub number: u64,
-    /// It has been removed, and stays only for the runs that still need it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_leaving: bool,
+    pub added: Option<super::Addition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen: Option<Box<super::ChosenLink>>,
 }
 
 /// The versions of the template behind a node that Cuelight has created.

@@ -180,6 +180,13 @@ pub enum Cause {
     NodesChanged,
     /// A backup has become the instance.
     Restored,
+    /// A source has listed something that cannot be a node.
+    Skipped,
+    /// A policy cannot reach the service that it names, or can again.
+    Unreachable,
+    Reachable,
+    /// Messages to a channel were given up.
+    Undelivered,
 }
 
 /// What a person can do to a run.
@@ -322,6 +329,7 @@ impl Cause {
                 | Reloaded
                 | NodesChanged
                 | Restored
+                | Reachable
         )
     }
 

@@ -30,7 +30,7 @@ pub struct Message<'a> {
     #[serde(borrow)]
     pub nodes: Option<Word<'a>>,
     pub id: Option<&'a str>,
-    /// The attributes of a CloudEvent that came as headers, as a JSON object.
+    /// The attributes of a CloudEvent that came as headers, or the headers that a source policy reads, as a JSON object.
     pub cloud_headers: Option<Word<'a>>,
     /// The name of the sender's token.
     pub by: Option<&'a str>,
@@ -53,6 +53,16 @@ pub enum Topic<'a> {
     Alerts(&'a str),
     /// Nothing that may be decided, because this header cannot be read.
     FaultyHeader(&'a str),
+    /// A payload for the source policy of this name.
+    Hook {
+        source: &'a str,
+        subject: &'a str,
+    },
+    /// A payload for those that listen on this subject: in this stream of the user's, or with no name in the engine's.
+    Published {
+        stream: &'a str,
+        subject: &'a str,
+    },
 }
 
 /// A string that is borrowed where it can be.
@@ -80,6 +90,20 @@ pub struct Envelope<'a> {
     pub caused_by: Option<Cow<'a, str>>,
     pub alert: Option<Box<Alert>>,
     pub spool: Option<SpoolPlace>,
+    /// Its data is a payload, of which a source policy has yet to make envelopes.
+    #[serde(skip)]
+    pub origin: Option<Box<PayloadOrigin>>,
+    /// A source policy has made it.
+    #[serde(skip)]
+    pub is_mapped: bool,
+}
+
+#[derive(Debug)]
+pub struct PayloadOrigin {
+    pub source: String,
+    pub subject: String,
+    /// A JSON object, whose keys are in lower case.
+    pub headers: String,
 }
 
 /// Where an envelope stands in a sidecar's spool. It is written as `spool/number/confirmed`.

@@ -4,11 +4,13 @@
 //! rename or remove one.
 
 mod audit;
+mod channel;
 mod commit;
 mod encoded_commit;
 mod event_cause;
 mod execution;
 mod explanation;
+mod fleet;
 mod history;
 mod input;
 mod replay;
@@ -20,11 +22,13 @@ mod step;
 mod time;
 
 pub use audit::*;
+pub use channel::*;
 pub use commit::*;
 pub use encoded_commit::*;
 pub use event_cause::*;
 pub use execution::*;
 pub use explanation::*;
+pub use fleet::*;
 pub use history::*;
 pub use input::*;
 pub use replay::*;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AuditRecord, Bundle, Decision, Explanation, Notice, Requester, Run, Verb};
+use super::{AuditRecord, Bundle, Decision, Explanation, NewNode, Notice, Requester, Run, Verb};
 use crate::value::{Table, Text, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,6 +116,29 @@ pub enum Command {
         names: Vec<Text>,
         actor: Actor,
     },
+    /// What a good reply of a discovery policy's source has changed. A node that does not fit is skipped.
+    UpdateFleet {
+        policy: Text,
+        found: Vec<NewNode>,
+        omitted: Vec<Text>,
+        skipped: Vec<String>,
+    },
+    /// Why a policy cannot reach the service that it names, or `None` when it can again.
+    NoteTrouble {
+        policy: Text,
+        trouble: Option<Text>,
+    },
+    Scale {
+        template: Text,
+        count: usize,
+        actor: Actor,
+    },
+    /// The channel has taken these messages, or will never take them.
+    SettleMessages {
+        channel: Text,
+        numbers: Vec<u64>,
+        refusal: Option<Text>,
+    },
     /// So many posts of events were turned away for each reason.
     NoteRefusals {
         counts: Vec<(String, u64)>,
@@ -136,13 +159,6 @@ pub enum Command {
     ProcessesEnded {
         engine: u64,
     },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NewNode {
-    pub name: Text,
-    pub template: Text,
-    pub attributes: Table<Value>,
 }
 
 /// Who does something, and why.
@@ -247,6 +263,10 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Object>)]
     pub explanations: Vec<Explanation>,
+    /// In a dry run, the envelopes that a source has made of its payloads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub mapped: Vec<Value>,
     /// How many more decisions, runs and notices there were. The history has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left_out: Option<u64>,

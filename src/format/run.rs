@@ -64,6 +64,10 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(ignore, value_type = Object)]
     pub parent: Option<Parent>,
+    /// The scaling or the replacement that it is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = u64)]
+    pub redeployment: Option<u64>,
     /// The time of its next attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(ignore, value_type = u64)]

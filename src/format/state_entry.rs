@@ -96,12 +96,44 @@ pub enum StateEntry {
     Workflow(Box<WorkflowRecord>),
     Deployment(DeploymentRecord),
     Deferred(DeferredEnvelope),
+    /// An alert for a node that a source may be about to list.
+    EarlyAlert(Box<EarlyAlert>),
+    Redeployment(Box<super::RedeploymentRecord>),
+    /// `next` is the number of the next instance. Once it `is_populated`, it does not get its `default_instances` again.
+    Scaled {
+        template: Text,
+        next: u32,
+        is_populated: bool,
+    },
+    Trouble {
+        policy: Text,
+        reason: Text,
+    },
+    Message(std::sync::Arc<super::ChannelMessage>),
+    /// The channel has been paged for the alert with this fingerprint, and is told when that resolves.
+    Incident {
+        fingerprint: Text,
+        channel: Text,
+    },
+    /// So many messages were given up, and the channel has not been told yet.
+    Dropped {
+        channel: Text,
+        count: u64,
+    },
     /// An envelope that has fired, and that its spool may send again. `id` is a hash.
     Spooled {
         spool: u64,
         number: u64,
         id: u64,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EarlyAlert {
+    pub fingerprint: Text,
+    pub place: Text,
+    pub until: EngineTime,
+    pub envelope: DeferredEnvelope,
 }
 
 /// An alert that has not resolved.
@@ -177,6 +209,23 @@ impl Bucket {
 }
 
 impl StateEntry {
+    /// The names of the nodes that it is about.
+    pub fn nodes_mut(&mut self) -> Vec<&mut Text> {
+        match self {
+            Self::Guarded { node, .. }
+            | Self::Keyed { node, .. }
+            | Self::Silence { node, .. }
+            | Self::Held { node, .. }
+            | Self::SpanReached { node, .. } => vec![node],
+            Self::Bucket { node, .. } | Self::Pause(Pause { scope: Scope { node, .. }, .. }) => {
+                node.iter_mut().collect()
+            }
+            Self::ActiveAlert(alert) => alert.nodes.iter_mut().flatten().collect(),
+            Self::Alert { fired, .. } => fired.iter_mut().map(|[_, _, node]| node).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn kept(self) -> StateChange {
         self.kept_if(true)
     }
@@ -205,6 +254,13 @@ impl StateEntry {
             Self::SpanReached { policy, trigger, node, .. } => json!(["span_reached", policy, trigger, node]),
             Self::Workflow(record) => json!(["workflow", record.id]),
             Self::Deployment(_) => json!(["deployment"]),
+            Self::Message(message) => json!(["message", message.number]),
+            Self::Incident { fingerprint, channel } => json!(["incident", fingerprint, channel]),
+            Self::Dropped { channel, .. } => json!(["dropped", channel]),
+            Self::EarlyAlert(alert) => json!(["early_alert", alert.fingerprint]),
+            Self::Redeployment(record) => json!(["redeployment", record.id]),
+            Self::Scaled { template, .. } => json!(["scaled", template]),
+            Self::Trouble { policy, .. } => json!(["trouble", policy]),
             Self::Deferred(deferred) => json!(["deferred", deferred.number]),
         };
         (key.to_string(), holds.then_some(self))

@@ -81,7 +81,7 @@ impl Host {
 
 impl Executor {
     pub fn is_request(&self) -> bool {
-        matches!(self, Self::Webhook { .. } | Self::Nats { .. })
+        matches!(self, Self::Webhook { .. } | Self::Nats { .. } | Self::Request(_))
     }
 }
 
@@ -99,11 +99,46 @@ pub enum Executor {
     Nats {
         subject: Text,
     },
+    /// That of an `http` or a `request`.
+    Request(Arc<OutgoingRequest>),
     /// The step fails with this reason.
     Unsupported {
         reason: String,
     },
 }
+
+pub struct OutgoingRequest {
+    /// `None` on NATS.
+    pub method: Option<Text>,
+    /// A URL or a subject.
+    pub address: String,
+    pub headers: Vec<(Text, String)>,
+    pub body: String,
+    /// Takes what `response:` reads, and gives the outputs. So the reply itself is never stored.
+    pub judge: Box<Judge>,
+}
+
+pub type Judge = dyn Fn(&Value) -> Result<Table<Value>, String> + Send + Sync;
+
+/// Its address and its headers may hold credentials.
+impl std::fmt::Debug for OutgoingRequest {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("OutgoingRequest").finish_non_exhaustive()
+    }
+}
+
+impl OutgoingRequest {
+    pub fn result_of(&self, status: Option<u16>, headers: Value, body: Value) -> StepResult {
+        let status = status.map_or(Value::Null, |it| Value::Int(it.into()));
+        let response = RESPONSE_PARTS.into_iter().map(Text::from).zip([status, headers, body]).collect();
+        match (self.judge)(&response) {
+            Ok(outputs) => StepResult { outputs, ..StepResult::succeeded() },
+            Err(why) => StepResult::ended(Status::Failed, why),
+        }
+    }
+}
+
+pub const RESPONSE_PARTS: [&str; 3] = ["status", "headers", "body"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StepResult {

@@ -1,13 +1,25 @@
 //! The checks of activities that need the graph.
 
 use super::{AttributeStore, Binder, Context, Given, Graph};
-use crate::format::{Executor, Run, Source};
+use crate::format::{Executor, RESPONSE_PARTS, Run, Source};
 use crate::text::read_text;
-use crate::tosca::diagnostics::nearest;
-use crate::tosca::template::{Activity, ActivityKind, EntityId, Operation, Parameter, RUN};
-use crate::value::{Table, Text, Value};
+use crate::tosca::diagnostics::{did_you_mean, nearest};
+use crate::tosca::template::{Activity, ActivityKind, EntityId, Operation, Parameter, RESPONSE, RUN, Scaled};
+use crate::value::{Table, Text, Value, brief};
 
 const LARGEST_SCRIPT: usize = 8 << 20;
+
+impl Context {
+    /// For a check of what an activity reads.
+    pub fn in_activity(&self, has_reply: bool) -> Self {
+        let shape = |name: &str, parts: [&str; 3]| {
+            (Text::from(name), parts.into_iter().map(|it| (Text::from(it), Value::Null)).collect())
+        };
+        let locals =
+            [shape(RUN, Run::READABLE)].into_iter().chain(has_reply.then(|| shape(RESPONSE, RESPONSE_PARTS)));
+        Self { locals: Some(locals.collect()), ..self.clone() }
+    }
+}
 
 impl Graph {
     /// `contexts` has one for each type of subject. The operations of `subjects` may differ even within a type.
@@ -18,17 +30,26 @@ impl Graph {
         subjects: &[EntityId],
         binder: &mut Binder<'_>,
     ) {
-        let shape: Value = Run::READABLE.into_iter().map(|it| (Text::from(it), Value::Null)).collect();
-        let locals = Some([(Text::from(RUN), shape)].into_iter().collect());
         for (index, activity) in activities.iter().enumerate() {
             self.check_workflow_call(activity, binder.problems);
             for context in contexts {
-                let context = Context { locals: Option::clone(&locals), ..context.clone() };
+                let (on_reply, context) =
+                    (context.in_activity(activity.kind.request().is_some()), context.in_activity(false));
                 activity.kind.inputs().into_iter().for_each(|it| binder.check_inputs(it, &context));
-                activity.kind.expressions().into_iter().for_each(|it| drop(binder.bind(it, &context)));
+                activity.kind.expressions().into_iter().for_each(|it| drop(binder.bind(it, &on_reply)));
+                if let Some(request) = activity.kind.request() {
+                    request.sent().for_each(|it| drop(binder.bind(it, &context)));
+                    request.method.iter().for_each(|_| self.check_host(&request.address, &context, binder));
+                }
             }
             if let ActivityKind::Set(values) = &activity.kind {
                 self.check_assignments(values, contexts.iter().filter_map(|it| it.this).collect(), binder);
+            }
+            if let ActivityKind::Scale { template, .. } = &activity.kind {
+                self.scaled_named(template)
+                    .err()
+                    .into_iter()
+                    .for_each(|it| binder.problems.error(activity.span, it));
             }
             let has_own_run = |it: &EntityId| self.field(*it, RUN, &[], true).is_some();
             if activity.reads_run
@@ -38,6 +59,19 @@ impl Graph {
                 self.check_outputs_read(activity, &activities[..index], subjects, binder);
             }
         }
+    }
+
+    pub fn scaled_named(&self, name: &str) -> Result<&Scaled, String> {
+        let service = &self.service;
+        let host = || Some(self.name_of(service.scaled_with(self.prototype_named(name)?)?.prototype));
+        service.scaled_named(name).ok_or_else(|| match host() {
+            Some(host) => format!("`{name}` is copied with `{host}`, which hosts it; scale that"),
+            None if service.nodes_named(name).is_some() => format!("no scaling policy targets `{name}`"),
+            None => {
+                let hint = did_you_mean(name, service.scaled.iter().map(|it| self.name_of(it.prototype)));
+                format!("unknown node template `{}`{hint}", brief(name))
+            }
+        })
     }
 
     /// They are written as an event would write them.
@@ -83,7 +117,14 @@ impl Graph {
         }
         operations.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
         operations.dedup_by_key(|it| std::ptr::from_ref(*it));
-        let declared = || operations.iter().flat_map(|it| it.outputs.keys().chain(&it.unmapped_outputs));
+        let of_requests =
+            || earlier.iter().filter_map(|it| it.kind.request()).flat_map(|it| it.outputs.keys());
+        let declared = || {
+            operations
+                .iter()
+                .flat_map(|it| it.outputs.keys().chain(&it.unmapped_outputs))
+                .chain(of_requests())
+        };
         for (name, span) in activity.outputs_read().filter_map(|(name, span)| Some((name?, span))) {
             if declared().any(|it| it == name)
                 || (nearest(name, declared()).is_none() && operations.iter().any(|it| may_give(it, name)))

@@ -51,7 +51,10 @@ impl Addresses {
 
     /// `target` is an address or a name, perhaps with a port or within a URL.
     pub fn find(&self, graph: &Graph, target: &str) -> Result<Vec<NodeId>, Refusal> {
-        let host = host_in(target);
+        // The name of a pod has a slash, and its namespace is no host.
+        let is_path = target.split_once('/').is_some_and(|(first, _)| !first.contains([':', '.']))
+            && graph.is_dynamic();
+        let host = if is_path { target } else { host_in(target) };
         let ambiguous = |first: NodeId, second: NodeId, what: &str| {
             let (first, second) = (graph.name_of(first), graph.name_of(second));
             let reason =
@@ -103,7 +106,7 @@ fn addresses_of(view: &View<'_>, node: NodeId) -> Vec<String> {
     ["public_address", "private_address", "ip_address"].into_iter().filter_map(address_in).collect()
 }
 
-fn host_in(target: &str) -> &str {
+pub fn host_in(target: &str) -> &str {
     let authority =
         target.split_once("://").map_or(target, |(_, rest)| rest).split(['/', '?']).next().unwrap_or(target);
     split_port(authority.rsplit('@').next().unwrap_or(authority)).0

@@ -86,6 +86,11 @@ impl AttributeStore {
         self.tell_followers(NameId::PRESENCE, Some(node));
     }
 
+    pub fn note_link_change(&mut self, source: NodeId) {
+        self.shared_results.forget_all();
+        self.tell_followers(NameId::LINKS, Some(source));
+    }
+
     /// With `None`, the alert is over.
     pub fn set_alert(&mut self, graph: &Graph, fingerprint: &str, alert: Option<ActiveAlert>) {
         let earlier = self.temporal.alerts.remove(fingerprint);

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::access::Owner;
 use super::{Access, Bound, NameId};
-use crate::tosca::expr::Kind;
+use crate::tosca::expr::{Function, Kind};
 
 #[derive(Clone, Default)]
 pub struct Dependencies {
@@ -38,6 +38,7 @@ impl Dependencies {
                 if *is_on_candidate { &mut self.others } else { &mut self.own }.insert(NameId::ALERTS);
             }
             Kind::Read(Access::Members, _) => self.reads_all = true,
+            Kind::Read(Access::Ask(_), from) if !from.is_empty() => _ = self.others.insert(NameId::LINKS),
             _ => {}
         });
     }
@@ -54,6 +55,10 @@ impl Dependencies {
                 self.own.extend(read.own.into_iter().chain(read.others));
                 self.reads_all |= read.reads_all;
             }
+            Kind::Call(Function::Union | Function::Intersection, parts) => {
+                parts.iter().for_each(|it| self.add_selection(it, derived));
+            }
+            _ if is_all_nodes(selection) => _ = self.own.insert(NameId::PRESENCE),
             _ => self.add(selection, derived),
         }
     }

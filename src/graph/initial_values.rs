@@ -174,7 +174,7 @@ impl Graph {
 
     /// Whether it is a prototype, or a relationship of one.
     pub(super) fn stands_for_instances(&self, entity: EntityId) -> bool {
-        self.has_prototypes()
+        self.is_dynamic()
             && (self.service.is_prototype(entity) || self.link_of(entity).is_some_and(|it| it.is_prototype))
     }
 

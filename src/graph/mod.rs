@@ -7,7 +7,9 @@ mod attributes;
 mod bind;
 mod changes;
 mod checks;
+mod choices;
 mod dependencies;
+mod detached;
 mod entities;
 mod entity_map;
 mod fleet;
@@ -20,6 +22,7 @@ mod missing;
 mod names;
 mod placement;
 mod plan;
+mod provenance;
 mod query;
 mod questions;
 mod reads;
@@ -37,11 +40,13 @@ use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
 pub use access::{Access, Bound, TemporalOp};
-pub use addresses::Addresses;
+pub use addresses::{Addresses, host_in};
 pub use attributes::{AttributeStore, Given, Refusal, Write, Written};
 pub use bind::{Binder, Context};
 pub use changes::Change;
+pub use choices::Choice;
 pub use dependencies::{Affected, Dependencies};
+pub use detached::Detached;
 pub use entity_map::EntityMap;
 pub use freshness::{Freshness, Watch};
 pub use names::{NameId, Names};
@@ -61,6 +66,10 @@ use crate::value::{Text, Value};
 pub struct Graph {
     pub service: Service,
     fleet: fleet::Fleet,
+    /// In the order of their sources.
+    pub choices: Vec<Choice>,
+    /// Nodes or relationships come and go at run time.
+    is_dynamic: bool,
     /// The attribute in which added nodes differ from their prototype.
     tosca_id: Option<NameId>,
     links: IndexVec<NodeId, Vec<Link>>,
@@ -79,8 +88,7 @@ pub struct Graph {
     initial_values: IndexVec<EntityId, Vec<initial_values::InitialValue>>,
     /// The properties that follow attributes on some entity.
     live_properties: HashSet<NameId>,
-    /// For each group, the members that it names, in order, and its selections.
-    groups: Vec<(Vec<NodeId>, Vec<usize>)>,
+    groups: Vec<selections::Members>,
     selections: Vec<selections::Selected>,
     /// The validation clauses of a type's fields that read more than the value.
     validations: HashMap<ClassId, Vec<(Text, Bound)>>,
@@ -102,11 +110,28 @@ pub struct Link {
     /// Where its requirement stands among the source's.
     order: usize,
     span: Span,
-    /// An end of it is a prototype, so it only stands for the relationships of that one's instances.
+    /// It only stands for the relationships that are made from it at run time.
     is_prototype: bool,
+    pairing: Pairing,
+    /// Those of a [`crate::format::ChosenLink`].
+    number: u64,
+    pub is_leaving: bool,
+}
+
+/// Which instances of its two ends a relationship of the template leads from and to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pairing {
+    All,
+    /// The two parts of each instance of a scaled template.
+    SameInstance,
+    Chosen,
 }
 
 impl Link {
+    pub fn is_chosen(&self) -> bool {
+        self.pairing == Pairing::Chosen
+    }
+
     pub fn end(&self, side: Side) -> NodeId {
         if side == Side::Source { self.source } else { self.target }
     }
@@ -114,7 +139,8 @@ impl Link {
 
 impl Graph {
     pub fn build(service: Service, names: &mut Names, problems: &mut Problems) -> Self {
-        let mut graph = Self { service, ..Self::default() };
+        let is_dynamic = !service.prototypes.is_empty() || service.nodes.values().any(|it| it.follows);
+        let mut graph = Self { service, is_dynamic, ..Self::default() };
         graph.node_samples = graph.one_of_each_type(graph.written_nodes());
         graph.tosca_id = Some(names.intern("tosca_id".into()));
         graph.gather_groups();
@@ -192,7 +218,7 @@ impl Graph {
             .chain(self.fleet.incoming(node))
     }
 
-    fn written_incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
+    pub fn written_incoming(&self, node: NodeId) -> impl Iterator<Item = &Link> {
         self.incoming.get(&node).into_iter().flatten().filter_map(|it| self.link_of(*it))
     }
 
@@ -215,11 +241,6 @@ impl Graph {
         self.links(node).chain(self.incoming(node)).map(|link| link.relationship).collect()
     }
 
-    fn is_hosting(&self, requirement: &str, relationship: EntityId) -> bool {
-        let class = self.service.entities[relationship].class;
-        requirement == "host" || self.service.derives_from_named(class, "tosca.relationships.HostedOn")
-    }
-
     pub fn one_of_each_type(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
         let mut classes = HashSet::default();
         nodes.filter(|node| classes.insert(self.service.entities[*node].class)).collect()
@@ -228,10 +249,9 @@ impl Graph {
     /// The node that hosts this one, then its host, and so on.
     pub fn hosts(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         const MOST_HOSTS: usize = 64;
-        // No host comes and goes, so an added node has that of its prototype.
         let host_of = move |node: &NodeId| {
-            let mut links = self.written_links(node.prototype()).iter();
-            links.find(|it| self.is_hosting(&it.requirement, it.relationship)).map(|link| link.target)
+            let mut links = self.links(*node);
+            links.find(|it| self.service.is_hosting(&it.requirement, it.relationship)).map(|link| link.target)
         };
         std::iter::successors(host_of(&node), host_of).take(MOST_HOSTS)
     }
@@ -245,13 +265,13 @@ impl Graph {
     /// The name under which a node or a relationship is stored, which a change elsewhere in the
     /// template leaves as it is.
     pub fn key_of(&self, entity: EntityId) -> Text {
-        let name = |entity| self.name_of(entity);
         let link = if self.is_node(entity) { None } else { self.link_of(entity) };
-        let Some(Link { source, requirement, target, repeat, .. }) = link else {
-            return name(entity).clone();
-        };
+        link.map_or_else(|| self.name_of(entity).clone(), |it| self.key_between(it, it.source, it.target))
+    }
+
+    fn key_between(&self, Link { requirement, repeat, .. }: &Link, source: NodeId, target: NodeId) -> Text {
         let suffix = if *repeat == 0 { String::new() } else { format!("/{repeat}") };
-        format!("{}/{requirement}/{}{suffix}", name(*source), name(*target)).into()
+        format!("{}/{requirement}/{}{suffix}", self.name_of(source), self.name_of(target)).into()
     }
 
     /// It also finds a node that is leaving.

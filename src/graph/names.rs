@@ -14,6 +14,8 @@ impl NameId {
     /// Whatever follows attributes follows a node's alerts, and its coming and going, under these.
     pub const ALERTS: Self = Self::from_raw_unchecked(0);
     pub const PRESENCE: Self = Self::from_raw_unchecked(1);
+    /// A relationship from the node has been chosen, or no longer is.
+    pub const LINKS: Self = Self::from_raw_unchecked(2);
 }
 
 #[derive(Clone)]
@@ -21,7 +23,7 @@ pub struct Names(IndexSet<Text, foldhash::fast::RandomState>);
 
 impl Default for Names {
     fn default() -> Self {
-        Self(["(alerts)", "(presence)"].into_iter().map(Text::from).collect())
+        Self(["(alerts)", "(presence)", "(links)"].into_iter().map(Text::from).collect())
     }
 }
 

@@ -86,6 +86,17 @@ impl View<'_> {
             return Err(format!("the address of its host `{name}` is no host name or IP address"));
         };
         let login = self.graph.service.node(node).and_then(|it| it.login.clone()).unwrap_or_default();
-        Ok(Host { node: name.clone(), address: address.into(), port: port.or(login.port), login })
+        // An inventory knows a host by its own name, whatever the node's is.
+        let listed = self
+            .graph
+            .addition_of(node)
+            .and_then(|it| it.identity())
+            .filter(|_| !login.inventories.is_empty());
+        Ok(Host {
+            node: listed.unwrap_or(name).clone(),
+            address: address.into(),
+            port: port.or(login.port),
+            login,
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{AttributeStore, Binder, Bound, Context, Graph, View};
 use crate::tosca::diagnostics::{Problems, Severity, Span};
-use crate::tosca::expr::{Dialect, EvalError, Formula, Syntax, Truth, explain};
+use crate::tosca::expr::{Dialect, EvalError, Formula, Interpolation, Syntax, Truth, explain};
 use crate::tosca::template::NodeId;
 use crate::tosca::yaml;
 use crate::value::{EventData, Value};
@@ -34,14 +34,23 @@ impl<'a> TextExpression<'a> {
     pub(super) const FILE: u32 = u32::MAX;
 
     pub fn parse(text: &'a str) -> Result<Self, QueryError> {
+        Self::read(text, |syntax, node| syntax.text(node)).map(|formula| Self { text, formula })
+    }
+
+    /// Text with `{{ }}` in it.
+    pub fn parse_interpolation(text: &str) -> Result<Interpolation, QueryError> {
+        TextExpression::read(text, |syntax, node| syntax.interpolation(node))
+    }
+
+    fn read<T>(text: &'a str, read: impl FnOnce(&mut Syntax<'_>, &yaml::Node) -> T) -> Result<T, QueryError> {
         let span = Span { file: Self::FILE, start: 0, end: text.len() as u32 };
         let (node, mut problems) =
             (yaml::Node { span, kind: yaml::Kind::Plain(text.into()) }, Problems::default());
-        let formula =
-            Syntax { dialect: Dialect { source: text, ..Dialect::default() }, problems: &mut problems }
-                .text(&node);
-        let expression = Self { text, formula };
-        expression.warnings(&problems).map(|_| expression)
+        let parsed = read(
+            &mut Syntax { dialect: Dialect { source: text, ..Dialect::default() }, problems: &mut problems },
+            &node,
+        );
+        Self { text, formula: Formula::unset(span) }.warnings(&problems).map(|_| parsed)
     }
 
     pub fn into_formula(self) -> Formula {

@@ -12,6 +12,8 @@ pub enum Question {
     Groups,
     /// The nodes of a template, or the one at an index.
     Instances(NodeRange),
+    /// The node of this prototype that belongs to the same scaled instance as the entity.
+    ScaledPart(NodeId),
     OfClass(ClassId),
     /// The entities that one name, or a list of them, means.
     Named(EntityKind),
@@ -53,7 +55,7 @@ impl Question {
                 | Self::OfClass(_)
                 | Self::HasRelationship(_)
                 | Self::Reachable(_)
-                | Self::Step(Step::Outgoing(_) | Step::Incoming)
+                | Self::Step(Step::Outgoing(_) | Step::Incoming | Step::Host)
         )
     }
 }
@@ -65,7 +67,7 @@ impl Graph {
         match question {
             Question::Instances(nodes) => prototypes.any(|it| nodes.contains(*it)),
             Question::OfClass(class) => prototypes.any(|it| self.is_of(*it, *class)),
-            Question::Reachable(_) => self.has_prototypes(),
+            Question::Reachable(_) => self.is_dynamic(),
             _ => {
                 question.follows_fleet()
                     && arguments.iter().flat_map(Value::entities).any(|it| self.has_changing_links(it.id))
@@ -113,6 +115,11 @@ impl Graph {
                     one(reached.next())
                 }
             }
+            (Question::ScaledPart(part), [Value::Entity(entity)]) => {
+                let node = self.link_of(entity.id).map_or(entity.id, |link| link.source);
+                let own = self.addition_of(node).map_or(Some(*part), |it| self.scaled_part(*part, it.index?));
+                one(own.map(|it| self.reference(it)))
+            }
             (Question::Reachable(side), [Value::Entity(node)]) => {
                 self.references(self.reachable(node.id, *side))
             }
@@ -122,7 +129,10 @@ impl Graph {
             }
             (Question::NodeIndex, [Value::Entity(entity)]) => {
                 let node = self.link_of(entity.id).map_or(entity.id, |link| link.source);
-                number(self.service.node(node).filter(|_| !node.is_added()).map(|it| it.index))
+                match self.addition_of(node) {
+                    Some(addition) => number(addition.index.map(|it| it as usize)),
+                    None => number(self.service.node(node).map(|it| it.index)),
+                }
             }
             (Question::RelationshipIndex, [Value::Entity(entity)]) => {
                 number(self.link_of(entity.id).filter(|it| !it.is_prototype).map(|it| it.index))

@@ -5,7 +5,7 @@ use super::questions::Question;
 use super::{Access, Bound, Dependencies, Graph, View};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::expr::{EvalError, Function, Kind};
-use crate::tosca::template::{ClassId, EntityId, NodeId, Selector};
+use crate::tosca::template::{ClassId, EntityId, Group, NodeId, Selector};
 use crate::value::EntityKind;
 
 #[derive(Clone, Default)]
@@ -16,20 +16,37 @@ pub struct Selected {
     test: Option<Bound>,
 }
 
+/// Those of one group.
+#[derive(Clone)]
+pub(super) struct Members {
+    /// In order.
+    pub named: Vec<NodeId>,
+    pub selections: Vec<usize>,
+    /// The prototypes whose instances are members when their inventory says so.
+    pub listing: Vec<NodeId>,
+}
+
 impl Graph {
     pub(super) fn gather_groups(&mut self) {
-        let gather = |members: &[Selector]| {
+        let gather = |group: &Group| {
             let (mut nodes, mut selections) = (Vec::new(), Vec::new());
-            for member in members {
+            for member in &group.members {
                 match member {
                     Selector::Nodes(named) => nodes.extend(named.iter()),
                     Selector::Selection(index) => selections.push(*index),
                     _ => {}
                 }
             }
-            (in_order(nodes), selections)
+            Members { named: in_order(nodes), selections, listing: group.listing.clone() }
         };
-        self.groups = self.service.groups.values().map(|group| gather(&group.members)).collect();
+        self.groups = self.service.groups.values().map(gather).collect();
+    }
+
+    fn is_listed_in(&self, group: usize, node: NodeId) -> bool {
+        let (name, ties) =
+            (self.name_of(self.service.groups[group].entity), || self.addition_of(node)?.ties.as_ref());
+        self.groups[group].listing.contains(&node.prototype())
+            && ties().is_some_and(|it| it.groups.contains(name))
     }
 
     /// The nodes and prototypes that any of the selectors can pick, in template order.
@@ -39,7 +56,11 @@ impl Graph {
             match selector {
                 Selector::Nodes(named) => nodes.extend(named.iter()),
                 Selector::Selection(index) => nodes.extend(&self.selections[*index].candidates),
-                Selector::Group(group) => nodes.extend(self.select(&self.service.groups[*group].members)),
+                Selector::Group(group) => nodes.extend(
+                    self.select(&self.service.groups[*group].members)
+                        .iter()
+                        .chain(&self.groups[*group].listing),
+                ),
                 Selector::Class(class) => {
                     nodes.extend(self.written_nodes().filter(|node| self.is_of(*node, *class)));
                     nodes.extend(
@@ -57,7 +78,8 @@ impl Graph {
             Selector::Nodes(_) => false,
             Selector::Selection(index) => self.selections[*index].test.is_some(),
             Selector::Group(group) => {
-                self.groups[*group].1.iter().any(|it| self.selections[*it].test.is_some())
+                let Members { selections, listing, .. } = &self.groups[*group];
+                !listing.is_empty() || selections.iter().any(|it| self.selections[*it].test.is_some())
             }
             Selector::Class(class) => {
                 self.groups_of(*class).any(|it| self.follows_attributes(&Selector::Group(it)))
@@ -70,9 +92,9 @@ impl Graph {
         let selections: Vec<usize> = match selector {
             Selector::Nodes(_) => Vec::new(),
             Selector::Selection(index) => vec![*index],
-            Selector::Group(group) => self.groups[*group].1.clone(),
+            Selector::Group(group) => self.groups[*group].selections.clone(),
             Selector::Class(class) => {
-                self.groups_of(*class).flat_map(|it| self.groups[it].1.clone()).collect()
+                self.groups_of(*class).flat_map(|it| self.groups[it].selections.clone()).collect()
             }
         };
         for test in selections.into_iter().filter_map(|it| self.selections[it].test.as_ref()) {
@@ -101,10 +123,10 @@ impl Graph {
     /// Whether it depends on which instances there are, or on which of them it is evaluated on.
     pub(super) fn follows_fleet(&self, bound: &Bound) -> bool {
         let is_of_instance = |kind: &Kind<Access>| matches!(kind, Kind::Read(Access::This, _));
-        self.has_prototypes() && (bound.reads_fleet() || bound.holds(&is_of_instance))
+        self.is_dynamic() && (bound.reads_fleet() || bound.holds(&is_of_instance))
     }
 
-    fn is_live(&self, bound: &Bound) -> bool {
+    pub(super) fn is_live(&self, bound: &Bound) -> bool {
         self.follows_fleet(bound)
             || bound.reads_alerts()
             || bound.holds(&|kind| match kind {
@@ -120,7 +142,7 @@ impl Graph {
     }
 
     /// A selection that holds at least the same nodes, whatever the attributes are.
-    fn widened(&self, bound: &Bound) -> Bound {
+    pub(super) fn widened(&self, bound: &Bound) -> Bound {
         let kind = match &bound.kind {
             _ if !self.is_live(bound) => return bound.clone(),
             Kind::Read(Access::Shared(_), inner) => return self.widened(&inner[0]),
@@ -145,7 +167,7 @@ impl Graph {
             Kind::Read(Access::Ask(Question::OfClass(class)), _) => {
                 Kind::Value(self.references(self.select(&[Selector::Class(*class)])))
             }
-            _ if self.has_prototypes() => Kind::Value(self.references(self.written_nodes())),
+            _ if self.is_dynamic() => Kind::Value(self.references(self.written_nodes())),
             _ => Kind::Read(Access::Ask(Question::Nodes), Vec::new()),
         };
         Bound { span: bound.span, kind }
@@ -204,13 +226,18 @@ impl View<'_> {
     }
 
     pub(super) fn is_in_group(&self, group: usize, node: NodeId) -> bool {
-        let (named, selections) = &self.graph.groups[group];
+        let Members { named, selections, .. } = &self.graph.groups[group];
         named.binary_search(&node.prototype()).is_ok()
+            || self.graph.is_listed_in(group, node)
             || selections.iter().any(|index| self.is_selected(*index, node))
     }
 
     pub(super) fn group_members(&self, group: usize) -> impl Iterator<Item = NodeId> {
-        let (named, selections) = &self.graph.groups[group];
+        let Members { named, selections, listing } = &self.graph.groups[group];
+        let listed = listing
+            .iter()
+            .flat_map(|it| self.graph.instances(*it))
+            .filter(move |it| self.graph.is_listed_in(group, *it));
         let selected = move |index: &usize| {
             let (index, candidates) = (*index, &self.graph.selections[*index].candidates);
             candidates
@@ -218,7 +245,11 @@ impl View<'_> {
                 .flat_map(|it| self.graph.instances(*it))
                 .filter(move |node| self.is_selected(index, *node))
         };
-        named.iter().flat_map(|it| self.graph.instances(*it)).chain(selections.iter().flat_map(selected))
+        named
+            .iter()
+            .flat_map(|it| self.graph.instances(*it))
+            .chain(selections.iter().flat_map(selected))
+            .chain(listed)
     }
 }
 

@@ -129,7 +129,7 @@ impl Graph {
                         read.extend(
                             self.groups_asked(&groups[0])
                                 .into_iter()
-                                .flat_map(|it| &self.groups[it].1)
+                                .flat_map(|it| &self.groups[it].selections)
                                 .map(|it| NodeIndex::new(*it)),
                         );
                     }

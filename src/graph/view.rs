@@ -157,7 +157,7 @@ impl Scope<Access> for View<'_> {
             Access::Candidate => self.candidate.cloned().map(Value::Entity).ok_or(EvalError::Unset),
             Access::Subject => self.subject.cloned().ok_or(EvalError::Unset),
             Access::Ask(question) => {
-                if question.follows_fleet() && self.graph.has_prototypes() {
+                if question.follows_fleet() && self.graph.is_dynamic() {
                     self.note_read_of_fleet();
                 }
                 let values = arguments.iter().map(|it| it.evaluate(self)).collect::<Result<Vec<_>, _>>()?;

@@ -106,7 +106,9 @@ impl Graph {
     pub fn may_wait(&self, activities: &[Activity]) -> bool {
         let (mut open, mut seen) = (vec![activities], foldhash::HashSet::default());
         while let Some(activities) = open.pop() {
-            if activities.iter().any(|it| it.kind.waits() || matches!(it.kind, ActivityKind::Rung { .. })) {
+            if activities.iter().any(|it| {
+                it.kind.waits() || it.kind.redeploys() || matches!(it.kind, ActivityKind::Rung { .. })
+            }) {
                 return true;
             }
             let called = activities
@@ -124,7 +126,7 @@ impl Graph {
             return;
         };
         let Some(workflow) = workflows.get(&call.workflow) else {
-            let built_in = ["deploy", "undeploy"]
+            let built_in = ["deploy", "undeploy", "replace"]
                 .into_iter()
                 .filter(|_| matches!(activity.kind, ActivityKind::Delegate(_)));
             return problems.unknown(

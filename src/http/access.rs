@@ -91,13 +91,15 @@ pub async fn check(State(api): Shared, mut request: Request, next: Next) -> Resp
         roles: Vec::new(),
         noun: String::new(),
     };
-    let mut response = match admit(&mut caller, &request, connection, &api.rules) {
-        Ok(()) => {
-            request.extensions_mut().insert(caller.clone());
-            next.run(request).await
-        }
-        Err(refusal) => refusal.into_response(),
-    };
+    let is_signed = request.method() == Method::POST && super::hooks::is_signed(&api, &request);
+    let mut response =
+        match if is_signed { Ok(()) } else { admit(&mut caller, &request, connection, &api.rules) } {
+            Ok(()) => {
+                request.extensions_mut().insert(caller.clone());
+                next.run(request).await
+            }
+            Err(refusal) => refusal.into_response(),
+        };
     response.extensions_mut().insert(caller);
     response
 }

@@ -19,7 +19,7 @@ use super::{Shared, control, events, inspection, nodes, records};
     security(("token" = [])),
     components(schemas(Error, events::Receipt)),
     paths(
-        events::envelopes, events::alertmanager, events::grafana, nodes::list, nodes::get, nodes::put, nodes::delete,
+        events::envelopes, events::alertmanager, events::grafana, super::hooks::post, nodes::list, nodes::get, nodes::put, nodes::delete,
         records::decisions, records::runs, records::run, records::history,
         control::approve, control::reject, control::retry, control::cancel, control::pause, control::resume,
         inspection::feed, inspection::why, inspection::chart, inspection::topology, inspection::status, inspection::session,

@@ -25,9 +25,9 @@ use crate::runtime::engine::{DirectMessage, OFFER_TIMEOUT};
 #[into_params(parameter_in = Query)]
 pub struct EventParams {
     /// Answer when the runs have ended.
-    wait: bool,
+    pub(super) wait: bool,
     /// Decide, and store and run nothing.
-    dry_run: bool,
+    pub(super) dry_run: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -41,7 +41,7 @@ pub struct Receipt {
 
 #[derive(IntoResponses)]
 #[expect(dead_code, reason = "it only describes the answers")]
-enum Receipts {
+pub(super) enum Receipts {
     /// Decided
     #[response(status = 200)]
     Decided(Receipt),
@@ -57,7 +57,7 @@ enum Receipts {
 }
 
 type ParsedParams = Result<Query<EventParams>, QueryRejection>;
-type EventsResponse = Result<(StatusCode, Json<Receipt>), Refusal>;
+pub type EventsResponse = Result<(StatusCode, Json<Receipt>), Refusal>;
 
 /// Take envelopes or CloudEvents
 ///
@@ -126,7 +126,7 @@ pub async fn grafana(
     alertmanager(api, caller, deadline, params, body).await
 }
 
-async fn take(
+pub(super) async fn take(
     api: &Api,
     direct_message: DirectMessage,
     params: &EventParams,

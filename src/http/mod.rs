@@ -6,6 +6,7 @@ mod connections;
 mod control;
 mod description;
 mod events;
+mod hooks;
 mod inspection;
 mod limits;
 mod local_user;
@@ -80,6 +81,7 @@ struct JsonText(Vec<u8>);
 fn router(api: Arc<Api>) -> Router {
     Router::new()
         .route("/v1/events", post(events::envelopes))
+        .route("/v1/hooks/{name}", post(hooks::post))
         .route("/v1/alertmanager", post(events::alertmanager))
         .route("/v1/grafana", post(events::grafana).put(events::grafana))
         .route("/v1/nodes", get(nodes::list))

@@ -73,8 +73,10 @@ pub async fn put(
         template.ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "the body needs a `template`"))?;
     let attributes =
         attributes.into_iter().map(|(name, json)| (name, Value::from_event_data(json.get()))).collect();
-    let command =
-        Command::AddNodes { nodes: vec![NewNode { name, template, attributes }], actor: sign(&caller, None) };
+    let command = Command::AddNodes {
+        nodes: vec![NewNode { name, template, attributes, ..NewNode::default() }],
+        actor: sign(&caller, None),
+    };
     answer(order(&api, &caller, command).await)
 }
 

@@ -10,6 +10,7 @@ use super::tokens::Role;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Events,
+    Hook,
     Alertmanager,
     Grafana,
     /// Probes, metrics, and what stops the engine from acting.
@@ -22,6 +23,7 @@ impl Route {
     pub fn of(request: &Request) -> Self {
         match request.extensions().get::<MatchedPath>().map(MatchedPath::as_str) {
             Some("/v1/events") => Self::Events,
+            Some("/v1/hooks/{name}") => Self::Hook,
             Some("/v1/alertmanager") => Self::Alertmanager,
             Some("/v1/grafana") => Self::Grafana,
             Some("/healthz" | "/readyz" | "/metrics" | "/v1/pause" | "/v1/resume") => Self::Urgent,
@@ -43,7 +45,7 @@ impl Route {
     }
 
     pub fn takes_events(self) -> bool {
-        self == Self::Events || self.takes_alerts()
+        matches!(self, Self::Events | Self::Hook) || self.takes_alerts()
     }
 
     pub fn takes_alerts(self) -> bool {

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use super::limits::{Limits, most_connections};
 use super::{Api, Refusal, Rules, router};
-use crate::runtime::engine::Handle;
+use crate::runtime::engine::{Frontage, Handle};
 
 const PREFIX: &str = "/services/";
 
@@ -22,15 +22,30 @@ const PREFIX: &str = "/services/";
 pub struct Services {
     pub rules: Arc<Rules>,
     first: Option<Arc<str>>,
+    /// Where people reach the console, with no slash at its end.
+    address: String,
     all: watch::Sender<BTreeMap<String, (Router, Arc<Api>)>>,
 }
 
 impl Services {
-    pub fn new(rules: Rules, first: Option<&str>) -> Self {
-        Self { rules: Arc::new(rules), first: first.map(Arc::from), all: watch::Sender::default() }
+    pub fn new(rules: Rules, first: Option<&str>, listening: std::net::SocketAddr) -> Self {
+        let (scheme, port) = (if rules.tls.is_some() { "https" } else { "http" }, listening.port());
+        let own = match listening.ip().is_unspecified() {
+            true => format!("{scheme}://{}:{port}", rustix::system::uname().nodename().to_string_lossy()),
+            false => format!("{scheme}://{listening}"),
+        };
+        let address =
+            rules.public_url.as_ref().map_or(own, |it| it.as_str().trim_end_matches('/').to_owned());
+        Self { rules: Arc::new(rules), address, first: first.map(Arc::from), all: watch::Sender::default() }
     }
 
     pub fn add(&self, name: &str, engine: Handle) {
+        let path =
+            if self.first.as_deref() == Some(name) { "/".to_owned() } else { format!("{PREFIX}{name}/") };
+        let _ = engine.frontage.set(Frontage {
+            console: self.address.clone() + &path,
+            node_label: self.rules.node_label.clone(),
+        });
         let count = self.all.borrow().len() + 1;
         let api = Arc::new(Api {
             engine,

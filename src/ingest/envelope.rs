@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::cloud_events::{is_cloud_event, structured};
 use super::{check_size, checked};
-use crate::format::{Envelope, SpoolPlace, Update, Word};
+use crate::format::{Envelope, PayloadOrigin, SpoolPlace, Update, Word};
 use crate::value::{brief, parse_timestamp};
 
 /// An unknown field is refused: `node` for `nodes` would otherwise reach every target.
@@ -30,6 +30,9 @@ struct Written<'a> {
     spool: Option<Word<'a>>,
     #[serde(default)]
     or_trigger: bool,
+    source: Option<Word<'a>>,
+    subject: Option<Word<'a>>,
+    headers: Option<Entries<'a, Word<'a>>>,
 }
 
 /// An object's entries, in order.
@@ -49,9 +52,29 @@ pub fn envelope(json: &str) -> Result<Envelope<'_>, String> {
 }
 
 fn from_written(written: Written<'_>) -> Result<Envelope<'_>, String> {
-    if written.event.is_none() && written.attributes.is_none() {
-        return Err("an envelope needs `event` or `attributes`".to_owned());
+    let is_addressed = written.event.is_some() || written.nodes.is_some() || written.select.is_some();
+    match (&written.source, written.subject.is_some() || written.headers.is_some()) {
+        (Some(_), _) if is_addressed || written.attributes.as_ref().is_some_and(|it| !it.0.is_empty()) => {
+            return Err("with `source`, that policy gives the event, the nodes and the attributes".to_owned());
+        }
+        (None, true) => {
+            return Err("`subject` and `headers` are for the policy that `source` names".to_owned());
+        }
+        (None, _) if written.event.is_none() && written.attributes.is_none() => {
+            return Err("an envelope needs `event` or `attributes`".to_owned());
+        }
+        _ => {}
     }
+    let origin = written.source.map(|source| {
+        let headers =
+            written.headers.into_iter().flat_map(|it| it.0).map(|(name, it)| (name.to_lowercase(), it.0));
+        let headers = headers.collect::<serde_json::Value>().to_string();
+        Box::new(PayloadOrigin {
+            source: source.0.into(),
+            subject: written.subject.map(|it| it.0.into()).unwrap_or_default(),
+            headers,
+        })
+    });
     let time = written.time.map(|Word(text)| time_in(&text));
     let id = written.id.map(|raw| match serde_json::from_str(raw.get()) {
         Ok(Word(text)) => Ok(text),
@@ -70,6 +93,8 @@ fn from_written(written: Written<'_>) -> Result<Envelope<'_>, String> {
         or_trigger: written.or_trigger,
         caused_by: written.caused_by.map(|it| it.0),
         alert: None,
+        origin,
+        is_mapped: false,
         spool: written.spool.map(|it| SpoolPlace::parse(&it.0)).transpose()?,
     })
 }

@@ -17,7 +17,7 @@ use crate::value::{Value, brief};
 const MAX_NAME_LENGTH: usize = 1024;
 
 /// Takes an envelope, or the reason why one is malformed.
-type Visit<'v> = &'v mut dyn FnMut(Result<Envelope<'_>, String>);
+pub type Visit<'v> = &'v mut dyn FnMut(Result<Envelope<'_>, String>);
 
 /// Passes each envelope of the message to `visit`. Returns how many its sender says that it left out.
 pub fn decode(message: &Message<'_>, visit: Visit<'_>) -> u64 {
@@ -28,6 +28,8 @@ pub fn decode(message: &Message<'_>, visit: Visit<'_>) -> u64 {
     let text;
     match (message.topic, &message.cloud_headers) {
         (Topic::Alerts(label), _) => return alerts::for_each_alert(message.body, label, visit),
+        // Only a template says what these hold.
+        (Topic::Hook { .. } | Topic::Published { .. }, _) => {}
         (Topic::FaultyHeader(name), _) => {
             visit(Err(format!("the header `{}` is not known, or its value cannot be read", brief(name))))
         }
@@ -58,6 +60,17 @@ pub fn decode(message: &Message<'_>, visit: Visit<'_>) -> u64 {
         (Topic::Envelopes, _) => decode_envelopes(message, visit),
     }
     0
+}
+
+/// A payload for a source policy. One that begins as JSON must be that, and any other is text.
+pub fn payload(body: &[u8]) -> Result<Cow<'_, str>, String> {
+    let text =
+        check_size(body).and_then(|()| text_of(body).map_err(|_| "it is not UTF-8 text".to_owned()))?;
+    if text.trim_start().starts_with(['{', '[']) {
+        serde_json::from_str::<serde::de::IgnoredAny>(&text)
+            .map_err(|it| format!("invalid JSON: {}", envelope::cause_of(&it)))?;
+    }
+    Ok(text)
 }
 
 fn borrowed<'a>(text: &'a Result<Cow<'_, str>, String>) -> Result<&'a str, String> {
@@ -109,7 +122,7 @@ fn check_size(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
+pub fn checked(envelope: Envelope<'_>) -> Result<Envelope<'_>, String> {
     for (field, text) in [("event", &envelope.event), ("id", &envelope.id)] {
         if text.as_ref().is_some_and(|it| it.is_empty() || it.len() > MAX_NAME_LENGTH || it.contains('\0')) {
             return Err(format!("`{field}` must have 1 to {MAX_NAME_LENGTH} bytes, and no NUL"));

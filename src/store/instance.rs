@@ -146,7 +146,7 @@ impl Instance {
             .is_ok_and(|it| it.f_blocks > 0 && (if is_root { it.f_bfree } else { it.f_bavail }) == 0)
     }
 
-    pub(super) fn is_owned(&self) -> bool {
+    pub fn is_owned(&self) -> bool {
         File::open(self.folder.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 }

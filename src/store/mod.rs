@@ -115,9 +115,12 @@ impl Store {
         read::ended_run(&self.database, id)
     }
 
-    /// Where the stream was left, as of the last [`Self::catch_up`].
+    /// Where the stream was left.
     pub fn position(&self, stream: &str) -> Result<Option<Position>> {
-        read::keyed(&self.database, &pending::position_key(stream))
+        match self.pending.positions.get(stream) {
+            Some(newer) => Ok(Some(newer.clone())),
+            None => read::keyed(&self.database, &pending::position_key(stream)),
+        }
     }
 
     /// On disk when it returns, unless the mark says that a cluster's log has it. After a failure

@@ -20,7 +20,7 @@ pub struct Pending {
     pub header: Option<Header>,
     /// By version.
     pub(super) templates: BTreeMap<u64, Bundle>,
-    positions: HashMap<Text, Position>,
+    pub(super) positions: HashMap<Text, Position>,
     intake: Option<Intake>,
     forgotten: HashSet<Text>,
     dropped_attributes: HashSet<(Text, Text)>,
@@ -60,7 +60,13 @@ impl Pending {
     pub(super) fn merge(&mut self, changes: Changes, history: Vec<StoredRow>) {
         self.header = Some(changes.header);
         self.templates.extend(changes.template.map(|it| (changes.header.template, it)));
-        self.positions.extend(changes.position.map(|position| (position.stream.clone(), position)));
+        self.positions.extend(
+            changes
+                .position
+                .into_iter()
+                .chain(changes.source_positions)
+                .map(|position| (position.stream.clone(), position)),
+        );
         self.intake = changes.intake.or(self.intake.take());
         for node in changes.forgotten {
             self.nodes.remove(&node);

@@ -59,7 +59,7 @@ impl Reader {
 
     /// The template with the nodes that have been added to it.
     pub fn with_added_nodes(&self, mut program: Arc<Program>) -> Result<Arc<Program>> {
-        if program.graph.has_prototypes() {
+        if program.graph.is_dynamic() {
             let mut merged = Pending::default();
             merged.add(Changes {
                 nodes: all(&self.database, "SELECT record FROM nodes", record)?,

@@ -8,6 +8,7 @@ use super::narrowing::OPEN_RUNS;
 use super::read::{self, all};
 use super::{Pending, Reader};
 use crate::format::{Entry, Header, Run, StateEntry};
+use crate::value::Text;
 
 const RESTRAINTS: &str = r#"
     SELECT record, key FROM facts WHERE record GLOB '{"guarded":*"is_down":true*'
@@ -19,6 +20,19 @@ impl Reader {
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
         Ok(journal.header.or(read::keyed(&self.database, "header")?).unwrap_or_default())
+    }
+
+    /// Why each policy that fails cannot reach its service.
+    pub fn troubles(&self) -> Result<BTreeMap<Text, Text>> {
+        let (mut merged, query) = (
+            Pending::default(),
+            r#"SELECT record, key FROM facts WHERE key > '["trouble"' AND key < '["trouble#'"#,
+        );
+        merged.state_entries.extend(all(&self.database, query, read::state_entry)?);
+        merged.merge_journal(&self.database)?;
+        let trouble =
+            |it| if let StateEntry::Trouble { policy, reason } = it { Some((policy, reason)) } else { None };
+        Ok(merged.state_entries.into_values().flatten().filter_map(trouble).collect())
     }
 
     /// Pauses, failures, and nodes that are down.

@@ -4,15 +4,13 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
+use super::escaping::{in_json, in_url};
 use super::spellings::Spellings;
 use super::{Text, Value};
 
 pub const MASK: &str = "***";
 /// A shorter part of a secret gives little away, and would match all over the place.
 const SHORTEST_PART: usize = 4;
-const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Each secret, and each of its lines, longest first.
 #[derive(Clone, Debug, Default)]
@@ -46,8 +44,6 @@ impl Secrets {
     }
 
     fn add_text(&mut self, text: &str) {
-        let json = serde_json::Value::from(text).to_string();
-        let in_url = utf8_percent_encode(text, ESCAPED_IN_URLS).to_string();
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART);
         let lines = lines.chain([text.trim()].into_iter().filter(|it| !it.contains('\n')));
         let escaped = lines
@@ -55,8 +51,8 @@ impl Secrets {
         let encoded = Spellings::in_base64(text)
             .into_iter()
             .map(|(text, it)| Secret { text, spellings: Some(Arc::new(it)) });
-        let whole = [text, &json[1..json.len() - 1], &in_url]
-            .map(|it| Secret { text: it.to_owned(), spellings: None });
+        let whole =
+            [text, &in_json(text), &in_url(text)].map(|it| Secret { text: it.to_owned(), spellings: None });
         self.0.extend(escaped.chain(encoded).chain(whole).filter(|it| !it.text.trim().is_empty()));
         self.0.sort_by(|a, b| a.rank().cmp(&b.rank()));
         self.0.dedup_by(|later, earlier| later.text == earlier.text);

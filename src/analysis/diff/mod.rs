@@ -36,8 +36,10 @@ pub fn compare(
     let (mut before, mut after) = (Snapshotter::new(old), Snapshotter::new(new));
     let (graph, mut changed) = (&old.graph, Map::new());
     let (mut deleted, mut outdated, mut open) = (Vec::new(), BTreeSet::new(), Vec::new());
-    // No deployment makes the instances of a prototype.
-    let is_adopted = |name: &str| is_adopted(name) || graph.prototype_named(name).is_some();
+    // No deployment makes the nodes that are found.
+    let is_adopted = |name: &str| {
+        is_adopted(name) || graph.prototype_named(name).is_some_and(|it| graph.service.is_found(it))
+    };
     for (node, name) in graph.written_nodes().map(|node| (node, graph.name_of(node))) {
         let Some(successor) = new.graph.written_node_named(name) else {
             deleted.push(name.to_string());
@@ -56,7 +58,11 @@ pub fn compare(
             difference(&was.deployed, &is.deployed).is_some()
                 || !can_be_rewired((program, own, &was), (new, successor, &is))
         };
-        if !is_adopted(name) && (new.graph.service.is_prototype(successor) || is_outdated()) {
+        let is_scaled_no_longer =
+            graph.service.is_prototype(node) && !new.graph.service.is_prototype(successor);
+        if !is_adopted(name)
+            && (new.graph.service.is_found(successor) || is_scaled_no_longer || is_outdated())
+        {
             open.push(node);
             outdated.insert(node);
         }
@@ -64,7 +70,7 @@ pub fn compare(
     while let Some(node) = open.pop() {
         for dependent in dependents(old, node) {
             let name = graph.name_of(dependent);
-            if is_adopted(name) || new.graph.node_named(name).is_none() {
+            if is_adopted(name) || new.graph.written_node_named(name).is_none() {
                 continue;
             }
             let causes = &mut changed.entry(&**name).or_insert_with(|| json!({}))["dependencies"];
@@ -122,10 +128,8 @@ fn can_be_rewired(
 /// The nodes whose deployment waits for this one's.
 fn dependents(program: &Program, node: NodeId) -> BTreeSet<NodeId> {
     let graph = &program.graph;
-    let links = graph
-        .links(node)
-        .map(|it| (it, Side::Source))
-        .chain(graph.incoming(node).map(|it| (it, Side::Target)));
+    let outgoing = graph.written_links(node).iter().map(|it| (it, Side::Source));
+    let links = outgoing.chain(graph.written_incoming(node).map(|it| (it, Side::Target)));
     let led =
         links.filter(|(link, side)| graph.order(link, Lifecycle::Deploy).iter().any(|it| it.leader == *side));
     led.map(|(link, side)| link.end(side.other())).collect()

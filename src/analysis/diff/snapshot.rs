@@ -106,7 +106,8 @@ impl<'a> Snapshotter<'a> {
             Executor::Process { file } | Executor::Playbook { file } => self.file(&file.to_string_lossy()),
             Executor::Nats { subject } => json!(format!("nats:{subject}")),
             Executor::Webhook { url } => json!(url),
-            Executor::Unsupported { .. } => Json::Null,
+            // Only an activity makes one, and its settings are compared there.
+            Executor::Request(_) | Executor::Unsupported { .. } => Json::Null,
         }
     }
 

@@ -107,7 +107,7 @@ fn with_added_nodes<'a>(test: &Node, program: &'a Program) -> Result<Cow<'a, Pro
                 program.to_mut().graph.add_node(
                     prototype,
                     name,
-                    Addition { template, number: 0, is_leaving: false },
+                    Addition { template, ..Addition::default() },
                 );
             }
         }
@@ -177,8 +177,19 @@ pub fn milliseconds(owner: &Node, key: &str) -> Result<Option<i64>, ParseError> 
 pub fn node_name(owner: &Node, key: &str, program: &Program) -> Result<Option<Text>, ParseError> {
     let graph = &program.graph;
     let unknown = |name: &str| format!("unknown node `{name}`{}", did_you_mean(name, graph.node_names()));
+    let is_scaled = |name: &str| {
+        let prototype = name
+            .rsplit_once('_')
+            .filter(|it| it.1.parse::<u32>().is_ok())
+            .and_then(|it| graph.prototype_named(it.0));
+        prototype.is_some_and(|it| !graph.service.is_found(it))
+    };
+    let may_come = |name: &str| {
+        is_scaled(name)
+            || program.matcher.fleets.iter().filter_map(|it| it.pattern()).any(|it| it.is_match(name))
+    };
     parsed(owner, key, |name| {
-        graph.node_named(name).map(|it| graph.name_of(it).clone()).ok_or_else(|| unknown(name))
+        (graph.node_named(name).is_some() || may_come(name)).then(|| name.into()).ok_or_else(|| unknown(name))
     })
 }
 

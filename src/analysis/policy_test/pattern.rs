@@ -5,10 +5,14 @@ use std::fmt;
 use super::file::{ParseError, check_keys, node_name, parsed, text};
 use crate::compile::Program;
 use crate::decide::TraceOptions;
-use crate::format::{Cause, Decision, Executor, Outcome, Run, Status, StepOrder, variant_named};
+use crate::format::{
+    Cause, ChannelMessage, Decision, Executor, Outcome, Purpose, Run, Status, StepOrder, variant_named,
+};
 use crate::tosca::diagnostics::{Span, did_you_mean};
 use crate::tosca::yaml::Node;
 use crate::value::Text;
+
+const SENDING: [&str; 3] = ["http", "request", "message"];
 
 pub struct Pattern {
     pub span: Span,
@@ -16,6 +20,8 @@ pub struct Pattern {
     pub notice: Option<Cause>,
     /// It stands for the start of this operation, and for no decision.
     operation: Option<Text>,
+    /// A part of what that sends.
+    with: Option<Text>,
     pub count: Option<usize>,
     subject: TraceOptions,
     event: Option<Text>,
@@ -32,6 +38,8 @@ pub struct Started {
     pub node: Text,
     pub operation: Text,
     file: Option<std::path::PathBuf>,
+    /// A request's address and body, or a message's text.
+    pub sent: String,
 }
 
 impl Started {
@@ -40,12 +48,36 @@ impl Started {
             Executor::Process { file } | Executor::Playbook { file } => Some(file.clone()),
             _ => None,
         };
-        Self { node: order.node.clone(), operation: order.operation.clone(), file }
+        let sent = if let Executor::Request(it) = &order.executor {
+            format!("{} {}", it.address, it.body)
+        } else {
+            String::new()
+        };
+        Self {
+            node: order.node.clone(),
+            operation: order.operation.clone(),
+            file,
+            sent: order.secrets.mask(&sent).into_owned(),
+        }
     }
 
-    /// An operation goes by its step's name, or by its file's.
+    pub fn of_message(message: &ChannelMessage) -> Self {
+        let resolves = (message.purpose == Purpose::Resolve).then_some("(resolved)");
+        let parts = [message.subject.as_deref(), message.json.as_deref(), resolves, Some(&message.text)];
+        let sent = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        Self {
+            node: message.node.clone(),
+            operation: format!("message {}", message.channel).into(),
+            file: None,
+            sent,
+        }
+    }
+
+    /// An operation goes by its step's name, or by its file's. What is sent also goes by its activity's.
     pub fn is_called(&self, name: &str) -> bool {
-        *self.operation == *name || self.file.as_ref().is_some_and(|it| it.ends_with(name))
+        *self.operation == *name
+            || (SENDING.contains(&name) && self.operation.split(' ').next() == Some(name))
+            || self.file.as_ref().is_some_and(|it| it.ends_with(name))
     }
 }
 
@@ -66,7 +98,7 @@ impl Pattern {
         ];
         match (node.get("notice"), node.get("operation")) {
             (Some(_), _) => check_keys(node, &["notice", "count"]),
-            (_, Some(_)) => check_keys(node, &["operation", "node", "count"]),
+            (_, Some(_)) => check_keys(node, &["operation", "node", "with", "count"]),
             _ => check_keys(node, &keys),
         }?;
         let matcher = &program.matcher;
@@ -82,6 +114,7 @@ impl Pattern {
             notice: parsed(node, "notice", variant_named)?,
             operation: parsed(node, "operation", |name| known_operation(name, program))?,
             waiting_for: text(node, "waiting_for")?.cloned(),
+            with: text(node, "with")?.cloned(),
             count: parsed(node, "count", str::parse)?,
             subject: TraceOptions {
                 trigger,
@@ -110,6 +143,7 @@ impl Pattern {
 
     pub fn matches_operation(&self, started: &Started) -> bool {
         self.operation.as_ref().is_some_and(|it| started.is_called(it))
+            && self.with.as_ref().is_none_or(|it| started.sent.contains(&**it))
             && self.subject.node.as_ref().is_none_or(|it| *it == started.node)
     }
 
@@ -141,6 +175,14 @@ fn known_operation(name: &str, program: &Program) -> Result<Text, String> {
     let files: std::collections::BTreeSet<_> = files.collect();
     let mut known: std::collections::BTreeSet<String> =
         declared.chain(service.activities().map(|it| it.label.to_string())).collect();
+    known.extend(program.matcher.channels.iter().map(|it| format!("message {}", it.name)));
+    known.extend(
+        SENDING
+            .into_iter()
+            .filter(|word| known.iter().any(|it| it.split(' ').next() == Some(word)))
+            .map(str::to_owned)
+            .collect::<Vec<_>>(),
+    );
     known.extend(files.iter().filter_map(|it| Some(it.file_name()?.to_string_lossy().into_owned())));
     match known.contains(name) || files.iter().any(|it| it.ends_with(name)) {
         true => Ok(name.into()),
@@ -168,6 +210,7 @@ impl fmt::Display for Pattern {
                 self.outcome
             )?;
         }
+        self.with.iter().try_for_each(|it| write!(out, ", with \"{it}\""))?;
         self.event.iter().try_for_each(|it| write!(out, ", for `{it}`"))?;
         self.reason.iter().try_for_each(|it| write!(out, ", with \"{it}\" in its reason"))?;
         self.status.iter().try_for_each(|it| write!(out, ", run {it}"))?;

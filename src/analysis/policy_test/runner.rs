@@ -130,6 +130,7 @@ impl TestRunner<'_> {
                     if let Entry::Run(run) = it { Some((run.id.clone(), run)) } else { None }
                 }),
             );
+            self.operations.extend(batch.messages.iter().map(|it| Started::of_message(it)));
             batch.steps.iter().for_each(|order| self.answer(order));
             for run in batch.cancels {
                 self.clock.end_step(run, 0, StepResult::ended(Status::Interrupted, "cancelled"));
@@ -152,6 +153,9 @@ impl TestRunner<'_> {
             None => (0, StepResult::succeeded()),
             Some(answer) if answer.takes > timeout && answer.status == Status::Succeeded => {
                 (timeout, StepResult::ended(Status::TimedOut, "timed out"))
+            }
+            Some(ScriptedResult { response: Some(response), takes, .. }) if order.executor.is_request() => {
+                (*takes, reply_to(order, response))
             }
             Some(answer) => (
                 answer.takes,
@@ -244,7 +248,9 @@ impl TestRunner<'_> {
         let line = |decision: &Decision| line(decision, run_of(decision));
         let matches = |pattern: &Pattern, decision: &Decision| pattern.matches(decision, run_of(decision));
         let said = |notice: &Notice| format!("the notice {}: {}", notice.cause, notice.reason);
-        let started = |it: &Started| format!("the operation {} on {}", it.operation, it.node);
+        let started = |it: &Started| {
+            format!("the operation {} on {} {}", it.operation, it.node, it.sent).trim_end().to_owned()
+        };
         let found = |pattern: &Pattern| -> Vec<String> {
             let notices = notices.iter().filter(|it| Some(it.cause) == pattern.notice).map(said);
             let operations = operations.iter().filter(|it| pattern.matches_operation(it)).map(started);
@@ -328,6 +334,17 @@ impl TestRunner<'_> {
             actual,
         });
     }
+}
+
+fn reply_to(order: &StepOrder, response: &Value) -> StepResult {
+    let Executor::Request(request) = &order.executor else { return StepResult::succeeded() };
+    let [status, headers, body] =
+        RESPONSE_PARTS.map(|it| response.at(&[it.into()]).cloned().unwrap_or(Value::Null));
+    request.result_of(
+        request.method.as_ref().map(|_| status.to_string().parse().unwrap_or(200)),
+        headers,
+        body,
+    )
 }
 
 fn line(decision: &Decision, run: Option<&Run>) -> String {

@@ -10,12 +10,15 @@ use strum::VariantArray;
 use super::file::{ParseError, check_keys, json, list, milliseconds, node_name, parsed, text};
 use super::pattern::Pattern;
 use crate::compile::Program;
-use crate::format::{NewNode, Scope, Status, Verb, variant_named};
+use crate::format::{NewNode, Scope, Status, Ties, Verb, variant_named};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text, Value};
 
-const KEYS: [&str; 25] = [
+const KEYS: [&str; 28] = [
+    "source",
+    "subject",
+    "headers",
     "add_nodes",
     "remove_nodes",
     "at",
@@ -86,6 +89,8 @@ pub struct ScriptedResult {
     pub status: Status,
     pub outputs: Table<Value>,
     pub takes: i64,
+    /// What an `http` or a `request` is answered with.
+    pub response: Option<Value>,
 }
 
 impl Step {
@@ -139,7 +144,8 @@ impl Step {
 
 impl ScriptedResult {
     pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
-        check_keys(node, &["node", "operation", "status", "outputs", "takes"])?;
+        check_keys(node, &["node", "operation", "status", "outputs", "takes", "response"])?;
+        node.get("response").into_iter().try_for_each(|it| check_keys(it, &crate::format::RESPONSE_PARTS))?;
         let status = parsed(node, "status", |word| match variant_named::<Status>(word)? {
             Status::Queued | Status::Running | Status::Cancelled | Status::Skipped => {
                 Err("it is succeeded, failed, timed_out or interrupted".to_owned())
@@ -154,6 +160,7 @@ impl ScriptedResult {
             status: status.unwrap_or(Status::Succeeded),
             outputs: outputs.filter_map(output).collect(),
             takes: milliseconds(node, "takes")?.unwrap_or(0),
+            response: node.get("response").map(value_of),
         })
     }
 }
@@ -173,10 +180,10 @@ fn acts(step: &Node, start: Timestamp, program: &Program) -> Result<Vec<Act>, Pa
         .get("nodes")
         .map(|_| list(step, "nodes", |it| Ok(json!(it.text()))).map(|it| Json::from(it).to_string()))
         .transpose()?;
-    let fields = [("set", "attributes"), ("data", "data")]
+    let fields = [("set", "attributes"), ("data", "data"), ("headers", "headers")]
         .into_iter()
         .filter_map(|(key, field)| Some((field, json(step.get(key)?))));
-    let texts = ["event", "select", "id"]
+    let texts = ["event", "select", "id", "source", "subject"]
         .into_iter()
         .filter_map(|key| Some((key, json!(step.get(key)?.text()).to_string())));
     let fields: Vec<String> = fields
@@ -201,11 +208,23 @@ pub(super) fn new_nodes(written: &Node) -> Result<Vec<NewNode>, ParseError> {
     let new_node = |(name, body): &(Node, Node)| {
         let values =
             body.pairs()?.iter().filter_map(|(key, value)| Some((key.text()?.clone(), value_of(value))));
-        let attributes = values.filter(|(key, _)| &**key != "template").collect();
+        let attributes =
+            values.filter(|(key, _)| !matches!(&**key, "template" | "groups" | "requirements")).collect();
+        let names = |node: &Node| {
+            node.one_or_many().iter().map(|it| it.text().cloned()).collect::<Option<Vec<Text>>>()
+        };
+        let mut ties =
+            Ties { groups: body.get("groups").map_or(Some(Vec::new()), names)?, ..Ties::default() };
+        for (requirement, targets) in body.get("requirements").map_or(Some(&[][..]), Node::pairs)? {
+            let requirement = requirement.text()?;
+            ties.targets.extend(names(targets)?.into_iter().map(|it| (requirement.clone(), it)));
+        }
         Some(NewNode {
             name: name.text()?.clone(),
             template: body.get("template")?.text()?.clone(),
             attributes,
+            digest: 0,
+            ties: (ties != Ties::default()).then(|| ties.into()),
         })
     };
     let nodes = written.pairs().and_then(|pairs| pairs.iter().map(new_node).collect());

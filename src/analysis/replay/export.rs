@@ -11,8 +11,8 @@ use strum::VariantArray;
 
 use super::Span;
 use super::replayer::{Replayer, checkpoint_before, for_each_input};
-use crate::decide::{Batch, Core};
-use crate::format::{Cause, Command, Entry, Envelope, Input, Status, StepResult};
+use crate::decide::{Batch, Core, KnownNode};
+use crate::format::{Cause, Command, Entry, Envelope, Input, NewNode, Status, StepResult};
 use crate::store::Reader;
 use crate::value::{Text, Value};
 
@@ -72,9 +72,24 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
 fn added_nodes(core: &Core) -> Map<String, Json> {
     let graph = core.view().graph;
     let added = |node| {
-        Some((graph.name_of(node).to_string(), json!({ "template": graph.addition_of(node)?.template })))
+        let addition = graph.addition_of(node).filter(|it| it.index.is_none())?;
+        let (name, template, ties) =
+            (graph.name_of(node).clone(), addition.template.clone(), addition.ties.clone());
+        Some(node_to_add(NewNode { name, template, ties, ..NewNode::default() }))
     };
     graph.nodes().filter_map(added).collect()
+}
+
+fn node_to_add(node: NewNode) -> (String, Json) {
+    let mut body = json!(node.attributes);
+    body["template"] = json!(node.template);
+    if let Some(ties) = node.ties {
+        body["groups"] = json!(ties.groups);
+        ties.targets
+            .iter()
+            .for_each(|(requirement, name)| push(&mut body["requirements"][&**requirement], json!(name)));
+    }
+    (node.name.to_string(), body)
 }
 
 fn written_values(core: &Core) -> Map<String, Json> {
@@ -155,16 +170,14 @@ impl Timeline {
                         now,
                     );
                 }
-                Command::AddNodes { nodes, .. } => {
-                    let with_template = |node: crate::format::NewNode| {
-                        let mut body = json!(node.attributes);
-                        body["template"] = json!(node.template);
-                        (node.name.to_string(), body)
-                    };
-                    self.add(
-                        json!({ "add_nodes": nodes.into_iter().map(with_template).collect::<Json>() }),
-                        now,
-                    );
+                Command::AddNodes { nodes, .. } => self
+                    .add(json!({ "add_nodes": nodes.into_iter().map(node_to_add).collect::<Json>() }), now),
+                Command::UpdateFleet { policy, found, omitted, .. } => {
+                    let known = core.known_nodes(&policy).unwrap_or_default();
+                    let removed: Vec<&Text> =
+                        omitted.iter().filter(|it| known.get(*it) == Some(&KnownNode::Overdue)).collect();
+                    let added: Json = found.into_iter().map(node_to_add).collect();
+                    self.add(json!({ "remove_nodes": removed, "add_nodes": added }), now);
                 }
                 Command::RemoveNodes { names, .. } => self.add(json!({ "remove_nodes": names }), now),
                 Command::Resume { scope, .. } => self.add(json!({ "resume": scope }), now),

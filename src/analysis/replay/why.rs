@@ -13,7 +13,6 @@ use super::replayer::{Place, Replayer, checkpoint_before, for_each_input, inputs
 use crate::compile::{Program, Query, Trigger};
 use crate::decide::TraceOptions;
 use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run, Tally};
-use crate::ingest;
 use crate::store::{Checkpoint, Reader};
 use crate::tosca::diagnostics::did_you_mean;
 use crate::value::covers;
@@ -78,7 +77,7 @@ pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<Wh
         }
     };
     let searches = question.record.is_none() && (question.event.is_some() || question.trigger.is_some());
-    let arrived = if searches { last_arrival(reader, question, decided, is_meant)? } else { None };
+    let arrived = if searches { last_arrival(reader, program, question, decided, is_meant)? } else { None };
     let mut answer = match arrived {
         Some(arrived) => {
             let whole = TraceOptions { wants_unreached: true, ..trace_options.clone() };
@@ -192,6 +191,7 @@ fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision
 /// The last one that came after `after`. One for the node of the question goes before others.
 fn last_arrival(
     reader: &Reader,
+    program: &Program,
     question: &Question,
     after: Option<Timestamp>,
     is_meant: impl Fn(&Envelope<'_>, &str) -> bool,
@@ -212,7 +212,7 @@ fn last_arrival(
             if after.is_some_and(|after| time <= after) || question.at.is_some_and(|at| time > at) {
                 continue;
             }
-            ingest::decode(&message, &mut |envelope| {
+            crate::decide::payloads::decode(program, &message, &mut |envelope| {
                 if let Ok(envelope) = &envelope
                     && let Some(name) = envelope.event.as_deref().filter(|name| is_meant(envelope, name))
                     && let rank = (names(envelope, question), (id, at), index)

@@ -78,10 +78,7 @@ fn read(folder: &Path) -> Result<Changes> {
         changes.attributes.extend(written.map(record));
         anyhow::Ok(state)
     };
-    anyhow::ensure!(
-        !graph.has_prototypes(),
-        "xOpera cannot have deployed a template with a discovery policy"
-    );
+    anyhow::ensure!(!graph.is_dynamic(), "xOpera cannot have deployed a template with a discovery policy");
     let mut records = Vec::new();
     for node in graph.nodes() {
         let (lifecycle_state, has_failed) = standing_of(&take(node, name(node))?);

@@ -91,7 +91,11 @@ impl Serve {
             handover: Default::default(),
         });
         let first = wanted.first().filter(|it| it.instance.folder() == instance.folder());
-        let services = Services::new(rules, first.map(|it| &*it.service_config.subjects.service));
+        let services = Services::new(
+            rules,
+            first.map(|it| &*it.service_config.subjects.service),
+            listener.local_addr()?,
+        );
         let (api, own) = (Listening::start(listener, services.clone())?, member.clone());
         tokio::spawn(async move {
             tokio::join!(own.membership.keep(&own.cluster), own.cluster.avoid_isolation())

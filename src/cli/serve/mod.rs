@@ -35,7 +35,7 @@ pub struct Serve {
     #[arg(long)]
     deploy: bool,
     /// Also take these subjects, each as the event of that name; may be repeated
-    #[arg(long, requires = "nats", value_parser = Subjects::check_pattern, value_name = "SUBJECT")]
+    #[arg(long, requires = "nats", value_parser = crate::value::check_own_subjects, value_name = "SUBJECT")]
     subscribe: Vec<String>,
     /// The name in this service's subjects [default: default]
     #[arg(long, env = "CUELIGHT_SERVICE", value_parser = Subjects::new, value_name = "NAME")]

@@ -41,7 +41,8 @@ impl Serve {
             leadership: None,
             requester: Some(requester("serve")),
         };
-        let (mut engine, services) = (Engine::start(owner, options)?, Services::new(rules, Some(&name)));
+        let (mut engine, services) =
+            (Engine::start(owner, options)?, Services::new(rules, Some(&name), listener.local_addr()?));
         given.into_iter().try_for_each(|it| std::fs::write(instance.given(), it))?;
         services.add(&name, engine.handle.clone());
         let api = Listening::start(listener, services)?;

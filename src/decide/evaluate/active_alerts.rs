@@ -23,7 +23,12 @@ impl Core {
         let known = self.attribute_store.temporal.alerts.get(&fingerprint);
         if known.is_some_and(|it| it.began > alert.began) || (known.is_none() && alert.is_resolved) {
             return;
+        } else if nodes.is_some_and(<[_]>::is_empty) && !alert.is_resolved && self.has_incident(&fingerprint)
+        {
+            // Its node has gone, and a pager must still hear of its end.
+            return;
         } else if alert.is_resolved || nodes.is_some_and(<[_]>::is_empty) {
+            self.close_incidents(&fingerprint, alert.is_resolved);
             return self.set_alert(fingerprint, None);
         }
         let nodes =
@@ -67,7 +72,11 @@ impl Core {
             match oldest.filter(|it| {
                 alerts.count() > MOST_ACTIVE || (it.is_overdue && now.engine - it.delivered > MEMORY_MS)
             }) {
-                Some(alert) => self.set_alert(alert.fingerprint.clone(), None),
+                Some(alert) => {
+                    let fingerprint = alert.fingerprint.clone();
+                    self.close_incidents(&fingerprint, false);
+                    self.set_alert(fingerprint, None);
+                }
                 None => return,
             }
         }

@@ -5,8 +5,8 @@ use crate::decide::Core;
 use crate::decide::chains::Chain;
 use crate::decide::execution::jobs::Job;
 use crate::decide::guards::Pool;
-use crate::format::{Notice, Run};
-use crate::tosca::template::NodeId;
+use crate::format::{Actor, Notice, Run};
+use crate::tosca::template::{LABELS, NodeId};
 use crate::value::{Text, Value};
 
 type Fields = Vec<(&'static str, Value)>;
@@ -46,6 +46,23 @@ impl Core {
             let more =
                 vec![("reason", Value::text(reason)), ("guard", guard), ("group", text(pool.group.clone()))];
             self.raise_once(name, about(&job.run, &job.frame.data, more), job.chain());
+        }
+    }
+
+    /// A node that is removed is no target any more, so that event is about none.
+    pub(in crate::decide) fn raise_about_node(&mut self, verb: &str, node: NodeId, actor: &Actor) {
+        let Some(name) = self.name_if_heard(format_args!("node.{verb}")) else { return };
+        let (graph, chain) = (&self.program.graph, self.causation_depths.chain_after(None, None));
+        let data = map_of([
+            ("node", Value::Text(graph.name_of(node).clone())),
+            ("template", Value::Text(graph.name_of(node.prototype()).clone())),
+            (LABELS, self.view().attribute_named(node, LABELS)),
+            ("by", Value::Text(actor.by.clone())),
+            ("reason", text(actor.reason.clone())),
+        ]);
+        match verb {
+            "added" => self.raise(name, Some(node), data, self.header.now.wall, chain),
+            _ => self.raise_once(name, data, chain),
         }
     }
 

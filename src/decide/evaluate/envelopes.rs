@@ -91,13 +91,21 @@ impl Core {
             envelope.time.map_or(arrival.stored, |it| it.min(arrival.stored)).min(self.header.now.wall);
         let data = EventData::new(&envelope.data);
         if let (Some(alert), Some(name)) = (&envelope.alert, &envelope.event) {
-            let nodes = alert.place.as_deref().map(|place| self.locate(place, arrival));
+            let Ok(nodes) = self.place_alert(alert, envelope, arrival) else { return Ok(true) };
             let chain = self.causation_depths.chain_after(None, self.reports.following(arrival.request_id));
             let event =
                 Event { id: Some(&alert.identity), ..Event::new(name, nodes.as_deref(), &data, time, chain) };
             self.decide_alert(alert, event, arrival);
             // A refusal would only make the monitoring system send the whole group again.
             return Ok(true);
+        }
+        if self.has_nodes_from_events() {
+            let written = envelope
+                .attributes
+                .iter()
+                .map(|it| &it.node)
+                .filter(|it| envelope.nodes.as_deref() != Some(std::slice::from_ref(it)));
+            envelope.nodes.iter().flatten().chain(written).for_each(|name| self.hear_of(name, &data));
         }
         let mut nodes = envelope.nodes.as_ref().map(|names| self.resolve(names, arrival));
         let selection = envelope
@@ -167,8 +175,8 @@ impl Core {
         }
     }
 
-    /// The nodes that an alert's label means. When there are none, that is recorded.
-    fn locate(&mut self, place: &str, arrival: &Arrival) -> Vec<NodeId> {
+    /// The nodes that an alert's label means.
+    pub(in crate::decide) fn locate(&mut self, place: &str) -> Result<Vec<NodeId>, Refusal> {
         let graph = &self.program.graph;
         let by_address = || {
             self.addresses
@@ -176,8 +184,7 @@ impl Core {
                 .0
                 .find(graph, place)
         };
-        let found = graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address);
-        found.map_err(|Refusal { cause, reason }| self.notice(cause, reason, arrival)).unwrap_or_default()
+        graph.node_named(place).map(|node| Ok(vec![node])).unwrap_or_else(by_address)
     }
 
     fn remember(&mut self, hash: u128) {

@@ -159,7 +159,7 @@ impl Core {
 }
 
 /// Least first. What is unknown, or has no order with the first known value, comes last.
-fn sort_by_value(ranked: &mut [(usize, Value)]) {
+pub fn sort_by_value(ranked: &mut [(usize, Value)]) {
     let sample =
         ranked.iter().map(|it| &it.1).find(|it| it.order(it).is_some()).cloned().unwrap_or(Value::Null);
     let is_odd = |value: &Value| {

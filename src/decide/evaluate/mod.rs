@@ -1,6 +1,6 @@
 //! From an envelope, a timer or a silence to decisions.
 
-mod active_alerts;
+pub mod active_alerts;
 pub mod alerts;
 pub mod decision_log;
 mod engine_events;

@@ -47,6 +47,7 @@ impl Core {
         self.attribute_store.temporal.last_seen.is_needed()
             || self.step_waits.is_any_verifying()
             || !self.ticks.is_empty()
+            || self.has_nodes_from_events()
             || !self.program.matcher.span_triggers.is_empty()
     }
 

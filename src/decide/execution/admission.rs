@@ -116,6 +116,8 @@ impl Core {
             approval,
             self.stand_down(job),
             locked.map(|reason| (Wait::Deployment, reason)),
+            (job.run.status == Status::Queued && job.trigger().is_some() && self.is_missing(job.node))
+                .then(|| (Wait::Return, "waits for its node, which its source no longer lists".to_owned())),
             paused.map(|reason| (Wait::Pause, reason)),
             self.earlier_run(job).map(|_| {
                 (Wait::EarlierRun, "waits for the earlier run of its trigger on this node".to_owned())

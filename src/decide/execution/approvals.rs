@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use super::endings::StepFailure;
 use super::jobs::Job;
 use crate::decide::Core;
-use crate::format::{Actor, Approval, FailureKind, Status, Verb};
-use crate::tosca::expr::Interpolation;
+use crate::format::{Actor, Approval, FailureKind, Purpose, Status, Verb};
+use crate::tosca::expr::{Interpolation, Piece};
+use crate::tosca::template::ChannelPost;
 use crate::value::{Text, Value, brief};
 
 const EXPIRED: &str = "the approval expired";
@@ -23,9 +24,18 @@ impl Core {
         &mut self,
         job: &mut Job,
         within: i64,
+        to: Option<&Text>,
         text: Option<&Interpolation>,
     ) -> Result<(), String> {
-        let text = text.map(|it| self.render_text(job, it)).transpose()?;
+        if let Some(to) = to.cloned() {
+            let usual = format!(
+                "{} waits for an approval",
+                job.run.trigger.as_ref().or(job.run.workflow.as_ref()).map_or("A run", |it| it)
+            );
+            let text = text.cloned().unwrap_or_else(|| Interpolation(vec![Piece::Literal(usual.into())]));
+            self.post(job, &ChannelPost { to, text: Some(text), severity: None, json: None }, Purpose::Ask)?;
+        }
+        let text = text.map(|it| self.render_text(job, it, str::to_owned)).transpose()?;
         job.run.steps[job.step].output = text.unwrap_or_default();
         job.run.approval = Some(self.approval_within(within));
         self.announce_approval("requested", job);

@@ -12,6 +12,13 @@ use crate::value::Text;
 
 const MOST_NAMED: usize = 10;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PlanFor {
+    Service,
+    /// Its teardown also takes back a wiring that may have been cut off.
+    Redeployment,
+}
+
 /// The one deployment, undeployment or update in progress.
 pub struct ActiveDeployment {
     pub(super) record: DeploymentRecord,
@@ -66,6 +73,9 @@ impl Core {
         record: DeploymentRecord,
         request_id: Option<RequestId>,
     ) -> Result<(), CommandError> {
+        self.populate(false);
+        self.review_links(false);
+        self.update_links(crate::decide::fleets::Wiring::Assume);
         let program = self.program.clone();
         let failed: Vec<NodeId> =
             program.graph.nodes().filter(|node| self.lifecycle_states.has_failed(*node)).collect();
@@ -125,18 +135,28 @@ impl Core {
         for seq in self.scheduler.jobs().map(|it| it.run.seq).collect::<Vec<_>>() {
             self.cancel_run(seq, REASON);
         }
+        self.give_up_redeployments(REASON);
+        self.depopulate();
         self.header.is_active = false;
         self.program
             .graph
             .nodes()
             .collect::<Vec<_>>()
             .into_iter()
-            .for_each(|node| self.forget_or_remove(node));
+            .for_each(|node| self.forget_or_remove(node, true));
         self.store_deployment();
         Ok(())
     }
 
     pub(in crate::decide) fn check_no_lifecycle(&self) -> Result<(), CommandError> {
+        if self.redeployments.is_empty() {
+            self.check_no_deployment()
+        } else {
+            Err(CommandError::DeploymentInProgress("scaling or replacement"))
+        }
+    }
+
+    pub(in crate::decide) fn check_no_deployment(&self) -> Result<(), CommandError> {
         self.active_deployment
             .as_ref()
             .map_or(Ok(()), |it| Err(CommandError::DeploymentInProgress(it.record.name())))
@@ -144,8 +164,9 @@ impl Core {
 
     /// Why no run but the deployment's own may start on the node.
     pub(super) fn lock_on(&self, node: NodeId) -> Option<String> {
-        let deployment = self.active_deployment.as_ref().filter(|it| it.locked.contains(&node))?;
-        Some(format!("waits until the {} of its node has ended", deployment.record.name()))
+        let deployment = self.active_deployment.as_ref().filter(|it| it.locked.contains(&node));
+        let name = deployment.map(|it| it.record.name()).or_else(|| self.redeployments.lock_on(node))?;
+        Some(format!("waits until the {name} of its node has ended"))
     }
 
     pub(super) fn note_workflow_target(&mut self, node: NodeId, is_acted_on: bool) {
@@ -155,9 +176,10 @@ impl Core {
         }
     }
 
-    /// A node that was added at run time cannot be deployed again, so it goes.
-    fn forget_or_remove(&mut self, node: NodeId) {
-        if node.is_added() { self.begin_leaving(node) } else { self.forget(node) }
+    /// A node that was found cannot be deployed again, so it goes. A scaled one outlasts an update.
+    fn forget_or_remove(&mut self, node: NodeId, is_whole: bool) {
+        let goes = node.is_added() && (is_whole || self.program.graph.service.is_found(node));
+        if goes { self.begin_leaving(node) } else { self.forget(node) }
     }
 
     fn is_taken_down(&self, node: NodeId, record: &DeploymentRecord) -> bool {
@@ -166,7 +188,7 @@ impl Core {
 
     fn nodes_named(&self, names: &[Text]) -> Vec<NodeId> {
         let mut nodes: Vec<NodeId> =
-            names.iter().filter_map(|it| self.program.graph.node_named(it)).collect();
+            names.iter().filter_map(|it| self.program.graph.nodes_named(it)).flatten().collect();
         nodes.sort_unstable();
         nodes.dedup();
         nodes
@@ -219,7 +241,7 @@ impl Core {
         } else {
             let plan = self.plan(lifecycle, acting);
             self.check_plan(&plan, lifecycle)?;
-            self.queue_plan(lifecycle, plan, request_id)
+            self.queue_plan(lifecycle, plan, (None, request_id))
         };
         self.activate(record, nodes, request_id);
         self.active_deployment.iter_mut().for_each(|it| it.parts += parts);
@@ -250,9 +272,15 @@ impl Core {
 
     /// `nodes` are in order.
     pub(in crate::decide) fn plan(&self, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
+        self.plan_for(PlanFor::Service, lifecycle, nodes)
+    }
+
+    pub(super) fn plan_for(&self, purpose: PlanFor, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
         let (graph, lifecycle_states) = (&self.program.graph, &self.lifecycle_states);
-        let will_be_up =
-            |node: NodeId| lifecycle_states.state(node).is_up() || nodes.binary_search(&node).is_ok();
+        let will_be_up = |node: NodeId| {
+            (lifecycle_states.state(node).is_up() && !graph.is_removed(node))
+                || nodes.binary_search(&node).is_ok()
+        };
         let is_in_deployment =
             self.active_deployment.as_ref().is_some_and(|it| it.record.stage == DeploymentStage::Deploying);
         let is_due = |link: &Link, operation: LinkOperation| {
@@ -261,7 +289,8 @@ impl Core {
                 && match operation {
                     LinkOperation::Remove(side) => {
                         let add = LinkOperation::Add(side);
-                        let needs_no_adding = is_adopted || !graph.implements(link, add);
+                        let needs_no_adding =
+                            is_adopted || purpose == PlanFor::Redeployment || !graph.implements(link, add);
                         lifecycle_states.has_done(link, add)
                             || (needs_no_adding && lifecycle_states.are_both(link, LifecycleState::is_up))
                     }
@@ -281,11 +310,16 @@ impl Core {
     }
 
     /// Returns how many runs it made.
-    fn queue_plan(&mut self, lifecycle: Lifecycle, plan: Plan, request_id: Option<RequestId>) -> usize {
+    pub(super) fn queue_plan(
+        &mut self,
+        lifecycle: Lifecycle,
+        plan: Plan,
+        (redeployment, request_id): (Option<u64>, Option<RequestId>),
+    ) -> usize {
         let mut jobs = Vec::with_capacity(plan.chains.len());
         for chain in &plan.chains {
             let tasks: Vec<Task> = chain.acts.iter().map(|act| Task::of_act(chain.node, *act)).collect();
-            let run = Run { lifecycle: Some(lifecycle), ..self.new_run(chain.node, &tasks) };
+            let run = Run { lifecycle: Some(lifecycle), redeployment, ..self.new_run(chain.node, &tasks) };
             let mut job = Job::new(run, chain.node, JobKind::Lifecycle, tasks);
             job.request_id = request_id;
             jobs.push(job);
@@ -306,9 +340,12 @@ impl Core {
             (active_deployment.parts - 1, active_deployment.has_failed || !has_succeeded);
         let Some(ended) = self.active_deployment.take_if(|it| it.parts == 0) else { return };
         let ActiveDeployment { record, has_failed, nodes, locked, request_id, .. } = ended;
+        if !has_failed && record.stage != DeploymentStage::Deploying && record.outdated.is_none() {
+            self.depopulate();
+        }
         for node in nodes.into_iter().filter(|_| !has_failed) {
             if record.stage != DeploymentStage::Deploying {
-                self.forget_or_remove(node);
+                self.forget_or_remove(node, record.outdated.is_none());
             } else if self.lifecycle_states.state(node).is_up() {
                 // An update has found it to be what the new template says.
                 record.outdated.iter().for_each(|_| self.note_deployed_version(node));
@@ -352,5 +389,6 @@ impl Core {
             self.cancel_run(seq, "the node is not deployed");
         }
         self.waiting_runs.try_again(&Wait::Deployment);
+        self.redeployments.try_waiting();
     }
 }

@@ -3,7 +3,7 @@
 use super::jobs::{Job, JobKind, TaskKind};
 use super::restoration::is_held_as_restored;
 use crate::decide::Core;
-use crate::format::{Ending, FailureKind, Status};
+use crate::format::{Ending, FailureKind, Lifecycle, Status};
 
 /// Why a step did not succeed.
 #[derive(Clone)]
@@ -46,7 +46,17 @@ impl Core {
         step.reason = Some(why.into());
         let is_of_lifecycle =
             matches!(job.task().kind, TaskKind::Act(_)) && !matches!(job.kind, JobKind::Reaction);
-        if kind == FailureKind::Ordinary && cancellation.is_none() && job.climb(status, now.wall) {
+        // A peer that cannot be told of a new node is not broken by that.
+        let is_peer = job.run.redeployment.is_some() && !self.redeployments.has_node(job.node);
+        if let Some(id) = job
+            .run
+            .redeployment
+            .filter(|_| job.run.lifecycle == Some(Lifecycle::Undeploy) && cancellation.is_none())
+        {
+            self.note_failed_teardown(id, &job.run, &reason);
+            self.go_past_step(&mut job);
+            return Some(job);
+        } else if kind == FailureKind::Ordinary && cancellation.is_none() && job.climb(status, now.wall) {
             if is_of_lifecycle {
                 self.mark_failed(job.node);
             }
@@ -56,7 +66,7 @@ impl Core {
         } else if kind != FailureKind::Refused && self.prepare_retry(&mut job, status, &reason) {
             self.scheduler.requeue(job, now.engine);
             return None;
-        } else if is_of_lifecycle || (job.run.lifecycle.is_some() && job.has_target()) {
+        } else if !is_peer && (is_of_lifecycle || (job.run.lifecycle.is_some() && job.has_target())) {
             self.mark_failed(job.node);
         }
         if job.run.parent.is_some() {

@@ -4,11 +4,13 @@ use super::jobs::{Frame, Job};
 use super::outputs::chain_of;
 use super::steps::Begun;
 use crate::decide::Core;
-use crate::format::{Source, StepWait};
+use crate::format::{Purpose, Source, StepWait};
 use crate::graph::{Freshness, Given, View};
 use crate::tosca::expr::{Formula, Interpolation, Truth, explain};
 use crate::tosca::template::{ActivityKind, EntityId, Parameter};
-use crate::value::{EventData, Table, Text, TypeId};
+use crate::value::{EventData, MASK, Table, Text, TypeId, Value};
+
+pub const UNKNOWN: &str = "(unknown)";
 
 impl Core {
     pub(super) fn begin_internal_step(
@@ -25,8 +27,9 @@ impl Core {
             ActivityKind::Set(values) => return self.set_values(job, values).map(|()| Begun::Done),
             ActivityKind::Wait(length) => job.run.wait = until(*length),
             ActivityKind::Verify { within, .. } => self.begin_verifying(job, *within),
-            ActivityKind::Approve { within, text } => {
-                self.ask_for_approval(job, *within, text.as_ref())?;
+            ActivityKind::Message(post) => return self.post(job, post, Purpose::Tell).map(|()| Begun::Done),
+            ActivityKind::Approve { within, to, text } => {
+                self.ask_for_approval(job, *within, to.as_ref(), text.as_ref())?;
                 job.run.wait = until(*within);
             }
             ActivityKind::If(condition) if !job.has_begun_list() => {
@@ -70,21 +73,33 @@ impl Core {
         Ok((truth, self.masked(&frame, &explain(&findings))))
     }
 
-    /// For people to read. A value that is missing reads `(unknown)`.
-    pub(super) fn render_text(&mut self, job: &Job, text: &Interpolation) -> Result<Text, String> {
-        const MOST_CHARACTERS: usize = 4_000;
+    /// Null when it has no value.
+    pub(super) fn evaluate_in_run(&mut self, job: &Job, formula: &Formula) -> Result<Value, String> {
         let (frame, subject) = (job.frame_of_step(), self.subject_of(job)?);
         let (context, data) = (frame.context(subject), EventData::new(&frame.data));
         let program = self.program_of(&frame).clone();
-        let store = self.attributes_now(&frame);
+        // A replay or a test runs nothing, and must go on as the engine would.
+        if program.lacks_secrets() && program.graph.service.unstored.is_read_by(formula) {
+            return Ok(Value::text(MASK));
+        }
+        self.attributes_now(&frame).work_out(&program.graph, formula, TypeId::ANY, &context, &data)
+    }
+
+    /// For people to read. A value that is missing reads `(unknown)`.
+    pub(super) fn render_text(
+        &mut self,
+        job: &Job,
+        text: &Interpolation,
+        escape: fn(&str) -> String,
+    ) -> Result<Text, String> {
+        const MOST_CHARACTERS: usize = 4_000;
         let rendered = text.render(|formula| {
-            let value = store
-                .work_out(&program.graph, formula, TypeId::ANY, &context, &data)
-                .ok()
-                .filter(|it| !it.is_null());
-            Ok::<_, String>(value.map_or("(unknown)".to_owned(), |it| it.to_string()))
+            let value = self.evaluate_in_run(job, formula).ok().filter(|it| !it.is_null());
+            Ok::<_, String>(
+                value.map_or(UNKNOWN.to_owned(), |it| escape(&self.masked(&job.frame, &it.to_string()))),
+            )
         })?;
-        let mut whole = self.masked(&frame, &rendered);
+        let mut whole = self.masked(&job.frame, &rendered);
         if let Some((end, _)) = whole.char_indices().nth(MOST_CHARACTERS) {
             whole.replace_range(end.., "…");
         }
@@ -92,12 +107,11 @@ impl Core {
     }
 
     pub(super) fn masked(&self, frame: &Frame, text: &str) -> String {
-        frame
-            .secrets
-            .as_ref()
-            .unwrap_or(&self.program_of(frame).graph.service.secrets)
-            .mask(text)
-            .into_owned()
+        self.secrets_of(frame).mask(text).into_owned()
+    }
+
+    pub(super) fn secrets_of<'a>(&'a self, frame: &'a Frame) -> &'a std::sync::Arc<crate::value::Secrets> {
+        frame.secrets.as_ref().unwrap_or(&self.program_of(frame).graph.service.secrets)
     }
 
     /// All or none. They are checked as an event's are, so that its data cannot steer where operations go.

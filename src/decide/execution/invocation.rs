@@ -1,7 +1,7 @@
 //! The operation that a step means, with its inputs and its host.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::jobs::{Frame, Job, Task, TaskKind};
@@ -93,34 +93,49 @@ impl Core {
             parameter.value.as_ref().is_some_and(|it| graph.is_from_template(it, job.frame.inputs.is_some()))
         };
         let inputs = self.evaluate_inputs(&parameters, frame, Some(subject))?;
-        let mut secrets = job.frame.secrets.as_ref().unwrap_or(&graph.service.secrets).clone();
+        let mut order = self.bare_order(job, frame, executor);
         for (_, value) in parameters.values().zip(inputs.values()).filter(|(it, _)| it.is_sensitive) {
-            Arc::make_mut(&mut secrets).add(value);
+            Arc::make_mut(&mut order.secrets).add(value);
         }
         Ok(Some(StepOrder {
-            attempt: job.run.attempts.len() + 1,
-            epoch: self.header.epoch,
-            secrets,
-            unstored_secrets: graph.service.unstored_secrets.clone(),
-            run: job.run.seq,
-            run_id: job.run.id.clone(),
-            node: job.run.node.clone(),
-            operation: job.run.steps[job.step].operation.clone(),
-            event: job.run.event.clone(),
-            data: job.frame.data.clone(),
             inputs,
             trusted_inputs: parameters
                 .iter()
                 .filter(|(_, it)| is_trusted(it))
                 .map(|(name, _)| name.clone())
                 .collect(),
-            executor,
             dependencies: operation.dependencies.clone(),
             artifacts: graph.service.node(subject).map(|node| node.artifacts.clone()).unwrap_or_default(),
             host,
-            location: graph.service.location.clone(),
             timeout: operation.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            ..order
         }))
+    }
+
+    /// With no inputs, files or host.
+    pub(super) fn bare_order(&self, job: &Job, frame: &Frame, executor: Executor) -> StepOrder {
+        static NO_ARTIFACTS: LazyLock<Arc<Table<Text>>> = LazyLock::new(Arc::default);
+        let service = &self.program_of(frame).graph.service;
+        StepOrder {
+            attempt: job.run.attempts.len() + 1,
+            epoch: self.header.epoch,
+            secrets: job.frame.secrets.as_ref().unwrap_or(&service.secrets).clone(),
+            unstored_secrets: service.unstored_secrets.clone(),
+            run: job.run.seq,
+            run_id: job.run.id.clone(),
+            node: job.run.node.clone(),
+            operation: job.run.steps[job.step].operation.clone(),
+            event: job.run.event.clone(),
+            data: job.frame.data.clone(),
+            inputs: Table::default(),
+            trusted_inputs: Vec::new(),
+            executor,
+            dependencies: Vec::new(),
+            artifacts: NO_ARTIFACTS.clone(),
+            host: None,
+            location: service.location.clone(),
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     /// `subject` is of the frame's version.

@@ -144,6 +144,13 @@ impl Job {
         self.run.parent.as_ref().is_none_or(|it| it.subject.is_some())
     }
 
+    /// It takes its node down, or only tells of the scaling that has.
+    pub fn outlasts_its_node(&self) -> bool {
+        let is_scale = |step: usize| matches!(self.kind_at(step), Some(ActivityKind::Scale { .. }));
+        let is_message = matches!(self.kind_at(self.step), Some(ActivityKind::Message(_)));
+        self.run.redeployment.is_some() || is_scale(self.step) || (is_message && (0..self.step).any(is_scale))
+    }
+
     /// Of a stored one: only a run at the gate or in a backoff has a reason before its end.
     pub fn was_held_back(&self) -> bool {
         self.run.reason.is_some() && self.run.retry_at.is_none()
@@ -307,9 +314,7 @@ impl Task {
             is_planned: false,
             calls_workflow: self
                 .activity()
-                .map(|it| &it.kind)
-                .and_then(ActivityKind::workflow_call)
-                .is_some(),
+                .is_some_and(|it| it.kind.workflow_call().is_some() || it.kind.redeploys()),
             resumption: None,
         }
     }

@@ -1,11 +1,11 @@
-//! An `inline` workflow runs once for all the runs that share it, when each has come that far.
+//! An `inline` workflow or a `scale` runs once for all the runs that share it, when each has come that far.
 //! One that is held back at the gate is not waited for, as it may be waiting for their slots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::decide::Core;
 use crate::format::{Run, Status};
-use crate::tosca::template::{Activity, ActivityKind};
+use crate::tosca::template::Activity;
 
 /// A run that has come to a step which calls a workflow.
 pub struct Caller {
@@ -25,7 +25,7 @@ struct JoinBarrier {
 }
 
 pub fn has_inline(activities: &[Activity]) -> bool {
-    activities.iter().any(|it| matches!(it.kind, ActivityKind::Inline(_)))
+    activities.iter().any(|it| it.kind.is_shared())
 }
 
 impl Core {
@@ -63,7 +63,7 @@ impl Core {
         let Some((key, join_barrier)) =
             join_barrier.and_then(|key| Some((key, self.join_barriers.0.get_mut(&key)?)))
         else {
-            return self.workflows.call(vec![seq]);
+            return self.call(vec![seq]);
         };
         // Members that an earlier owner left queued may not have been woken.
         if join_barrier.waiting.is_empty() {
@@ -75,6 +75,14 @@ impl Core {
         }
         join_barrier.waiting.insert(seq);
         self.check_join_barrier(key);
+    }
+
+    fn call(&mut self, callers: Vec<u64>) {
+        let first = callers.first().and_then(|it| self.scheduler.get(*it));
+        match first.and_then(|it| it.kind_at(it.step)).is_some_and(|it| it.redeploys()) {
+            true => self.call_redeployment(callers),
+            false => self.workflows.call(callers),
+        }
     }
 
     fn check_join_barrier(&mut self, key: u64) {
@@ -107,7 +115,7 @@ impl Core {
                     }
                     self.scheduler.put(job);
                 }
-                self.workflows.call(callers);
+                self.call(callers);
             }
             _ => {}
         }

@@ -53,6 +53,7 @@ impl LifecycleStates {
     /// For what is gone from the graph.
     pub fn remove(&mut self, entity: EntityId) {
         self.nodes.take(entity);
+        self.done.remove(&entity);
         self.changed.remove(&entity);
     }
 
@@ -83,12 +84,15 @@ impl Core {
     pub fn adopt_all(&mut self) {
         self.store_deployment();
         self.header.is_active = true;
+        self.populate(true);
         for node in self.program.clone().graph.nodes() {
             self.clear_failure(node);
             if !self.lifecycle_states.state(node).is_up() {
                 self.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
+        [false, true].into_iter().for_each(|follows| self.review_links(follows));
+        self.update_links(crate::decide::fleets::Wiring::Assume);
     }
 
     pub(in crate::decide) fn enter_act(&mut self, node: NodeId, act: Act) {
@@ -160,10 +164,13 @@ impl Core {
         state: &str,
     ) {
         let NodeState { state: own, versions: version, .. } = &mut self.lifecycle_states.nodes[node];
-        *own = lifecycle_state;
+        let has_turned = std::mem::replace(own, lifecycle_state).is_up() != lifecycle_state.is_up();
         let is_created = !matches!(lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted);
         *version = is_created.then(|| version.unwrap_or(DeployedVersions::both(self.header.template)));
         self.lifecycle_states.changed.insert(node);
+        if has_turned {
+            self.note_lifecycle_for_links(node);
+        }
         // A type that constrains `state` to words of its own keeps the one that it has.
         let _ = self.set_state(node, state, None);
     }
@@ -188,11 +195,15 @@ impl Core {
     pub(in crate::decide) fn forget(&mut self, node: NodeId) {
         self.lifecycle_states.nodes.take(node);
         // A leaving node has been taken out of the index.
-        self.addresses.take_if(|_| !node.is_added());
+        self.addresses.take_if(|_| !self.program.graph.is_removed(node));
         self.lifecycle_states.changed.insert(node);
         for entity in self.program.graph.relationships_of(node).into_iter().chain([node]) {
+            // Its record goes with the rest, and is stored again unless its node is gone.
+            let is_chosen = self.program.graph.link_of(entity).is_some_and(Link::is_chosen);
+            self.lifecycle_states.changed.extend(is_chosen.then_some(entity));
             if self.attribute_store.forget(entity) | self.lifecycle_states.done.remove(&entity).is_some()
                 || entity == node
+                || is_chosen
             {
                 self.out.commit.changes.forgotten.push(self.program.graph.key_of(entity));
             }
@@ -201,7 +212,11 @@ impl Core {
 
     pub(in crate::decide) fn flush_lifecycle_states(&mut self) {
         self.lifecycle_states.changed.extend(self.scheduler.take_changed_lanes());
-        for entity in std::mem::take(&mut self.lifecycle_states.changed) {
+        // A step with no target borrows the first node's queue, and that may be a prototype's.
+        for entity in std::mem::take(&mut self.lifecycle_states.changed)
+            .into_iter()
+            .filter(|it| !self.program.graph.service.is_prototype(*it))
+        {
             let record = self.node_record(entity);
             self.out.commit.changes.nodes.push(record);
         }
@@ -218,6 +233,7 @@ impl Core {
             deployed: versions,
             done: self.lifecycle_states.done.get(&entity).cloned().unwrap_or_default(),
             added: self.program.graph.addition_of(entity).cloned(),
+            chosen: self.program.graph.chosen_record(entity),
         }
     }
 }

@@ -15,12 +15,16 @@ impl Core {
         job: &Job,
         outputs: &Table<Value>,
     ) -> Result<(), String> {
+        if !job.has_target() {
+            return Ok(());
+        }
         let (frame, subject, mut writes) = (job.frame_of_step(), job.task().subject, Vec::new());
         let (program, own) = (self.program.clone(), self.program_of(&frame).clone());
         let (graph, label) = (&program.graph, &job.run.steps[job.step].operation);
         let operation =
             Invocation::of(&own.graph, job.task(), self.in_version(&frame, subject)?)?.map(|it| it.operation);
-        let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request);
+        let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request)
+            || job.kind_at(job.step).is_some_and(|it| it.request().is_some());
         for (name, value) in outputs {
             let place = match operation.and_then(|it| it.outputs.get(name)) {
                 Some(mapping) => {

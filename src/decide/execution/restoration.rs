@@ -21,6 +21,7 @@ impl Core {
         self.workflows.ids().into_iter().for_each(|id| self.workflows.set_restored(id, true));
         let open: Vec<u64> = self.open_runs().map(|it| it.seq).collect();
         open.iter().for_each(|seq| self.hold_as_restored(*seq));
+        self.give_up_redeployments("the original of this backup may have finished it");
         let reason = format!(
             "this is a backup of {backed_up:.0}, so its {} open runs, and those of the events since, are held; \
             `cuelight runs approve --restored` or `reject --restored` answers them all",

@@ -60,6 +60,7 @@ impl Core {
             code: None,
             template: self.header.template,
             parent: None,
+            redeployment: None,
             retry_at: None,
             attempts: Vec::new(),
             interventions: Vec::new(),
@@ -119,7 +120,10 @@ impl Core {
                 self.raise_run_event(&run, node, &frame.data, chain);
                 self.end_handler(&run, chain);
             }
-            JobKind::Lifecycle => self.end_lifecycle_part(status == Status::Succeeded),
+            JobKind::Lifecycle => match run.redeployment {
+                Some(id) => self.end_redeployment_run(id, &run),
+                None => self.end_lifecycle_part(status == Status::Succeeded),
+            },
             JobKind::WorkflowStep => self.end_workflow_run(&run),
             JobKind::Reaction => {}
         }

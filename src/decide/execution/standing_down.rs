@@ -20,6 +20,7 @@ impl Core {
         let changes = self.attribute_store.change_log.take();
         self.show_earlier_versions(&changes);
         self.step_waits.note_changes(&changes);
+        self.note_changes_for_links(&changes);
         if !self.guards.follows_changes() {
             return;
         }
@@ -65,11 +66,15 @@ impl Core {
     }
 
     /// That of the trigger's run which it is, or which alone has called its workflow.
-    pub(super) fn has_alert_resolved(&self, job: &Job) -> bool {
+    pub(super) fn alert_of<'a>(&'a self, job: &'a Job) -> Option<&'a str> {
         let callers = std::iter::successors(Some(job), |it| {
             self.scheduler.get(self.workflows.only_caller(it.run.parent.as_ref()?.workflow)?)
         });
-        callers.last().and_then(|it| it.run.alert.as_deref()).is_some_and(|it| self.is_alert_over(it))
+        callers.last().and_then(|it| it.run.alert.as_deref())
+    }
+
+    pub(super) fn has_alert_resolved(&self, job: &Job) -> bool {
+        self.alert_of(job).is_some_and(|it| self.is_alert_over(it))
     }
 
     fn obstacle(&self, job: &Job) -> Option<(Wait, String)> {

@@ -85,6 +85,7 @@ impl Core {
 
     /// Takes the job out of the step that it waits at, if it does.
     pub(super) fn leave_step(&mut self, job: &mut Job) {
+        self.redeployments.withdraw(job.run.seq);
         if job.waits.take_if(|it| *it == Wait::Step).is_some() {
             self.step_waits.remove(job);
         }

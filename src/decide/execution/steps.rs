@@ -95,7 +95,10 @@ impl Core {
         let Some(task) = job.tasks.get(job.step).filter(|_| !has_reached_handlers) else {
             return self.after_list(job, Status::Succeeded, None);
         };
-        let is_removed = is_in_action && job.has_target() && self.program.graph.is_removed(job.node);
+        let is_removed = self.program.graph.is_removed(job.node)
+            && is_in_action
+            && job.has_target()
+            && !job.outlasts_its_node();
         let removal = || is_removed.then(|| NODE_REMOVED.to_owned());
         if !job.run.steps[job.step].status.is_open() {
             job.step += 1;
@@ -164,7 +167,15 @@ impl Core {
             Some(ActivityKind::SetState(state)) => {
                 self.set_state(job.task().subject, state, chain_of(job))?
             }
-            Some(ActivityKind::Inline(_)) => {
+            Some(ActivityKind::Request(_)) if self.preview.is_some() => {
+                return self.note_step(job, None).map(|()| Begun::Done);
+            }
+            Some(ActivityKind::Request(request)) => {
+                self.follow_changes();
+                return self.order_for_request(job, request).map(|it| Begun::Outside(Box::new(it)));
+            }
+            Some(ActivityKind::Replace) => return Ok(Begun::Workflow(Caller { seq, join_barrier: None })),
+            Some(ActivityKind::Inline(_) | ActivityKind::Scale { .. }) => {
                 return Ok(Begun::Workflow(Caller { seq, join_barrier: job.run.join_barrier }));
             }
             Some(ActivityKind::Delegate(call)) => {
@@ -203,7 +214,7 @@ impl Core {
 
     fn send_out(&mut self, mut job: Box<Job>, order: StepOrder) {
         let may_outlive_engine = match order.executor {
-            Executor::Nats { .. } | Executor::Webhook { .. } => true,
+            Executor::Nats { .. } | Executor::Webhook { .. } | Executor::Request(_) => true,
             Executor::Process { .. } => order.remote().is_some(),
             Executor::Playbook { .. } | Executor::Unsupported { .. } => false,
         };
@@ -227,6 +238,10 @@ impl Core {
 
     pub(super) fn complete_step(&mut self, job: &mut Job) {
         job.run.steps[job.step].end(Status::Succeeded, self.header.now.wall);
+        self.go_past_step(job);
+    }
+
+    pub(super) fn go_past_step(&mut self, job: &mut Job) {
         if let TaskKind::Act(act) = job.task().kind {
             self.leave_act(job.node, act);
         }

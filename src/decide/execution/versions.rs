@@ -89,6 +89,14 @@ impl Core {
         {
             match self.attribute_store.record(graph, entity, name) {
                 Some(record) => shown.attributes.push(record),
+                None if name == NameId::LINKS => {
+                    let chosen = self
+                        .lifecycle_states
+                        .changed
+                        .iter()
+                        .filter(|it| graph.link_of(**it).is_some_and(|it| it.source == entity));
+                    shown.nodes.extend(chosen.map(|it| self.node_record(*it)));
+                }
                 None if graph.addition_of(entity).is_some() => shown.nodes.push(self.node_record(entity)),
                 None => may_be_forgotten = true,
             }

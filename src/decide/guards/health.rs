@@ -61,8 +61,11 @@ impl Guards {
     }
 
     pub fn follow(&mut self, changes: &[Change], view: &View<'_>) -> Consequences {
-        let came_or_went: Vec<NodeId> =
-            changes.iter().filter(|it| it.0 == NameId::PRESENCE).filter_map(|it| it.1).collect();
+        let came_or_went: Vec<NodeId> = changes
+            .iter()
+            .filter(|it| [NameId::PRESENCE, NameId::LINKS].contains(&it.0))
+            .filter_map(|it| it.1)
+            .collect();
         // A node that others require may close a cycle, or part one.
         let is_required = |node: &NodeId| view.graph.incoming(*node).next().is_some();
         let is_outdated = self
@@ -123,6 +126,7 @@ impl Guards {
             let Some(Health { cycles, illnesses, .. }) = &mut self.health else { break };
             let illness = illnesses.entry(id).or_default();
             leaves.iter().for_each(|node| illness.relink_leaf(*node, view.graph, cycles));
+            consequences.nodes.extend(leaves);
             for node in outdated(&root_cause.dependencies) {
                 let is_ill = !view.graph.is_removed(node) && root_cause.condition.holds(node, view);
                 consequences

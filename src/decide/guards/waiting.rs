@@ -15,6 +15,8 @@ pub enum Wait {
     Settling(EngineTime),
     Pause,
     Deployment,
+    /// That of its node, which is missing.
+    Return,
     Upstream(GuardId, NodeId),
     Storm(GuardId),
     /// The run of its trigger that came before it on the node.

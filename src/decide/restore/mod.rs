@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::execution::versions::EarlierVersions;
+use super::fleets::Wiring;
+use super::fleets::first_instances::rename_to_first_instances;
 use super::{Core, StoredIds};
 use crate::compile::Program;
 use crate::format::{
@@ -89,8 +91,24 @@ impl Stored {
         let is_created = |record: &&NodeRecord| {
             !matches!(record.lifecycle_state, LifecycleState::Absent | LifecycleState::Adopted)
         };
-        let names = self.state.nodes.iter().filter(is_created).map(|record| &*record.node);
-        names.filter(|name| program.graph.node_named(name).is_none())
+        let graph = &program.graph;
+        let is_scaled =
+            |name: &str| graph.prototype_named(name).is_some_and(|it| !graph.service.is_found(it));
+        let has_place = move |record: &NodeRecord| match &record.added {
+            // One that was found stays as it is, also after it has been replaced.
+            Some(addition) => {
+                addition.index.is_none()
+                    || is_scaled(&addition.template)
+                    || graph.node_named(&record.node).is_some()
+            }
+            None => is_scaled(&record.node) || graph.node_named(&record.node).is_some(),
+        };
+        self.state
+            .nodes
+            .iter()
+            .filter(is_created)
+            .filter(move |it| !has_place(it))
+            .map(|record| &*record.node)
     }
 }
 
@@ -121,9 +139,11 @@ impl Core {
         runtime_state: &RuntimeState,
         is_warm: bool,
     ) -> Self {
-        let (Stored { state, seen_ids, versions }, mut program) = (stored, template.clone());
+        let (Stored { mut state, seen_ids, versions }, mut program) = (stored, template.clone());
+        let renamed = rename_to_first_instances(&mut state, &template.graph);
         Program::restore_nodes(&mut program, &state.nodes);
         let mut core = Self::with_graph(template, program.clone(), runtime_state.settings, state.header);
+        core.out.commit.changes = renamed;
         core.silences.watch_all(&program);
         core.earlier_versions = EarlierVersions::new(versions, &state);
         let graph = &program.graph;
@@ -151,6 +171,16 @@ impl Core {
         }
         let known = core.restore_nodes(state.nodes, state.header.template);
         graph.nodes().filter(|node| !known.contains(node)).for_each(|node| core.begin_node(node, adopts_new));
+        graph.nodes().filter(|it| it.is_added()).for_each(|node| core.watch_for_silence(node));
+        drop(program);
+        if core.header.template != state.header.template && core.header.is_active {
+            if adopts_new {
+                core.populate(true);
+            }
+            core.review_links(false);
+            core.update_links(Wiring::Assume);
+        }
+        core.review_links(true);
         core.run_groups.restore(state.run_groups);
         core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
         if !is_warm && core.step_waits.is_any_verifying() {
@@ -171,7 +201,12 @@ impl Core {
                     leaving.extend(self.program.graph.is_removed(node).then_some(node));
                     known.insert(node);
                 }
-                Some(relationship) => self.lifecycle_states.restore_relationship(relationship, record.done),
+                Some(relationship) => {
+                    self.lifecycle_states.restore_relationship(relationship, record.done);
+                    if self.program.graph.link_of(relationship).is_some_and(|it| it.is_leaving) {
+                        self.added_node_runs.note_due_first(relationship);
+                    }
+                }
                 None => {}
             }
         }
@@ -218,6 +253,22 @@ impl Core {
                 }
                 StateEntry::Deployment(record) => {
                     executions.deployment = Some(record.clone());
+                    continue;
+                }
+                StateEntry::Message(_) | StateEntry::Incident { .. } | StateEntry::Dropped { .. } => {
+                    self.restore_for_channel(&state_entry)
+                }
+                StateEntry::Trouble { policy, reason } => self.restore_trouble(policy, reason),
+                StateEntry::EarlyAlert(alert) => {
+                    self.keep_early_alert(*alert.clone());
+                    continue;
+                }
+                StateEntry::Redeployment(record) => {
+                    self.restore_redeployment(*record.clone());
+                    continue;
+                }
+                StateEntry::Scaled { template, next, is_populated } => {
+                    self.restore_counter(template, *next, *is_populated);
                     continue;
                 }
                 StateEntry::Deferred(envelope) => {

@@ -13,7 +13,7 @@ use crate::decide::execution::runs::end_run;
 use crate::decide::guards::{Due, Governed};
 use crate::format::{CUT_OFF, Decision, DeploymentRecord, Entry, Row, Run, Status};
 use crate::graph::{Act, Graph, View};
-use crate::tosca::template::{ActivityKind, NodeId};
+use crate::tosca::template::NodeId;
 use crate::value::{EventData, Text};
 
 use super::Executions;
@@ -90,10 +90,10 @@ impl Core {
             } else if job.run.wait.is_some() {
                 self.await_step(job);
             } else if job.run.steps.get(job.step).is_some_and(|it| it.status == Status::Running) {
-                let is_inline =
-                    job.task().activity().is_some_and(|it| matches!(it.kind, ActivityKind::Inline(_)));
+                let is_inline = job.task().activity().is_some_and(|it| it.kind.is_shared());
                 let join_barrier = job.run.join_barrier.filter(|_| is_inline);
-                callers.extend(job.callee.is_none().then_some(Caller { seq, join_barrier }));
+                let has_called = job.callee.is_some() || self.redeployments.has_caller(seq);
+                callers.extend((!has_called).then_some(Caller { seq, join_barrier }));
                 self.set_aside(job);
             } else {
                 waiting.push(job);
@@ -226,7 +226,14 @@ impl Core {
             }
             self.keep(Entry::Decision(Decision { run: Some(run.summary()), ..decision }), false);
         }
+        self.redeployments.withdraw(run.seq);
         match (self.program.graph.node_named(&run.node), run.lifecycle) {
+            _ if run.redeployment.is_some() => {
+                run.redeployment
+                    .filter(|_| was_in_a_step)
+                    .into_iter()
+                    .for_each(|id| self.cut_off_redeployment_run(id, &run));
+            }
             (Some(node), None) if run.trigger.is_some() => {
                 let guards = run.guards.iter().filter(|_| status == Status::Interrupted);
                 let guards: Vec<_> =

@@ -143,9 +143,9 @@ impl Binder<'_> {
     /// Whether the requirement leads to other nodes as those come and go.
     fn is_changing_link(&mut self, at: &Typed, requirement: &str) -> bool {
         let links = self.owner_of(at).map_or(&[][..], |(node, _)| self.graph.written_links(node.prototype()));
-        let is_changing = links
-            .iter()
-            .any(|it| *it.requirement == *requirement && self.graph.service.is_prototype(it.target));
+        let is_changing = links.iter().any(|it| {
+            *it.requirement == *requirement && (it.is_chosen() || self.graph.service.is_prototype(it.target))
+        });
         self.follows_links |= is_changing;
         is_changing
     }
@@ -385,6 +385,16 @@ impl Binder<'_> {
             matches!(graph.locate(*host, &path, reading == Query::Attribute, &mut false), Found::Field(_))
         };
         let host = graph.hosts(node).find(declares).or_else(|| graph.hosts(node).next());
+        let may_change = |it: NodeId| {
+            let mut links = graph.written_links(it.prototype()).iter();
+            let link = links.find(|it| graph.service.is_hosting(&it.requirement, it.relationship));
+            link.is_some_and(|it| it.is_chosen() || graph.service.is_prototype(it.target))
+        };
+        let below: Vec<NodeId> =
+            std::iter::once(node).chain(graph.hosts(node).take_while(|it| Some(*it) != host)).collect();
+        if below.iter().any(|it| may_change(*it)) {
+            return below.iter().fold(from, |at, _| self.take(at, Step::Host, None, span));
+        }
         host.map_or(Typed::unset(span), |it| Typed::entity(graph, span, it))
     }
 

@@ -4,7 +4,7 @@ use super::paths::is_step;
 use super::samples::Samples;
 use super::{Binder, Context, Typed};
 use crate::graph::questions::{Question, Step};
-use crate::graph::{Access, Bound};
+use crate::graph::{Access, Bound, NodeId};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Kind, Query};
 use crate::tosca::template::{ClassId, EntityId, Side, TypeKind};
@@ -218,6 +218,21 @@ impl<'a> Binder<'a> {
                 None => self.unknown((span, 0), "node", name, known.chain(["SELF", "HOST"])),
             };
         };
+        let owner = context.this.map(|it| graph.link_of(it).map_or(it, |link| link.source));
+        // To a part of a scaled instance, the name of any part means that of its own instance.
+        let is_own = |part: &NodeId| {
+            owner.and_then(|it| service.scaled_with(it)).is_some_and(|it| it.parts.contains(part))
+        };
+        if let Some(part) = nodes.only().filter(|it| index.is_none() && is_own(it)) {
+            let this = context.this.filter(|_| context.is_exact).map(|it| Value::Entity(graph.reference(it)));
+            let this = Bound { span, kind: this.map_or(Kind::Read(Access::This, Vec::new()), Kind::Value) };
+            return self.ask_for_entities(
+                Question::ScaledPart(part),
+                vec![this],
+                Samples::of_nodes(graph, nodes.iter(), false),
+                span,
+            );
+        }
         let index = self.bound_index(index, span, context);
         let samples = Samples::of_nodes(graph, nodes.iter().take(1), index.is_none());
         self.ask_for_entities(Question::Instances(nodes), index.into_iter().collect(), samples, span)

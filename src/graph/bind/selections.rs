@@ -97,10 +97,13 @@ impl Binder<'_> {
         }
         let graph = self.graph;
         let asked = graph.groups_asked(&groups.bound);
-        let samples = if asked.iter().all(|group| graph.groups[*group].1.is_empty()) {
+        let samples = if asked.iter().all(|group| graph.groups[*group].selections.is_empty()) {
             Samples::of_nodes(
                 graph,
-                asked.iter().flat_map(|group| graph.groups[*group].0.iter().copied()),
+                asked
+                    .iter()
+                    .map(|it| &graph.groups[*it])
+                    .flat_map(|it| it.named.iter().chain(&it.listing).copied()),
                 true,
             )
         } else {

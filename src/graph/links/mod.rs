@@ -6,7 +6,8 @@ mod search;
 use foldhash::{HashMap, HashSet};
 use index_vec::Idx;
 
-use super::{Binder, Graph, Link, Names};
+use super::choices::{Choice, ChoiceRule};
+use super::{Binder, Graph, Link, Names, Pairing};
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::template::{Candidates, MAX_RELATIONSHIPS, NodeId, Requirement, WantedCapability};
 use crate::value::Text;
@@ -32,6 +33,13 @@ impl Graph {
             // The last of these passes, with every link, reports what is wrong with the values.
             self.initial_value(names, &mut Problems::default());
             self.meet(round, names, problems);
+        }
+        self.choices.sort_by_key(|it| (it.source, it.order));
+        let derived = if self.choices.is_empty() { HashSet::default() } else { self.derived_names() };
+        for choice in &mut self.choices {
+            if let ChoiceRule::Selection(selection, dependencies) = &mut choice.rule {
+                dependencies.add_selection(selection, &derived);
+            }
         }
     }
 
@@ -61,17 +69,22 @@ impl Graph {
                 break;
             };
             room = left;
-            found.push((need, met));
+            found.push((need, met, search.rule.take()));
         }
         self.allocated = search.allocated;
-        found.into_iter().for_each(|(need, met)| self.add_links(need, met));
+        found.into_iter().for_each(|(need, met, rule)| self.add_links(need, met, rule));
         self.index_links();
     }
 
-    fn add_links(&mut self, (source, order): Need, met: Vec<Met>) {
-        let Requirement { name, span, relationship: first, .. } = self.requirement((source, order)).clone();
-        for (count, Met { target, capability }) in met.into_iter().enumerate() {
-            let is_prototype = self.service.is_prototype(source) || self.service.is_prototype(target);
+    fn add_links(&mut self, (source, order): Need, met: Vec<Met>, rule: Option<ChoiceRule>) {
+        let Requirement { name, span, relationship: first, count: asked, .. } =
+            self.requirement((source, order)).clone();
+        let (mut candidates, fixed) =
+            (HashMap::default(), met.iter().filter(|it| it.pairing != Pairing::Chosen).count());
+        for (count, Met { target, capability, pairing }) in met.into_iter().enumerate() {
+            let is_prototype = self.service.is_prototype(source)
+                || self.service.is_prototype(target)
+                || pairing == Pairing::Chosen;
             let entities = &mut self.service.entities;
             let relationship = if count == 0 { first } else { entities.push(entities[first].clone()) };
             let (requirement, name) = (name.clone(), name.clone());
@@ -87,7 +100,23 @@ impl Graph {
                 order,
                 span,
                 is_prototype,
+                pairing,
+                number: 0,
+                is_leaving: false,
             });
+            candidates.extend((pairing == Pairing::Chosen).then_some((target, relationship)));
+        }
+        if !candidates.is_empty() {
+            let rule = rule.unwrap_or(ChoiceRule::Oldest);
+            let most = match rule {
+                _ if self.service.is_hosting(&name, first) => 1_usize.saturating_sub(fixed),
+                ChoiceRule::Found => usize::MAX,
+                _ if asked == usize::MAX => asked,
+                _ => asked.saturating_sub(fixed),
+            };
+            let follows =
+                self.service.nodes[source.index()].follows && matches!(rule, ChoiceRule::Selection(..));
+            self.choices.push(Choice { source, order, requirement: name, rule, most, follows, candidates });
         }
     }
 

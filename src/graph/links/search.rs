@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::graph::{AttributeStore, Binder, Context, Graph, View};
-use crate::tosca::expr::EvalError;
+use crate::graph::choices::ChoiceRule;
+use crate::graph::{AttributeStore, Binder, Context, Graph, Pairing, View};
+use crate::tosca::expr::{EvalError, Formula};
 use crate::tosca::template::{
     Candidates, ClassId, MAX_NODES, NodeId, NodeRange, Requirement, WantedCapability,
 };
@@ -14,12 +15,15 @@ use crate::value::{Arithmetic, Text, Value};
 pub struct Met {
     pub target: NodeId,
     pub capability: Option<Text>,
+    pub(in crate::graph) pairing: Pairing,
 }
 
 pub struct Search<'a> {
     graph: &'a Graph,
     pub binder: Binder<'a>,
     pub allocated: HashMap<(NodeId, Text), Value>,
+    /// How the last requirement's targets are chosen at run time, unless those are just the oldest.
+    pub(in crate::graph) rule: Option<ChoiceRule>,
     unwritten: AttributeStore,
     /// Requirements that ask for the same are searched for once. Each list comes with how many
     /// at its start have no capacity left.
@@ -41,13 +45,18 @@ impl<'a> Search<'a> {
             graph,
             binder,
             allocated: graph.allocated.clone(),
+            rule: None,
             unwritten: AttributeStore::default(),
             known: HashMap::default(),
         }
     }
 
     pub fn meet(&mut self, source: NodeId, requirement: &Requirement) -> Vec<Met> {
-        let met = match &requirement.candidates {
+        let mut met = match &requirement.candidates {
+            Candidates::Found => {
+                self.rule = Some(ChoiceRule::Found);
+                self.possible(source, requirement, self.graph.written_nodes().collect())
+            }
             Candidates::Named(nodes) => {
                 match nodes.only().filter(|it| requirement.count == 1 || self.graph.service.is_prototype(*it))
                 {
@@ -60,17 +69,69 @@ impl<'a> Search<'a> {
         };
         self.binder.finish();
         self.check_prototypes(source, requirement, &met);
+        met.iter_mut().for_each(|it| it.pairing = self.pairing(source, requirement, it));
+        let is_open = met.iter().any(|it| it.pairing == Pairing::Chosen);
         let (name, is_counted) = (&requirement.name, requirement.count != usize::MAX);
         let most = self.graph.service.class_of(source).requirements.get(name).and_then(|rule| rule.at_most);
-        if let Some(most) = most.filter(|most| !is_counted && met.len() > *most) {
+        if let Some(most) = most.filter(|most| !is_counted && !is_open && met.len() > *most) {
             let message =
                 format!("`{name}` may occur at most {most} times, but {} nodes are selected", met.len());
             self.binder.problems.error(requirement.span, message);
-        } else if !requirement.is_optional && met.len() < if is_counted { requirement.count } else { 1 } {
+        } else if !requirement.is_optional
+            && !is_open
+            && met.len() < if is_counted { requirement.count } else { 1 }
+        {
             let few = if met.is_empty() { "no node meets" } else { "too few nodes meet" };
             self.binder.problems.warning(requirement.span, format!("{few} the requirement `{name}`"));
         }
         met
+    }
+
+    fn pairing(&self, source: NodeId, requirement: &Requirement, met: &Met) -> Pairing {
+        let service = &self.graph.service;
+        let takes_some = requirement.has_count
+            || matches!(requirement.candidates, Candidates::Any)
+            || service.is_hosting(&requirement.name, requirement.relationship);
+        match met.pairing {
+            Pairing::All if service.are_scaled_together(source, met.target) => Pairing::SameInstance,
+            Pairing::All if takes_some && service.scaled_with(met.target).is_some() => Pairing::Chosen,
+            other => other,
+        }
+    }
+
+    /// Those among the nodes and prototypes that could be chosen at run time.
+    fn possible(&mut self, source: NodeId, requirement: &Requirement, mut nodes: Vec<NodeId>) -> Vec<Met> {
+        let is_prototype = self.graph.service.is_prototype(source);
+        nodes.retain(|it| {
+            (*it != source || is_prototype) && self.fits(source, requirement, &self.met(requirement, *it))
+        });
+        let passing = self.filtered(source, requirement, nodes).0;
+        passing.into_iter().map(|it| Met { pairing: Pairing::Chosen, ..self.met(requirement, it) }).collect()
+    }
+
+    /// The candidates of a selection whose result may change, and whether it has no others.
+    fn changing(&mut self, source: NodeId, requirement: &Requirement, formula: &Formula) -> (Vec<Met>, bool) {
+        let (graph, service) = (self.graph, &self.graph.service);
+        if !graph.is_dynamic() {
+            return (Vec::new(), false);
+        }
+        let (is_prototype, follows) =
+            (service.is_prototype(source), service.node(source).is_some_and(|it| it.follows));
+        let selection =
+            self.binder.bind_nodes(formula, &Context { is_exact: !is_prototype, ..Context::of(source) });
+        if !graph.is_live(&selection) {
+            return (Vec::new(), false);
+        }
+        let widest = graph
+            .widened(&selection)
+            .evaluate(&View::new(graph, &self.unwritten).on(source))
+            .unwrap_or(Value::Null);
+        let may_change = |it: &NodeId| follows || is_prototype || service.is_prototype(*it);
+        let mut nodes: Vec<NodeId> = widest.entities().map(|it| it.id).filter(may_change).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        self.rule = Some(ChoiceRule::Selection(selection, Default::default()));
+        (self.possible(source, requirement, nodes), follows || is_prototype)
     }
 
     /// A prototype stands for any number of nodes, so what needs a fixed number cannot involve one.
@@ -81,9 +142,12 @@ impl<'a> Search<'a> {
         let usual_count =
             if matches!(requirement.candidates, Candidates::Selection(_)) { usize::MAX } else { 1 };
         let rule = graph.service.class_of(source).requirements.get(name);
-        let obstacle = match target {
+        let is_found = |target: NodeId| {
+            graph.service.is_found(target) && !matches!(requirement.candidates, Candidates::Found)
+        };
+        let obstacle = match target.filter(|it| is_found(*it)) {
             _ if !requirement.allocation.is_empty() => "has an allocation",
-            Some(_) if graph.is_hosting(name, requirement.relationship) => "takes one host",
+            Some(_) if graph.service.is_hosting(name, requirement.relationship) => "takes one host",
             Some(_) if requirement.count != usual_count => "has a count",
             Some(_) if rule.and_then(|it| it.at_most).is_some_and(|most| most < MAX_NODES) => {
                 "may occur only so often"
@@ -98,7 +162,11 @@ impl<'a> Search<'a> {
     }
 
     fn met(&self, requirement: &Requirement, target: NodeId) -> Met {
-        Met { target, capability: self.graph.offered(requirement.capability.as_ref(), target).cloned() }
+        Met {
+            target,
+            capability: self.graph.offered(requirement.capability.as_ref(), target).cloned(),
+            pairing: Pairing::All,
+        }
     }
 
     /// The template's word stands, and what speaks against it is reported.
@@ -154,7 +222,7 @@ impl<'a> Search<'a> {
                 let fitting = nodes
                     .iter()
                     .filter(|node| {
-                        !self.graph.service.is_prototype(*node)
+                        !self.graph.service.is_found(*node)
                             && self.fits(source, requirement, &self.met(requirement, *node))
                     })
                     .collect();
@@ -191,10 +259,12 @@ impl<'a> Search<'a> {
 
     fn selected(&mut self, source: NodeId, requirement: &Requirement) -> Vec<Met> {
         let Candidates::Selection(formula) = &requirement.candidates else { return Vec::new() };
+        let (changing, has_no_others) = self.changing(source, requirement, formula);
+        if has_no_others {
+            return changing;
+        }
         let bound = self.binder.bind_targets(formula, &Context::of(source));
         let view = View::new(self.graph, &self.unwritten).on(source);
-        let prototypes = self.graph.service.prototypes.iter().map(|it| self.graph.reference(*it));
-        let prototypes: Vec<_> = prototypes.filter(|it| view.selects(&bound, it).unwrap_or(false)).collect();
         let selection = match bound.evaluate(&view) {
             Ok(selection) => selection,
             Err(EvalError::Unset | EvalError::Pending(_)) => Value::Null,
@@ -203,13 +273,14 @@ impl<'a> Search<'a> {
                 Value::Null
             }
         };
-        let met =
-            selection.entities().chain(&prototypes).filter(|it| it.id != source).map(|entity| {
-                match self.graph.part_name(entity) {
-                    Some(capability) => Met { target: entity.id, capability: Some(capability.into()) },
-                    None => self.met(requirement, entity.id),
+        let met = selection.entities().filter(|it| it.id != source).map(|entity| {
+            match self.graph.part_name(entity) {
+                Some(capability) => {
+                    Met { target: entity.id, capability: Some(capability.into()), pairing: Pairing::All }
                 }
-            });
+                None => self.met(requirement, entity.id),
+            }
+        });
         let (mut met, unfit): (Vec<Met>, Vec<Met>) = met.partition(|it| self.fits(source, requirement, it));
         if let Some(first) = unfit.first().map(|it| self.graph.name_of(it.target)) {
             let message = format!(
@@ -224,7 +295,11 @@ impl<'a> Search<'a> {
             .into_iter()
             .collect();
         met.retain(|it| passing.contains(&it.target));
-        met.into_iter().filter(|it| self.allocate(requirement, it)).take(requirement.count).collect()
+        met.into_iter()
+            .filter(|it| self.allocate(requirement, it))
+            .take(requirement.count)
+            .chain(changing)
+            .collect()
     }
 
     fn fits(&self, source: NodeId, requirement: &Requirement, met: &Met) -> bool {

@@ -42,6 +42,10 @@ impl LastSeen {
         self.source_health
     }
 
+    pub fn listening_since(&self) -> EngineTime {
+        self.listening_since
+    }
+
     pub fn set_source_health(&mut self, source_health: SourceHealth, now: EngineTime) {
         if std::mem::replace(&mut self.source_health, source_health) == SourceHealth::Disconnected {
             self.listening_since = now;

@@ -45,6 +45,7 @@ impl ServiceReplica {
         member.membership.update(&service, |it| (it.is_owner, it.commits) = (false, None));
         writer.release().await;
         self.front.metrics.stand_by();
+        self.front.health.connections.send_replace(Vec::new());
         ended
     }
 
@@ -139,6 +140,9 @@ impl ServiceReplica {
                 (false, true) if began.elapsed() < self.member.cluster.lease => {}
                 _ => self.front.set_ready(false),
             }
+            self.member
+                .membership
+                .update(self.service(), |it| it.connections.clone_from(&engine.health.connections.borrow()));
             for other in self.member.membership.others(self.service()) {
                 // One that has read this epoch's claim ended its operations before it began to read.
                 if !other.is_owner

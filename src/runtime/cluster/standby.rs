@@ -117,6 +117,9 @@ impl ServiceReplica {
             }
             if catch_up_at <= Instant::now() {
                 local_copy.catch_up()?;
+                let fleets = local_copy.program().into_iter().flat_map(|it| &it.matcher.fleets);
+                let lacking = fleets.filter_map(|it| it.lacking_file()).collect();
+                self.member.membership.update(self.service(), |it| it.lacking = lacking);
                 catch_up_at = Instant::now() + CATCH_UP_EVERY;
             }
         }

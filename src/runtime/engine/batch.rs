@@ -28,6 +28,7 @@ pub struct BatchBuilder {
     bytes: usize,
     earlier_bytes: usize,
     pub position: Option<Position>,
+    source_positions: Vec<Position>,
     pub intake: Option<Intake>,
     pub audit: Vec<AuditRecord>,
     pub checkpoint: Option<(RuntimeState, Now)>,
@@ -73,13 +74,26 @@ impl BatchBuilder {
             self.take_message(next.message, next.mode, request_id, core);
             if !backpressure.has_room(core) && !unread.is_empty() {
                 chunk.messages = chunk.messages.slice_ref(unread);
-                self.position = Some(Position { stream: chunk.end.stream.clone(), sequence, time });
+                self.move_to(
+                    Position { stream: chunk.end.stream.clone(), sequence, time },
+                    chunk.is_of_sources,
+                );
                 return Some(chunk);
             }
         }
         self.expects_more = chunk.is_in_backlog();
-        (self.position, self.acknowledge) = (Some(chunk.end), chunk.acknowledge);
+        self.acknowledge = chunk.acknowledge.or(self.acknowledge.take());
+        self.move_to(chunk.end, chunk.is_of_sources);
         None
+    }
+
+    fn move_to(&mut self, position: Position, is_of_sources: bool) {
+        if is_of_sources {
+            self.source_positions.retain(|it| it.stream != position.stream);
+            self.source_positions.push(position);
+        } else {
+            self.position = Some(position);
+        }
     }
 
     pub fn take_message(
@@ -121,7 +135,7 @@ impl BatchBuilder {
         let commit = &mut batch.commit;
         (commit.inputs, commit.checkpoint) = (gathered.pieces, gathered.checkpoint);
         (commit.changes.position, commit.changes.intake) = (gathered.position, gathered.intake);
-        commit.changes.audit = gathered.audit;
+        (commit.changes.audit, commit.changes.source_positions) = (gathered.audit, gathered.source_positions);
         for AuditRecord { action, reason, refusal, .. } in &mut commit.changes.audit {
             reason
                 .iter_mut()

@@ -29,6 +29,9 @@ pub struct DirectMessage {
     pub node_label: Option<Text>,
     pub cloud_headers: Option<String>,
     pub by: Option<Text>,
+    /// Set for a payload: the source policy that maps it, and the subject that it is to read.
+    #[serde(default)]
+    pub hook: Option<(Text, Text)>,
     #[serde(skip)]
     pub claim: Claim,
 }
@@ -46,12 +49,23 @@ impl Claim {
 
 impl DirectMessage {
     pub fn new(source: Source, body: Bytes) -> Self {
-        Self { source, body, node_label: None, cloud_headers: None, by: None, claim: Claim::default() }
+        Self {
+            source,
+            body,
+            node_label: None,
+            cloud_headers: None,
+            by: None,
+            hook: None,
+            claim: Claim::default(),
+        }
     }
 
     pub(super) fn message(&self, stored: Timestamp) -> Message<'_> {
         Message {
-            topic: self.node_label.as_deref().map_or(Topic::Envelopes, Topic::Alerts),
+            topic: match (&self.hook, &self.node_label) {
+                (Some((source, subject)), _) => Topic::Hook { source, subject },
+                (_, label) => label.as_deref().map_or(Topic::Envelopes, Topic::Alerts),
+            },
             cloud_headers: self.cloud_headers.as_deref().map(|it| Word(it.into())),
             by: self.by.as_deref(),
             ..Message::envelopes(self.source, &self.body, stored)
@@ -69,6 +83,8 @@ pub struct Chunk {
     pub acknowledge: Option<Subject>,
     /// How many more the stream holds.
     pub behind: u64,
+    /// Its stream is one that source policies read.
+    pub is_of_sources: bool,
 }
 
 impl Chunk {

@@ -64,7 +64,16 @@ impl Effects {
             self.update_view(batch, core);
 
             self.log(batch);
+            self.show_connections(core);
         }
+        self.handle.refreshes.send_if_modified(|count| {
+            *count += u64::from(batch.wants_refresh);
+            batch.wants_refresh
+        });
+        self.handle.postings.send_if_modified(|count| {
+            *count += batch.messages.len() as u64;
+            !batch.messages.is_empty()
+        });
         let mut over_nats = Vec::new();
         for (request_id, reply) in batch.replies.drain(..) {
             if let Reply::Progress(_) = reply {
@@ -86,6 +95,14 @@ impl Effects {
             let _ = self.starter.send(std::mem::take(&mut batch.steps));
         }
         over_nats
+    }
+
+    fn show_connections(&self, core: &Core) {
+        let (connections, shown) = (core.connections(), &self.handle.health.connections);
+        if connections != *shown.borrow() {
+            self.handle.metrics.show_connections(&connections, &shown.borrow());
+            shown.send_replace(connections);
+        }
     }
 
     fn update_view(&mut self, batch: &Batch, core: &Core) {

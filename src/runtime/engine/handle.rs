@@ -1,8 +1,8 @@
 //! The two lanes into the engine. Outside events wait for room. Results and commands never do,
 //! or a full queue could not drain.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,10 +17,12 @@ use super::live_view::LiveView;
 use super::metrics::Metrics;
 use super::replies::{Client, Replies};
 use crate::compile::Program;
+use crate::decide::Core;
 use crate::format::{
     Bundle, Command, Mode, Position, Reply, Request, Requester, Run, Source, Status, StepResult,
 };
-use crate::store::Instance;
+use crate::store::{Instance, Store};
+use crate::value::Text;
 
 /// How many bytes of events may wait for the loop.
 const WAITING_BYTES: usize = 1 << 20;
@@ -29,6 +31,7 @@ const WAITING_BYTES: usize = 1 << 20;
 pub struct Handle {
     control: UnboundedSender<Control>,
     events: UnboundedSender<(Delivery, OwnedSemaphorePermit)>,
+    inspections: UnboundedSender<Inspection>,
     room: Arc<Semaphore>,
     is_open: Arc<AtomicBool>,
     is_ready: Arc<AtomicBool>,
@@ -41,9 +44,24 @@ pub struct Handle {
     pub feed: Arc<Feed>,
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
+    pub frontage: Arc<OnceLock<Frontage>>,
+    /// They count the times that a source should be asked again, and that a channel has got a message.
+    pub(in crate::runtime) refreshes: watch::Sender<u64>,
+    pub(in crate::runtime) postings: watch::Sender<u64>,
 }
 
+/// What the HTTP API knows, and other parts need.
+pub struct Frontage {
+    /// The address of this service's console, with a slash at its end.
+    pub console: String,
+    /// The label of an alert or a series that names its node.
+    pub node_label: Text,
+}
+
+type Inspection = Box<dyn FnOnce(&mut Core, &Store) + Send>;
+
 pub struct Lanes {
+    pub inspections: UnboundedReceiver<Inspection>,
     pub control: UnboundedReceiver<Control>,
     pub events: UnboundedReceiver<(Delivery, OwnedSemaphorePermit)>,
 }
@@ -77,7 +95,10 @@ impl Handle {
     pub(super) fn inner(&self) -> (Self, Lanes) {
         let (handle, lanes) =
             Self::with(self.instance.clone(), self.view.clone(), self.feed.clone(), self.metrics.clone());
-        (Self { is_inner: true, health: self.health.clone(), ..handle }, lanes)
+        (
+            Self { is_inner: true, health: self.health.clone(), frontage: self.frontage.clone(), ..handle },
+            lanes,
+        )
     }
 
     fn with(
@@ -89,7 +110,12 @@ impl Handle {
         let ((control, control_lane), (events, event_lane)) = (unbounded_channel(), unbounded_channel());
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
         let [is_open, is_ready, is_stuck] = <[Arc<AtomicBool>; 3]>::default();
+        let (inspections, inspection_lane) = unbounded_channel();
         let handle = Self {
+            inspections,
+            frontage: Arc::default(),
+            refreshes: watch::Sender::default(),
+            postings: watch::Sender::default(),
             control,
             events,
             room,
@@ -104,7 +130,7 @@ impl Handle {
             health: Arc::default(),
             metrics,
         };
-        (handle, Lanes { control: control_lane, events: event_lane })
+        (handle, Lanes { control: control_lane, events: event_lane, inspections: inspection_lane })
     }
 
     pub async fn request(&self, request: Request) -> Replies {
@@ -164,6 +190,36 @@ impl Handle {
         self.order(|client| Control::Command(Box::new(command), None, None, client));
     }
 
+    /// The same for one who waits until it is stored. False when it was refused, or the engine has ended.
+    pub(in crate::runtime) async fn carry_out(&self, command: Command) -> bool {
+        matches!(self.request(Request::of_engine(command)).await.conclusion().await, Some(Reply::Done(_)))
+    }
+
+    /// Reads the state between two batches, when all of it is committed. It must change no more than a cache.
+    /// Once the engine has ended, it never returns.
+    pub(in crate::runtime) async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Core, &Store) -> T + Send + 'static,
+    ) -> T {
+        let (sender, answer) = tokio::sync::oneshot::channel();
+        let _ = self.inspections.send(Box::new(move |core, store| drop(sender.send(read(core, store)))));
+        match answer.await {
+            Ok(answer) => answer,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// Records that a policy fails, or works again, unless that is known.
+    pub(in crate::runtime) async fn report(&self, policy: &Text, trouble: Option<String>) {
+        let (policy, trouble) = (policy.clone(), trouble.map(Text::from));
+        let news = self.inspect(move |core, _| {
+            core.is_news(&policy, trouble.as_deref()).then_some(Command::NoteTrouble { policy, trouble })
+        });
+        if let Some(command) = news.await {
+            self.carry_out(command).await;
+        }
+    }
+
     fn order(&self, control: impl FnOnce(Client) -> Control) -> Replies {
         let (client, replies) = Replies::open();
         self.control.send(control(client)).map_or_else(|_| Replies::of(Reply::Stopping), |()| replies)
@@ -191,12 +247,12 @@ impl Handle {
     }
 
     /// False when the engine takes no more events.
-    pub(super) async fn deliver(&self, delivery: Delivery) -> bool {
+    pub(in crate::runtime) async fn deliver(&self, delivery: Delivery) -> bool {
         let room = self.room.clone().acquire_many_owned(delivery.size().min(WAITING_BYTES) as u32).await;
         room.is_ok_and(|room| self.events.send((delivery, room)).is_ok())
     }
 
-    pub(super) fn control(&self, control: Control) {
+    pub(in crate::runtime) fn control(&self, control: Control) {
         let _ = self.control.send(control);
     }
 
@@ -242,6 +298,9 @@ impl Handle {
         newest: Option<Timestamp>,
     ) {
         self.order(|stored| Control::Attached { first_position, newest, stored }).recv().await;
+        if !self.is_ready() {
+            self.health.wait_for_sources().await;
+        }
         self.set_ready(true);
     }
 

@@ -4,6 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use tokio::sync::watch;
+
+use crate::format::Connection;
+
 /// For so long a post waits for room, so a shorter hold-up turns nobody away.
 pub const OFFER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -13,6 +17,18 @@ pub struct Health {
     blocked_since: Mutex<Option<Instant>>,
     is_undeployed: AtomicBool,
     stalled_steps: AtomicUsize,
+    /// How many streams of source policies are not being read.
+    cut_off_sources: watch::Sender<usize>,
+    pub connections: watch::Sender<Vec<Connection>>,
+}
+
+/// Counts such a stream, until it is dropped.
+pub struct CutOff(watch::Sender<usize>);
+
+impl Drop for CutOff {
+    fn drop(&mut self) {
+        self.0.send_modify(|it| *it -= 1);
+    }
 }
 
 /// Counts a step that cannot start, until it is dropped.
@@ -31,6 +47,24 @@ impl Health {
                 .filter(|it| it.elapsed() > OFFER_TIMEOUT)
                 .map(|_| "no event is being decided, as too many runs wait or a commit does not end")
         }
+    }
+
+    pub fn cut_off(&self) -> CutOff {
+        self.cut_off_sources.send_modify(|it| *it += 1);
+        CutOff(self.cut_off_sources.clone())
+    }
+
+    pub(super) fn hears_all_sources(&self) -> bool {
+        *self.cut_off_sources.borrow() == 0
+    }
+
+    /// Gives up after a moment, since one source that fails must not keep the others' events out.
+    pub(super) async fn wait_for_sources(&self) {
+        let _ = tokio::time::timeout(
+            Duration::from_secs(3),
+            self.cut_off_sources.subscribe().wait_for(|it| *it == 0),
+        )
+        .await;
     }
 
     pub(super) fn set_blocked(&self, is_blocked: bool) {

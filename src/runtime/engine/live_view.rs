@@ -41,6 +41,10 @@ impl LiveView {
         self.program.borrow().clone()
     }
 
+    pub fn programs(&self) -> watch::Receiver<Option<Arc<Program>>> {
+        self.program.subscribe()
+    }
+
     pub fn node(&self, name: &str) -> Option<NodeView> {
         self.nodes.get(name).map(|it| it.value().clone())
     }

@@ -1,4 +1,4 @@
-//! What Prometheus scrapes. No label takes a value from a template or an event, so their number is fixed.
+//! What Prometheus scrapes. No label takes a value from an event or a node, so the series do not grow with the fleet.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use prometheus::{
 use strum::VariantArray;
 
 use crate::decide::{Batch, Core};
-use crate::format::{Cause, Entry, Outcome, Status};
+use crate::format::{Cause, Connection, Entry, Outcome, Status};
 
 pub struct Metrics {
     registry: Registry,
@@ -21,6 +21,8 @@ pub struct Metrics {
     run_times: HistogramVec,
     open_runs: IntGaugeVec,
     commit_times: Histogram,
+    /// Whether each connection works, how many nodes it lists, and how many messages wait for it.
+    connections: [IntGaugeVec; 3],
     lag_messages: IntGauge,
     lag_seconds: Gauge,
     pub ready: IntGauge,
@@ -47,7 +49,18 @@ impl Metrics {
         let commits = commits.buckets(vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5]);
         let open_runs =
             Opts::new("open_runs", "Runs that are running, queued, or held back by a guard or a pause.");
+        let of_policy = |name: &str, help: &str| {
+            registered(&registry, IntGaugeVec::new(Opts::new(name, help), &["policy", "kind"]))
+        };
         let metrics = Self {
+            connections: [
+                of_policy(
+                    "connection_up",
+                    "1 unless the last try of a discovery policy, a source, a probe or a channel failed.",
+                )?,
+                of_policy("found_nodes", "The nodes that a discovery policy has.")?,
+                of_policy("waiting_messages", "The messages that a channel has not taken yet.")?,
+            ],
             decisions: counter("decisions_total", "Decisions on a trigger and a node.", "outcome")?,
             notices: counter(
                 "notices_total",
@@ -111,6 +124,26 @@ impl Metrics {
         self.template.set(core.header().template as i64);
     }
 
+    pub(super) fn show_connections(&self, connections: &[Connection], earlier: &[Connection]) {
+        for gone in earlier
+            .iter()
+            .filter(|old| connections.iter().all(|it| (&it.policy, &it.kind) != (&old.policy, &old.kind)))
+        {
+            self.connections
+                .iter()
+                .for_each(|it| drop(it.remove_label_values(&[&*gone.policy, &*gone.kind])));
+        }
+        for Connection { policy, kind, trouble, nodes, waiting } in connections {
+            for (gauge, value) in
+                self.connections.iter().zip([Some(trouble.is_none().into()), *nodes, *waiting])
+            {
+                value
+                    .into_iter()
+                    .for_each(|it| gauge.with_label_values(&[&**policy, &**kind]).set(it as i64));
+            }
+        }
+    }
+
     pub(super) fn set_lag(&self, messages: u64, waited: jiff::SignedDuration) {
         self.lag_messages.set(messages as i64);
         self.lag_seconds.set(waited.as_secs_f64().max(0.0));
@@ -120,6 +153,7 @@ impl Metrics {
     pub fn stand_by(&self) {
         self.owner.set(0);
         self.open_runs.reset();
+        self.connections.iter().for_each(IntGaugeVec::reset);
         self.set_lag(0, jiff::SignedDuration::ZERO);
     }
 

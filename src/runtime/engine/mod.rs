@@ -29,13 +29,15 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 pub use clock::Clock;
-pub use delivery::{Delivery, DirectMessage};
+pub use delivery::{Chunk, Delivery, DirectMessage};
 pub use given::{fingerprint, unless_superseded};
-pub use handle::{Control, Handle, Lanes};
+pub use handle::{Control, Frontage, Handle, Lanes};
+pub(super) use health::CutOff;
 pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
 pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
+pub(super) use source::next_chunk;
 pub use startup::{Intent, no_instance};
 
 use outbox::Outbox;
@@ -82,6 +84,17 @@ pub struct Engine {
     socket: Option<Socket>,
     publisher: Option<JoinHandle<()>>,
     source: Option<(Bus, Subjects, StreamChoice, Option<Position>)>,
+    surroundings: Surroundings,
+}
+
+/// What the tasks beside an engine's loop work with.
+#[derive(Clone)]
+pub(super) struct Surroundings {
+    pub handle: Handle,
+    pub bus: Option<Bus>,
+    /// The service's subjects, and the stream of its inputs.
+    pub service: Option<(Subjects, StreamChoice)>,
+    pub lease: Option<super::replication::Lease>,
 }
 
 impl Engine {
@@ -114,6 +127,13 @@ impl Engine {
             handle.metrics.owner.set(1);
             handle.metrics.workers.set(settings.workers as i64);
         }
+        let lease = log.as_ref().map(|it| it.lease.clone());
+        let surroundings =
+            Surroundings { handle: handle.clone(), bus: bus.clone(), service: service.clone(), lease };
+        tokio::spawn(tracing::Instrument::in_current_span(super::channels::deliver(
+            surroundings.clone(),
+            is_serving,
+        )));
         let (abort, aborted) = watch::channel(false);
         let (mut publisher, mut source) = (None, None);
         // What a command ends between two engines is published by the next.
@@ -156,7 +176,7 @@ impl Engine {
             operations.shutdown_background();
             let _ = report_end.send(ended);
         })?;
-        Ok(Self { handle, ended, abort, socket, publisher, source })
+        Ok(Self { handle, ended, abort, socket, publisher, source, surroundings })
     }
 
     /// Takes events from the sources. It returns with the reason why it cannot, or when the loop has ended.
@@ -174,6 +194,8 @@ impl Engine {
             }
         };
         tokio::select! {
+            biased;
+            error = super::sources::keep_running(&self.surroundings) => Some(error),
             error = consume => Some(error),
             () = self.handle.closed() => None,
         }

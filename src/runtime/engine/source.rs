@@ -10,7 +10,7 @@ use super::delivery::{BACKLOG, Chunk, Delivery};
 use super::handle::{Control, Handle};
 use crate::format::Position;
 use crate::runtime::nats::{
-    Bus, Claim, Claimant, Consumer, NatsError, Storage, StreamChoice, Subjects, receive,
+    Bus, Claim, Claimant, Consumer, Delivered, NatsError, Storage, StreamChoice, Subjects, receive,
 };
 
 const CHUNK_BYTES: usize = 60 << 10;
@@ -127,7 +127,10 @@ impl Source<'_> {
         self.has_attached = true;
         let mut bytes = 0;
         loop {
-            let chunk = self.next_chunk(&mut consumer).await?;
+            let encode = |delivered: &Delivered, into: &mut Vec<u8>| {
+                receive(delivered, self.subjects).map_or(Ok(()), |it| postcard::to_io(&it, into).map(drop))
+            };
+            let chunk = next_chunk(&mut consumer, (self.stream, &mut self.next), self.handle, encode).await?;
             bytes += chunk.messages.len();
             if bytes >= BYTES_BETWEEN_LOOKS {
                 bytes = 0;
@@ -141,27 +144,34 @@ impl Source<'_> {
             self.last_fault.clear();
         }
     }
+}
 
-    /// One message and those that have arrived behind it. After a fault all are read again.
-    async fn next_chunk(&mut self, consumer: &mut Consumer) -> Result<Chunk, NatsError> {
-        let mut last = consumer.next().await?;
-        let mut messages =
-            Vec::with_capacity(if last.behind >= BACKLOG { CHUNK_BYTES + (2 << 10) } else { 0 });
-        loop {
-            let expected = self.next.as_mut().map(|next| std::mem::replace(next, last.sequence + 1));
-            if let Some(first) = expected.filter(|it| *it < last.sequence) {
-                self.handle.control(Control::StreamChanged(self.stream.loss_of(first..last.sequence)));
-            }
-            if let Some(received) = receive(&last, self.subjects) {
-                postcard::to_io(&received, &mut messages).map_err(NatsError::passing)?;
-            }
-            match (messages.len() < CHUNK_BYTES).then(|| consumer.next_if_ready()).flatten() {
-                Some(next) => last = next?,
-                None => break,
-            }
+/// One message and those that have arrived behind it. After a fault all are read again. `next` is the number that must come.
+pub async fn next_chunk(
+    consumer: &mut Consumer,
+    (stream, next): (&StreamChoice, &mut Option<u64>),
+    handle: &Handle,
+    encode: impl Fn(&Delivered, &mut Vec<u8>) -> postcard::Result<()>,
+) -> Result<Chunk, NatsError> {
+    let mut last = consumer.next().await?;
+    let mut messages = Vec::with_capacity(if last.behind >= BACKLOG { CHUNK_BYTES + (2 << 10) } else { 0 });
+    loop {
+        let expected = next.as_mut().map(|next| std::mem::replace(next, last.sequence + 1));
+        if let Some(first) = expected.filter(|it| *it < last.sequence) {
+            handle.control(Control::StreamChanged(stream.loss_of(first..last.sequence)));
         }
-        let end =
-            Position { stream: self.stream.name.as_str().into(), sequence: last.sequence, time: last.stored };
-        Ok(Chunk { messages: messages.into(), end, acknowledge: last.message.reply, behind: last.behind })
+        encode(&last, &mut messages).map_err(NatsError::passing)?;
+        match (messages.len() < CHUNK_BYTES).then(|| consumer.next_if_ready()).flatten() {
+            Some(next) => last = next?,
+            None => break,
+        }
     }
+    let end = Position { stream: stream.name.as_str().into(), sequence: last.sequence, time: last.stored };
+    Ok(Chunk {
+        messages: messages.into(),
+        end,
+        acknowledge: last.message.reply,
+        behind: last.behind,
+        is_of_sources: false,
+    })
 }

@@ -23,9 +23,10 @@ use std::time::Duration;
 use anyhow::Context;
 use foldhash::HashSet;
 use rustix::io::Errno;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
 pub use ansible::{Connection, Workspace};
+pub(super) use ansible::{MISSING as ANSIBLE_MISSING, complaint};
 pub use check::check_operations;
 
 use super::nats::Bus;
@@ -41,7 +42,7 @@ pub struct Dispatcher {
     bus: Option<Bus>,
     lease: Option<Lease>,
     ssh: ssh::Ssh,
-    http: OnceCell<reqwest::Client>,
+
     /// Turns true when the engine will wait no longer.
     abort: watch::Receiver<bool>,
     /// The runs whose step a person has cancelled.
@@ -58,15 +59,7 @@ impl Dispatcher {
         // An owner that was killed leaves the files of its operations behind.
         let _ = std::fs::remove_dir_all(owner.instance.scratch());
         DirBuilder::new().recursive(true).mode(0o700).create(owner.instance.scratch())?;
-        Ok(Self {
-            owner,
-            bus,
-            lease,
-            ssh: ssh::Ssh::default(),
-            http: OnceCell::new(),
-            abort,
-            cancelled: watch::Sender::default(),
-        })
+        Ok(Self { owner, bus, lease, ssh: ssh::Ssh::default(), abort, cancelled: watch::Sender::default() })
     }
 
     pub fn set_cancelled(&self, run: u64, is_cancelled: bool) {
@@ -87,6 +80,11 @@ impl Dispatcher {
             (Executor::Webhook { url }, _) => Box::pin(self.run_webhook(order, url)).await,
             (Executor::Nats { subject }, Some(bus)) => self.run_request(order, subject, bus).await,
             (Executor::Nats { .. }, None) => Err(anyhow::anyhow!("a `nats:` operation needs --nats")),
+            (Executor::Request(request), bus) => match (&request.method, bus) {
+                (Some(method), _) => Box::pin(self.run_http(order, request, method)).await,
+                (None, Some(bus)) => Box::pin(self.run_own_request(order, request, bus)).await,
+                (None, None) => Err(anyhow::anyhow!("a `request` needs --nats")),
+            },
             (Executor::Unsupported { reason }, _) => Err(anyhow::anyhow!("{reason}")),
         };
         let mut result = match outcome {

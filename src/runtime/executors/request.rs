@@ -1,11 +1,13 @@
 //! An operation as a NATS request.
 
 use anyhow::Result;
+use async_nats::{HeaderMap, HeaderValue, Message};
 use serde::Serialize;
 
 use super::Dispatcher;
 use super::capture::Capture;
-use crate::format::{Status, StepOrder, StepResult};
+use super::outputs::MAX_OUTPUTS_SIZE;
+use crate::format::{OutgoingRequest, Status, StepOrder, StepResult};
 use crate::runtime::nats::{Bus, RequestOutcome};
 use crate::text::text_of;
 use crate::value::{ExactJson, Secrets, Table, Value, brief};
@@ -46,6 +48,50 @@ impl Dispatcher {
         subject: &str,
         bus: &Bus,
     ) -> Result<StepResult> {
+        let judge = |reply: &Message| result_of(&reply.payload, service_error(reply), &order.secrets);
+        self.ask(order, bus, (subject, None, serde_json::to_vec(&Body::of(order))?), judge).await
+    }
+
+    /// The activity `request`.
+    pub(super) async fn run_own_request(
+        &self,
+        order: &StepOrder,
+        outgoing: &OutgoingRequest,
+        bus: &Bus,
+    ) -> Result<StepResult> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &outgoing.headers {
+            let value = value
+                .parse::<HeaderValue>()
+                .map_err(|_| anyhow::anyhow!("the header {name} has a line break"))?;
+            headers.insert(&**name, value);
+        }
+        let judge = |reply: &Message| match service_error(reply) {
+            Some(error) => StepResult::ended(
+                Status::Failed,
+                format!("the reply has an error: {}", brief(&order.secrets.mask(&error))),
+            ),
+            None if reply.payload.len() > MAX_OUTPUTS_SIZE => {
+                StepResult::ended(Status::Failed, "the answer is over the limit of 1 MiB")
+            }
+            None => {
+                let headers = reply.headers.iter().flat_map(HeaderMap::iter);
+                let headers = headers.filter_map(|(name, values)| {
+                    Some((name.to_string().to_lowercase().into(), Value::text(values.first()?.as_str())))
+                });
+                outgoing.result_of(None, headers.collect(), value_of(&reply.payload))
+            }
+        };
+        self.ask(order, bus, (&outgoing.address, Some(headers), outgoing.body.clone().into()), judge).await
+    }
+
+    async fn ask(
+        &self,
+        order: &StepOrder,
+        bus: &Bus,
+        (subject, headers, body): (&str, Option<HeaderMap>, Vec<u8>),
+        judge: impl Fn(&Message) -> StepResult,
+    ) -> Result<StepResult> {
         let mut cut_off = std::pin::pin!(self.cut_off(order));
         // The client would hold a request while disconnected, and might send it after its timeout.
         let connection = tokio::select! {
@@ -56,14 +102,10 @@ impl Dispatcher {
         if let Err(result) = self.wait_for_lease().await {
             return Ok(result);
         }
-        let mut request =
-            bus.request(subject.to_owned(), serde_json::to_vec(&Body::of(order))?.into()).await?;
+        let mut request = bus.request(subject.to_owned(), headers, body.into()).await?;
         Ok(tokio::select! {
             answer = request.answer() => match answer {
-                RequestOutcome::Reply(reply) => {
-                    let error = reply.headers.as_ref().and_then(|it| it.get("Nats-Service-Error"));
-                    result_of(&reply.payload, error.map(|it| it.to_string()), &order.secrets)
-                }
+                RequestOutcome::Reply(reply) => judge(&reply),
                 RequestOutcome::NoResponder => StepResult::ended(Status::Failed, format!("no responder on {subject}")),
             },
             result = cut_off => match result.status {
@@ -81,6 +123,15 @@ impl Dispatcher {
             },
         })
     }
+}
+
+fn service_error(reply: &Message) -> Option<String> {
+    reply.headers.as_ref()?.get("Nats-Service-Error").map(ToString::to_string)
+}
+
+/// JSON, or else text. What is neither has no value.
+pub fn value_of(body: &[u8]) -> Value {
+    text_of(body).map_or(Value::Null, |it| Value::from_event_data(&it))
 }
 
 /// `refusal` is an error that came beside the reply's body.

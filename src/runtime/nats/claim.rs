@@ -34,7 +34,7 @@ impl Claim {
                 }
             }
         }));
-        let mut request = bus.request(subject, "".into()).await.map_err(NatsError::passing)?;
+        let mut request = bus.request(subject, None, "".into()).await.map_err(NatsError::passing)?;
         match timeout(TIMEOUT, request.answer()).await {
             Ok(RequestOutcome::Reply(reply)) if reply.payload == "taken" => Err(NatsError::Lasting(format!(
                 "another live instance consumes the service `{}`; stop it, or choose another --service",

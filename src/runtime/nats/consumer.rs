@@ -26,6 +26,9 @@ pub struct Consumer {
     delivered: u64,
     last_sequence: u64,
     end_of_name: Option<usize>,
+    pub name: String,
+    /// How many messages there were for it when it was made.
+    pub pending: u64,
 }
 
 pub struct Delivered {
@@ -45,21 +48,18 @@ impl Consumer {
     ) -> Result<(Self, Resumption), NatsError> {
         let (stream, is_new) = choice.open(bus, subjects).await?;
         let mut resumption = choice.resumption(&stream, is_new, stored).await?;
-        let (name, ours) = (format!("cuelight-{}", subjects.service), subjects.under(">"));
-        // NATS 2.9 takes one filter, and only one that lies within a subject of the stream.
-        let is_shared = subjects.subscribed.is_empty()
-            && stream.cached_info().config.subjects.iter().any(|own| covers(own, &ours));
-        let mut config = pull::Config {
-            deliver_policy: resumption.policy,
-            ack_policy: AckPolicy::All,
-            // Messages may wait long behind a full queue, and must not be sent again meanwhile.
-            ack_wait: Duration::from_secs(30 * 86_400),
-            max_ack_pending: -1,
-            // It is made anew after every fault, so the server need not keep its state on disk.
-            memory_storage: true,
-            filter_subject: if is_shared { ours } else { String::new() },
-            ..pull::Config::default()
+        let name =
+            format!("cuelight-{}{}", subjects.service, if subjects.is_of_sources { "+sources" } else { "" });
+        let ours = match (&subjects.subscribed[..], subjects.is_of_sources) {
+            ([], false) => Some(subjects.under(">")),
+            ([only], true) if choice.is_users => Some(only.clone()),
+            _ => None,
         };
+        // NATS 2.9 takes one filter, and only one that lies within a subject of the stream.
+        let filter =
+            ours.filter(|ours| stream.cached_info().config.subjects.iter().any(|own| covers(own, ours)));
+        let is_shared = filter.is_some();
+        let mut config = Self::config(resumption.policy, filter.unwrap_or_default());
         // A replicated consumer would make the servers agree on each delivery.
         if choice.replicas.is_none() && stream.cached_info().config.num_replicas == 1 {
             // If this fails for any reason but absence, the next request fails too, or finds a gap.
@@ -77,6 +77,20 @@ impl Consumer {
             opened => opened,
         }
         .map(|consumer| (consumer, resumption))
+    }
+
+    pub fn config(deliver_policy: DeliverPolicy, filter_subject: String) -> pull::Config {
+        pull::Config {
+            deliver_policy,
+            ack_policy: AckPolicy::All,
+            // Messages may wait long behind a full queue, and must not be sent again meanwhile.
+            ack_wait: Duration::from_secs(30 * 86_400),
+            max_ack_pending: -1,
+            // It is made anew after every fault, so the server need not keep its state on disk.
+            memory_storage: true,
+            filter_subject,
+            ..pull::Config::default()
+        }
     }
 
     /// One with no durable name is this engine's alone, so a former owner cannot disturb it.
@@ -117,6 +131,8 @@ impl Consumer {
             delivered: 0,
             last_sequence,
             end_of_name: None,
+            name: consumer.cached_info().name.clone(),
+            pending: consumer.cached_info().num_pending,
         })
     }
 

@@ -95,13 +95,23 @@ impl Drop for Inbox {
 }
 
 impl Bus {
-    pub async fn request(&self, subject: String, body: Bytes) -> Result<Request> {
+    pub async fn request(
+        &self,
+        subject: String,
+        headers: Option<async_nats::HeaderMap>,
+        body: Bytes,
+    ) -> Result<Request> {
         let inbox = self.inbox.clone();
         let (number, (sender, answer)) = (inbox.requests.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         let address = format!("{}{number}", inbox.prefix);
         inbox.waiting.insert(number, Asker { answer: sender, was_captured: false });
         let request = Request { inbox, number, answer };
-        self.client.publish_with_reply(subject, address, body).await?;
+        match headers {
+            Some(headers) => {
+                self.client.publish_with_reply_and_headers(subject, address, headers, body).await?
+            }
+            None => self.client.publish_with_reply(subject, address, body).await?,
+        }
         Ok(request)
     }
 }

@@ -26,10 +26,17 @@ const DENIED_FOR: Duration = Duration::from_secs(600);
 const HEADROOM: usize = 128;
 
 pub struct Publication {
-    /// `None` for a firing.
-    status: Option<Status>,
+    topic: Topic,
     id: String,
     record: Bytes,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Topic {
+    Firing,
+    Run(Status),
+    /// That of a channel's message.
+    Subject(Text),
 }
 
 pub struct ResultSender {
@@ -38,7 +45,7 @@ pub struct ResultSender {
     subjects: Subjects,
     /// The stream of inputs, about which the engine may always ask.
     own_stream: String,
-    destinations: HashMap<Option<Status>, Destination>,
+    destinations: HashMap<Topic, Destination>,
     connection: u64,
     acknowledgements: Vec<PublishAckFuture>,
     needs_answer: bool,
@@ -55,13 +62,17 @@ struct Destination {
 impl Publication {
     /// `record` is the entry as JSON.
     pub fn of(entry: &Entry, record: Box<[u8]>) -> Option<Self> {
-        let (status, id) = match entry {
-            Entry::Decision(decision) => (None, format!("{}.fired", decision.run.as_ref()?.id)),
+        let (topic, id) = match entry {
+            Entry::Decision(decision) => (Topic::Firing, format!("{}.fired", decision.run.as_ref()?.id)),
             // A run that a person retries ends again.
-            Entry::Run(run) => (Some(run.status), format!("{}.{}", run.id, run.attempts.len() + 1)),
+            Entry::Run(run) => (Topic::Run(run.status), format!("{}.{}", run.id, run.attempts.len() + 1)),
             Entry::Notice(_) => return None,
         };
-        Some(Self { status, id, record: record.into() })
+        Some(Self { topic, id, record: record.into() })
+    }
+
+    pub fn on(subject: Text, id: String, body: String) -> Self {
+        Self { topic: Topic::Subject(subject), id, record: body.into() }
     }
 }
 
@@ -91,18 +102,19 @@ impl ResultSender {
         self.destinations.clear();
     }
 
-    pub async fn send(&mut self, Publication { status, id, mut record }: Publication) -> Result<()> {
+    /// False for one that is too large, and is left out.
+    pub async fn send(&mut self, Publication { topic, id, mut record }: Publication) -> Result<bool> {
         self.check_connection()?;
-        let Destination { subject, is_acknowledged, most_bytes, .. } = match self.destinations.get(&status) {
+        let Destination { subject, is_acknowledged, most_bytes, .. } = match self.destinations.get(&topic) {
             Some(known) if known.until > Instant::now() => known.clone(),
-            _ => self.look_up(status).await?,
+            _ => self.look_up(&topic).await?,
         };
-        if record.len() > most_bytes {
+        if record.len() > most_bytes && matches!(topic, Topic::Run(_)) {
             record = without_output(&record)?;
         }
         if record.len() > most_bytes {
             warn!("{id} is too large for {subject}, so it is only in the history");
-            return Ok(());
+            return Ok(false);
         }
         let mut headers = HeaderMap::new();
         headers.insert(NATS_MESSAGE_ID, id);
@@ -112,7 +124,7 @@ impl ResultSender {
             self.needs_answer = true;
             self.bus.client.publish_with_headers(subject, headers, record).await?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Succeeds when all that was sent has arrived.
@@ -137,9 +149,12 @@ impl ResultSender {
         Ok(self.jetstream.request(format!("STREAM.INFO.{}", self.own_stream), &serde_json::json!({})).await?)
     }
 
-    async fn look_up(&mut self, status: Option<Status>) -> Result<Destination> {
-        let subject =
-            self.subjects.under(status.map_or("decision.fired".to_owned(), |it| format!("run.{it}")));
+    async fn look_up(&mut self, topic: &Topic) -> Result<Destination> {
+        let subject = match topic {
+            Topic::Firing => self.subjects.under("decision.fired"),
+            Topic::Run(status) => self.subjects.under(format_args!("run.{status}")),
+            Topic::Subject(subject) => subject.to_string(),
+        };
         let mut found = self.jetstream.stream_by_subject(&subject).await;
         if found.as_ref().is_err_and(|it| it.kind() == GetStreamByNameErrorKind::Request) {
             // Only a user who may not ask gets no answer to this question, just after one to another.
@@ -172,7 +187,8 @@ impl ResultSender {
             most_bytes,
             until: Instant::now() + trusted_for,
         };
-        self.destinations.insert(status, destination.clone());
+        self.destinations.retain(|_, it| it.until > Instant::now());
+        self.destinations.insert(topic.clone(), destination.clone());
         Ok(destination)
     }
 }

@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Bus, Storage, Subjects, required_max_bytes};
 use crate::format::Position;
-use crate::value::covers;
+use crate::value::overlap;
 
 /// How long the engine's own stream keeps a message, and so how long the engine may be down.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
@@ -130,8 +130,9 @@ impl StreamChoice {
             }
         }
         if self.is_users {
+            let setting = if subjects.is_of_sources { "`stream`" } else { "--stream" };
             return Err(NatsError::Lasting(format!(
-                "there is no stream `{name}`; create it, or leave out --stream"
+                "there is no stream `{name}`; create it, or leave out {setting}"
             )));
         }
         let num_replicas = self.replicas.unwrap_or_default();
@@ -174,12 +175,13 @@ impl StreamChoice {
     }
 
     fn fault(&self, cause: &jetstream::Error, subjects: &Subjects) -> NatsError {
-        let (name, wanted) =
-            (&self.name, [&[subjects.under(">")][..], &subjects.subscribed].concat().join(", "));
+        let own = Vec::from_iter((!subjects.is_of_sources).then(|| subjects.under(">")));
+        let (name, wanted) = (&self.name, [&own[..], &subjects.subscribed].concat().join(", "));
+        let setting = if subjects.is_of_sources { "`stream`" } else { "--stream" };
         match cause.error_code() {
-            ErrorCode::STREAM_SUBJECT_OVERLAP => {
-                NatsError::Lasting(format!("another stream captures some of {wanted}; name it with --stream"))
-            }
+            ErrorCode::STREAM_SUBJECT_OVERLAP => NatsError::Lasting(format!(
+                "another stream captures some of {wanted}; name it with {setting}"
+            )),
             ErrorCode::STREAM_INVALID_CONFIG => {
                 NatsError::Lasting(format!("the stream `{name}` cannot capture {wanted}: {cause}"))
             }
@@ -217,8 +219,7 @@ impl StreamChoice {
                 "the stream `{name}` needs `limits` retention: any other drops events while the consumer is made anew"
             )));
         }
-        let overlaps =
-            |input: &String| config.subjects.iter().any(|own| covers(own, input) || covers(input, own));
+        let overlaps = |input: &String| config.subjects.iter().any(|own| overlap(own, input));
         let missing: Vec<String> = subjects.inputs().into_iter().filter(|input| !overlaps(input)).collect();
         let unheard = subjects.subscribed.iter().find(|it| self.is_users && !overlaps(it));
         // A mirror, or a stream with sources, has no subjects of its own.

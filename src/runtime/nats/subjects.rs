@@ -1,6 +1,6 @@
 //! The subjects of one service.
 
-use crate::value::covers;
+use crate::value::{covers, overlap};
 use std::fmt::Display;
 
 pub mod headers {
@@ -20,6 +20,8 @@ pub struct Subjects {
     prefix: String,
     /// Patterns of the user's own subjects, of which none covers another.
     pub subscribed: Vec<String>,
+    /// Those are all, and source policies map what comes on them.
+    pub is_of_sources: bool,
 }
 
 /// One of the three kinds of input subject.
@@ -38,31 +40,19 @@ impl Subjects {
             service: service.to_owned(),
             prefix: format!("cuelight.{service}."),
             subscribed: Vec::new(),
+            is_of_sources: false,
         })
     }
 
-    /// A pattern must begin with a word of the user's, or the engine would hear itself and the server.
-    pub fn check_pattern(pattern: &str) -> Result<String, String> {
-        let parts: Vec<&str> = pattern.split('.').collect();
-        let is_faulty = |part: &&str| {
-            part.is_empty()
-                || part.contains(char::is_whitespace)
-                || (part.len() > 1 && part.contains(['*', '>']))
+    /// A stream takes no two that overlap, so the sources' become one that is wider. Each source picks its own.
+    pub fn subscribe(&mut self, mut pattern: String) {
+        let is_merged = |one: &str, other: &str| {
+            covers(one, other) || covers(other, one) || (self.is_of_sources && overlap(one, other))
         };
-        if parts.iter().any(is_faulty) || parts[..parts.len() - 1].contains(&">") {
-            Err("write a subject such as `telemetry.>` or `app.*.down`".to_owned())
-        } else if matches!(parts[0], "*" | ">" | "cuelight" | "_INBOX") || pattern.starts_with('$') {
-            Err("begin it with a word of your own, as in `telemetry.>`".to_owned())
-        } else {
-            Ok(pattern.to_owned())
+        while let Some(at) = self.subscribed.iter().position(|it| is_merged(it, &pattern)) {
+            pattern = covering(&self.subscribed.remove(at), &pattern);
         }
-    }
-
-    pub fn subscribe(&mut self, pattern: String) {
-        if !self.subscribed.iter().any(|it| covers(it, &pattern)) {
-            self.subscribed.retain(|it| !covers(&pattern, it));
-            self.subscribed.push(pattern);
-        }
+        self.subscribed.push(pattern);
     }
 
     /// Whether the text is safe as one part of a subject, and in a stream's name.
@@ -75,8 +65,18 @@ impl Subjects {
         format!("{}{rest}", self.prefix)
     }
 
-    pub fn inputs(&self) -> [String; 3] {
-        ["event.>", "attr.>", "ingest"].map(|rest| self.under(rest))
+    pub fn of_sources<'a>(&self, patterns: impl Iterator<Item = &'a str>) -> Self {
+        let mut own = Self { subscribed: Vec::new(), is_of_sources: true, ..self.clone() };
+        patterns.for_each(|it| own.subscribe(it.to_owned()));
+        own
+    }
+
+    pub fn inputs(&self) -> Vec<String> {
+        ["event.>", "attr.>", "ingest"]
+            .into_iter()
+            .filter(|_| !self.is_of_sources)
+            .map(|rest| self.under(rest))
+            .collect()
     }
 
     pub fn reply(&self, token: &str) -> String {
@@ -94,4 +94,19 @@ impl Subjects {
             _ => (rest == "ingest").then_some(Channel::Ingest),
         }
     }
+}
+
+/// The narrowest pattern that covers two which overlap.
+fn covering(one: &str, other: &str) -> String {
+    let mut parts = Vec::new();
+    for (a, b) in one.split('.').zip(other.split('.')) {
+        parts.push(if a == ">" || b == ">" {
+            ">"
+        } else if a == b {
+            a
+        } else {
+            "*"
+        });
+    }
+    parts.join(".")
 }

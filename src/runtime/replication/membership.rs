@@ -42,6 +42,10 @@ pub struct ServiceStatus {
     pub sequence: u64,
     pub position: Option<Position>,
     pub trouble: Option<String>,
+    /// An owner's.
+    pub connections: Vec<crate::format::Connection>,
+    /// The files of sources that a standby would need as the owner.
+    pub lacking: Vec<String>,
     /// An owner's. They are read whenever the engine speaks, so that it is never behind its own replies.
     #[serde(skip)]
     pub commits: Option<watch::Receiver<(u64, Option<Position>)>>,

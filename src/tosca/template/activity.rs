@@ -36,6 +36,14 @@ pub enum ActivityKind {
     Delegate(WorkflowCall),
     /// A whole workflow, once for all the targets.
     Inline(WorkflowCall),
+    /// Takes the target down with what it hosts, and deploys them again.
+    Replace,
+    /// The count is a difference, or else the number of instances to have.
+    Scale {
+        template: Text,
+        count: Formula,
+        is_relative: bool,
+    },
     Set(Table<Parameter>),
     Wait(i64),
     Verify {
@@ -43,8 +51,11 @@ pub enum ActivityKind {
         within: i64,
         lasting: i64,
     },
+    Request(Arc<super::Request>),
+    Message(Arc<super::ChannelPost>),
     Approve {
         within: i64,
+        to: Option<Text>,
         text: Option<Interpolation>,
     },
     If(Formula),
@@ -74,7 +85,8 @@ pub struct WorkflowCall {
 
 impl Activity {
     pub fn new(label: impl Into<Text>, span: Span, kind: ActivityKind) -> Self {
-        let reads_run = kind.formulas().any(|it| !it.reads_under(RUN).is_empty());
+        // A channel's subject may read it too.
+        let reads_run = kind.channel().is_some() || kind.formulas().any(|it| !it.reads_under(RUN).is_empty());
         Self { label: label.into(), span, level: 0, reads_run, kind }
     }
 
@@ -84,10 +96,16 @@ impl Activity {
             ActivityKind::Verify { condition, within, lasting } => {
                 format!("{condition} within {within} ms, for {lasting} ms")
             }
-            ActivityKind::Approve { within, text } => {
-                format!("within {within} ms: {}", text.clone().unwrap_or_default())
+            ActivityKind::Approve { within, to, text } => {
+                format!("within {within} ms, to {to:?}: {}", text.clone().unwrap_or_default())
             }
+            // As a hash, since it may hold credentials.
+            ActivityKind::Request(request) => {
+                format!("{:016x}", xxhash_rust::xxh3::xxh3_64(request.to_string().as_bytes()))
+            }
+            ActivityKind::Message(post) => post.to_string(),
             ActivityKind::If(condition) => condition.to_string(),
+            ActivityKind::Scale { count, is_relative, .. } => format!("{count} {is_relative}"),
             _ if self.level == 0 => return None,
             _ => String::new(),
         };
@@ -127,6 +145,9 @@ impl ActivityKind {
     pub fn expressions(&self) -> Vec<&Formula> {
         match self {
             Self::Verify { condition, .. } | Self::If(condition) => vec![condition],
+            Self::Scale { count, .. } => vec![count],
+            Self::Message(post) => post.formulas().collect(),
+            Self::Request(request) => request.on_reply().collect(),
             Self::Approve { text, .. } => text.iter().flat_map(Interpolation::formulas).collect(),
             _ => Vec::new(),
         }
@@ -134,7 +155,20 @@ impl ActivityKind {
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let inputs = self.inputs().into_iter().flat_map(Table::values).filter_map(|it| it.value.as_deref());
-        inputs.chain(self.expressions())
+        inputs.chain(self.expressions()).chain(self.request().into_iter().flat_map(super::Request::sent))
+    }
+
+    pub fn request(&self) -> Option<&super::Request> {
+        if let Self::Request(request) = self { Some(request) } else { None }
+    }
+
+    /// The one that it posts to.
+    pub fn channel(&self) -> Option<&Text> {
+        match self {
+            Self::Message(post) => Some(&post.to),
+            Self::Approve { to, .. } => to.as_ref(),
+            _ => None,
+        }
     }
 
     /// The call, if it runs the steps of a workflow that the template spells out.
@@ -144,6 +178,16 @@ impl ActivityKind {
             Self::Inline(call) => Some(call),
             _ => None,
         }
+    }
+
+    /// It waits for the lifecycle runs of some nodes.
+    pub fn redeploys(&self) -> bool {
+        matches!(self, Self::Replace | Self::Scale { .. })
+    }
+
+    /// It is done once for all the runs of one event and trigger.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Inline(_) | Self::Scale { .. })
     }
 
     pub fn opens_list(&self) -> bool {
@@ -165,10 +209,13 @@ impl ActivityKind {
 
     /// The engine takes it itself, with no worker and no place in the node's queue.
     pub fn is_internal(&self) -> bool {
-        self.opens_list() || self.waits() || matches!(self, Self::Set(_))
+        self.opens_list() || self.waits() || matches!(self, Self::Set(_) | Self::Message(_))
     }
 
     pub fn needs_target(&self) -> bool {
-        !(self.opens_list() || self.waits() || matches!(self, Self::Inline(_)))
+        !(self.opens_list()
+            || self.waits()
+            || self.is_shared()
+            || matches!(self, Self::Request(_) | Self::Message(_)))
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use index_vec::{Idx, IndexVec};
 use jiff::Timestamp;
 
-use super::{Activity, ActivityKind, Call, Dependents, Precedence, Side, TypeNames, Workflow};
+use super::{Activity, ActivityKind, Call, Dependents, Precedence, Scaled, Side, TypeNames, Workflow};
 use crate::format::{Executor, Location, Login};
 use crate::tosca::diagnostics::Span;
 use crate::tosca::expr::{Formula, Method};
@@ -45,8 +45,6 @@ impl NodeRange {
     }
 }
 
-pub const DISCOVERY_TYPE: &str = "cuelight.policies.Discovery";
-
 pub const MAX_NODES: usize = 1_000_000;
 pub const MAX_RELATIONSHIPS: usize = 4_000_000;
 
@@ -72,6 +70,9 @@ pub struct Service {
     pub counted: Table<NodeRange>,
     /// The node templates whose instances are added at run time, in order. They are no nodes themselves.
     pub prototypes: Vec<NodeId>,
+    /// Those among them whose instances Cuelight deploys, in order. The others' are found.
+    pub scaled: Vec<Scaled>,
+    pub has_names_from_events: bool,
     /// Nodes whose type is unknown, in order. Problems that follow from that are not reported.
     pub faulty_nodes: Vec<NodeId>,
     /// Relationship templates, groups and policies, by name.
@@ -165,6 +166,8 @@ pub struct Node {
     pub artifacts: Arc<Table<Text>>,
     pub requirements: Vec<Requirement>,
     pub login: Option<Arc<Login>>,
+    /// Its selections of targets follow live attributes.
+    pub follows: bool,
 }
 
 #[derive(Clone, Default)]
@@ -186,6 +189,8 @@ pub struct Requirement {
     pub candidates: Candidates,
     /// How many relationships to make, or at most with a selection.
     pub count: usize,
+    /// The template says how many, or which. Otherwise a scaled template stands for all its instances.
+    pub has_count: bool,
     pub is_optional: bool,
     pub node_class: Option<ClassId>,
     pub capability: Option<WantedCapability>,
@@ -206,6 +211,8 @@ pub enum Candidates {
     Any,
     /// Each of these that fits.
     Selection(Arc<Formula>),
+    /// The nodes that the found item names.
+    Found,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -265,6 +272,8 @@ pub struct Parameter {
 pub struct Group {
     pub entity: EntityId,
     pub members: Vec<Selector>,
+    /// The prototypes whose instances are members when their inventory says so.
+    pub listing: Vec<NodeId>,
 }
 
 /// The members of a group, or the targets of a policy, as an expression.
@@ -396,6 +405,11 @@ impl Service {
 
     pub fn derives_from_any(&self, class: ClassId, allowed: &[ClassId]) -> bool {
         allowed.is_empty() || allowed.iter().any(|ancestor| self.derives(class, *ancestor))
+    }
+
+    pub fn is_hosting(&self, requirement: &str, relationship: EntityId) -> bool {
+        requirement == "host"
+            || self.derives_from_named(self.entities[relationship].class, "tosca.relationships.HostedOn")
     }
 
     /// Whether the class is, or derives from, the built-in type of this full name.

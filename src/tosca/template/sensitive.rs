@@ -119,8 +119,10 @@ impl Service {
                 .iter()
                 .map(|it| &self.classes[*it])
                 .filter(|it| it.name.starts_with("cuelight."));
-            let settings =
-                built_in.flat_map(|it| it.properties.keys()).filter_map(|name| entity.property(class, name));
+            let settings = built_in
+                .flat_map(|it| it.properties.keys())
+                .filter(|it| !ADDRESSES.contains(&&***it))
+                .filter_map(|name| entity.property(class, name));
             settings.for_each(|it| check("a guard or a timer", it));
         }
         for workflow in self.workflows.values() {
@@ -131,6 +133,9 @@ impl Service {
         }
     }
 }
+
+/// The settings that only say how another service is reached. No decision depends on them.
+const ADDRESSES: [&str; 7] = ["url", "prometheus", "http", "slack", "teams", "pagerduty", "signature"];
 
 pub(super) const NEVER_STORED: &str = "cannot use a sensitive input from the environment, which is never stored; pass it to an operation, or give it with --inputs";
 

@@ -18,6 +18,9 @@ const SMALL_STEP: Range<usize> = 48..256;
 /// How long an engine that has to end still tries to reach the log.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
+/// How long a command that owns the instance stays for its messages. What is left waits for the next owner that has some.
+const TIME_TO_DELIVER: Duration = Duration::from_secs(5);
+
 impl MainLoop {
     pub(super) async fn commit(&mut self) -> Result<()> {
         let (mut batch, acknowledge) = self.batch.complete(&mut self.core);
@@ -28,6 +31,9 @@ impl MainLoop {
         let position = batch.commit.changes.position.clone();
         self.effects.handle.committed.send_modify(|it| *it = (sequence, position.or(it.1.take())));
         self.effects.handle.metrics.count(&batch, &self.core, started.elapsed());
+        if !batch.messages.is_empty() && !self.settings.is_serving {
+            self.delivers_until = Some(Instant::now() + TIME_TO_DELIVER);
+        }
         let replies = self.effects.apply(&mut batch, &self.core);
         if let Some(outbox) = &mut self.outbox {
             outbox.post(&mut batch, &history, acknowledge, replies);

@@ -50,6 +50,7 @@ pub struct MainLoop {
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
     batch: BatchBuilder,
     catch_up_at: Option<Instant>,
+    delivers_until: Option<Instant>,
     backpressure: Backpressure,
     stall_detector: StallDetector,
 }
@@ -90,6 +91,7 @@ impl MainLoop {
             next_delivery: None,
             batch,
             catch_up_at: None,
+            delivers_until: None,
             backpressure: Backpressure::default(),
         }
     }
@@ -133,7 +135,12 @@ impl MainLoop {
         match self.phase {
             Phase::Running => false,
             Phase::Draining => {
-                self.core.is_idle() && self.lanes.events.is_empty() && !self.core.can_continue()
+                let is_delivering = self.delivers_until.is_some_and(|it| Instant::now() < it)
+                    && self.core.awaited_channels().next().is_some();
+                self.core.is_idle()
+                    && self.lanes.events.is_empty()
+                    && !self.core.can_continue()
+                    && !is_delivering
             }
             Phase::HandingOver(_) => self.core.is_idle() && self.can_hand_over(),
             Phase::Stopping => self.core.running() == 0,
@@ -199,7 +206,17 @@ impl MainLoop {
             _ if self.log.is_some() => Instant::now() + SIGN_OF_LIFE.min(self.store.retention().interval()),
             _ => Instant::now() + self.store.retention().interval(),
         };
+
+        let latest =
+            self.delivers_until.filter(|it| *it > Instant::now()).map_or(latest, |it| it.min(latest));
         loop {
+            for _ in 0..self.lanes.inspections.len() {
+                self.lanes
+                    .inspections
+                    .try_recv()
+                    .into_iter()
+                    .for_each(|read| read(&mut self.core, &self.store));
+            }
             if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
                 match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
                     Ok(bytes) => self.effects.handle.metrics.store_bytes.set(bytes),
@@ -233,6 +250,7 @@ impl MainLoop {
                 control = self.lanes.control.recv() => return control,
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
+                Some(read) = self.lanes.inspections.recv() => read(&mut self.core, &self.store),
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
                 () = sleep(PULSE), if self.core.needs_source_health() => {}
             }
@@ -267,11 +285,15 @@ impl MainLoop {
                 self.batch.take_message(message, mode, Some(request_id), &mut self.core);
             }
             Delivery::Stream(chunk) => {
-                self.stall_detector.set_backlog(chunk.is_in_backlog());
-                self.effects
-                    .handle
-                    .metrics
-                    .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
+                if !chunk.is_of_sources {
+                    self.stall_detector.set_backlog(chunk.is_in_backlog());
+                    self.effects
+                        .handle
+                        .metrics
+                        .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
+                } else if chunk.is_in_backlog() {
+                    self.stall_detector.note_other_backlog();
+                }
                 let rest =
                     self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.backpressure);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
@@ -281,6 +303,10 @@ impl MainLoop {
 
     async fn take_control(&mut self, control: Control) -> Result<()> {
         match control {
+            // Otherwise the next owner would post them again.
+            Control::Command(command, _, _, client) if matches!(*command, Command::SettleMessages { .. }) => {
+                self.conclude(&command, Ok(()), None, client)?
+            }
             Control::Command(.., client) | Control::Reload(.., client) if self.phase == Phase::Stopping => {
                 drop(client.send(Reply::Stopping))
             }

@@ -100,7 +100,7 @@ impl Workspace {
         if !hosts.is_empty() {
             // A line of this file that is a host's name means that host alone, even if a group has the name too.
             let line = |name: &&str| {
-                if name.starts_with(['!', '&']) {
+                if name.contains(['!', '&', '*', '?', '[', '~']) {
                     format!("~^{}$\n", regex::escape(name))
                 } else {
                     format!("{name}\n")

@@ -20,7 +20,8 @@ const OLDER_FUNCTIONS: [&str; 9] = [
     "token",
 ];
 /// Alone, these are as likely to be the variables of a script or of nginx.
-const TEXT_WITHOUT_ARGUMENTS: [&str; 6] = ["value", "event", "now", "upstream", "downstream", "alert_active"];
+const TEXT_WITHOUT_ARGUMENTS: [&str; 7] =
+    ["subject", "value", "event", "now", "upstream", "downstream", "alert_active"];
 
 /// Holds a text expression where a string would be taken as it is.
 const TEXT_FUNCTION: &str = "expr";

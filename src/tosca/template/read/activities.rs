@@ -6,11 +6,12 @@ use super::Reader;
 use super::catalog::Kind;
 use super::interfaces::Owner;
 use super::shapes::Named;
+use crate::tosca::expr::Formula;
 use crate::tosca::template::{Activity, ActivityKind, Call, Operation, Parameter, WorkflowCall};
 use crate::tosca::yaml::Node;
 use crate::value::{Table, TypeId, brief};
 
-const ACTIVITIES: [&str; 11] = [
+const ACTIVITIES: [&str; 15] = [
     "run",
     "call_operation",
     "set",
@@ -20,6 +21,10 @@ const ACTIVITIES: [&str; 11] = [
     "approve",
     "if",
     "escalate",
+    "http",
+    "request",
+    "message",
+    "scale",
     "delegate",
     "inline",
 ];
@@ -124,16 +129,19 @@ impl Reader<'_> {
                 let (name, inputs) = self.name_and_inputs(entry, "workflow")?;
                 let call = WorkflowCall { workflow: self.text(name)?.clone(), inputs };
                 let label = format!("{keyword} {}", call.workflow);
-                let kind = if keyword == "inline" {
-                    ActivityKind::Inline(call)
-                } else {
-                    ActivityKind::Delegate(call)
+                let kind = match (keyword, &*call.workflow) {
+                    ("inline", _) => ActivityKind::Inline(call),
+                    (_, "replace") if !self.has_replace_workflow => ActivityKind::Replace,
+                    _ => ActivityKind::Delegate(call),
                 };
                 Some(Activity::new(label, name.span, kind))
             }
             "run" => self.run(entry),
             "set" => self.set(entry),
             "wait" => self.wait(entry),
+            "scale" => self.scale(entry),
+            "http" | "request" => self.request(entry),
+            "message" => self.message(entry),
             "verify" => self.verify(entry),
             "approve" => self.approve(entry),
             name => {
@@ -193,6 +201,35 @@ impl Reader<'_> {
             entry.body.span,
             ActivityKind::Set(values),
         ))
+    }
+
+    fn scale(&mut self, entry: Named<'_>) -> Option<Activity> {
+        self.check_keys(entry.body, &["node", "by", "to"]);
+        let node = self.require(entry, "node")?;
+        let (written, key) = match (entry.body.get("by"), entry.body.get("to")) {
+            (Some(by), None) => (by, "by"),
+            (None, Some(to)) => (to, "to"),
+            _ => {
+                self.problems.error(entry.span, "`scale` takes either `by` or `to`");
+                return None;
+            }
+        };
+        let (template, count) = (self.text(node)?.clone(), self.expression(written));
+        let label = format!("scale {template} {key} {}", brief(&count.as_written()));
+        let kind = ActivityKind::Scale {
+            template,
+            count: self.fitted(count, TypeId::INTEGER),
+            is_relative: key == "by",
+        };
+        Some(Activity::new(label, node.span, kind))
+    }
+
+    /// Where text could only be meant as an expression.
+    pub(super) fn expression(&mut self, node: &Node) -> Formula {
+        match node.text() {
+            Some(text) if text.parse::<i64>().is_err() => self.syntax(node).text(node),
+            _ => self.syntax(node).value(node),
+        }
     }
 
     /// A name alone, or under `key` with `inputs` beside it.

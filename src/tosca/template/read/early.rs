@@ -38,7 +38,7 @@ impl Reader<'_> {
         count
     }
 
-    fn early(&mut self, formula: &Formula, indexes: Indexes) -> Option<Value> {
+    pub(super) fn early(&mut self, formula: &Formula, indexes: Indexes) -> Option<Value> {
         if formula.holds(&|kind| matches!(kind, Kind::Event(_))) {
             self.problems.error(formula.span, TOO_EARLY);
         }

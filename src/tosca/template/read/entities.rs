@@ -63,7 +63,14 @@ impl Reader<'_> {
                 {
                     continue;
                 }
-                let value = self.assigned(long_form.unwrap_or(entry.body), ty);
+                let written = long_form.unwrap_or(entry.body);
+                let is_alone = written.items().is_none()
+                    && &*self.service.types.get(ty).name == "cuelight.datatypes.Texts";
+                let listed = is_alone.then(|| Node {
+                    span: written.span,
+                    kind: crate::tosca::yaml::Kind::List([written.clone()].into()),
+                });
+                let value = self.assigned(listed.as_ref().unwrap_or(written), ty);
                 values.retain(|(own, _)| *own != name);
                 values.push((name, value));
             }

@@ -10,8 +10,13 @@ use crate::tosca::yaml::Node;
 use crate::value::{TypeId, Value};
 
 const ORDER_KEYS: [&str; 2] = ["cuelight.order", "cuelight.teardown_order"];
-const LOGIN_KEYS: [&str; 4] =
-    ["cuelight.ssh_user", "cuelight.ssh_port", "cuelight.ssh_identity_file", "cuelight.inventory"];
+const NODE_KEYS: [&str; 5] = [
+    "cuelight.ssh_user",
+    "cuelight.ssh_port",
+    "cuelight.ssh_identity_file",
+    "cuelight.inventory",
+    "cuelight.follow",
+];
 
 impl Reader<'_> {
     pub(super) fn orders(&mut self, class: &mut Class, body: &Node) {
@@ -29,8 +34,13 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn login(&mut self, body: &Node) -> Option<Arc<Login>> {
-        let [user, port, identity_file, inventory] = self.extensions(body, LOGIN_KEYS);
+    /// How a node is reached, and whether its selections follow attributes.
+    pub(super) fn node_metadata(&mut self, body: &Node) -> (Option<Arc<Login>>, bool) {
+        let [login @ .., follow] = self.extensions(body, NODE_KEYS);
+        (self.login(login), self.is_marked(follow))
+    }
+
+    fn login(&mut self, [user, port, identity_file, inventory]: [Option<&Node>; 4]) -> Option<Arc<Login>> {
         user.or(port).or(identity_file).or(inventory)?;
         let port = port.and_then(|written| {
             let port = self.text(written)?.parse().ok();
@@ -63,6 +73,10 @@ impl Reader<'_> {
 
     pub(super) fn is_sensitive(&mut self, definition: &Node) -> bool {
         let [mark] = self.extensions(definition, ["cuelight.sensitive"]);
+        self.is_marked(mark)
+    }
+
+    fn is_marked(&mut self, mark: Option<&Node>) -> bool {
         let mark = mark.and_then(|it| Some((it.span, self.text(it)?.clone())));
         mark.is_some_and(|(span, text)| {
             // Metadata is text, so the word may well be in quotes.

@@ -10,6 +10,7 @@ mod early;
 mod entities;
 mod extensions;
 mod fields;
+mod fleets;
 mod functions;
 mod implementations;
 mod imports;
@@ -20,6 +21,7 @@ mod parameters;
 mod policies;
 mod requirements;
 mod scalar_types;
+mod sending;
 mod shapes;
 mod substitution;
 mod triggers;
@@ -33,6 +35,7 @@ use crate::tosca::diagnostics::{Problems, Severity};
 use crate::tosca::yaml::Node;
 use crate::value::Table;
 use catalog::Catalog;
+pub use sending::check_subject;
 
 /// Reads as much as can be read. The service is sound only when no error was reported.
 /// A required input without a value is a problem of severity `missing_input`, if any is given.
@@ -48,12 +51,16 @@ pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut P
         function_parts: Vec::new(),
         indexed_relationships: 0,
         is_draft: false,
+        has_replace_workflow: false,
+        inventory_fleets: Vec::new(),
         service,
     };
     let root = reader.documents();
     let in_documents = reader.problems.clone();
     // Without all of its files, a template would give a false problem for each name in them.
     if let Some(root) = root {
+        let workflows = reader.get(&root, documents::TOPOLOGY).and_then(|it| it.get("workflows"));
+        reader.has_replace_workflow = workflows.is_some_and(|it| it.get("replace").is_some());
         reader.data_types();
         reader.classes();
         reader.check_functions();
@@ -85,6 +92,10 @@ struct Reader<'a> {
     indexed_relationships: usize,
     /// The main file is in xOpera's draft of TOSCA 2.0.
     is_draft: bool,
+    /// `delegate: replace` then means that.
+    has_replace_workflow: bool,
+    /// The prototypes whose instances come from Ansible inventories.
+    inventory_fleets: Vec<super::NodeId>,
     service: Service,
 }
 

@@ -62,7 +62,7 @@ impl Reader<'_> {
             let owner = Owner { is_type: false, runs: true, artifacts: &artifacts };
             entity.interfaces = self.interfaces(&entity.interfaces, body.get("interfaces"), owner);
         }
-        let login = self.login(body);
+        let (login, follows) = self.node_metadata(body);
         for (index, name) in self.node_names(template).into_iter().enumerate() {
             if self.service.nodes.contains_key(&name) {
                 self.problems.error(
@@ -74,9 +74,10 @@ impl Reader<'_> {
             let id = self.add_entity(Entity { name: name.clone(), ..entity.clone() });
             self.service.faulty_nodes.extend(known_class.is_none().then_some(id));
             let (template, artifacts, login) = (template.name.clone(), artifacts.clone(), login.clone());
-            self.service
-                .nodes
-                .insert(name, template::Node { template, index, artifacts, requirements: Vec::new(), login });
+            self.service.nodes.insert(
+                name,
+                template::Node { template, index, artifacts, requirements: Vec::new(), login, follows },
+            );
         }
         if let Some(nodes) = self.service.counted.get_mut(template.name) {
             nodes.end = self.service.nodes.len();

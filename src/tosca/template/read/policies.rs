@@ -3,10 +3,10 @@
 use super::Reader;
 use super::catalog::Kind;
 use super::shapes::Named;
-use crate::tosca::diagnostics::Span;
+use crate::tosca::diagnostics::{Span, nearest};
 use crate::tosca::template::{
-    ClassId, DISCOVERY_TYPE, EntityId, Group, NodeRange, Policy, Selection, Selector, TargetFilter, Trigger,
-    TriggerParts,
+    ClassId, DISCOVERY_TYPE, EntityId, Group, NodeRange, Policy, SCALING_TYPE, Selection, Selector,
+    TargetFilter, Trigger, TriggerParts,
 };
 use crate::tosca::yaml::Node;
 use crate::value::{Table, Text};
@@ -26,7 +26,7 @@ impl Reader<'_> {
             let entity = self.simple_entity(entry, Kind::Group);
             let members =
                 entry.body.all_at("members").iter().filter_map(|it| self.member(it, entity)).collect();
-            self.service.groups.insert(entry.name.clone(), Group { entity, members });
+            self.service.groups.insert(entry.name.clone(), Group { entity, members, listing: Vec::new() });
         }
     }
 
@@ -56,26 +56,37 @@ impl Reader<'_> {
     }
 
     pub(super) fn policies(&mut self, section: Option<&Node>) {
-        let mut seen: Table<()> = Table::default();
+        let (mut seen, mut policies): (Table<()>, _) = Default::default();
         for entry in self.sequence_entries(section) {
             if seen.insert(entry.name.clone(), ()).is_some() {
                 self.problems.error(entry.span, format!("duplicate policy `{}`", entry.name));
             }
-            self.policy(entry);
+            self.check_keys(
+                entry.body,
+                &["type", "description", "metadata", "properties", "targets", "triggers"],
+            );
+            Vec::push(&mut policies, (entry, self.simple_entity(entry, Kind::Policy)));
         }
+        // What these make of their node templates holds for the policies before them too.
+        for (entry, entity) in policies.iter().copied() {
+            let class = self.service.entities[entity].class;
+            if self.service.derives_from_named(class, DISCOVERY_TYPE) {
+                self.discovery(entry, entity);
+            } else if self.service.derives_from_named(class, SCALING_TYPE) {
+                self.scaling(entry, entity);
+            }
+        }
+        self.finish_scaling();
+        for group in self.service.groups.values_mut().filter(|it| it.members.is_empty()) {
+            group.listing.clone_from(&self.inventory_fleets);
+        }
+        policies.into_iter().for_each(|(entry, entity)| self.policy(entry, entity));
     }
 
-    fn policy(&mut self, entry: Named<'_>) {
-        self.check_keys(
-            entry.body,
-            &["type", "description", "metadata", "properties", "targets", "triggers"],
-        );
-        let entity = self.simple_entity(entry, Kind::Policy);
+    fn policy(&mut self, entry: Named<'_>, entity: EntityId) {
         let written = entry.body.all_at("targets");
         let mut targets: Vec<Selector> = written.iter().filter_map(|it| self.target(it, entity)).collect();
-        if self.service.derives_from_named(self.service.entities[entity].class, DISCOVERY_TYPE) {
-            self.prototype(entry, written);
-        }
+
         let class = self.service.class_of(entity);
         if written.is_empty() && entry.body.get("targets").is_some() {
             targets.push(Selector::Nodes(NodeRange::default()));
@@ -91,28 +102,15 @@ impl Reader<'_> {
         }
     }
 
-    /// The node template that a discovery policy targets makes no node of its own.
-    fn prototype(&mut self, policy: Named<'_>, targets: &[Node]) {
-        let [target] = targets else {
-            return self.problems.error(policy.span, "a discovery policy targets exactly one node template");
-        };
-        let service = &mut self.service;
-        let found = target.text().and_then(|name| Some((name, service.nodes_named(name)?)));
-        match found.and_then(|(name, nodes)| Some((name, nodes.only()?))) {
-            Some((name, node)) if service.is_prototype(node) => {
-                self.problems.error(target.span, format!("another discovery policy targets `{name}`"));
-            }
-            Some((name, node))
-                if service.node(node).is_some_and(|it| it.template == *service.name_of(node)) =>
-            {
-                service.counted.insert(name.clone(), NodeRange::of(node));
-                service.prototypes.push(node);
-                service.prototypes.sort_unstable();
-            }
-            _ => self
-                .problems
-                .error(target.span, "a discovery policy targets a node template that has no `count`"),
+    /// An inventory's groups need not be declared. A name that is near one of the template's is taken for a slip.
+    fn inventory_group(&mut self, name: &Text) -> Option<Selector> {
+        let is_slip = nearest(name, self.service.node_names()).is_some();
+        if self.inventory_fleets.is_empty() || is_slip {
+            return None;
         }
+        let entity = self.add_entity(self.blank_entity(name, self.service.type_names.root(Kind::Group)));
+        let group = Group { entity, members: Vec::new(), listing: self.inventory_fleets.clone() };
+        Some(Selector::Group(self.service.groups.insert_full(name.clone(), group).0))
     }
 
     fn target(&mut self, node: &Node, policy: EntityId) -> Option<Selector> {
@@ -140,6 +138,7 @@ impl Reader<'_> {
         let node = self.service.nodes_named(name).map(Selector::Nodes);
         let found =
             node.or_else(|| groups.get_index_of(name).map(Selector::Group)).or(class.map(Selector::Class));
+        let (found, groups) = (found.or_else(|| self.inventory_group(name)), &self.service.groups);
         if found.is_none() {
             let known = self
                 .service

@@ -101,7 +101,11 @@ impl Reader<'_> {
             target = body.get("node");
         }
         let count = body.get("count").and_then(|it| self.early_count(it, indexes));
-        let mut requirement = Requirement { count: count.unwrap_or(1), ..self.requirement(entry, rule) };
+        let mut requirement = Requirement {
+            count: count.unwrap_or(1),
+            has_count: count.is_some(),
+            ..self.requirement(entry, rule)
+        };
         for taken in self.entries(body.get("allocation")) {
             requirement
                 .allocation
@@ -154,7 +158,8 @@ impl Reader<'_> {
             let Some(at) = self.early_count(index, indexes) else { return };
             let candidates = Candidates::Named(targets.iter().nth(at).map(NodeRange::of).unwrap_or_default());
             let relationship = self.add_entity(self.service.entities[requirement.relationship].clone());
-            let one = Requirement { candidates, count: 1, relationship, ..requirement.clone() };
+            let one =
+                Requirement { candidates, count: 1, has_count: true, relationship, ..requirement.clone() };
             self.service.nodes[node.index()].requirements.push(one);
         }
     }
@@ -188,7 +193,7 @@ impl Reader<'_> {
     }
 
     /// For one relationship to any node that fits.
-    fn requirement(&mut self, entry: Named<'_>, rule: &RequirementRule) -> Requirement {
+    pub(super) fn requirement(&mut self, entry: Named<'_>, rule: &RequirementRule) -> Requirement {
         let capability = self.text_at(entry.body, "capability").map(|name| {
             let class = self.service.type_names.find(Kind::Capability, name, entry.span.file);
             class.map_or_else(|| WantedCapability::Named(name.clone()), WantedCapability::OfClass)
@@ -199,6 +204,7 @@ impl Reader<'_> {
             name: entry.name.clone(),
             span: entry.span,
             candidates: Candidates::Any,
+            has_count: false,
             count: 1,
             is_optional: self.flag(entry.body, "optional").unwrap_or(false),
             node_class: rule.node,

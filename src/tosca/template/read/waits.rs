@@ -42,13 +42,14 @@ impl Reader<'_> {
     }
 
     pub(super) fn approve(&mut self, entry: Named<'_>) -> Option<Activity> {
-        self.check_keys(entry.body, &["within", "text"]);
+        self.check_keys(entry.body, &["within", "to", "text"]);
+        let to = self.text_at(entry.body, "to").cloned();
         let text = entry.body.get("text").map(|it| self.syntax(it).interpolation(it));
         let within = entry
             .body
             .get("within")
             .map_or(Some(USUAL_APPROVAL_MS), |it| self.milliseconds(it, "within", 1))?;
-        Some(Activity::new("approve", entry.span, ActivityKind::Approve { within, text }))
+        Some(Activity::new("approve", entry.span, ActivityKind::Approve { within, to, text }))
     }
 
     /// A time that is written out, or that an input gives. In a validation, an input may have no value.

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Arrival, CommandError, Core, RequestId};
+use super::Wiring;
+use crate::compile::Fleet;
+use crate::decide::{Arrival, CommandError, Core, RequestId};
 use crate::format::{Actor, Addition, Cause, LifecycleState, NewNode, Source, Status};
 use crate::graph::{Given, Graph, View, Write};
-use crate::tosca::template::NodeId;
-use crate::value::{Text, brief};
+use crate::tosca::template::{MAX_RELATIONSHIPS, NodeId};
+use crate::value::{Text, Value, brief};
 
 const MAX_NAME_LENGTH: usize = 320;
 const MOST_NAMED: usize = 5;
 
 impl Core {
-    pub(super) fn add_nodes(
+    pub(in crate::decide) fn add_nodes(
         &mut self,
         nodes: &[NewNode],
         actor: &Actor,
@@ -25,30 +27,81 @@ impl Core {
         self.check_room(nodes, &checked)?;
         let mut added = Vec::new();
         for (new, (prototype, writes)) in nodes.iter().zip(checked) {
-            let with_node = |node| writes.into_iter().map(|it| Write { node, ..it }).collect::<Vec<_>>();
-            if let Some(node) = self.program.graph.node_named(&new.name) {
-                let chain = self.causation_depths.chain_after(None, None);
-                self.write_now(&with_node(node), Source::Operator, Some(chain));
-                continue;
-            }
-            let addition =
-                Addition { template: new.template.clone(), number: self.next_seq(), is_leaving: false };
-            let node = self.graph_mut().add_node(prototype, new.name.clone(), addition);
-            self.change_addresses_of(node, |core| {
-                core.attribute_store.note_fleet_change(node);
-                core.write_now(&with_node(node), Source::Operator, None);
-                core.begin_node(node, true);
-            });
-            self.guards.add_node(node, &new.name);
-            self.silences.watch(&self.program, node);
-            self.wire(node, request_id);
-            added.push(node);
+            added.extend(self.put_node(new, prototype, writes, Some(request_id)));
         }
-        self.announce_nodes("added", &added, actor, request_id);
+        self.welcome(&added, actor, Some(request_id));
         Ok(())
     }
 
-    pub(super) fn remove_nodes(
+    /// Returns the node if it is new. One that is there gets what has changed.
+    pub(super) fn put_node(
+        &mut self,
+        new: &NewNode,
+        prototype: NodeId,
+        mut writes: Vec<Write>,
+        request_id: Option<RequestId>,
+    ) -> Option<NodeId> {
+        if let Some(node) = self.program.graph.node_named(&new.name) {
+            writes.retain(|it| new.digest == 0 || self.view().attribute_named(node, &it.name) != it.value);
+            let chain = self.causation_depths.chain_after(None, None);
+            self.write_now(&writes, Source::Operator, Some(chain));
+            if new.digest != 0 || new.ties.is_some() {
+                self.change_addition(node, |it| (it.digest, it.ties) = (new.digest, new.ties.clone()));
+                self.attribute_store.note_fleet_change(node);
+            }
+            return None;
+        }
+        let is_of_events = self.program.matcher.fleet_of(prototype).is_some_and(|it| it.pattern().is_some());
+        let addition = Addition {
+            template: new.template.clone(),
+            digest: new.digest,
+            ties: new.ties.clone(),
+            last_named: is_of_events.then_some(self.header.now.engine),
+            ..Addition::default()
+        };
+        writes.retain(|it| new.digest == 0 || !it.value.is_null());
+        let node = self.make_node(prototype, new.name.clone(), addition, writes, true);
+        self.watch_for_silence(node);
+        self.wire(node, request_id);
+        Some(node)
+    }
+
+    pub(in crate::decide) fn make_node(
+        &mut self,
+        prototype: NodeId,
+        name: Text,
+        addition: Addition,
+        mut writes: Vec<Write>,
+        is_adopted: bool,
+    ) -> NodeId {
+        let addition = Addition { number: self.next_seq(), ..addition };
+        let node = self.graph_mut().add_node(prototype, name.clone(), addition);
+        writes.iter_mut().for_each(|it| it.node = node);
+        self.change_addresses_of(node, |core| {
+            core.attribute_store.note_fleet_change(node);
+            core.write_now(&writes, Source::Operator, None);
+            core.begin_node(node, is_adopted);
+        });
+        self.guards.add_node(node, &name);
+        self.silences.watch(&self.program, node);
+        node
+    }
+
+    /// Follows the coming of these nodes.
+    pub(super) fn welcome(&mut self, added: &[NodeId], actor: &Actor, request_id: Option<RequestId>) {
+        self.update_links(Wiring::Run);
+        self.announce_nodes("added", added, actor, request_id);
+        if !added.is_empty() {
+            self.decide_early_alerts();
+        }
+    }
+
+    pub(super) fn change_addition(&mut self, node: NodeId, change: impl FnOnce(&mut Addition)) {
+        self.graph_mut().change_addition(node, change);
+        self.lifecycle_states.changed.insert(node);
+    }
+
+    pub(in crate::decide) fn remove_nodes(
         &mut self,
         names: &[Text],
         actor: &Actor,
@@ -56,28 +109,36 @@ impl Core {
     ) -> Result<(), CommandError> {
         self.check_fleet_may_change()?;
         let find = |name: &Text| match self.program.graph.node_named(name) {
-            Some(node) if node.is_added() => Ok(node),
+            Some(node) if self.program.graph.service.is_found(node) => Ok(node),
+            Some(node) if node.is_added() => Err(CommandError::Scaled(name.clone())),
             Some(_) => Err(CommandError::NotAdded(name.clone())),
             None => Err(self.unknown_node(name, true)),
         };
         let mut nodes = names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         nodes.sort_unstable();
         nodes.dedup();
-        self.announce_nodes("removed", &nodes, actor, request_id);
-        // None of them is told that another one goes.
-        nodes.iter().for_each(|node| self.begin_leaving(*node));
-        for node in nodes {
-            let runs = self.added_node_runs.runs_of(node);
-            let is_queued = |seq: &u64| self.run_numbered(*seq).is_some_and(|it| it.status == Status::Queued);
-            let queued: Vec<u64> = runs.into_iter().filter(is_queued).collect();
-            self.unwire(node, &queued, request_id);
-            self.end_waits_on(node);
-        }
+        self.dismiss(&nodes, actor, Some(request_id));
         Ok(())
     }
 
+    /// Removes nodes on which nothing is to run any more.
+    pub(super) fn dismiss(&mut self, nodes: &[NodeId], actor: &Actor, request_id: Option<RequestId>) {
+        self.announce_nodes("removed", nodes, actor, request_id);
+        // None of them is told that another one goes.
+        nodes.iter().for_each(|node| self.begin_leaving(*node));
+        for node in nodes {
+            self.unwire(*node, &self.queued_runs_of(*node), request_id);
+            self.end_waits_on(*node);
+        }
+    }
+
+    pub(in crate::decide) fn queued_runs_of(&self, node: NodeId) -> Vec<u64> {
+        let is_queued = |seq: &u64| self.run_numbered(*seq).is_some_and(|it| it.status == Status::Queued);
+        self.added_node_runs.runs_of(node).into_iter().filter(is_queued).collect()
+    }
+
     /// What every node gets when it is first known, whether from a template or from a command.
-    pub(super) fn begin_node(&mut self, node: NodeId, is_adopted: bool) {
+    pub(in crate::decide) fn begin_node(&mut self, node: NodeId, is_adopted: bool) {
         self.lifecycle_states.changed.insert(node);
         self.attribute_store.temporal.last_seen.begin_node(node, self.header.now.engine);
         if is_adopted {
@@ -85,7 +146,8 @@ impl Core {
         }
     }
 
-    pub(super) fn begin_leaving(&mut self, node: NodeId) {
+    pub(in crate::decide) fn begin_leaving(&mut self, node: NodeId) {
+        self.stop_watching_for_silence(node);
         self.change_addresses_of(node, |core| core.graph_mut().mark_leaving(node));
         self.attribute_store.note_fleet_change(node);
         self.test_holds(self.header.now.wall);
@@ -100,12 +162,14 @@ impl Core {
     }
 
     /// Drops a leaving node that no run needs any more. False when there was nothing to do.
-    pub(super) fn advance_departures(&mut self) -> bool {
+    pub(in crate::decide) fn advance_departures(&mut self) -> bool {
         let Some(node) = self.added_node_runs.next_due() else { return false };
         let graph = &self.program.graph;
-        if graph.addition_of(node).is_some_and(|it| it.is_leaving)
-            && self.added_node_runs.runs_of(node).is_empty()
-        {
+        if !self.added_node_runs.runs_of(node).is_empty() || self.redeployments.has_node(node) {
+            return true;
+        } else if graph.link_of(node).is_some_and(|it| it.is_leaving) {
+            self.drop_link(node);
+        } else if graph.addition_of(node).is_some_and(|it| it.is_leaving) {
             let (name, relationships) = (graph.name_of(node).clone(), graph.relationships_of(node));
             self.forget(node);
             for entity in relationships.into_iter().chain([node]) {
@@ -125,7 +189,7 @@ impl Core {
     }
 
     /// Only the first change copies the template's graph. No other hold on the copy outlasts an input.
-    fn graph_mut(&mut self) -> &mut Graph {
+    pub(super) fn graph_mut(&mut self) -> &mut Graph {
         &mut Arc::make_mut(&mut self.program).graph
     }
 
@@ -141,8 +205,8 @@ impl Core {
         self.addresses = Some((addresses, reads.with(more)));
     }
 
-    fn check_fleet_may_change(&self) -> Result<(), CommandError> {
-        self.check_no_lifecycle()?;
+    pub(super) fn check_fleet_may_change(&self) -> Result<(), CommandError> {
+        self.check_no_deployment()?;
         match self.scheduler.overload() {
             _ if !self.header.is_active => Err(CommandError::NotDeployed),
             Some(limit) => Err(CommandError::OverLimit(format!("{limit} waiting runs"))),
@@ -151,9 +215,9 @@ impl Core {
     }
 
     /// Its prototype, and its attributes as writes.
-    fn check_new_node(
+    pub(super) fn check_new_node(
         &self,
-        NewNode { name, template, attributes }: &NewNode,
+        NewNode { name, template, attributes, .. }: &NewNode,
     ) -> Result<(NodeId, Vec<Write>), CommandError> {
         let graph = &self.program.graph;
         let prototype =
@@ -166,6 +230,9 @@ impl Core {
                     CommandError::Invalid(CommandError::unknown("node template", template, known).to_string())
                 }
             })?;
+        if !graph.service.is_found(prototype) {
+            return Err(CommandError::Scaled(template.clone()));
+        }
         check_name(name)?;
         let known = graph.keyed(name);
         match known.and_then(|it| graph.addition_of(it)) {
@@ -178,8 +245,25 @@ impl Core {
         }
         let (holder, mut writes) = (known.unwrap_or(prototype), Vec::new());
         for (attribute, value) in attributes {
-            self.attribute_store
-                .check(graph, holder, attribute, Given::Value(value), Source::Operator, &mut writes)
+            let mut check = |it: &Value| {
+                self.attribute_store.check(
+                    graph,
+                    holder,
+                    attribute,
+                    Given::Value(it),
+                    Source::Operator,
+                    &mut writes,
+                )
+            };
+            // A label is text, also where it holds a number.
+            check(value)
+                .or_else(|refusal| {
+                    if let Value::Text(text) = value {
+                        check(&Value::Plain(text.clone()))
+                    } else {
+                        Err(refusal)
+                    }
+                })
                 .map_err(|it| CommandError::Invalid(format!("the node `{name}`: {}", it.reason)))?;
         }
         Ok((prototype, writes))
@@ -194,25 +278,34 @@ impl Core {
             }
             *counts.entry(*prototype).or_default() += usize::from(graph.node_named(name).is_none());
         }
-        for fleet in &self.program.matcher.fleets {
-            let Some(count) = counts.get(&fleet.prototype).copied().filter(|it| *it > 0) else { continue };
-            if graph.instance_count(fleet.prototype) + count > fleet.max_nodes {
-                let template = graph.name_of(fleet.prototype);
-                return Err(CommandError::OverLimit(format!(
-                    "{} instances of `{template}`, its `max_nodes`",
-                    fleet.max_nodes
-                )));
-            } else if !graph.has_room_for(fleet.prototype, count) {
-                return Err(CommandError::OverLimit(format!(
-                    "{} relationships",
-                    crate::tosca::template::MAX_RELATIONSHIPS
-                )));
-            }
+        let fleets = self.program.matcher.fleets.iter();
+        fleets
+            .filter_map(|it| Some((it, *counts.get(&it.prototype)?)))
+            .try_for_each(|(fleet, count)| self.check_room_in(fleet, count))
+    }
+
+    pub(super) fn check_room_in(&self, fleet: &Fleet, count: usize) -> Result<(), CommandError> {
+        let (graph, Fleet { prototype, max_nodes, .. }) = (&self.program.graph, fleet);
+        if count > 0 && graph.instance_count(*prototype) + count > *max_nodes {
+            let template = graph.name_of(*prototype);
+            return Err(CommandError::OverLimit(format!(
+                "{max_nodes} instances of `{template}`, its `max_nodes`"
+            )));
+        } else if count > 0 && !graph.has_room_for(*prototype, count) {
+            return Err(CommandError::OverLimit(format!("{MAX_RELATIONSHIPS} relationships")));
         }
         Ok(())
     }
 
-    fn announce_nodes(&mut self, verb: &str, nodes: &[NodeId], actor: &Actor, request_id: RequestId) {
+    /// `verb` is `added` or `removed`.
+    pub(in crate::decide) fn announce_nodes(
+        &mut self,
+        verb: &str,
+        nodes: &[NodeId],
+        actor: &Actor,
+        request_id: Option<RequestId>,
+    ) {
+        nodes.iter().for_each(|node| self.raise_about_node(verb, *node, actor));
         if nodes.is_empty() {
             return;
         }
@@ -224,10 +317,8 @@ impl Core {
             String::new()
         };
         let reason = actor.reason.as_deref().map(|it| format!(": {}", brief(it))).unwrap_or_default();
-        let arrival = Arrival {
-            by: Some(actor.by.clone()),
-            ..Arrival::internal(self.header.now.wall, Some(request_id))
-        };
+        let arrival =
+            Arrival { by: Some(actor.by.clone()), ..Arrival::internal(self.header.now.wall, request_id) };
         self.notice(
             Cause::NodesChanged,
             format!("{} {verb} {}{more}{reason}", actor.by, names.join(", ")),
@@ -236,16 +327,16 @@ impl Core {
     }
 }
 
-/// A comma separates names in a header, and two slashes make the stored name of a relationship.
+/// A comma separates names in a header, and two slashes make the stored name of a relationship. A script may
+/// put the name into a path, or onto a command line.
 fn check_name(name: &str) -> Result<(), CommandError> {
     let is_odd = |it: char| it.is_whitespace() || it.is_control() || it == ',';
-    if name.is_empty()
-        || name.len() > MAX_NAME_LENGTH
-        || name.contains(is_odd)
-        || name.matches('/').count() > 1
-    {
+    let is_sound =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.starts_with('-') && !part.contains(is_odd);
+    if name.len() > MAX_NAME_LENGTH || name.split('/').count() > 2 || !name.split('/').all(is_sound) {
         return Err(CommandError::Invalid(format!(
-            "`{}` is no name for a node, which has 1 to {MAX_NAME_LENGTH} bytes, no space or comma, and at most one slash",
+            "`{}` is no name for a node, which has 1 to {MAX_NAME_LENGTH} bytes, no space or comma, at most one slash, \
+             and no part that is `.` or `..` or begins with `-`",
             brief(name)
         )));
     }

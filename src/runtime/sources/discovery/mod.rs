@@ -1,0 +1,117 @@
+//! Keeps a fleet as its source lists it. One half asks or watches the source, and the other hands the core what differs.
+
+mod ansible;
+mod bucket;
+mod kubernetes;
+mod listing;
+mod targets;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::compile::{Fleet, FleetSource, Program};
+use crate::runtime::engine::{Handle, Surroundings};
+use listing::{Listing, Reconciler};
+
+/// The least time between two refreshes that alerts prompt, and before a second look at what could not be handed over.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What the source has said last. It is `None` before its first reply, and once a reply that will not change is handed over.
+type Latest = watch::Sender<Option<Result<Listing, String>>>;
+
+pub async fn run(surroundings: Surroundings, program: Arc<Program>, index: usize) {
+    let (fleet, latest) = (&program.matcher.fleets[index], Latest::default());
+    let Some(source) = &fleet.source else { return };
+    let is_watched = matches!(source, FleetSource::Kubernetes { .. } | FleetSource::Bucket { .. });
+    tokio::select! {
+        never = keep_asking(&surroundings, &program, (fleet, source), &latest) => match never {},
+        never = keep_handing_over(&surroundings.handle, fleet, &latest, is_watched) => match never {},
+    }
+}
+
+async fn keep_asking(
+    surroundings: &Surroundings,
+    program: &Program,
+    (fleet, source): (&Fleet, &FleetSource),
+    latest: &Latest,
+) -> Infallible {
+    let (mut prompts, refresh) =
+        (surroundings.handle.refreshes.subscribe(), Duration::from_millis(fleet.refresh.unsigned_abs()));
+    loop {
+        prompts.mark_unchanged();
+        // A watch ends only when it fails.
+        let reply = match source {
+            FleetSource::Files(files) => tokio::task::block_in_place(|| targets::of_files(fleet, files)),
+            FleetSource::Url(url) => targets::of_url(fleet, url).await,
+            FleetSource::Prometheus(url) => targets::of_prometheus(fleet, url).await,
+            FleetSource::Ansible { inventories, variables } => {
+                ansible::list(program, fleet, inventories, variables).await
+            }
+            FleetSource::Kubernetes { kind, namespace, selector } => {
+                kubernetes::watch(fleet, (kind, namespace.as_deref(), selector.as_deref()), latest)
+                    .await
+                    .map(|never| match never {})
+            }
+            FleetSource::Bucket { bucket, keys } => {
+                bucket::watch(fleet, surroundings.bus.as_ref(), (bucket, keys), latest)
+                    .await
+                    .map(|never| match never {})
+            }
+            FleetSource::Events(_) => std::future::pending().await,
+        };
+        let (now, pause) =
+            (Instant::now(), if reply.is_ok() { refresh } else { refresh.min(LONGEST_PAUSE_AFTER_FAILURE) });
+        latest.send_replace(Some(reply.map_err(|cause| format!("{cause:#}"))));
+        let prompted = async {
+            let _ = prompts.changed().await;
+            sleep_until(now + SHORT_PAUSE).await;
+        };
+        let _ = tokio::time::timeout_at(now + pause, prompted).await;
+    }
+}
+
+async fn keep_handing_over(handle: &Handle, fleet: &Fleet, latest: &Latest, is_watched: bool) -> Infallible {
+    let (mut replies, mut reconciler, mut is_settled) = (latest.subscribe(), Reconciler::default(), true);
+    loop {
+        tokio::select! {
+            _ = replies.changed() => {}
+            () = sleep(SHORT_PAUSE), if !is_settled => {}
+        }
+        let (began, policy) = (Instant::now(), fleet.policy.clone());
+        let Some(known) = handle.inspect(move |core, _| core.known_nodes(&policy)).await else {
+            is_settled = false;
+            continue;
+        };
+        let news = match &*replies.borrow_and_update() {
+            Some(Ok(listing)) => tokio::task::block_in_place(|| reconciler.compare(fleet, listing, known)),
+            Some(Err(cause)) => Err(cause.clone()),
+            None => continue,
+        };
+        let spent = began.elapsed();
+        handle.report(&fleet.policy, news.as_ref().err().cloned()).await;
+        is_settled = match news {
+            Ok(news) => reconciler.hand_over(handle, fleet, news).await,
+            Err(_) => true,
+        };
+        if is_settled && !is_watched && replies.has_changed().is_ok_and(|it| !it) {
+            latest.send_if_modified(|it| {
+                *it = None;
+                false
+            });
+        }
+        // A watch may change all the time, and each comparison costs the whole fleet.
+        sleep(if is_watched { (10 * spent).max(Duration::from_millis(50)) } else { Duration::ZERO }).await;
+    }
+}
+
+/// Makes the next comparison see a change of what a watch has listed.
+fn change(latest: &Latest, change: impl FnOnce(&mut Listing) -> bool) {
+    latest.send_if_modified(|it| it.as_mut().and_then(|it| it.as_mut().ok()).is_some_and(change));
+}
