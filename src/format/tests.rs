@@ -82,7 +82,9 @@ fn a_commit_a_row_and_a_waiting_envelope_keep_their_bytes() {
         data: "d".into(),
         attributes: vec![Update { node: "m".into(), values: vec![("a".into(), "1")] }],
         id: Some("i".into()),
-        time: Some(Timestamp::UNIX_EPOCH), origin: None, is_mapped: false,
+        time: Some(Timestamp::UNIX_EPOCH),
+        origin: None,
+        is_mapped: false,
         or_trigger: true,
         caused_by: Some("r".into()),
         alert: Some(Box::new(Alert {

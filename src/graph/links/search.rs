@@ -130,7 +130,7 @@ impl<'a> Search<'a> {
         let mut nodes: Vec<NodeId> = widest.entities().map(|it| it.id).filter(may_change).collect();
         nodes.sort_unstable();
         nodes.dedup();
-        self.rule = Some(ChoiceRule::Selection(selection, Default::default()));
+        self.rule = Some(ChoiceRule::Selection(Box::new(selection), Default::default()));
         (self.possible(source, requirement, nodes), follows || is_prototype)
     }
 

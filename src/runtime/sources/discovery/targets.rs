@@ -56,7 +56,10 @@ impl<'a> Targets<'a> {
             None => host.clone(),
             Some(Ok(Some(name))) => name,
             Some(Ok(None)) => return,
-            Some(Err(reason)) => { self.listing.skip(target, None, reason); return; }
+            Some(Err(reason)) => {
+                self.listing.skip(target, None, reason);
+                return;
+            }
         };
         let merge = |(_, known): &mut (Text, Value)| {
             let mut merged: Table<Value> =
