@@ -5,6 +5,7 @@
 mod cluster;
 mod decider;
 mod deploy;
+mod discovery;
 mod drain;
 mod engine;
 mod fleet;
@@ -19,6 +20,7 @@ mod rulebook;
 mod scale;
 mod served;
 mod sidecar;
+mod sources;
 mod table;
 mod windows;
 mod workload;
@@ -29,7 +31,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 22] = [
+const BENCHMARKS: [Benchmark; 26] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -47,6 +49,10 @@ const BENCHMARKS: [Benchmark; 22] = [
     ("guarded", fleet::guarded_backlog),
     ("verify", remedies::waiting_runs),
     ("root_cause", remedies::root_cause),
+    ("found", discovery::finding),
+    ("churn", discovery::churn),
+    ("source", sources::rate),
+    ("probes", operations::latency_beside_probes),
     ("deploy", deploy::measure),
     ("replay", replay::measure),
     ("windows", windows::measure),

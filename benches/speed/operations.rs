@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use async_nats::{Client, HeaderMap, Subscriber};
@@ -111,6 +113,29 @@ async fn paced(client: &Client) -> [f64; 2] {
 }
 
 pub fn latency(table: &mut Table) {
+    latency_with(table, &firing_template());
+}
+
+pub fn latency_beside_probes(table: &mut Table) {
+    const PROBED: usize = 10_000;
+    static ANSWERED: AtomicUsize = AtomicUsize::new(0);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let probe = format!(
+        "  policies:\n    - look: {{ type: cuelight.policies.Probe, properties: {{ http: 'http://{}/{{{{ tosca_name }}}}', every: 10 s, attribute: is_up }} }}\n",
+        listener.local_addr().unwrap()
+    );
+    let answer = async || ANSWERED.fetch_add(1, Relaxed).to_string();
+    runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    let more: String = (NODES..PROBED).map(|it| format!("    node-{it}: {{ type: Server }}\n")).collect();
+    let template = firing_template()
+        .replace("  policies:\n", &probe)
+        .replace("    attributes:\n", "    attributes:\n      is_up: { type: boolean }\n");
+    latency_with(table, &(template + &more));
+    assert!(ANSWERED.load(Relaxed) > PROBED * 9 / 10);
+}
+
+fn latency_with(table: &mut Table, template: &str) {
     let figures = [
         ("a bare consumer, median ms", None),
         ("Cuelight, median ms", None),
@@ -125,7 +150,7 @@ pub fn latency(table: &mut Table) {
             let _bare = Bare::start(nats.url(), MOST_IN_A_SYNC);
             run(paced(&client))
         };
-        let ((nats, client), folder) = (server(NEWEST), folder_with(&firing_template()));
+        let ((nats, client), folder) = (server(NEWEST), folder_with(template));
         let _engine = run(Engine::ready(folder.path(), &nats.url(), &[]));
         let ours = run(paced(&client));
         [bare[0], ours[0], bare[1], ours[1], ours[1] / bare[1]]

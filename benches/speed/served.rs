@@ -36,6 +36,16 @@ impl Served {
         Self { engine, url }
     }
 
+    /// The status and the body.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        crate::engine::run(async {
+            let _ = rustls::crypto::ring::default_provider().install_default();
+            let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+            let response = client.get(format!("{}{path}", self.url)).send().await.unwrap();
+            (response.status().as_u16(), response.text().await.unwrap())
+        })
+    }
+
     /// Through the sidecar. Returns what that prints.
     pub fn send(&self, envelopes: &str, flags: &[&str]) -> String {
         let mut command = Command::new(env!("CARGO_BIN_EXE_notify"));

@@ -1,24 +1,14 @@
 tests:
   - name: it grows to its bound, rests between the thresholds, and shrinks to its bound
-    strict: true
     steps:
-      - { set: { workers: { load: 95 } }, event: load.measured, every: 30s, times: 4, forbid: [ trigger: up ] }
-      - after: 30s
-        results: [ outputs: { replicas: 3 } ]
-        event: load.measured
-        expect: [ trigger: up ]
-      - after: 30s
-        results: [ outputs: { replicas: 4 } ]
-        event: load.measured
-        every: 30s
-        times: 60
-        expect: [ { trigger: up, count: 1 }, { trigger: up, outcome: guarded, reason: cooldown } ]
-        expect_attributes: { workers: { replicas: 4 } }
-      - { set: { workers: { load: 55 } }, event: load.measured, every: 1m, times: 30 }
-      - { set: { workers: { load: 10 } }, event: load.measured, every: 1m, times: 10, forbid: [ trigger: down ] }
-      - after: 1m
-        results: [ outputs: { replicas: 2 } ]
-        event: load.measured
-        every: 1m
-        times: 30
-        expect: [ { trigger: down, count: 1 } ]
+      - { set: { front: { rate: 200 } } }
+      - after: 2m
+        expect: [ { trigger: up, count: 1 }, { operation: start-web.sh, node: web_2 } ]
+      - after: 1h
+        expect: [ { trigger: up, count: 2 }, { trigger: up, outcome: guarded, reason: cooldown } ]
+      - { set: { front: { rate: 50 } } }
+      - { after: 1h, forbid: [ trigger: up, trigger: down ] }
+      - { set: { front: { rate: 1 } } }
+      - after: 11m
+        expect: [ { trigger: down, count: 1 }, { operation: stop.sh, node: web_4 } ]
+      - { after: 1h, expect: [ { trigger: down, count: 2 } ] }

@@ -1,47 +1,68 @@
 tosca_definitions_version: tosca_simple_yaml_1_3
 
 description: >
-  Keeps a pool between 2 and 4 replicas. Nothing happens between the two thresholds, and one
-  cooldown covers both directions, so the pool does not flap.
+  Runs 2 to 5 web processes behind nginx, which must be on the PATH. Nothing happens between
+  the two thresholds, and one cooldown covers both directions, so the pool does not flap.
 
 node_types:
-  Pool:
+  Web:
     derived_from: tosca.nodes.Root
     attributes:
-      load: { type: float }
-      replicas: { type: integer, default: 2 }
+      port: { type: integer }
     interfaces:
-      Scale:
-        operations:
-          resize:
-            implementation: resize.sh
-            inputs:
-              wanted: { type: integer }
+      Standard:
+        operations: { start: start-web.sh, stop: stop.sh }
+  Balancer:
+    derived_from: tosca.nodes.Root
+    attributes:
+      rate: { type: integer, description: Requests a second }
+    interfaces:
+      Standard:
+        inputs: { port: { value: { get_input: port } } }
+        operations: { create: start-nginx.sh, delete: stop.sh }
 
-policy_types:
-  Autoscaling:
-    derived_from: cuelight.policies.Guard
-    properties:
-      fewest: { type: integer }
-      most: { type: integer }
+relationship_types:
+  RoutesTo:
+    derived_from: tosca.relationships.DependsOn
+    interfaces:
+      Configure:
+        inputs:
+          backend: { value: { get_attribute: [ TARGET, tosca_id ] } }
+          port: { value: { get_attribute: [ TARGET, port ] }, required: false }
+        operations: { add_target: route.sh, remove_target: route.sh }
 
 topology_template:
+  inputs:
+    port: { type: integer, default: 8080 }
+
   node_templates:
-    workers: { type: Pool }
+    web: { type: Web }
+    front:
+      type: Balancer
+      requirements:
+        - dependency: { node: web, relationship: RoutesTo }
 
   policies:
+    - size:
+        type: cuelight.policies.Scaling
+        targets: [ web ]
+        properties: { min_instances: 2, max_instances: 5 }
+    - sample:
+        type: cuelight.policies.Timer
+        targets: [ front ]
+        properties: { every: 30 s }
+        triggers:
+          measure: { event: cuelight.timer.sample, action: [ run: measure.sh ] }
     - autoscale:
-        type: Autoscaling
-        targets: [ workers ]
-        properties: { fewest: 2, most: 4, cooldown: 5 m, max_event_age: 2 m }
+        type: cuelight.policies.Guard
+        targets: [ front ]
+        properties: { cooldown: 5 m, while_open: skip }
         triggers:
           up:
-            event: load.measured
-            condition: "average_over(load, 2 m) > 80 & replicas < most"
-            action:
-              - call_operation: { operation: Scale.resize, inputs: { wanted: { $expr: replicas + 1 } } }
+            event: cuelight.timer.sample
+            condition: "held_for(rate > 20 * count(web), 1 m) & count(web) < 5"
+            action: [ scale: { node: web, by: 1 } ]
           down:
-            event: load.measured
-            condition: "held_for(load < 30, 10 m) & replicas > fewest"
-            action:
-              - call_operation: { operation: Scale.resize, inputs: { wanted: { $expr: replicas - 1 } } }
+            event: cuelight.timer.sample
+            condition: "held_for(rate < 5 * count(web), 10 m) & count(web) > 2"
+            action: [ scale: { node: web, by: -1 } ]

@@ -163,3 +163,11 @@ impl<'a> Message<'a> {
         }
     }
 }
+
+/// Follows the identity of an alert in that of its end.
+pub const RESOLVED: &str = " resolved";
+
+/// The part of an alert's identity that its labels decide.
+pub fn fingerprint_of(identity: &str) -> &str {
+    identity.rsplit_once('@').map_or(identity, |it| it.0)
+}

@@ -1,11 +1,9 @@
 //! Everything that does I/O for a running engine. It decides nothing.
 
-mod channels;
 pub mod cluster;
 pub mod embedded;
 pub mod engine;
 pub mod executors;
 pub mod nats;
 pub mod replication;
-mod sources;
 mod web;

@@ -1,6 +1,6 @@
 //! Puts a value into a URL, a header, a subject or a chat so that it stays text there.
 
-use std::net::Ipv6Addr;
+use core::net::Ipv6Addr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 

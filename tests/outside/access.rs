@@ -9,7 +9,8 @@ const TABLE: &str = "
     route                         ingest read approve nodes admin wrong own other forwarded
     POST /v1/events               +      403  403     403   +     401   +   +     +
     POST /v1/alertmanager         +      403  403     403   +     401   +   +     +
-    POST /v1/grafana              +      403  403     403   +     401   +   +     +
+        POST /v1/hooks/{name}         +      403  403     403   +     401   +   +     +
+    POST /v1/grafana                  +      403  403     403   +     401   +   +     +
     PUT /v1/grafana               +      403  403     403   +     401   +   +     +
     GET /metrics                  403    +    +       403   +     401   +   +     +
     GET /v1/nodes                 403    +    +       403   +     401   +   403   403

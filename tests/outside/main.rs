@@ -17,4 +17,5 @@ mod containers;
 mod corpus;
 mod faults;
 mod hosts;
+mod kubernetes;
 mod xopera;

@@ -74,28 +74,6 @@ fn acts_of(site: &Site, example: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_pool_scales_with_hysteresis_and_within_its_bounds() {
-    let site = checkout();
-    assert_eq!(
-        acts_of(&site, "scaling"),
-        ["12:02:00Z up workers", "12:07:00Z up workers", "12:19:00Z down workers"]
-    );
-    site.run(
-        "cd policies/scaling; sed -i 's/load, 2 m/load, 1 ms/; s/cooldown: 5 m, //' service.yaml; cd ../..
-        cuelight deploy policies/scaling/service.yaml; cuelight attr set workers load 99
-        for _ in 1 2 3 4; do cuelight notify -e load.measured; done",
-    )
-    .ok();
-    assert_eq!(
-        (
-            site.read(".cuelight/workers.replicas").as_str(),
-            site.history("decision").iter().filter(|it| it["outcome"] == "fired").count()
-        ),
-        ("4\n", 2)
-    );
-}
-
-#[test]
 fn the_dead_mans_switch_pages_for_the_silent_worker() {
     let site = checkout();
     assert_eq!(acts_of(&site, "dead-mans-switch"), ["03:01:30Z page mailer"]);

@@ -203,7 +203,12 @@ fn the_api_keeps_a_fleet_through_a_reload_and_a_takeover() {
         ],
         [200, 200, 400, 422]
     );
-    assert_eq!((fired(), fired()), (vec!["shop/a".to_owned()], vec![]));
+    // The alert that came first was decided when its node came.
+    assert_eq!(
+        columns(&site.records("history -p first --kind decision"), &["node", "outcome"])[0],
+        "shop/a fired"
+    );
+    assert_eq!(fired(), [""; 0]);
     assert_eq!([delete("shop%2Fa"), delete("nobody"), delete("front")], [200, 404, 409]);
     wait_until("room for its name", || put("shop%2Fa", body) == 200);
     assert_eq!(fired(), ["shop/a"]);

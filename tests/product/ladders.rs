@@ -1,12 +1,11 @@
 //! policies/ladder, with a real Prometheus and a real Alertmanager, and a service that a reload does not mend.
 
-use std::process::Stdio;
-
 use crate::cluster::member;
 use crate::support::engine::Engine;
-use crate::support::nats::{NEWEST, Nats, free_port, tool};
+use crate::support::nats::{NEWEST, Nats, free_port};
+use crate::support::prometheus;
 use crate::support::site::{Background, IN_SITE, Site};
-use crate::support::{ROOT, assert_has, columns, wait_until};
+use crate::support::{assert_has, columns, wait_until};
 
 struct Rig {
     site: Site,
@@ -18,8 +17,7 @@ struct Rig {
 /// The service is a folder that a web server shows. It is well while its metrics say so.
 fn rig() -> Rig {
     let (site, [first, second, service, manager, prometheus]) =
-        (Site::new(""), [(); 5].map(|()| free_port()));
-    site.run(&format!("cp '{ROOT}'/policies/ladder/* .; ln -s '{ROOT}/.tools/alertmanager-share' .")).ok();
+        (Site::of_example("ladder"), [(); 5].map(|()| free_port()));
     site.write("inputs.yaml", "patience: 12 s");
     site.write("www/metrics.txt", "wedged 1\n");
     site.write("reload.sh", format!("{IN_SITE}echo reload >>acts"));
@@ -46,27 +44,12 @@ receivers: [ {} ]",
             receivers.join(", ")
         ),
     );
-    let start = |name: &str, port: u16, flags: &str| {
-        format!(
-            "'{}' --config.file={name}.yml --web.listen-address=127.0.0.1:{port} {flags}",
-            tool(name).display()
-        )
-    };
-    let lines = [
-        format!("python3 -m http.server --bind 127.0.0.1 --directory www {service}"),
-        start("alertmanager", manager, "--storage.path=silences --cluster.listen-address="),
-        start("prometheus", prometheus, "--storage.tsdb.path=series"),
+    let servers = vec![
+        site.background(&format!("python3 -m http.server --bind 127.0.0.1 --directory www {service}")),
+        prometheus::alertmanager(&site, manager),
+        prometheus::prometheus(&site, prometheus),
     ];
-    let spawn = |line: &String| {
-        Background(
-            site.command(&format!("exec {line}"))
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
-    };
-    Rig { _servers: lines.iter().map(spawn).collect(), site, ports: [first, second] }
+    Rig { _servers: servers, site, ports: [first, second] }
 }
 
 impl Rig {

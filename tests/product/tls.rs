@@ -8,7 +8,7 @@ use crate::support::site::{FLEET, Site, guarded};
 use crate::support::{assert_has, columns, wait_until};
 
 /// Writes `NAME.pem` and `NAME.key`.
-fn make_certificate(site: &Site, name: &str) {
+pub fn make_certificate(site: &Site, name: &str) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     site.write(&format!("{name}.pem"), made.cert.pem());
     site.write(&format!("{name}.key"), made.signing_key.serialize_pem());

@@ -6,6 +6,8 @@ pub mod engine;
 pub mod inventory;
 pub mod nats;
 pub mod peer;
+pub mod prometheus;
+pub mod receiver;
 pub mod site;
 
 use std::sync::LazyLock;

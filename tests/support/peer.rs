@@ -64,6 +64,26 @@ impl Peer {
         });
     }
 
+    /// A bucket is a stream that keeps the last message of each key.
+    pub fn create_bucket(&self, name: &str) {
+        self.create_stream(&format!("KV_{name}"), &[&format!("$KV.{name}.>")]);
+        self.change_stream(&format!("KV_{name}"), |it| it.max_messages_per_subject = 1);
+    }
+
+    pub fn delete_key(&self, bucket: &str, key: &str) {
+        let mut headers = HeaderMap::new();
+        headers.insert("KV-Operation", "DEL");
+        RUNTIME.block_on(async {
+            let context = jetstream::new(self.0.clone());
+            context
+                .publish_with_headers(format!("$KV.{bucket}.{key}"), headers, "".into())
+                .await
+                .unwrap()
+                .await
+                .unwrap();
+        });
+    }
+
     pub fn change_stream(&self, name: &str, change: impl FnOnce(&mut stream::Config)) {
         let mut config = self.stream(name).config;
         change(&mut config);

@@ -133,6 +133,37 @@ impl Site {
         command
     }
 
+    pub fn background(&self, line: &str) -> Background {
+        let mut command = self.command(&format!("exec {line}"));
+        Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    /// Copies a folder of `policies` into the site.
+    pub fn of_example(name: &str) -> Self {
+        let site = Self::new("");
+        site.run(&format!("cp -r '{}/policies/{name}/.' .", super::ROOT)).ok();
+        site
+    }
+
+    /// In the template. The text must be there.
+    #[track_caller]
+    pub fn replace(&self, old: &str, new: &str) {
+        super::assert_has(&self.read("service.yaml"), old);
+        self.write("service.yaml", self.read("service.yaml").replace(old, new));
+    }
+
+    /// Sorted.
+    pub fn node_names(&self) -> Vec<String> {
+        let mut names = super::columns(&self.records("nodes"), &["name"]);
+        names.sort();
+        names
+    }
+
+    #[track_caller]
+    pub fn wait_for_history(&self, part: &str) {
+        super::wait_until(part, || self.cuelight("history").out.contains(part));
+    }
+
     pub fn run(&self, line: &str) -> Ran {
         let output = self.command(line).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -173,7 +173,7 @@ impl Timeline {
                 Command::AddNodes { nodes, .. } => self
                     .add(json!({ "add_nodes": nodes.into_iter().map(node_to_add).collect::<Json>() }), now),
                 Command::UpdateFleet { policy, found, omitted, .. } => {
-                    let known = core.known_nodes(&policy).unwrap_or_default();
+                    let known = core.known_nodes(&policy, core.header().now.engine).unwrap_or_default();
                     let removed: Vec<&Text> =
                         omitted.iter().filter(|it| known.get(*it) == Some(&KnownNode::Overdue)).collect();
                     let added: Json = found.into_iter().map(node_to_add).collect();

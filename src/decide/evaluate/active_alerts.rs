@@ -1,8 +1,9 @@
 //! Keeps track of the alerts that have not resolved, for `alert_active` and for ladders.
 
-use super::alerts::{MEMORY_MS, RESOLVED};
+use super::alerts::MEMORY_MS;
 use crate::decide::Core;
 use crate::format::{ActiveAlert, Alert, EngineTime, StateEntry};
+use crate::format::{RESOLVED, fingerprint_of};
 use crate::tosca::template::NodeId;
 use crate::value::Text;
 
@@ -10,11 +11,6 @@ use crate::value::Text;
 const USUAL_TIMEOUT_MS: i64 = 5 * 3_600_000;
 /// Past this many, the one that was delivered longest ago is forgotten.
 const MOST_ACTIVE: usize = 1_000_000;
-
-/// The part of an alert's identity that its labels decide.
-pub fn fingerprint_of(identity: &str) -> &str {
-    identity.rsplit_once('@').map_or(identity, |it| it.0)
-}
 
 impl Core {
     /// `name` is that of its event.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::active_alerts::fingerprint_of;
 use super::triggers::Event;
 use crate::compile::TriggerId;
 use crate::decide::{Arrival, Core};
 use crate::format::{Alert, Cause, EngineTime, StateEntry};
+use crate::format::{RESOLVED, fingerprint_of};
 use crate::tosca::template::NodeId;
 use crate::value::{Text, brief};
 
@@ -20,9 +20,6 @@ const MOST_REMEMBERED: usize = 200_000;
 /// A firing this soon after its resolve is a late copy from another Alertmanager, whose peers
 /// wait 15 s for each other. After that, the alert has begun again with the same `startsAt`.
 const LATE_COPY_MS: i64 = 60_000;
-
-/// Follows the identity of an alert in that of its end.
-pub const RESOLVED: &str = " resolved";
 
 pub type Firings = BTreeSet<(TriggerId, NodeId)>;
 

@@ -1,7 +1,5 @@
 //! What guards say of a trigger whose condition holds.
 
-use std::cmp::Ordering;
-
 use jiff::Timestamp;
 
 use super::decision_log::Reason;
@@ -13,7 +11,7 @@ use crate::decide::guards::Governed;
 use crate::format::{Approval, Outcome};
 use crate::graph::{Staleness, View};
 use crate::tosca::template::NodeId;
-use crate::value::{Value, spoken_time};
+use crate::value::{Value, sort_by_value, spoken_time};
 
 impl Core {
     /// Fires the trigger on the node, unless a guard or a pause holds it back.
@@ -156,17 +154,4 @@ impl Core {
     pub(in crate::decide) fn may_fan_out(&self, trigger: &Trigger, node: NodeId) -> bool {
         self.guards_over(trigger, node).iter().any(|it| self.program.matcher.guards[*it].fan_out)
     }
-}
-
-/// Least first. What is unknown, or has no order with the first known value, comes last.
-pub fn sort_by_value(ranked: &mut [(usize, Value)]) {
-    let sample =
-        ranked.iter().map(|it| &it.1).find(|it| it.order(it).is_some()).cloned().unwrap_or(Value::Null);
-    let is_odd = |value: &Value| {
-        value.order(&sample).is_none() || value.as_text().is_some() != sample.as_text().is_some()
-    };
-    ranked.sort_by(|(_, a), (_, b)| match (is_odd(a), is_odd(b)) {
-        (false, false) => a.order(b).unwrap_or(Ordering::Equal),
-        (a, b) => a.cmp(&b),
-    });
 }

@@ -7,7 +7,7 @@ use super::internal_steps::UNKNOWN;
 use super::jobs::Job;
 use crate::compile::Medium;
 use crate::decide::Core;
-use crate::decide::evaluate::active_alerts::fingerprint_of;
+use crate::format::fingerprint_of;
 use crate::format::{
     Cause, ChannelMessage, Executor, Judge, OutgoingRequest, Purpose, Severity, StepOrder, variant_named,
 };
@@ -206,10 +206,7 @@ impl Core {
             return Ok(());
         };
         let alert = self.alert_of(job).map(|it| {
-            (
-                Text::from(fingerprint_of(it)),
-                self.is_alert_over(it) || it.ends_with(crate::decide::evaluate::alerts::RESOLVED),
-            )
+            (Text::from(fingerprint_of(it)), self.is_alert_over(it) || it.ends_with(crate::format::RESOLVED))
         });
         let text = |core: &mut Self, escape| {
             post.text.as_ref().map(|it| core.render_text(job, it, escape)).transpose()

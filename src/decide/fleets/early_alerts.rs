@@ -1,8 +1,8 @@
 //! Prometheus may know of a host before its source has been asked again. Its alert waits for it.
 
 use crate::decide::deferred::store_envelope;
-use crate::decide::evaluate::active_alerts::fingerprint_of;
 use crate::decide::{Arrival, Core};
+use crate::format::fingerprint_of;
 use crate::format::{Alert, Cause, EarlyAlert, Envelope, StateEntry};
 use crate::graph::Refusal;
 use crate::tosca::template::NodeId;

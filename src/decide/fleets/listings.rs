@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::compile::Fleet;
 use crate::decide::guards::Due;
 use crate::decide::{Arrival, CommandError, Core};
-use crate::format::{Actor, Cause, NewNode, Source};
+use crate::format::{Actor, Cause, EngineTime, NewNode, Source};
 use crate::graph::Write;
 use crate::tosca::template::{MISSING, NodeId};
 use crate::value::{Text, Value, brief};
@@ -24,13 +24,13 @@ pub enum KnownNode {
 
 impl Core {
     /// `None` while the fleet cannot change.
-    pub fn known_nodes(&self, policy: &str) -> Option<HashMap<Text, KnownNode>> {
+    pub fn known_nodes(&self, policy: &str, now: EngineTime) -> Option<HashMap<Text, KnownNode>> {
         let (graph, fleet) =
             (&self.program.graph, self.program.matcher.fleets.iter().find(|it| *it.policy == *policy)?);
         self.check_fleet_may_change().ok()?;
         let known = |node: NodeId| match graph.addition_of(node) {
             Some(addition) if addition.missing_since.is_none() => KnownNode::Listed(addition.digest),
-            _ if self.is_overdue(node, fleet) => KnownNode::Overdue,
+            _ if self.is_overdue(node, fleet, now) => KnownNode::Overdue,
             _ => KnownNode::Missing,
         };
         let leaving = graph.leaving_nodes().map(|it| (it, KnownNode::Leaving));
@@ -62,7 +62,7 @@ impl Core {
 
         let mut gone: Vec<NodeId> = omitted.iter().filter_map(|name| own(self, name)).collect();
         gone.iter().for_each(|node| self.set_missing(*node, true));
-        gone.retain(|node| self.is_overdue(*node, fleet));
+        gone.retain(|node| self.is_overdue(*node, fleet, self.header.now.engine));
         self.dismiss(&gone, &actor(policy, Some("its source no longer lists it")), None);
         let is_other = |new: &NewNode, node: &NodeId| {
             let identities =
@@ -110,9 +110,9 @@ impl Core {
         node.is_added() && self.program.graph.addition_of(node).is_some_and(|it| it.missing_since.is_some())
     }
 
-    fn is_overdue(&self, node: NodeId, fleet: &Fleet) -> bool {
+    fn is_overdue(&self, node: NodeId, fleet: &Fleet, now: EngineTime) -> bool {
         let since = self.program.graph.addition_of(node).and_then(|it| it.missing_since);
-        since.zip(fleet.remove_after).is_some_and(|(since, most)| self.header.now.engine - since >= most)
+        since.zip(fleet.remove_after).is_some_and(|(since, most)| now - since >= most)
     }
 
     fn set_missing(&mut self, node: NodeId, is_missing: bool) {

@@ -19,7 +19,7 @@ use super::replies::{Client, Replies};
 use crate::compile::Program;
 use crate::decide::Core;
 use crate::format::{
-    Bundle, Command, Mode, Position, Reply, Request, Requester, Run, Source, Status, StepResult,
+    Bundle, Command, Mode, Now, Position, Reply, Request, Requester, Run, Source, Status, StepResult,
 };
 use crate::store::{Instance, Store};
 use crate::value::Text;
@@ -58,7 +58,7 @@ pub struct Frontage {
     pub node_label: Text,
 }
 
-type Inspection = Box<dyn FnOnce(&mut Core, &Store) + Send>;
+type Inspection = Box<dyn FnOnce(&mut Core, &Store, Now) + Send>;
 
 pub struct Lanes {
     pub inspections: UnboundedReceiver<Inspection>,
@@ -201,8 +201,18 @@ impl Handle {
         &self,
         read: impl FnOnce(&mut Core, &Store) -> T + Send + 'static,
     ) -> T {
+        self.inspect_now(move |core, store, _| read(core, store)).await
+    }
+
+    /// Also gives the time, since an idle core has only that of its last input.
+    pub(in crate::runtime) async fn inspect_now<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Core, &Store, Now) -> T + Send + 'static,
+    ) -> T {
         let (sender, answer) = tokio::sync::oneshot::channel();
-        let _ = self.inspections.send(Box::new(move |core, store| drop(sender.send(read(core, store)))));
+        let _ = self
+            .inspections
+            .send(Box::new(move |core, store, now| drop(sender.send(read(core, store, now)))));
         match answer.await {
             Ok(answer) => answer,
             Err(_) => std::future::pending().await,

@@ -2,6 +2,7 @@
 
 mod backpressure;
 mod batch;
+mod channels;
 mod clock;
 mod delivery;
 mod effects;
@@ -16,10 +17,11 @@ mod outbox;
 mod publisher;
 mod replies;
 mod socket;
-mod source;
+mod sources;
 mod stall_detector;
 mod starter;
 mod startup;
+mod stream_reader;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,8 +39,8 @@ pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
 pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
-pub(super) use source::next_chunk;
 pub use startup::{Intent, no_instance};
+pub(super) use stream_reader::next_chunk;
 
 use outbox::Outbox;
 
@@ -130,7 +132,7 @@ impl Engine {
         let lease = log.as_ref().map(|it| it.lease.clone());
         let surroundings =
             Surroundings { handle: handle.clone(), bus: bus.clone(), service: service.clone(), lease };
-        tokio::spawn(tracing::Instrument::in_current_span(super::channels::deliver(
+        tokio::spawn(tracing::Instrument::in_current_span(channels::deliver(
             surroundings.clone(),
             is_serving,
         )));
@@ -185,7 +187,7 @@ impl Engine {
         let consume = async {
             match self.source.take() {
                 Some((bus, subjects, stream, position)) => {
-                    source::consume(&bus, &subjects, &stream, position, &self.handle).await
+                    stream_reader::consume(&bus, &subjects, &stream, position, &self.handle).await
                 }
                 None => {
                     self.handle.announce_readiness(None, None).await;
@@ -195,7 +197,7 @@ impl Engine {
         };
         tokio::select! {
             biased;
-            error = super::sources::keep_running(&self.surroundings) => Some(error),
+            error = sources::keep_running(&self.surroundings) => Some(error),
             error = consume => Some(error),
             () = self.handle.closed() => None,
         }

@@ -2,10 +2,10 @@
 
 use super::stages::Beginning;
 use crate::decide::Core;
-use crate::decide::evaluate::firing::sort_by_value;
 use crate::decide::fleets::Wiring;
 use crate::format::{Actor, Addition, RedeploymentStage, StateEntry};
 use crate::tosca::template::{MAX_RELATIONSHIPS, NodeId, Scaled};
+use crate::value::sort_by_value;
 use crate::value::{Text, Value};
 
 pub(super) fn scaler() -> Actor {

@@ -215,7 +215,7 @@ impl MainLoop {
                     .inspections
                     .try_recv()
                     .into_iter()
-                    .for_each(|read| read(&mut self.core, &self.store));
+                    .for_each(|read| read(&mut self.core, &self.store, self.clock.now()));
             }
             if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
                 match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
@@ -250,7 +250,7 @@ impl MainLoop {
                 control = self.lanes.control.recv() => return control,
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
-                Some(read) = self.lanes.inspections.recv() => read(&mut self.core, &self.store),
+                Some(read) = self.lanes.inspections.recv() => read(&mut self.core, &self.store, self.clock.now()),
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
                 () = sleep(PULSE), if self.core.needs_source_health() => {}
             }

@@ -85,7 +85,8 @@ async fn keep_handing_over(handle: &Handle, fleet: &Fleet, latest: &Latest, is_w
             () = sleep(SHORT_PAUSE), if !is_settled => {}
         }
         let (began, policy) = (Instant::now(), fleet.policy.clone());
-        let Some(known) = handle.inspect(move |core, _| core.known_nodes(&policy)).await else {
+        let Some(known) = handle.inspect_now(move |core, _, now| core.known_nodes(&policy, now.engine)).await
+        else {
             is_settled = false;
             continue;
         };

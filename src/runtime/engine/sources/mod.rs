@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::engine::Surroundings;
+use super::Surroundings;
 use crate::compile::Program;
 use crate::decide::STACK_BYTES;
 

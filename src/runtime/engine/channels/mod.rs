@@ -13,11 +13,11 @@ use serde_json::Value as Json;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::engine::Surroundings;
-use super::nats::{Publication, ResultSender, Subjects};
-use super::web;
+use super::Surroundings;
 use crate::compile::Medium;
 use crate::format::{ChannelMessage, Command};
+use crate::runtime::nats::{Publication, ResultSender, Subjects};
+use crate::runtime::web;
 use crate::value::Text;
 
 const MOST_AT_ONCE: usize = 1_000;

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "$CUELIGHT_OPERATION $CUELIGHT_NODE" >>"$CUELIGHT_INSTANCE_PATH/machines.log"
