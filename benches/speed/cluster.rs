@@ -42,13 +42,24 @@ async fn seconds_to_replace(owner: &mut Engine, signal: Signal, client: &Client)
 }
 
 pub fn takeover(table: &mut Table) {
+    let signals = [("after kill -9, s", Signal::KILL, 5.0), ("after a clean stop, s", Signal::TERM, 1.0)];
+    takeovers(table, &["--cluster"], &signals);
+}
+
+pub fn short_lease(table: &mut Table) {
+    takeovers(
+        table,
+        &["--cluster", "--lease=1s"],
+        &[("after kill -9, with a lease of 1 s", Signal::KILL, 1.5)],
+    );
+}
+
+fn takeovers(table: &mut Table, flags: &[&str], signals: &[(&str, Signal, f64)]) {
     let (_servers, urls, client) = servers();
     let folders = [(); 3].map(|()| folder_with(&template()));
-    let start = async |at: usize| Engine::ready(folders[at].path(), &urls, &["--cluster"]).await;
+    let start = async |at: usize| Engine::ready(folders[at].path(), &urls, flags).await;
     let (mut engines, mut random) = ([0, 1, 2].map(|at| run(start(at))), fastrand::Rng::with_seed(1));
-    for (figure, signal, most) in
-        [("after kill -9, s", Signal::KILL, 5.0), ("after a clean stop, s", Signal::TERM, 1.0)]
-    {
+    for &(figure, signal, most) in signals {
         let mut attempt = async || {
             sleep(Duration::from_millis(random.u64(500..1_250))).await;
             let owner = engines.iter().position(is_owner).unwrap();

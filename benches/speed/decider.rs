@@ -41,7 +41,7 @@ pub fn alone(table: &mut Table) {
     let figures = [
         ("serde_json to a Value, envelopes/s", None),
         ("the core, envelopes/s", None),
-        ("ratio", Some(AtLeast(0.5))),
+        ("ratio", Some(AtLeast(1.0))),
     ];
     table.measure(figures, || {
         let started = Instant::now();
@@ -92,7 +92,7 @@ pub fn many_triggers(table: &mut Table) {
             ("100,000 triggers, of which the events reach 10", None),
             ("ratio", Some(AtLeast(0.8))),
             ("100,000 triggers, and the events reach them all", None),
-            ("ratio", None),
+            ("ratio", Some(AtLeast(0.8))),
         ];
         table.measure(figures, || {
             let [few, many, all] =

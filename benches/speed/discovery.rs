@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::engine::{CUELIGHT, folder_with, megabytes};
-use crate::served::{Served, fleet};
+use crate::served::{Served, fleet, get};
 use crate::table::Table;
 use crate::table::Target::AtMost;
 
@@ -27,8 +27,8 @@ pub fn list(folder: &Path, numbers: std::ops::Range<usize>) {
     std::fs::rename(folder.join("next.json"), folder.join("targets.json")).unwrap();
 }
 
-pub fn wait_for_node(served: &Served, number: usize) {
-    while served.get(&format!("/v1/nodes/node-{number}")).0 != 200 {
+pub fn wait_for_node(url: &str, number: usize) {
+    while get(&format!("{url}/v1/nodes/node-{number}")).0 != 200 {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -56,7 +56,7 @@ pub fn finding(table: &mut Table) {
                 (started.elapsed().as_secs_f64(), folder_with(&found_template("file: targets.json", POLICY)));
             list(folder.path(), 0..FOUND);
             let (started, served) = (Instant::now(), Served::start(folder.path()));
-            wait_for_node(&served, FOUND - 1);
+            wait_for_node(&served.url, FOUND - 1);
             let finding = started.elapsed().as_secs_f64();
             [validating, finding, finding / validating]
         },
@@ -76,12 +76,12 @@ pub fn churn(table: &mut Table) {
             let [early, late] = [0..100, 100..1_000].map(|turns| {
                 for first in turns.map(|it| it * AT_A_TIME) {
                     list(folder.path(), first..first + AT_A_TIME);
-                    wait_for_node(&served, first + AT_A_TIME - 1);
+                    wait_for_node(&served.url, first + AT_A_TIME - 1);
                 }
                 std::thread::sleep(Duration::from_secs(3));
                 megabytes(served.engine.id(), "VmRSS")
             });
-            assert_eq!(served.get("/v1/nodes/node-998999").0, 404);
+            assert_eq!(get(&format!("{}/v1/nodes/node-998999", served.url)).0, 404);
             [early, late, late / early]
         },
     );

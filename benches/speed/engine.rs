@@ -73,6 +73,10 @@ impl Engine {
         }
     }
 
+    pub fn url(&self) -> String {
+        self.log().split_once("listening on ").unwrap().1.lines().next().unwrap().to_owned()
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }

@@ -10,6 +10,7 @@ mod drain;
 mod engine;
 mod fleet;
 mod memory;
+mod million;
 #[path = "../../tests/support/nats.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod nats;
@@ -31,7 +32,7 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 26] = [
+const BENCHMARKS: [Benchmark; 28] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
@@ -41,6 +42,7 @@ const BENCHMARKS: [Benchmark; 26] = [
     ("firing", operations::rate),
     ("sidecar", sidecar::measure),
     ("takeover", cluster::takeover),
+    ("lease", cluster::short_lease),
     ("cluster", cluster::throughput),
     ("large", cluster::large),
     ("scale", scale::measure),
@@ -51,6 +53,7 @@ const BENCHMARKS: [Benchmark; 26] = [
     ("root_cause", remedies::root_cause),
     ("found", discovery::finding),
     ("churn", discovery::churn),
+    ("million", million::measure),
     ("source", sources::rate),
     ("probes", operations::latency_beside_probes),
     ("deploy", deploy::measure),
@@ -60,14 +63,23 @@ const BENCHMARKS: [Benchmark; 26] = [
     ("soak", memory::soak),
 ];
 
+/// What `quick` stands for, in one round each.
+const QUICK: [&str; 5] = ["drain", "core", "triggers", "latency", "firing"];
+
 fn main() -> ExitCode {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let mut wanted: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let is_quick = wanted == ["quick"];
+    if is_quick {
+        wanted = QUICK.map(str::to_owned).into();
+    }
+    #[allow(deprecated, reason = "it is the provider that the programs use")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     if let Some(unknown) = wanted.iter().find(|name| BENCHMARKS.iter().all(|it| it.0 != *name)) {
         eprintln!("`{unknown}` is none of {}", BENCHMARKS.map(|it| it.0).join(", "));
         return ExitCode::from(2);
     }
     engine::install("tools");
-    let mut table = Table::default();
+    let mut table = Table::of_rounds(if is_quick { 1 } else { table::ROUNDS });
     for (name, measure) in
         BENCHMARKS.iter().filter(|it| wanted.is_empty() || wanted.contains(&it.0.to_owned()))
     {

@@ -167,7 +167,7 @@ pub fn rate(table: &mut Table) {
     let figures = [
         ("a bare consumer, operations/s", None),
         ("Cuelight, operations/s", None),
-        ("ratio", Some(AtLeast(0.25))),
+        ("ratio", Some(AtLeast(0.5))),
     ];
     table.measure(figures, || {
         let (requests, started, consumer) =

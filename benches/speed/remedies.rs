@@ -50,7 +50,7 @@ pub fn waiting_runs(table: &mut Table) {
         started.elapsed().as_secs_f64()
     };
     let figures = [
-        ("memory for each waiting run, kB", Some(AtMost(2.0))),
+        ("memory for each waiting run, kB", Some(AtMost(1.0))),
         ("unrelated events/s, with no run waiting", None),
         ("the same beside 100,000", None),
         ("ratio of the times", Some(AtMost(1.1))),

@@ -95,7 +95,7 @@ pub fn measure(table: &mut Table) {
         let figures = [
             (&*heading, None),
             ("Cuelight, events/s", None),
-            ("times as many", Some(AtLeast(30.0))),
+            ("times as many", Some(AtLeast(if rules == 1 { 80.0 } else { 70.0 }))),
             ("ansible-rulebook, peak MB", None),
             ("Cuelight, peak MB", None),
             ("share of its memory", Some(AtMost(0.2))),

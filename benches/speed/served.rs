@@ -25,6 +25,15 @@ topology_template:
     )
 }
 
+/// The status and the body.
+pub fn get(url: &str) -> (u16, String) {
+    crate::engine::run(async {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let response = client.get(url).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    })
+}
+
 impl Served {
     pub fn start(folder: &Path) -> Self {
         let mut command = Command::new(CUELIGHT);
@@ -34,16 +43,6 @@ impl Served {
         let log: Vec<String> = log.take_while(|it| !it.ends_with(" ready")).collect();
         let url = log.iter().find_map(|it| it.split_once("listening on ")).unwrap().1.to_owned();
         Self { engine, url }
-    }
-
-    /// The status and the body.
-    pub fn get(&self, path: &str) -> (u16, String) {
-        crate::engine::run(async {
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-            let response = client.get(format!("{}{path}", self.url)).send().await.unwrap();
-            (response.status().as_u16(), response.text().await.unwrap())
-        })
     }
 
     /// Through the sidecar. Returns what that prints.

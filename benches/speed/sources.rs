@@ -10,10 +10,10 @@ use crate::engine::{Engine, decisions_in, folder_with, run};
 use crate::nats::NEWEST;
 use crate::table::Table;
 use crate::table::Target::AtLeast;
-use crate::workload::{NODES, subscribe, template};
+use crate::workload::{FIRES, NODES, subscribe, template};
 
 const MESSAGES: usize = 500_000;
-const FIRES: usize = 1_000;
+
 const SOURCE: &str = "  policies:
     - devices:
         type: cuelight.policies.Source

@@ -19,6 +19,7 @@ pub enum Target {
 pub struct Table {
     benchmark: &'static str,
     rows: Vec<Row>,
+    rounds: usize,
 }
 
 #[derive(Serialize)]
@@ -34,6 +35,10 @@ struct Row {
 }
 
 impl Table {
+    pub fn of_rounds(rounds: usize) -> Self {
+        Self { rounds, ..Self::default() }
+    }
+
     pub fn begin(&mut self, benchmark: &'static str) {
         self.benchmark = benchmark;
         println!("{benchmark}: median (least to greatest)");
@@ -45,7 +50,7 @@ impl Table {
         figures: [(&str, Option<Target>); N],
         round: impl FnMut() -> [f64; N],
     ) {
-        let rounds = std::env::var("ROUNDS").map_or(ROUNDS, |it| it.parse().unwrap());
+        let rounds = std::env::var("ROUNDS").map_or(self.rounds, |it| it.parse().unwrap());
         self.add(figures, &std::iter::repeat_with(round).take(rounds).collect::<Vec<_>>());
     }
 

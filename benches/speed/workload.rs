@@ -15,7 +15,7 @@ pub const NODES: usize = 1_000;
 pub const STREAM: &str = "cuelight-default";
 const MESSAGE_SIZE: usize = 240;
 /// One message in so many fires.
-const FIRES: usize = 1_000;
+pub const FIRES: usize = 1_000;
 
 /// A subject under the service's, headers, and a body.
 pub type Message = (String, HeaderMap, String);

@@ -54,9 +54,13 @@ pub async fn session(Extension(caller): Extension<Caller>) -> Json<Value> {
 
 /// What is going on now, and what keeps triggers from acting
 #[utoipa::path(get, path = "/v1/status", operation_id = "getStatus", tag = "read", responses((status = 200, body = Object,
-    description = "`ready`, `template`, the owner's `connections`, the counts `open_runs` and `restraint_count`, and up to 1,000 each of those `runs` and `restraints`")))]
+    description = "`ready`, `template`, the owner's `connections`, `node_counts` by type and state, the counts `open_runs` and `restraint_count`, and up to 1,000 each of those `runs` and `restraints`")))]
 pub async fn status(State(api): Shared) -> Result<JsonText, Refusal> {
     let (is_ready, connections) = (api.engine.is_ready(), api.engine.health.connections.borrow().clone());
+    let counts = api.engine.view.counts().into_iter();
+    let node_counts: Vec<Value> = counts
+        .map(|(class, state, count)| json!({ "type": class, "state": state, "count": count }))
+        .collect();
     read_json(&api, move |reader| {
         let ((count, runs), mut restraints) = (reader.open_runs(MOST_IN_STATUS)?, reader.restraints()?);
         let restraint_count = restraints.len();
@@ -65,7 +69,7 @@ pub async fn status(State(api): Shared) -> Result<JsonText, Refusal> {
         Ok(json!({
             "ready": is_ready, "template": reader.header()?.template, "open_runs": count, "runs": runs,
             "restraint_count": restraint_count, "restraints": restraints,
-            "connections": connections,
+            "connections": connections, "node_counts": node_counts,
         }))
     })
     .await

@@ -1,13 +1,14 @@
 //! The routes that list the nodes, and keep a fleet by hand.
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Path, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
 use super::control::{order, parse, sign};
@@ -30,12 +31,36 @@ struct Addition {
     attributes: Table<Box<serde_json::value::RawValue>>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Page {
+    /// The most nodes to give. All by default.
+    limit: Option<usize>,
+    /// The last name of the page before.
+    after: Option<String>,
+    /// Words that must each be part of a node's name, type, state or labels.
+    search: Option<String>,
+}
+
 /// The nodes with their attributes
-#[utoipa::path(get, path = "/v1/nodes", operation_id = "listNodes", tag = "read",
+#[utoipa::path(get, path = "/v1/nodes", operation_id = "listNodes", tag = "read", params(Page),
     responses((status = 200, description = "In template order", body = Vec<NodeView>)))]
-pub async fn list(State(api): Shared) -> Result<impl IntoResponse, Refusal> {
+pub async fn list(
+    State(api): Shared,
+    page: Result<Query<Page>, QueryRejection>,
+) -> Result<impl IntoResponse, Refusal> {
     let (view, mut is_first) = (api.engine.view.clone(), true);
-    let names = records::in_turn(&api, move || Ok(view.names())).await?;
+    let Page { limit, after, search } = page?.0;
+    let words: Vec<String> = search.unwrap_or_default().split_whitespace().map(str::to_lowercase).collect();
+    let find = move || {
+        let fits = |name: &Text| words.is_empty() || view.node(name).is_some_and(|it| it.fits(&words));
+        Ok(view
+            .names(after.as_deref())
+            .map(|it| it.filter(fits).take(limit.unwrap_or(usize::MAX)).collect::<Vec<_>>()))
+    };
+    let names = records::in_turn(&api, find)
+        .await?
+        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "`after` names no node"))?;
     let pieces = stream::iter(names).chunks(PIECE).map(move |names| {
         let mut json = Vec::new();
         for node in names.iter().filter_map(|name| api.engine.view.node(name)) {

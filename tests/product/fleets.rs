@@ -251,3 +251,24 @@ tests:
     site.write("service.test.yaml", site.read("service.test.yaml").replace("node: b,", "node: d,"));
     assert_has(&site.cuelight("test").refused(), "unknown node `d`");
 }
+
+#[test]
+fn nodes_are_paged_searched_and_counted_as_they_change() {
+    let site = pool();
+    let engine = Engine::ready(&site, "");
+    for name in ["c", "a", "b"] {
+        add(&site, name, &format!(r#"--set 'labels={{"zone":"zone-{name}"}}'"#));
+    }
+    site.run("cuelight nodes remove a; cuelight attr set b state error; cuelight reload").ok();
+    let page = |query: &str| {
+        columns(engine.get(&format!("/v1/nodes?{query}")).1.as_array().unwrap(), &["name"]).join(" ")
+    };
+    assert_eq!(
+        ["limit=2", "after=b", "search=SERVER+error", "search=zone-c"].map(page),
+        ["c b", "front", "b", "c"]
+    );
+    assert_eq!(engine.get("/v1/nodes?after=a").0, 404);
+    let counts =
+        columns(engine.get("/v1/status").1["node_counts"].as_array().unwrap(), &["type", "state", "count"]);
+    assert_eq!(counts, ["Balancer started 1", "Server error 1", "Server started 1"]);
+}

@@ -1,8 +1,9 @@
 //! The committed attributes, for the API to read while the core writes.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use dashmap::DashMap;
 use serde::Serialize;
@@ -21,6 +22,27 @@ pub struct LiveView {
     /// The nodes that have an attribute which follows those of other entities.
     following_others: DashMap<NodeId, Reads, foldhash::fast::RandomState>,
     nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
+    index: Mutex<Index>,
+}
+
+/// What lets a page or a summary cost the same in a fleet of any size.
+#[derive(Default)]
+struct Index {
+    names: BTreeMap<NodeId, Text>,
+    /// By type and state.
+    counts: BTreeMap<(Text, Text), usize>,
+}
+
+impl Index {
+    fn add(&mut self, node: &NodeView) {
+        self.names.insert(node.index, node.name.clone());
+        *self.counts.entry(node.group()).or_default() += 1;
+    }
+
+    fn remove(&mut self, node: &NodeView) {
+        self.names.remove(&node.index);
+        self.counts.entry(node.group()).and_modify(|it| *it = it.saturating_sub(1));
+    }
 }
 
 #[derive(Clone, Serialize, utoipa::ToSchema)]
@@ -35,7 +57,37 @@ pub struct NodeView {
     attributes: Table<Value>,
 }
 
+impl NodeView {
+    fn group(&self) -> (Text, Text) {
+        let state = self.attributes.get("state").and_then(Value::as_text).unwrap_or("unknown");
+        (self.class.clone(), state.into())
+    }
+
+    /// Whether each word, which is in lower case, is part of its name, its type, its state or a label's value.
+    pub fn fits(&self, words: &[String]) -> bool {
+        let (class, state) = self.group();
+        let labels = self.attributes.get("labels").map(Value::to_string).unwrap_or_default();
+        let text = format!("{} {class} {state} {labels}", self.name).to_lowercase();
+        words.iter().all(|it| text.contains(it))
+    }
+}
+
 impl LiveView {
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many nodes have each type and state.
+    pub fn counts(&self) -> Vec<(Text, Text, usize)> {
+        let index = self.index();
+        index
+            .counts
+            .iter()
+            .filter(|it| *it.1 > 0)
+            .map(|((class, state), count)| (class.clone(), state.clone(), *count))
+            .collect()
+    }
+
     /// The template in force, without added nodes. `None` until an engine that joins a cluster has the template.
     pub fn program(&self) -> Option<Arc<Program>> {
         self.program.borrow().clone()
@@ -49,12 +101,26 @@ impl LiveView {
         self.nodes.get(name).map(|it| it.value().clone())
     }
 
-    /// In template order.
-    pub fn names(&self) -> Vec<Text> {
-        let mut nodes: Vec<(NodeId, Text)> =
-            self.nodes.iter().map(|it| (it.index, it.name.clone())).collect();
-        nodes.sort_unstable_by_key(|(index, _)| *index);
-        nodes.into_iter().map(|(_, name)| name).collect()
+    /// In template order, from the first or from the one after that node. `None` if that is unknown.
+    pub fn names(&self, after: Option<&str>) -> Option<impl Iterator<Item = Text>> {
+        const AT_A_TIME: usize = 256;
+        let mut start = match after {
+            Some(name) => Bound::Excluded(self.nodes.get(name)?.index),
+            None => Bound::Unbounded,
+        };
+        // The engine waits for the lock, so it is never held for long.
+        let piece = move || {
+            let piece: Vec<(NodeId, Text)> = self
+                .index()
+                .names
+                .range((start, Bound::Unbounded))
+                .take(AT_A_TIME)
+                .map(|(id, name)| (*id, name.clone()))
+                .collect();
+            start = Bound::Excluded(piece.last()?.0);
+            Some(piece)
+        };
+        Some(std::iter::from_fn(piece).flatten().map(|it| it.1))
     }
 
     pub fn rebuild(&self, program: &Arc<Program>, view: View<'_>) {
@@ -66,7 +132,13 @@ impl LiveView {
             Ordering::Relaxed,
         );
 
-        view.graph.nodes().for_each(|node| self.refresh(view, node));
+        // Positions may have changed, so the index is made apart and takes the old one's place whole.
+        let mut index = Index::default();
+        for node in view.graph.nodes().filter_map(|node| self.look_at(view, node)) {
+            index.add(&node);
+            self.nodes.insert(node.name.clone(), node);
+        }
+        *self.index() = index;
         self.program.send_replace(Some(program.clone()));
     }
 
@@ -80,12 +152,16 @@ impl LiveView {
             let node = graph.node_named(name);
             if let Some((_, gone)) = self.nodes.remove_if(name, |_, _| node.is_none()) {
                 self.following_others.remove(&gone.index);
+                self.index().remove(&gone);
             }
             outdated.extend(node);
         }
         for record in &changes.attributes {
             if let Some(mut node) = self.nodes.get_mut(&record.node) {
+                let mut index = (&*record.name == "state").then(|| self.index());
+                index.iter_mut().for_each(|it| it.remove(&node));
                 node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));
+                index.iter_mut().for_each(|it| it.add(&node));
             }
         }
         if self.has_derived.load(Ordering::Relaxed) {
@@ -113,10 +189,21 @@ impl LiveView {
         outdated.into_iter().for_each(|node| self.refresh(view, node));
     }
 
-    fn refresh(&self, view: View<'_>, index: NodeId) {
+    fn refresh(&self, view: View<'_>, id: NodeId) {
+        let Some(node) = self.look_at(view, id) else { return };
+        let mut entry = self.nodes.entry(node.name.clone());
+        let mut index = self.index();
+        if let dashmap::Entry::Occupied(earlier) = &mut entry {
+            index.remove(earlier.get());
+        }
+        index.add(&node);
+        entry.insert(node);
+    }
+
+    fn look_at(&self, view: View<'_>, index: NodeId) -> Option<NodeView> {
         if view.graph.is_removed(index) {
             self.following_others.remove(&index);
-            return;
+            return None;
         }
         let service = &view.graph.service;
         let (name, class) = (view.graph.name_of(index).clone(), service.class_of(index).name.clone());
@@ -125,6 +212,7 @@ impl LiveView {
             self.following_others.insert(index, reads);
         }
         attributes.values_mut().for_each(|it| *it = service.secrets.masked(it));
-        self.nodes.insert(name.clone(), NodeView { index, name, class, attributes });
+        attributes.shrink_to_fit();
+        Some(NodeView { index, name, class, attributes })
     }
 }
