@@ -7,6 +7,7 @@ mod backup;
 mod client;
 mod credentials;
 mod diff;
+mod doctor;
 mod graph;
 mod history;
 mod import;
@@ -28,6 +29,7 @@ mod replay;
 mod run_text;
 mod runs;
 mod scale;
+mod schema;
 mod serve;
 mod shared;
 mod sidecar;
@@ -119,8 +121,12 @@ enum Command {
     Reload(reload::Reload),
     /// Copy the instance, also while it is being served
     Backup(backup::Backup),
-    /// Write a small working service with its test
+    /// Write a first template with its test, from your inventory and your alerts or as a small example
     Init(init::Init),
+    /// Check the disk, NATS, sources, operations, logins and channels, and change nothing
+    Doctor(doctor::Doctor),
+    /// Print a JSON Schema of templates or of tests, for an editor
+    Schema(schema::Schema),
     /// List, show, approve, reject, retry and cancel runs
     Runs(runs::Runs),
     /// Keep triggers from acting: on a node, of a policy, or at all
@@ -171,7 +177,9 @@ pub fn cuelight() -> ExitCode {
         Command::Test(command) => command.run(out),
         Command::Reload(command) => command.run(&common, out).await,
         Command::Backup(command) => command.run(&common, out),
-        Command::Init(command) => command.run(out),
+        Command::Init(command) => command.run(out).await,
+        Command::Doctor(command) => command.run(&common, out).await,
+        Command::Schema(command) => command.run(out),
         Command::Runs(command) => command.run(&common, out).await,
         Command::Pause(command) => command.run(&common, out).await,
         Command::Resume(command) => command.run(&common, out).await,

@@ -101,12 +101,16 @@ pub fn calling_run() -> Option<crate::value::Text> {
 }
 
 impl Common {
+    /// One of xOpera's is taken over first.
     pub fn instance(&self) -> Result<Instance> {
+        let instance = self.instance_as_it_is()?;
+        import::take_over(&instance).map(|()| instance)
+    }
+
+    pub fn instance_as_it_is(&self) -> Result<Instance> {
         let (own, of_opera) = (Path::new(".cuelight"), Path::new(".opera"));
         let default = if !own.exists() && import::is_of_opera(of_opera) { of_opera } else { own };
-        let instance = Instance::at(self.instance_path.as_deref().unwrap_or(default))
-            .context("invalid instance path")?;
-        import::take_over(&instance).map(|()| instance)
+        Instance::at(self.instance_path.as_deref().unwrap_or(default)).context("invalid instance path")
     }
 
     pub fn reader(&self) -> Result<Reader> {

@@ -94,7 +94,7 @@ pub struct Trigger {
     pub silence: Option<i64>,
     /// Each governs it on those of its targets that are the guard's too.
     pub guards: Vec<GuardId>,
-    written_condition: Option<Arc<Formula>>,
+    pub written_condition: Option<Arc<Formula>>,
     definition: OnceLock<u32>,
     /// The address of some node's interfaces, and the hash of what the action runs with those.
     code: OnceLock<(usize, u32)>,

@@ -12,7 +12,9 @@
 /** @typedef {{ name: string, type: string, attributes: Record<string, unknown> }} NodeView */
 /** @typedef {{ node: string | null, policy: string | null, by: string, reason: string | null, until: string | null }} Pause */
 /** @typedef {{ pause?: Pause, failures?: { guard: string, count: number }, guarded?: { guard: string, node: string } }} Restraint */
-/** @typedef {{ ready: boolean, template: number, open_runs: number, runs: Run[], restraints: Restraint[] }} Status */
+/** @typedef {{ ready: boolean, template: number, open_runs: number, runs: Run[], restraints: Restraint[], node_counts: { type: string, state: string, count: number }[], connections: { policy: string, trouble?: string | null }[] }} Status */
+/** @typedef {{ name: string, event: string, condition: string | null, action: { label: string, level: number }[], targets: string[], target_count: number, guards: string[] }} Trigger */
+/** @typedef {{ name: string, type: string, limits: Record<string, string>, triggers: Trigger[] }} Policy */
 /** @typedef {{ nodes: { name: string, type: string }[], relationships: { source: string, target: string }[], triggers: { policy: string, name: string, event: string }[] }} Topology */
 
 /** What a page is given. It ends when `signal` is aborted.

@@ -4,12 +4,13 @@ import { Refusal, attempt, get, repeat } from "./api.js";
 import { decisionsPage } from "./decisions.js";
 import { badge, counted, form, html, labelled, show } from "./dom.js";
 import { nodePage } from "./node.js";
+import { policiesPage } from "./policies.js";
 import { runsPage } from "./runs.js";
 import { topologyPage } from "./topology.js";
 import { tryPage } from "./try.js";
 
 /** @type {Map<string, (page: import("./api.js").Page) => void>} */
-const PAGES = new Map([["topology", topologyPage], ["decisions", decisionsPage], ["node", nodePage], ["runs", runsPage], ["try", tryPage]]);
+const PAGES = new Map([["topology", topologyPage], ["policies", policiesPage], ["decisions", decisionsPage], ["node", nodePage], ["runs", runsPage], ["try", tryPage]]);
 
 /** @type {(selector: string) => HTMLElement} */
 const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

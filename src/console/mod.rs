@@ -17,7 +17,7 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = files! {
     "text/css": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript": "main.js" "api.js" "dom.js" "explanation.js" "topology.js" "layout.js" "decisions.js" "node.js" "plot.js" "runs.js" "try.js";
+    "text/javascript": "main.js" "api.js" "dom.js" "explanation.js" "topology.js" "layout.js" "decisions.js" "node.js" "plot.js" "policies.js" "run.js" "runs.js" "try.js";
 };
 
 pub fn is_page(path: &str) -> bool {

@@ -3,14 +3,14 @@
 import { attempt, get, post, repeat } from "./api.js";
 import { badge, choice, clock, counted, form, html, labelled, nodeLink, show, table } from "./dom.js";
 import { explanationPanel } from "./explanation.js";
+import { background, details, origin, runPage } from "./run.js";
 
 /** @typedef {import("./api.js").Run} Run */
 
 const MOST_SHOWN = 50;
 const STATUSES = ["queued", "running", "succeeded", "failed", "timed_out", "interrupted", "cancelled"];
 
-/** @type {(run: Run) => string} */
-const origin = (run) => (run.trigger ? `${run.policy}/${run.trigger}` : (run.workflow ?? run.lifecycle ?? "target_changed"));
+
 
 /** @param {Run} run @returns {string[]} */
 function verbs(run) {
@@ -19,35 +19,8 @@ function verbs(run) {
   return run.trigger && run.started && run.status !== "succeeded" ? ["Retry"] : [];
 }
 
-/** @param {import("./api.js").Step} step @returns {HTMLElement} */
-function stepView(step) {
-  const seconds = step.started && step.ended ? ` for ${((Date.parse(step.ended) - Date.parse(step.started)) / 1000).toFixed(1)} s` : "";
-  const time = step.started && html("span", { class: "faint" }, ` from ${clock(step.started)}${seconds}`);
-  const line = html("p", {}, badge(step.status), ` ${step.operation}${step.host ? ` on ${step.host}` : ""}`, time);
-  const view = html("div", { class: "step" }, line, step.reason && html("p", { class: "faint" }, step.reason), step.output && html("pre", { tabindex: 0, "data-key": step.operation }, step.output));
-  return Array.from({ length: step.level ?? 0 }).reduce((/** @type {HTMLElement} */ inner) => html("div", { class: "step" }, inner), view);
-}
-
-/** What a person needs to know before answering for the run.
- * @param {Run} run @returns {HTMLElement[]} */
-function background(run) {
-  const sections = run.alert ? [run.cause?.labels, run.cause?.annotations] : [];
-  const alert = sections.map((it) => Object.entries(it ?? {}).map(([key, value]) => `${key}: ${value}`).join(", "));
-  const holds = (run.holds ?? []).map((it) => `${clock(it.time)} held by ${it.reason}`);
-  return [run.waiting_for && `Waiting for ${run.waiting_for}`, ...alert, ...holds].filter(Boolean).map((it) => html("p", { class: "faint" }, it));
-}
-
-/** @param {Run} run @returns {HTMLElement[]} */
-function details(run) {
-  const steps = run.steps.map(stepView);
-  const attempts = (run.attempts ?? []).map((it, index) => `Attempt ${index + 1} ${it.status}: ${it.reason ?? ""}`);
-  const people = (run.interventions ?? []).map((it) => `${it.action} by ${it.by}${it.reason ? `: ${it.reason}` : ""}`);
-  const notes = [`Run ${run.id}`, ...attempts, ...people].map((it) => html("p", { class: "faint" }, it));
-  return [html("h2", {}, `${origin(run)} on `, nodeLink(run.node)), html("p", {}, badge(run.status), ` ${run.reason ?? ""}`), ...notes, ...background(run), ...steps];
-}
-
 /** @param {import("./api.js").Restraint} restraint @returns {[string, object]} The words for it, and the scope that resumes it. */
-function describe({ pause, failures, guarded }) {
+export function describe({ pause, failures, guarded }) {
   if (failures) return [`${failures.guard}: ${counted(failures.count, "failed run")} in a row`, { policy: failures.guard }];
   if (guarded) return [`${guarded.guard}: ${guarded.node} is unavailable`, { node: guarded.node, policy: guarded.guard }];
   const what = [pause?.policy, pause?.node].filter(Boolean).join(" on ") || "everything";
@@ -67,12 +40,15 @@ function pauseForm(order) {
 }
 
 /** @param {import("./api.js").Page} page @returns {void} */
-export function runsPage({ root, query, signal, may }) {
+export function runsPage(page) {
+  const { root, query, signal, may } = page;
+  const id = query.get("id");
+  if (id) return runPage(page, id);
   const [approvals, restraints, list] = [html("div", { id: "approvals" }), html("div", { id: "restraints" }), html("div", { id: "runs" })];
   const output = html("div", { class: "card", id: "output" }, html("p", { class: "faint" }, "Choose “Output” to see a run's steps."));
   const { panel, explain } = explanationPanel();
   const wanted = choice([["", "any"], ...STATUSES.map((it) => /** @type {[string, string]} */ ([it, it.replace("_", " ")]))]);
-  let chosen = query.get("id");
+  let chosen = "";
 
   /** @type {(path: string, body?: object) => void} */
   const order = (path, body) => void attempt("order", () => post(path, body).then(refresh));

@@ -1,13 +1,15 @@
 // The nodes as a picture with their live states. Many nodes are grouped by type.
 
-import { get, repeat } from "./api.js";
-import { address, badge, counted, html, labelled, show, svg, tone } from "./dom.js";
+import { attempt, get, repeat } from "./api.js";
+import { address, badge, counted, html, labelled, show, svg, table, tone } from "./dom.js";
 import { WIDTH, diagram } from "./layout.js";
 
 /** @typedef {{ name: string, type: string, state: string }} Shown */
 
 const MOST_DRAWN = 48;
 const MOST_LISTED = 150;
+/** A larger fleet is counted and searched by the engine. */
+const MOST_FETCHED = 5000;
 
 /** @type {(text: string, length: number) => string} */
 const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
@@ -75,20 +77,29 @@ export function topologyPage({ root, query, signal, status }) {
   let live = [];
   /** @type {import("./api.js").Topology} */
   let topology = { nodes: [], relationships: [], triggers: [] };
-  let version = -1;
+  let version = "";
   const draw = () => {
     const [special, words] = [conditions(status()), search.value.toLowerCase().split(/\s+/)];
-    const all = live.map(({ name, type, attributes }) => ({ name, type, state: special.get(name) ?? String(attributes.state ?? "unknown") }));
-    const nodes = all.filter((it) => (!type || it.type === type) && words.every((word) => `${it.name} ${it.type} ${it.state}`.toLowerCase().includes(word)));
+    const all = live.map(({ name, type, attributes }) => ({ name, type, labels: JSON.stringify(attributes.labels ?? ""), state: special.get(name) ?? String(attributes.state ?? "unknown") }));
+    const nodes = all.filter((it) => (!type || it.type === type) && words.every((word) => `${it.name} ${it.type} ${it.state} ${it.labels}`.toLowerCase().includes(word)));
     show(summary, ...groups(nodes, "state").map(([state, own]) => badge(state, `${own.length.toLocaleString()} ${state.replaceAll("_", " ")}`)));
     show(canvas, ...picture(nodes, topology, canvas.clientWidth - 32));
   };
-  const search = html("input", { type: "search", size: 32, input: draw });
-  const title = type ? html("h1", {}, html("a", { href: "#topology" }, "Topology"), ` / ${type}`) : html("h1", {}, "Topology");
-  show(root, title, html("div", { class: "row" }, labelled("Search by name, type or state", search), summary), canvas);
-  repeat(signal, 2000, async () => {
-    if (version !== status().template) [version, topology] = [status().template, await get("v1/topology")];
-    live = await get("v1/nodes");
+  const isLarge = () => status().node_counts.reduce((sum, it) => sum + it.count, 0) > MOST_FETCHED;
+  const counts = html("div", { id: "counts" });
+  const refresh = async () => {
+    const [asked, current] = [search.value, `${status().template} ${JSON.stringify(status().node_counts)}`];
+    if (isLarge()) topology = { nodes: [], relationships: [], triggers: [] };
+    else if (version !== current) [version, topology] = [current, await get("v1/topology")];
+    const found = await get("v1/nodes", isLarge() ? { search: `${type ?? ""} ${asked}`, limit: MOST_LISTED } : {});
+    if (asked !== search.value) return;
+    live = found;
+    const rows = status().node_counts.map((it) => html("tr", {}, html("td", {}, html("a", { href: address("topology", { type: it.type }) }, it.type)), html("td", {}, badge(it.state)), html("td", {}, it.count.toLocaleString())));
+    show(counts, isLarge() && html("div", { class: "card" }, table(["Type", "State", "Nodes"], rows, ""), html("p", { class: "faint" }, `Below are the first ${MOST_LISTED} that match.`)));
     draw();
-  });
+  };
+  const search = html("input", { type: "search", size: 32, input: () => (isLarge() ? attempt("refresh", refresh) : draw()) });
+  const title = type ? html("h1", {}, html("a", { href: "#topology" }, "Topology"), ` / ${type}`) : html("h1", {}, "Topology");
+  show(root, title, html("div", { class: "row" }, labelled("Search by name, type, state or label", search), summary), counts, canvas);
+  repeat(signal, 2000, refresh);
 }

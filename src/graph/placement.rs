@@ -4,6 +4,7 @@ use super::addresses::split_port;
 use super::{Graph, LinkOperation, View};
 use crate::format::Host;
 use crate::tosca::template::{EntityId, HostChoice, NodeId, Side};
+use crate::value::Text;
 
 pub struct Placement {
     /// With `None`, the orchestrator.
@@ -76,6 +77,16 @@ impl View<'_> {
         let address = address.ok_or_else(|| {
             format!("its host `{name}` has no address; set public_address or private_address, to `localhost` for this machine")
         })?;
+        self.host_at(node, (name, self.graph.addition_of(node).and_then(|it| it.identity())), address)
+    }
+
+    /// With the login of `node`, which may be a prototype. `identity` is what the host's source calls it.
+    pub fn host_at(
+        &self,
+        node: NodeId,
+        (name, identity): (&Text, Option<&Text>),
+        address: &str,
+    ) -> Result<Host, String> {
         let (address, port) = split_port(address);
         let port = port.map(str::parse).transpose();
         // It goes onto the command line of ssh, and into an inventory.
@@ -87,11 +98,7 @@ impl View<'_> {
         };
         let login = self.graph.service.node(node).and_then(|it| it.login.clone()).unwrap_or_default();
         // An inventory knows a host by its own name, whatever the node's is.
-        let listed = self
-            .graph
-            .addition_of(node)
-            .and_then(|it| it.identity())
-            .filter(|_| !login.inventories.is_empty());
+        let listed = identity.filter(|_| !login.inventories.is_empty());
         Ok(Host {
             node: listed.unwrap_or(name).clone(),
             address: address.into(),

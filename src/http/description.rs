@@ -8,7 +8,7 @@ use axum::Json;
 use axum::extract::State;
 use jiff::Timestamp;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
+use utoipa::openapi::{Content, Ref, ResponseBuilder, Server, ServerBuilder, ServerVariableBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::{Shared, control, events, inspection, nodes, records};
@@ -19,7 +19,7 @@ use super::{Shared, control, events, inspection, nodes, records};
     security(("token" = [])),
     components(schemas(Error, events::Receipt)),
     paths(
-        events::envelopes, events::alertmanager, events::grafana, super::hooks::post, nodes::list, nodes::get, nodes::put, nodes::delete,
+        events::envelopes, events::alertmanager, events::grafana, super::hooks::post, super::policies::list, nodes::list, nodes::get, nodes::put, nodes::delete,
         records::decisions, records::runs, records::run, records::history,
         control::approve, control::reject, control::retry, control::cancel, control::pause, control::resume,
         inspection::feed, inspection::why, inspection::chart, inspection::topology, inspection::status, inspection::session,
@@ -92,8 +92,14 @@ struct Alert {
 #[utoipa::path(get, path = "/openapi.json", tag = "open", security(()), responses((status = 200, description = "As JSON")))]
 pub async fn describe(State(api): Shared) -> Json<utoipa::openapi::OpenApi> {
     let mut description = Description::openapi();
-    description.servers =
-        api.rules.public_url.as_ref().map(|it| vec![Server::new(it.as_str().trim_end_matches('/'))]);
+    let base = api.rules.public_url.as_ref().map_or("", |it| it.as_str().trim_end_matches('/'));
+    let name = ServerVariableBuilder::new().default_value("default").description(Some("The service's name"));
+    let of_service =
+        ServerBuilder::new().url(format!("{base}/services/{{service}}")).parameter("service", name);
+    description.servers = Some(vec![
+        Server::new(if base.is_empty() { "/" } else { base }),
+        of_service.description(Some("Any service of this engine")).build(),
+    ]);
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", token);
     for (path, item) in &mut description.paths.paths {

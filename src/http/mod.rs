@@ -11,6 +11,7 @@ mod inspection;
 mod limits;
 mod local_user;
 mod nodes;
+mod policies;
 mod records;
 mod refusals;
 mod renewed;
@@ -88,6 +89,7 @@ fn router(api: Arc<Api>) -> Router {
         .route("/v1/nodes/{name}", get(nodes::get).put(nodes::put).delete(nodes::delete))
         .route("/v1/nodes/{name}/chart", get(inspection::chart))
         .route("/v1/topology", get(inspection::topology))
+        .route("/v1/policies", get(policies::list))
         .route("/v1/status", get(inspection::status))
         .route("/v1/session", get(inspection::session))
         .route("/v1/why", get(inspection::why))

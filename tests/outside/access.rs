@@ -16,7 +16,8 @@ const TABLE: &str = "
     GET /v1/nodes                 403    +    +       403   +     401   +   403   403
     GET /v1/nodes/{name}          403    +    +       403   +     401   +   403   403
     GET /v1/nodes/{name}/chart    403    +    +       403   +     401   +   403   403
-    GET /v1/topology              403    +    +       403   +     401   +   403   403
+        GET /v1/policies              403    +    +       403   +     401   +   403   403
+    GET /v1/topology                 403    +    +       403   +     401   +   403   403
     GET /v1/status                403    +    +       403   +     401   +   403   403
     GET /v1/session               403    +    +       403   +     401   +   403   403
     GET /v1/why                   403    +    +       403   +     401   +   403   403

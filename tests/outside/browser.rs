@@ -108,6 +108,15 @@ impl Browser {
             .unwrap();
     }
 
+    pub fn set_screen(&self, width: u32, height: u32) {
+        let screen = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.attempt(
+            "goog/cdp/execute",
+            &json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
+        )
+        .unwrap();
+    }
+
     /// What the page has logged since the last call, as a list.
     pub fn errors(&self) -> Value {
         self.attempt("se/log", &json!({ "type": "browser" })).unwrap()

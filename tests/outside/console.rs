@@ -175,3 +175,58 @@ fn each_page_shows_five_nodes_and_five_thousand() {
         assert_eq!((site.records("history"), browser.errors()), (history, json!([])));
     }
 }
+
+#[test]
+fn a_policy_is_shown_in_words_and_its_question_is_answered_on_a_phone_by_keyboard() {
+    let site = Site::of_example("ladder");
+    site.write("inputs.yaml", "patience: 1 s");
+    for script in ["reload.sh", "restart.sh", "reboot.sh"] {
+        site.write(script, "sleep 0.4; bash log.sh; echo done");
+    }
+    let trial = "    - trial: { type: cuelight.policies.Guard, properties: { mode: shadow }, triggers: { note: { event: ServiceDown, condition: \"event:labels.node != 'db'\", action: [ run: log.sh ] } } }\n";
+    site.replace("  policies:\n", &format!("  policies:\n{trial}"));
+    let (engine, browser) = (Engine::ready(&site, "-i inputs.yaml"), Browser::start());
+    let mut down = crate::support::alerts::alert("ServiceDown", "node", "web-1");
+    down["annotations"] = json!({ "summary": format!("It answers 502. {MARKUP}") });
+    engine.post("/v1/alertmanager", &crate::support::alerts::group(&[down]));
+    wait_until("it asks", || site.records("runs --awaiting").len() == 1);
+    let run = site.records("runs --awaiting").remove(0);
+    let pages = [
+        ("policies", "policies".to_owned(), "#policies", "shadow"),
+        ("shadow", "policies?name=trial".to_owned(), "#firings", "would have done1 time on 1 node"),
+        ("policy", format!("policies?name={}", run["policy"].as_str().unwrap()), "#guards", "Reboot web-1?"),
+        ("approvals", "runs".to_owned(), "#approvals", "Reboot web-1?"),
+        ("run", format!("runs?id={}", run["id"].as_str().unwrap()), "#run", "summary: It answers 502. <img"),
+    ];
+    for (width, height) in [(1280, 940), (360, 900)] {
+        browser.set_screen(width, height);
+        for (name, address, selector, part) in &pages {
+            browser.open(&format!("{}/#{address}", engine.url()));
+            browser.wait_for(selector, part);
+            browser.photograph(&format!("{name}-{width}"));
+            let fits = "[document.documentElement, ...document.querySelectorAll('.card')].every((it) => it.scrollWidth <= it.clientWidth)";
+            assert_eq!(browser.evaluate(fits), true, "{name} at {width}");
+        }
+    }
+    wait_until("the focus comes to the button", || {
+        browser.press(TAB);
+        browser.evaluate("document.activeElement.textContent") == "Approve"
+    });
+    browser.press(ENTER);
+    wait_until("it reboots", || site.read("acts").contains("reboot"));
+    assert_eq!(
+        (browser.evaluate("document.querySelector('main img')"), browser.errors()),
+        (json!(null), json!([]))
+    );
+}
+
+#[test]
+fn a_fleet_too_large_to_fetch_is_counted_and_searched() {
+    let site = Site::new(&shop(6_000));
+    let (engine, browser) = (Engine::ready(&site, ""), Browser::start());
+    browser.open(&engine.url());
+    browser.wait_for("#counts", "6,000");
+    browser.fill("input[type=search]", "web-5999");
+    browser.wait_for("main svg", "web-5999");
+    browser.photograph("topology-6000");
+}

@@ -173,3 +173,19 @@ fn the_faults_of_other_tools_are_absent() {
         assert_eq!(site.records("outputs")[0][output]["value"], value);
     }
 }
+
+#[test]
+fn the_schema_accepts_every_valid_template() {
+    let (check, mut accepted) = (crate::support::schema::checker(""), 0);
+    for file in templates(&at("corpus")) {
+        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        match check(&text) {
+            Ok(None) => accepted += 1,
+            Ok(Some(fault)) if text.contains("tosca_definitions_version") => {
+                assert_eq!(validate(&file).code, Some(1), "{}: {fault}", file.display())
+            }
+            _ => {}
+        }
+    }
+    assert!(accepted > 500, "{accepted}");
+}

@@ -18,4 +18,5 @@ mod corpus;
 mod faults;
 mod hosts;
 mod kubernetes;
+mod packaging;
 mod xopera;

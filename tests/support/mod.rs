@@ -8,6 +8,7 @@ pub mod nats;
 pub mod peer;
 pub mod prometheus;
 pub mod receiver;
+pub mod schema;
 pub mod site;
 
 use std::sync::LazyLock;

@@ -39,6 +39,7 @@ pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
 pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
+pub(super) use sources::{survey_fleet, try_query};
 pub use startup::{Intent, no_instance};
 pub(super) use stream_reader::next_chunk;
 

@@ -48,7 +48,7 @@ pub fn check_operations(program: &Program) -> Vec<String> {
 }
 
 /// Each operation, with what it runs for and its label.
-fn uses(program: &Program) -> Vec<(EntityId, String, &Operation)> {
+pub(super) fn uses(program: &Program) -> Vec<(EntityId, String, &Operation)> {
     let (graph, mut uses) = (&program.graph, Vec::new());
     let relationships =
         graph.written_nodes().flat_map(|node| graph.written_links(node)).map(|it| it.relationship);

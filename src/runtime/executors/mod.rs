@@ -6,6 +6,7 @@ mod check;
 mod environment;
 mod group;
 mod launch;
+mod logins;
 mod outputs;
 mod process;
 mod remote;
@@ -26,8 +27,9 @@ use rustix::io::Errno;
 use tokio::sync::watch;
 
 pub use ansible::{Connection, Workspace};
-pub(super) use ansible::{MISSING as ANSIBLE_MISSING, complaint};
+pub use ansible::{MISSING as ANSIBLE_MISSING, complaint};
 pub use check::check_operations;
+pub use logins::check_logins;
 
 use super::nats::Bus;
 use super::replication::Lease;

@@ -212,6 +212,30 @@ impl StreamChoice {
         Ok(())
     }
 
+    /// Says whether the stream would do, or could be made, and changes nothing.
+    pub async fn look_at(&self, bus: &Bus, subjects: &Subjects) -> Result<String, NatsError> {
+        let (context, name) = (bus.jetstream(false), &self.name);
+        let account = context
+            .query_account()
+            .await
+            .map_err(|it| NatsError::Passing(format!("JetStream does not answer: {it}")))?;
+        let is_at = |used: u64, most: Option<i64>| most.is_some_and(|it| it > 0 && used >= it.unsigned_abs());
+        if is_at(account.storage, account.limits.max_storage) {
+            return Err(NatsError::passing("the account's storage is full"));
+        }
+        match context.get_stream(name).await {
+            Ok(stream) => {
+                self.check(&stream.cached_info().config, subjects)?;
+                Ok(format!("`{name}` holds {} messages", stream.cached_info().state.messages))
+            }
+            Err(cause) if self.is_users => Err(NatsError::Passing(format!("cannot open `{name}`: {cause}"))),
+            Err(_) if is_at(account.streams as u64, account.limits.max_streams) => {
+                Err(NatsError::passing("the account allows no more streams"))
+            }
+            Err(_) => Ok(format!("`{name}` will be made at the first start")),
+        }
+    }
+
     fn check(&self, config: &Config, subjects: &Subjects) -> Result<(), NatsError> {
         let name = &self.name;
         if config.retention != RetentionPolicy::Limits {

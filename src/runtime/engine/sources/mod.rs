@@ -16,6 +16,8 @@ use tracing::Instrument;
 use super::Surroundings;
 use crate::compile::Program;
 use crate::decide::STACK_BYTES;
+pub use discovery::survey as survey_fleet;
+pub use probes::try_query;
 
 /// It can be dropped in a task.
 #[derive(Default)]

@@ -210,6 +210,11 @@ async fn query_once(handle: &Handle, probe: &Probe, url: &str, query: &str) -> R
     }
 }
 
+/// How many series the query gives.
+pub async fn try_query(probe: &Probe, url: &str, query: &str) -> Result<usize> {
+    ask(probe, url, query).await.map(|it| it.len())
+}
+
 async fn ask(probe: &Probe, url: &str, query: &str) -> Result<Vec<Series>> {
     let mut url = web::url_under(url, "api/v1/query")?;
     url.query_pairs_mut().append_pair("query", query);

@@ -62,7 +62,17 @@ impl Connection {
 impl Workspace {
     /// Asks Ansible how it would reach these hosts. Those that it does not have are left out.
     pub fn connections(&self, hosts: &[&str]) -> Result<Vec<Connection>> {
-        let output = self.inquiry(hosts)?.output().context(MISSING)?;
+        self.connections_with(hosts, |_| {})
+    }
+
+    pub fn connections_with(
+        &self,
+        hosts: &[&str],
+        prepare: impl FnOnce(&mut Command),
+    ) -> Result<Vec<Connection>> {
+        let mut inquiry = self.inquiry(hosts)?;
+        prepare(&mut inquiry);
+        let output = inquiry.output().context(MISSING)?;
         let said = String::from_utf8_lossy(&output.stderr) + String::from_utf8_lossy(&output.stdout);
         ensure!(output.status.success(), "Ansible cannot say how to reach the hosts: {}", complaint(&said));
         self.reported()
@@ -88,7 +98,7 @@ impl Workspace {
 }
 
 /// The login that the template or the environment gives, for a host whose variables give none.
-pub(super) fn add_login(command: &mut Command, host: &Host) {
+pub fn add_login(command: &mut Command, host: &Host) {
     command.envs(ssh::user(host).map(|it| ("ANSIBLE_REMOTE_USER", it)));
     command.envs(ssh::identity_file(host).map(|it| ("ANSIBLE_PRIVATE_KEY_FILE", it)));
 }

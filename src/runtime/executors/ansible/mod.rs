@@ -6,6 +6,7 @@ mod playbook;
 mod workspace;
 
 pub use connection::Connection;
+pub(super) use connection::add_login;
 pub use workspace::Workspace;
 
 pub const MISSING: &str = "cannot run Ansible; install it with `pip install ansible-core`";

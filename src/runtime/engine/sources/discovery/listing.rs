@@ -74,6 +74,14 @@ pub struct News {
     awaits_name: bool,
 }
 
+impl News {
+    pub fn into_found(self) -> (Vec<NewNode>, Vec<String>) {
+        let mut skipped: Vec<String> = self.skipped.into_iter().collect();
+        skipped.sort_unstable();
+        (self.found, skipped)
+    }
+}
+
 impl Reconciler {
     pub fn compare(
         &self,

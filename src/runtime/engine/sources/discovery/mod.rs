@@ -15,7 +15,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::compile::{Fleet, FleetSource, Program};
+use crate::format::NewNode;
 use crate::runtime::engine::{Handle, Surroundings};
+use crate::runtime::nats::Bus;
 use listing::{Listing, Reconciler};
 
 /// The least time between two refreshes that alerts prompt, and before a second look at what could not be handed over.
@@ -36,6 +38,47 @@ pub async fn run(surroundings: Surroundings, program: Arc<Program>, index: usize
     }
 }
 
+/// Asks once. Returns the nodes, and why items were skipped.
+pub async fn survey(
+    program: &Program,
+    fleet: &Fleet,
+    bus: Option<&Bus>,
+) -> Result<(Vec<NewNode>, Vec<String>), String> {
+    let Some(source) = &fleet.source else { return Ok(Default::default()) };
+    let latest = Latest::default();
+    let mut watched = latest.subscribe();
+    let reply = tokio::select! {
+        reply = ask(program, (fleet, source), bus, &latest) => Some(reply.map_err(|cause| format!("{cause:#}"))),
+        _ = watched.changed() => latest.send_replace(None),
+    };
+    let listing = reply.transpose()?.unwrap_or_default();
+    Ok(Reconciler::default().compare(fleet, &listing, Default::default())?.into_found())
+}
+
+/// A watch writes to `latest`, and ends only when it fails.
+async fn ask(
+    program: &Program,
+    (fleet, source): (&Fleet, &FleetSource),
+    bus: Option<&Bus>,
+    latest: &Latest,
+) -> anyhow::Result<Listing> {
+    match source {
+        FleetSource::Files(files) => tokio::task::block_in_place(|| targets::of_files(fleet, files)),
+        FleetSource::Url(url) => targets::of_url(fleet, url).await,
+        FleetSource::Prometheus(url) => targets::of_prometheus(fleet, url).await,
+        FleetSource::Ansible { inventories, variables } => {
+            ansible::list(program, fleet, inventories, variables).await
+        }
+        FleetSource::Kubernetes { kind, namespace, selector } => {
+            match kubernetes::watch(fleet, (kind, namespace.as_deref(), selector.as_deref()), latest).await? {}
+        }
+        FleetSource::Bucket { bucket, keys } => {
+            match bucket::watch(fleet, bus, (bucket, keys), latest).await? {}
+        }
+        FleetSource::Events(_) => std::future::pending().await,
+    }
+}
+
 async fn keep_asking(
     surroundings: &Surroundings,
     program: &Program,
@@ -46,26 +89,7 @@ async fn keep_asking(
         (surroundings.handle.refreshes.subscribe(), Duration::from_millis(fleet.refresh.unsigned_abs()));
     loop {
         prompts.mark_unchanged();
-        // A watch ends only when it fails.
-        let reply = match source {
-            FleetSource::Files(files) => tokio::task::block_in_place(|| targets::of_files(fleet, files)),
-            FleetSource::Url(url) => targets::of_url(fleet, url).await,
-            FleetSource::Prometheus(url) => targets::of_prometheus(fleet, url).await,
-            FleetSource::Ansible { inventories, variables } => {
-                ansible::list(program, fleet, inventories, variables).await
-            }
-            FleetSource::Kubernetes { kind, namespace, selector } => {
-                kubernetes::watch(fleet, (kind, namespace.as_deref(), selector.as_deref()), latest)
-                    .await
-                    .map(|never| match never {})
-            }
-            FleetSource::Bucket { bucket, keys } => {
-                bucket::watch(fleet, surroundings.bus.as_ref(), (bucket, keys), latest)
-                    .await
-                    .map(|never| match never {})
-            }
-            FleetSource::Events(_) => std::future::pending().await,
-        };
+        let reply = ask(program, (fleet, source), surroundings.bus.as_ref(), latest).await;
         let (now, pause) =
             (Instant::now(), if reply.is_ok() { refresh } else { refresh.min(LONGEST_PAUSE_AFTER_FAILURE) });
         latest.send_replace(Some(reply.map_err(|cause| format!("{cause:#}"))));
