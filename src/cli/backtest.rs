@@ -101,8 +101,9 @@ fn beyond_the_record(group: &[Difference]) -> Option<String> {
 }
 
 fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Result<()> {
-    let program =
-        Arc::new(Program::from_bundle(reader.state()?.template.context("nothing has been deployed")?)?);
+    let program = Arc::new(Program::from_bundle(
+        reader.template_state()?.template.context("nothing has been deployed")?,
+    )?);
     let folder = std::path::absolute(path)?.with_file_name("");
     let near = |file: &str| Path::new(file).strip_prefix(&folder).unwrap_or(Path::new(file)).to_owned();
     let mut document = json!({ "template": near(&program.bundle.root) });

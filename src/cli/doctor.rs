@@ -8,6 +8,7 @@ use super::credentials::NatsFlags;
 use super::output::Printer;
 use super::reading::TemplateChoice;
 use super::shared::Common;
+use crate::compile::Program;
 use crate::decide::STACK_BYTES;
 use crate::runtime::checkup::{Feed, Verdict, check_up};
 use crate::runtime::nats::{StreamChoice, Subjects};
@@ -34,6 +35,13 @@ impl Doctor {
         let instance = common.instance_as_it_is()?;
         let program =
             if instance.exists() { self.template.inspect(&instance)? } else { self.template.alone()? };
+        // Only a template that is read for running gets its secrets.
+        let scratch = tempfile::TempDir::new()?;
+        let program = if program.lacks_secrets() {
+            Program::for_running(program.bundle.clone(), scratch.path())?.into()
+        } else {
+            program
+        };
         let feed = self.nats.access()?.map(|access| Feed {
             access,
             stream: StreamChoice::new(&self.service, self.stream, false),

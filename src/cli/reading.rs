@@ -97,8 +97,10 @@ impl TemplateChoice {
 
     /// The same, and the file that the instance's inputs came from is read again, if it is still there.
     pub fn compile_afresh(mut self, instance: &Instance) -> Result<Arc<Program>> {
-        let stored =
-            Reader::open(instance)?.map(|it| it.state()).transpose()?.and_then(|it| it.template?.inputs);
+        let stored = Reader::open(instance)?
+            .map(|it| it.template_state())
+            .transpose()?
+            .and_then(|it| it.template?.inputs);
         let file = stored
             .map(|(path, _)| PathBuf::from(path))
             .filter(|it| it.is_file() && !it.starts_with("/dev") && !it.starts_with("/proc"));
@@ -122,7 +124,8 @@ impl TemplateChoice {
     }
 
     fn compile_with(&self, instance: &Instance, kept_in: Option<&Instance>) -> Result<Arc<Program>> {
-        let state = Reader::open(instance)?.map(|reader| reader.state()).transpose()?.unwrap_or_default();
+        let state =
+            Reader::open(instance)?.map(|reader| reader.template_state()).transpose()?.unwrap_or_default();
         let stored = state.template.as_ref().map(|bundle| PathBuf::from(&bundle.root));
         let template = match (&self.template, &stored) {
             (Some(given), _) => self.reading.main_file(given, kept_in)?,

@@ -36,7 +36,8 @@ pub struct Why {
 impl Why {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let reader = common.reader()?;
-        let program = Program::from_bundle(reader.state()?.template.context("nothing has been deployed")?)?;
+        let program =
+            Program::from_bundle(reader.template_state()?.template.context("nothing has been deployed")?)?;
         let program = reader.with_added_nodes(program.into())?;
         let [trigger, node, event] = [self.trigger, self.node, self.event].map(|it| it.map(Text::from));
         let mut question = Question { trigger, node, event, at: self.at, record: None };

@@ -90,6 +90,18 @@ impl Pending {
         self.state_entries.extend(changes.state_entries);
     }
 
+    /// Of older records, drops those that these changes replace or remove.
+    pub(super) fn drop_superseded(&self, nodes: &mut Vec<NodeRecord>, attributes: &mut Vec<AttributeRecord>) {
+        nodes.retain(|it| !self.forgotten.contains(&it.node) && !self.nodes.contains_key(&it.node));
+        attributes.retain(|it| {
+            let is_changed = |newer: &Table<AttributeRecord>| {
+                newer.contains_key(&it.name)
+                    || self.dropped_attributes.contains(&(it.node.clone(), it.name.clone()))
+            };
+            !self.forgotten.contains(&it.node) && !self.attributes.get(&it.node).is_some_and(is_changed)
+        });
+    }
+
     /// For one that is never written to tables: drops what [`Self::into_state`] would.
     pub fn prune(&mut self) {
         self.dropped_attributes.clear();

@@ -47,6 +47,12 @@ impl Reader {
         self.state_with(StateEntries::None)
     }
 
+    /// Only its header and its template, at a cost that does not grow with the nodes.
+    pub fn template_state(&self) -> Result<Changes> {
+        super::read::template_state(&self.database)
+            .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
+    }
+
     /// All that an expression can read.
     pub fn state_with_alerts(&self) -> Result<Changes> {
         self.state_with(StateEntries::ActiveAlerts)
@@ -258,16 +264,12 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
         StateEntries::ActiveAlerts => r#"key > '["active_alert"' AND key < '["active_alert#'"#,
         StateEntries::All => "1",
     };
-    let mut merged = Pending::default();
+    let mut merged = with_template(database)?;
     let history =
         all(database, "SELECT seq, time, data, record FROM history WHERE is_open", stored_open_row)?;
     merged.merge(
         Changes {
-            header: keyed(database, "header")?.unwrap_or_default(),
-            template: all(database, "SELECT record FROM templates ORDER BY version DESC LIMIT 1", record)?
-                .pop(),
-            nodes: all(database, "SELECT record FROM nodes", record)?,
-            attributes: all(database, "SELECT record FROM attributes", record)?,
+            header: merged.header.unwrap_or_default(),
 
             event_data: all(
                 database,
@@ -285,7 +287,34 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
         history,
     );
     merged.merge_journal(database)?;
-    merged.into_state()
+    // These are many, and the journal changes few, so they are not sorted into maps.
+    let mut nodes = all(database, "SELECT record FROM nodes", record)?;
+    let mut attributes = all(database, "SELECT record FROM attributes", record)?;
+    merged.drop_superseded(&mut nodes, &mut attributes);
+    let newer = merged.into_state()?;
+    nodes.extend(newer.nodes);
+    attributes.extend(newer.attributes);
+    Ok(Changes { nodes, attributes, ..newer })
+}
+
+pub fn template_state(database: &Connection) -> Result<Changes> {
+    let mut merged = with_template(database)?;
+    merged.merge_journal(database)?;
+    Ok(Changes {
+        header: merged.header.unwrap_or_default(),
+        template: merged.templates.into_values().next_back(),
+        ..Changes::default()
+    })
+}
+
+fn with_template(database: &Connection) -> Result<Pending> {
+    let mut merged = Pending::default();
+    merged.add(Changes {
+        header: keyed(database, "header")?.unwrap_or_default(),
+        template: all(database, "SELECT record FROM templates ORDER BY version DESC LIMIT 1", record)?.pop(),
+        ..Changes::default()
+    })?;
+    Ok(merged)
 }
 
 /// Those after an engine time, up to a row.

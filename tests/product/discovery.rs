@@ -248,3 +248,14 @@ topology_template:
     .ok();
     assert_eq!(site.lines("wired"), ["add_target a", "remove_target a", "add_target b", "remove_target b"]);
 }
+
+#[test]
+fn the_first_listing_does_not_wait_for_a_refresh() {
+    // Which half of the task begins is a matter of chance.
+    for _ in 0..8 {
+        let site = fleet("file: targets.json, refresh: 1 h");
+        site.write("targets.json", targets(&["a"]));
+        let _engine = Engine::ready(&site, "");
+        wait_for_nodes(&site, &["a"]);
+    }
+}

@@ -53,6 +53,11 @@ fn it_names_a_source_a_script_and_a_login_that_do_not_work() {
     let site = Site::of_example("inventory");
     site.write("inputs.yaml", "chat: http://127.0.0.1:9/hush");
     assert_eq!(examine(&site, "service.yaml -i inputs.yaml").0, 0);
+    let chat = Receiver::taking_all();
+    assert_has(
+        &site.run(&format!("CUELIGHT_INPUT_CHAT={} cuelight doctor", chat.url)).ok(),
+        "its server answers",
+    );
     site.write("inventory", format!("[web]\nweb-1 ansible_host=127.0.0.1 ansible_port={}\n", free_port()));
     assert_has(&examine(&site, "service.yaml -i inputs.yaml").1, "problem login to web-1 ssh: connect");
     site.run("rm inventory; echo '- nonsense' >playbooks/prune.yml").ok();

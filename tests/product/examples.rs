@@ -41,8 +41,16 @@ fn the_readmes_commands_work_and_print_what_it_shows() {
 }
 
 #[test]
-fn the_tutorial_works_and_prints_what_it_shows() {
-    follow("docs/tutorial.md");
+fn the_guides_work_and_print_what_they_show() {
+    for page in ["first-policy", "tutorial", "rollout", "recipes"] {
+        follow(&format!("docs/{page}.md"));
+    }
+}
+
+#[test]
+fn the_readme_opens_with_the_example_that_is_tested() {
+    let read = |file: &str| std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap();
+    assert_has(&read("README.md"), &read("policies/inventory/service.yaml"));
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl Init {
         let listed =
             workspace.command("ansible-inventory", &[])?.arg("--graph").output().context(ANSIBLE_MISSING)?;
         let said = String::from_utf8_lossy(&listed.stderr);
-                if !listed.status.success() {
+        if !listed.status.success() {
             let line = faulty_line(&whole, &said).map(|it| format!(":{it}")).unwrap_or_default();
             bail!("Ansible cannot read {}{line}; nothing was written:\n{}", inventory.display(), said.trim());
         }
@@ -108,6 +108,7 @@ fn faulty_line(inventory: &Path, said: &str) -> Option<usize> {
     let complaint = said.lines().find_map(|it| it.strip_prefix("Failed to parse inventory: "))?;
     let quoted = complaint.split_once("got: ").map(|it| it.1).or_else(|| complaint.split('\'').nth(1))?;
     let text = crate::text::read_text(inventory, LARGEST).ok()?;
-    let is_there = |line: &str| line.trim() == quoted || line.split_whitespace().skip(1).any(|it| it == quoted);
+    let is_there =
+        |line: &str| line.trim() == quoted || line.split_whitespace().skip(1).any(|it| it == quoted);
     text.lines().position(is_there).map(|it| it + 1)
 }

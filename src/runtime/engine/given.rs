@@ -16,7 +16,7 @@ pub fn unless_superseded(given: Arc<Program>, instance: &Instance) -> Result<Opt
     if !std::fs::read_to_string(instance.given()).is_ok_and(|earlier| earlier == content) {
         return Ok(Some(given));
     }
-    let state = Reader::open(instance)?.map(|it| it.state()).transpose()?.unwrap_or_default();
+    let state = Reader::open(instance)?.map(|it| it.template_state()).transpose()?.unwrap_or_default();
     let source = |bundle: &Bundle| (bundle.root.clone(), bundle.inputs.as_ref().map(|it| it.0.clone()));
     match state.template.filter(|it| {
         state.header.is_active && source(it) != source(&given.bundle) && fingerprint(it) != content

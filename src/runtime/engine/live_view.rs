@@ -13,7 +13,7 @@ use crate::compile::Program;
 use crate::format::Changes;
 use crate::graph::{NameId, Reads, View};
 use crate::tosca::template::NodeId;
-use crate::value::{Table, Text, Value};
+use crate::value::{Text, Value};
 
 #[derive(Default)]
 pub struct LiveView {
@@ -53,20 +53,37 @@ pub struct NodeView {
     name: Text,
     #[serde(rename = "type")]
     class: Text,
+    // A list takes half the memory of a map, and a node has few.
     #[schema(value_type = Object)]
-    attributes: Table<Value>,
+    #[serde(serialize_with = "as_map")]
+    attributes: Vec<(Text, Value)>,
+}
+
+fn as_map<S: serde::Serializer>(pairs: &[(Text, Value)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
 }
 
 impl NodeView {
+    fn get(&self, name: &str) -> Option<&Value> {
+        self.attributes.iter().find(|it| *it.0 == *name).map(|it| &it.1)
+    }
+
+    fn set(&mut self, name: &Text, value: Value) {
+        match self.attributes.iter_mut().find(|it| it.0 == *name) {
+            Some(known) => known.1 = value,
+            None => self.attributes.push((name.clone(), value)),
+        }
+    }
+
     fn group(&self) -> (Text, Text) {
-        let state = self.attributes.get("state").and_then(Value::as_text).unwrap_or("unknown");
+        let state = self.get("state").and_then(Value::as_text).unwrap_or("unknown");
         (self.class.clone(), state.into())
     }
 
     /// Whether each word, which is in lower case, is part of its name, its type, its state or a label's value.
     pub fn fits(&self, words: &[String]) -> bool {
         let (class, state) = self.group();
-        let labels = self.attributes.get("labels").map(Value::to_string).unwrap_or_default();
+        let labels = self.get("labels").map(Value::to_string).unwrap_or_default();
         let text = format!("{} {class} {state} {labels}", self.name).to_lowercase();
         words.iter().all(|it| text.contains(it))
     }
@@ -160,7 +177,7 @@ impl LiveView {
             if let Some(mut node) = self.nodes.get_mut(&record.node) {
                 let mut index = (&*record.name == "state").then(|| self.index());
                 index.iter_mut().for_each(|it| it.remove(&node));
-                node.attributes.insert(record.name.clone(), view.graph.service.secrets.masked(&record.value));
+                node.set(&record.name, view.graph.service.secrets.masked(&record.value));
                 index.iter_mut().for_each(|it| it.add(&node));
             }
         }
@@ -207,12 +224,15 @@ impl LiveView {
         }
         let service = &view.graph.service;
         let (name, class) = (view.graph.name_of(index).clone(), service.class_of(index).name.clone());
-        let (mut attributes, reads) = view.tracking_reads(|view| view.attributes(index));
+        let (attributes, reads) = view.tracking_reads(|view| view.attributes(index));
         if !reads.is_within(index) {
             self.following_others.insert(index, reads);
         }
-        attributes.values_mut().for_each(|it| *it = service.secrets.masked(it));
-        attributes.shrink_to_fit();
+        let attributes = attributes
+            .into_iter()
+            .map(|(name, it)| (name, service.secrets.masked(&it)))
+            .collect::<Box<[_]>>()
+            .into_vec();
         Some(NodeView { index, name, class, attributes })
     }
 }

@@ -39,7 +39,9 @@ pub fn check_operations(program: &Program) -> Vec<String> {
         let host = node.map(|node| {
             View::new(graph, &attribute_store).host(node).ok().filter(|_| !graph.service.is_prototype(node))
         });
-        check.operation(graph, owner, operation, host.as_ref().map(Option::as_ref));
+        let login = node.and_then(|it| graph.service.node(it)?.login.as_ref());
+        let inventories = login.map(|it| it.inventories.clone()).unwrap_or_default();
+        check.operation(graph, (owner, operation), inventories, host.as_ref().map(Option::as_ref));
     }
     for (inventories, demands) in std::mem::take(&mut check.inventories) {
         check.note(check_inventory(&graph.service.location, &inventories, &demands));
@@ -81,8 +83,8 @@ impl Check {
     fn operation(
         &mut self,
         graph: &Graph,
-        owner: EntityId,
-        operation: &Operation,
+        (owner, operation): (EntityId, &Operation),
+        inventories: Vec<PathBuf>,
         host: Option<Option<&Host>>,
     ) {
         let (file, is_script) = match &operation.implementation {
@@ -95,7 +97,7 @@ impl Check {
             _ => return,
         };
         let is_local = host.is_none_or(|it| it.is_some_and(Host::is_this_machine));
-        let inventories = host.flatten().map(|it| it.login.inventories.clone()).unwrap_or_default();
+
         if let Some(host) = host.flatten() {
             if !inventories.is_empty() {
                 *self

@@ -103,6 +103,8 @@ async fn keep_asking(
 
 async fn keep_handing_over(handle: &Handle, fleet: &Fleet, latest: &Latest, is_watched: bool) -> Infallible {
     let (mut replies, mut reconciler, mut is_settled) = (latest.subscribe(), Reconciler::default(), true);
+    // A file may have been read already.
+    replies.mark_changed();
     loop {
         tokio::select! {
             _ = replies.changed() => {}

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Put your own command here.
+echo "stop $CUELIGHT_NODE"
