@@ -48,7 +48,7 @@ function guardStates(guards, name, status) {
   const names = [name, ...guards.map((it) => it.name)];
   const own = status.restraints.filter(({ pause, failures, guarded }) => (pause ? !pause.policy || names.includes(pause.policy) : names.includes((failures ?? guarded)?.guard ?? "")));
   const waiting = status.runs.filter((it) => it.policy === name);
-  const limits = guards.map((guard) => html("p", {}, link(guard.name), ...Object.entries(guard.limits).flatMap(([key, value]) => [" ", html("code", { class: "limit" }, `${key}: ${value}`)])));
+  const limits = guards.map((guard) => html("p", {}, link(guard.name), ...Object.entries(guard.limits).flatMap(([key, value]) => [" ", html("code", { class: "limit" }, `${key}: ${value.replace(/^'(.*)'$/, "$1")}`)])));
   const states = own.slice(0, MOST_LISTED).map((it) => html("p", {}, badge("guarded", it.pause ? "paused" : "in force"), ` ${describe(it)[0]}`));
   const runs = waiting.slice(0, MOST_LISTED).map((it) => html("p", {}, badge(it.approval ? "awaiting_approval" : it.status), " ", html("a", { href: address("runs", { id: it.id }) }, it.node), ` ${it.waiting_for ?? it.reason ?? ""}`));
   return [...limits, limits.length === 0 && html("p", {}, "No guard governs it."), ...states, states.length === 0 && html("p", { class: "faint" }, "No pause or failure holds it back."), ...runs];

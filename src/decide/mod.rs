@@ -349,4 +349,6 @@ mod guard_tests;
 #[cfg(test)]
 mod order_tests;
 #[cfg(test)]
+mod scaling_tests;
+#[cfg(test)]
 mod tests;

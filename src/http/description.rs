@@ -17,7 +17,7 @@ use super::{Shared, control, events, inspection, nodes, records};
 #[openapi(
     info(title = "Cuelight", version = "1", description = "A 2xx answer to a post means that it is on disk. Each route needs the role that its tag names, or admin. Later releases may add fields."),
     security(("token" = [])),
-    components(schemas(Error, events::Receipt)),
+    components(schemas(Error, events::Receipt, crate::format::Kind)),
     paths(
         events::envelopes, events::alertmanager, events::grafana, super::hooks::post, super::policies::list, nodes::list, nodes::get, nodes::put, nodes::delete,
         records::decisions, records::runs, records::run, records::history,

@@ -46,7 +46,7 @@ fn an_event_appears_is_explained_and_is_approved_by_keyboard() {
     browser.click("#runs button");
     browser.wait_for("#output pre", "<b>bold</b>");
     has_no_markup();
-    browser.click("#output a");
+    browser.click("#output a[href^='#node']");
     browser.wait_for(".plot", "> 90");
     has_no_markup();
     assert_eq!((browser.evaluate("window.isSamePage"), browser.errors()), (json!(true), json!([])));

@@ -24,7 +24,7 @@ fn with_tools(line: &str) -> String {
 impl<'a> Cluster<'a> {
     pub fn start(site: &'a Site) -> Self {
         let ports @ [api, clients, peers] = [(); 3].map(|()| free_port());
-        site.write("accounts.key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+        site.run("openssl genrsa -out accounts.key 2048").ok();
         site.write("users.csv", "the-token,tester,1,system:masters\n");
         let config = serde_json::json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "own",

@@ -2,7 +2,7 @@
 
 use crate::support::engine::Engine;
 use crate::support::nats::free_port;
-use crate::support::prometheus::{alertmanager, prometheus};
+use crate::support::prometheus::{alertmanager, configure_alerting, prometheus};
 use crate::support::receiver::{Receiver, reply};
 use crate::support::site::Site;
 use crate::support::{assert_has, columns, wait_until};
@@ -45,16 +45,7 @@ fn an_inventory_and_rules_lead_to_a_shadow_decision_and_two_edits_to_a_remedy() 
         "alertmanager.yml",
         format!("{merged}  - {{ name: team, webhook_configs: [ url: '{}' ] }}\n", team.url),
     );
-    site.write(
-        "prometheus.yml",
-        format!(
-            "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}
-rule_files: [ rules.yml ]
-alerting: {{ alertmanagers: [ static_configs: [ targets: [ '127.0.0.1:{manager}' ] ] ] }}
-scrape_configs: [ {{ job_name: disks, static_configs: [ {{ targets: [ '{}' ], labels: {{ instance: 'web-1:9100' }} }} ] }} ]",
-            exporter.url.replace("http://", "")
-        ),
-    );
+    configure_alerting(&site, manager, &exporter.url.replace("http://", ""), "instance: 'web-1:9100'");
     let port = free_port();
     let _servers = (alertmanager(&site, manager), prometheus(&site, port));
     wait_until("it decides", || !site.history("decision").is_empty());

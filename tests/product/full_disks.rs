@@ -2,7 +2,7 @@
 
 use crate::support::engine::Engine;
 use crate::support::nats::free_port;
-use crate::support::prometheus::{alertmanager, prometheus};
+use crate::support::prometheus::{alertmanager, configure_alerting, prometheus};
 use crate::support::receiver::{Receiver, reply};
 use crate::support::site::Site;
 use crate::support::{assert_has, wait_until};
@@ -24,15 +24,7 @@ fn message_after(file: &str, patience: &str) -> String {
             .when_ready();
     let (manager, scraped) = (free_port(), exporter.url.replace("http://", ""));
     site.write("rules.yml", "groups: [ { name: disks, rules: [ { alert: DiskFull, expr: used > 0, annotations: { summary: The disk is full } } ] } ]");
-    site.write(
-        "prometheus.yml",
-        format!(
-            "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}
-rule_files: [ rules.yml ]
-alerting: {{ alertmanagers: [ static_configs: [ targets: [ '127.0.0.1:{manager}' ] ] ] }}
-scrape_configs: [ {{ job_name: disks, static_configs: [ {{ targets: [ '{scraped}' ], labels: {{ instance: 'web-1:9100' }} }} ] }} ]"
-        ),
-    );
+    configure_alerting(&site, manager, &scraped, "instance: 'web-1:9100'");
     site.write(
         "alertmanager.yml",
         format!(

@@ -24,15 +24,7 @@ fn rig() -> Rig {
     // It takes a while to come up, which leaves time to stop the engine during the second wait.
     site.write("restart.sh", format!("{IN_SITE}echo restart >>acts"));
     site.write("rules.yml", "groups: [ { name: web, rules: [ { alert: ServiceDown, expr: wedged == 1, annotations: { summary: It is wedged. } } ] } ]");
-    site.write(
-        "prometheus.yml",
-        format!(
-            "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}
-rule_files: [ rules.yml ]
-alerting: {{ alertmanagers: [ static_configs: [ targets: [ '127.0.0.1:{manager}' ] ] ] }}
-scrape_configs: [ {{ job_name: web, metrics_path: /metrics.txt, static_configs: [ {{ targets: [ '127.0.0.1:{service}' ], labels: {{ node: web-1 }} }} ] }} ]"
-        ),
-    );
+    prometheus::configure_alerting(&site, manager, &format!("127.0.0.1:{service}"), "node: web-1");
     let receivers = [first, second].map(|port| {
         format!("{{ name: at{port}, webhook_configs: [ url: 'http://127.0.0.1:{port}/v1/alertmanager' ] }}")
     });

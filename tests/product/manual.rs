@@ -43,7 +43,7 @@ fn every_whole_template_is_valid_and_fits_the_schema() {
 #[test]
 fn every_command_and_flag_in_a_block_exists() {
     let command = Regex::new(
-        r"\bcuelight ([a-z-]+)( (approve|reject|add|remove|get|set|show|retry|cancel))?([^#|;&\n]*)",
+        r"(?m)^cuelight ([a-z-]+)( (approve|reject|add|remove|get|set|show|retry|cancel))?([^#|;&\n]*)",
     )
     .unwrap();
     let site = Site::new("");

@@ -20,3 +20,16 @@ pub fn alertmanager(site: &Site, port: u16) -> Background {
     site.run(&format!("ln -sf '{ROOT}/.tools/alertmanager-share' .")).ok();
     start(site, "alertmanager", port, "--storage.path=silences --cluster.listen-address=")
 }
+
+/// Scrapes one target that gets this label, and sends the alerts of `rules.yml` to the Alertmanager on that port.
+pub fn configure_alerting(site: &Site, manager: u16, target: &str, label: &str) {
+    site.write(
+        "prometheus.yml",
+        format!(
+            "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}
+rule_files: [ rules.yml ]
+alerting: {{ alertmanagers: [ static_configs: [ targets: [ '127.0.0.1:{manager}' ] ] ] }}
+scrape_configs: [ {{ job_name: web, metrics_path: /metrics.txt, static_configs: [ {{ targets: [ '{target}' ], labels: {{ {label} }} }} ] }} ]"
+        ),
+    );
+}
