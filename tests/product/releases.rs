@@ -8,7 +8,7 @@ use crate::support::nats::{NEWEST, Nats};
 use crate::support::site::{Site, json_lines};
 use crate::support::{ROOT, assert_has, columns};
 
-const FIXTURES: [&str; 1] = ["format-1"];
+const FIXTURES: [&str; 2] = ["format-1", "format-2"];
 
 fn unpacked(name: &str) -> Site {
     let site = Site::new("");
@@ -85,4 +85,17 @@ fn a_stored_template_that_would_now_be_refused_opens_and_gives_no_wrong_answer()
     assert_eq!(decided("own_site"), ["held condition_unknown", "free condition_unknown"]);
     assert_eq!(decided("empty"), [""; 0]);
     assert_has(&Engine::serve(&site, "-p stored").when_ready().log(), "mend the stored template");
+}
+
+#[test]
+fn found_nodes_instances_and_waiting_messages_of_format_2_are_kept() {
+    let site = unpacked("format-2");
+    site.run("mv single .cuelight").ok();
+    assert_eq!(site.attribute("db-7 cpu"), "7");
+    let engine = Engine::serve(&site, "").when_ready();
+    crate::support::wait_until("the message waits", || {
+        engine.get("/v1/status").1["connections"].to_string().contains(r#""waiting":1"#)
+    });
+    site.cuelight("scale worker 3").ok();
+    assert_eq!(site.node_names(), ["db-7", "web-1", "web-2", "worker_0", "worker_1", "worker_3"]);
 }

@@ -84,9 +84,10 @@ async fn spread_once(handle: &Handle, probe: &Probe, interval: Duration, running
                 .collect::<Vec<_>>()
         };
         let has_share = (names.len() * turn).div_ceil(turns) < (names.len() * (turn + 1)).div_ceil(turns);
-        for (address, name) in
-            if has_share { with_probe(handle, &probe.name, address_of).await } else { Vec::new() }
-        {
+        let addresses =
+            if has_share { with_probe(handle, &probe.name, address_of).await } else { Vec::new() };
+        let gap = TURN / addresses.len().max(1) as u32;
+        for (place, (address, name)) in (0..).zip(addresses) {
             let address = address.filter(|_| running.len() < MOST_AT_ONCE);
             if running.len() >= MOST_AT_ONCE {
                 trouble = Some(format!(
@@ -96,6 +97,8 @@ async fn spread_once(handle: &Handle, probe: &Probe, interval: Duration, running
             let (is_http, most) =
                 (matches!(probe.kind, ProbeKind::Http), Duration::from_millis(probe.timeout.unsigned_abs()));
             running.spawn(async move {
+                // All at once, they would take the cores from events for some milliseconds.
+                tokio::time::sleep(gap * place).await;
                 let began = Timestamp::now();
                 let verdict = match address {
                     Some(address) => timeout(most, reaches(&address, is_http)).await.unwrap_or(Some(false)),
