@@ -22,7 +22,8 @@ fn assert_kept(stored: &str, now: &[Value], has_gone_on: bool) {
     let stored = json_lines(stored);
     assert!(stored.len() > 8 && now.len() >= stored.len());
     for (old, new) in stored.iter().zip(now) {
-        let is_open = has_gone_on && (old["status"] == "queued" || old["run"]["status"] == "queued");
+        let is_open = has_gone_on
+            && [&old["status"], &old["run"]["status"]].iter().any(|it| *it == "queued" || *it == "running");
         for (field, value) in old.as_object().unwrap().iter().filter(|(field, _)| !is_open || *field == "seq")
         {
             assert_eq!(&new[field], value, "`{field}` of {old}");
