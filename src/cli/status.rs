@@ -85,7 +85,7 @@ fn of_instance(common: &Common, out: &mut Printer) -> Result<Succeeded> {
     );
     let connections = common.committed()?.program.connections(&common.reader()?.troubles()?);
     if connections.is_empty() {
-        remark("the template has no source, probe or channel; for a cluster, give --nats");
+        remark("no policy of the template connects to another service; for a cluster, give --nats");
     } else if !common.instance()?.is_owned() {
         remark("no engine is running, so this is how the last one left them");
     }
