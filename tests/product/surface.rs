@@ -59,7 +59,7 @@ fn present_surface() -> Surface {
     let mut published = Peer::of(&nats.url()).subscribe("cuelight.default.*.*");
     let status = format!("status --nats {}", nats.url());
     let commands = [
-        "notify -e cpu.checked --set web-1.cpu=97 --set web-2.cpu=40 --id one",
+        "notify -e cpu.checked --set web-1.cpu=97 --set web-2.cpu=40 --id one --node web-1 --node web-2",
         "notify -e replace --node web-2",
         "notify -e nobody.listens",
         "pause --node web-2 --reason disks --for 1h",
@@ -76,6 +76,8 @@ fn present_surface() -> Surface {
         "replay service.yaml --events events.jsonl",
         "replay lower.yaml",
         "test starter",
+        "doctor starter",
+        "nodes",
         "reload",
         "backup copy",
         &status,
@@ -106,6 +108,7 @@ fn present_surface() -> Surface {
         "history",
         "status",
         "topology",
+        "policies",
         "session",
         "feed",
         "why?trigger=restart",
