@@ -16,7 +16,7 @@ use crate::store::Pending;
 /// The template has up to so many nodes. Those with the next numbers are added at run time.
 const MOST_NODES: usize = 5;
 const MOST_ADDED: usize = 3;
-const SETTINGS: Settings =
+pub(super) const SETTINGS: Settings =
     Settings { workers: 3, duplicate_window: 1_000, is_serving: true, alert_timeout: None };
 const GUARDS: [&str; 9] = [
     "max_concurrent: 2, root_cause: { condition: ill, settle: 3 s }, storm: { condition: ill, over: 2, settle: 2 s }",
@@ -123,11 +123,11 @@ struct World {
     can_hear: bool,
 }
 
-fn at(seconds: i64) -> Now {
+pub(super) fn at(seconds: i64) -> Now {
     Now { wall: Timestamp::from_second(seconds).unwrap(), engine: EngineTime(seconds * 1_000) }
 }
 
-fn actor() -> Actor {
+pub(super) fn actor() -> Actor {
     Actor { by: "tester".into(), reason: None }
 }
 

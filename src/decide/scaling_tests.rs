@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use jiff::Timestamp;
+
 use serde_json::json;
 
-use super::{Core, Input, Settings, Stored};
+use super::execution_tests::{SETTINGS, actor, at};
+use super::{Core, Input, Stored};
 use crate::compile::Program;
 use crate::format::*;
 use crate::store::Pending;
 
-const SETTINGS: Settings =
-    Settings { workers: 3, duplicate_window: 1_000, is_serving: true, alert_timeout: None };
 const TEMPLATE: &str = "tosca_definitions_version: tosca_simple_yaml_1_3
 node_types:
   Part:
@@ -51,10 +50,6 @@ struct World {
     seen: BTreeSet<String>,
     gone: BTreeSet<String>,
     steps: usize,
-}
-
-fn at(seconds: i64) -> Now {
-    Now { wall: Timestamp::from_second(seconds).unwrap(), engine: EngineTime(seconds * 1_000) }
 }
 
 impl World {
@@ -106,8 +101,7 @@ impl World {
     }
 
     fn play(&mut self, luck: &mut Rng) {
-        let (actor, scope) =
-            (Actor { by: "tester".into(), reason: None }, Scope { node: None, policy: None });
+        let (actor, scope) = (actor(), Scope { node: None, policy: None });
         match luck.usize(..100) {
             0..20 => {
                 let one = luck
@@ -190,11 +184,7 @@ fn every_change_ends_within_the_bounds_and_nothing_that_has_gone_returns() {
         (0..200).for_each(|_| world.play(&mut luck));
         world.settle();
         assert!(!world.named("vm_").is_empty());
-        let scale = Command::Scale {
-            template: "vm".into(),
-            count: 3,
-            actor: Actor { by: "tester".into(), reason: None },
-        };
+        let scale = Command::Scale { template: "vm".into(), count: 3, actor: actor() };
         world.apply(Input::Command(&scale, 0));
         world.settle();
         let stored = world.disk.into_state().unwrap().nodes;

@@ -49,8 +49,7 @@ impl Reader {
 
     /// Only its header and its template, at a cost that does not grow with the nodes.
     pub fn template_state(&self) -> Result<Changes> {
-        super::read::template_state(&self.database)
-            .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
+        template_state(&self.database).with_context(|| self.damage())
     }
 
     /// All that an expression can read.
@@ -59,8 +58,11 @@ impl Reader {
     }
 
     fn state_with(&self, state_entries: StateEntries) -> Result<Changes> {
-        state(&self.database, state_entries)
-            .with_context(|| format!("{} is damaged", self.database.path().unwrap_or_default()))
+        state(&self.database, state_entries).with_context(|| self.damage())
+    }
+
+    fn damage(&self) -> String {
+        format!("{} is damaged", self.database.path().unwrap_or_default())
     }
 
     /// The template with the nodes that have been added to it.

@@ -29,8 +29,7 @@ pub fn of_files(files: &[PathBuf]) -> Result<Vec<String>> {
 fn of_file(file: &Path) -> Result<Vec<String>> {
     let text = read_text(file, LARGEST).with_context(|| format!("cannot read {}", file.display()))?;
     let fault = |span: Span, cause: &str| {
-        let line = text.get(..span.start as usize).unwrap_or_default().matches('\n').count() + 1;
-        anyhow!("{}:{line}: {cause}; nothing was written", file.display())
+        anyhow!("{}:{}: {cause}; nothing was written", file.display(), span.line_in(&text))
     };
     let mut problems = Problems::default();
     let root = yaml::parse(&text, 0, &mut problems);

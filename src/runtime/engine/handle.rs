@@ -46,8 +46,8 @@ pub struct Handle {
     pub health: Arc<Health>,
     pub frontage: Arc<OnceLock<Frontage>>,
     /// They count the times that a source should be asked again, and that a channel has got a message.
-    pub(in crate::runtime) refreshes: watch::Sender<u64>,
-    pub(in crate::runtime) postings: watch::Sender<u64>,
+    pub(super) refreshes: watch::Sender<u64>,
+    pub(super) postings: watch::Sender<u64>,
 }
 
 /// What the HTTP API knows, and other parts need.
@@ -191,13 +191,13 @@ impl Handle {
     }
 
     /// The same for one who waits until it is stored. False when it was refused, or the engine has ended.
-    pub(in crate::runtime) async fn carry_out(&self, command: Command) -> bool {
+    pub(super) async fn carry_out(&self, command: Command) -> bool {
         matches!(self.request(Request::of_engine(command)).await.conclusion().await, Some(Reply::Done(_)))
     }
 
     /// Reads the state between two batches, when all of it is committed. It must change no more than a cache.
     /// Once the engine has ended, it never returns.
-    pub(in crate::runtime) async fn inspect<T: Send + 'static>(
+    pub(super) async fn inspect<T: Send + 'static>(
         &self,
         read: impl FnOnce(&mut Core, &Store) -> T + Send + 'static,
     ) -> T {
@@ -205,7 +205,7 @@ impl Handle {
     }
 
     /// Also gives the time, since an idle core has only that of its last input.
-    pub(in crate::runtime) async fn inspect_now<T: Send + 'static>(
+    pub(super) async fn inspect_now<T: Send + 'static>(
         &self,
         read: impl FnOnce(&mut Core, &Store, Now) -> T + Send + 'static,
     ) -> T {
@@ -220,7 +220,7 @@ impl Handle {
     }
 
     /// Records that a policy fails, or works again, unless that is known.
-    pub(in crate::runtime) async fn report(&self, policy: &Text, trouble: Option<String>) {
+    pub(super) async fn report(&self, policy: &Text, trouble: Option<String>) {
         let (policy, trouble) = (policy.clone(), trouble.map(Text::from));
         let news = self.inspect(move |core, _| {
             core.is_news(&policy, trouble.as_deref()).then_some(Command::NoteTrouble { policy, trouble })
@@ -257,12 +257,12 @@ impl Handle {
     }
 
     /// False when the engine takes no more events.
-    pub(in crate::runtime) async fn deliver(&self, delivery: Delivery) -> bool {
+    pub(super) async fn deliver(&self, delivery: Delivery) -> bool {
         let room = self.room.clone().acquire_many_owned(delivery.size().min(WAITING_BYTES) as u32).await;
         room.is_ok_and(|room| self.events.send((delivery, room)).is_ok())
     }
 
-    pub(in crate::runtime) fn control(&self, control: Control) {
+    pub(super) fn control(&self, control: Control) {
         let _ = self.control.send(control);
     }
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::compile::Program;
 use crate::format::Changes;
 use crate::graph::{NameId, Reads, View};
-use crate::tosca::template::NodeId;
+use crate::tosca::template::{LABELS, NodeId};
 use crate::value::{Text, Value};
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl NodeView {
     /// Whether each word, which is in lower case, is part of its name, its type, its state or a label's value.
     pub fn fits(&self, words: &[String]) -> bool {
         let (class, state) = self.group();
-        let labels = self.get("labels").map(Value::to_string).unwrap_or_default();
+        let labels = self.get(LABELS).map(Value::to_string).unwrap_or_default();
         let text = format!("{} {class} {state} {labels}", self.name).to_lowercase();
         words.iter().all(|it| text.contains(it))
     }

@@ -13,3 +13,10 @@ pub struct Span {
     pub start: u32,
     pub end: u32,
 }
+
+impl Span {
+    /// The line of its file's text on which it begins, from 1.
+    pub fn line_in(self, text: &str) -> usize {
+        text.get(..self.start as usize).unwrap_or_default().matches('\n').count() + 1
+    }
+}

@@ -175,8 +175,7 @@ fn parse(text: &str, file: &Path) -> Result<Value> {
     let mut problems = Problems::default();
     let root = yaml::parse(text, 0, &mut problems);
     if let Some(problem) = problems.first_error() {
-        let line = text.get(..problem.span.start as usize).unwrap_or_default().matches('\n').count() + 1;
-        bail!("line {line}: {}", problem.message);
+        bail!("line {}: {}", problem.span.line_in(text), problem.message);
     }
     Ok(root.map_or(Value::Null, |it| it.to_value()))
 }
