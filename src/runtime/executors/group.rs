@@ -3,26 +3,64 @@
 //! Its leader is a watchdog: a shell that waits on a pipe from the engine, and kills the group when
 //! that pipe closes, as it does even on `kill -9`. The watchdog also holds the instance's lock, so
 //! the next owner cannot start anything while the old processes still live.
+//!
+//! A watchdog costs as much to start as a short operation does, so operations use one in turn. One
+//! for all at once would have to be told of each process, and a `kill -9` could come before that.
 
 use std::fs::File;
 use std::io;
-use std::process::Stdio;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 
-const WATCHDOG: &str = "trap '' TERM INT HUP; read -r _; kill -s KILL 0";
+const WATCHDOG: &str = "trap '' TERM INT HUP QUIT USR1 USR2; read -r _; kill -s KILL 0";
+const MOST_IDLE: usize = 16;
+/// Within these limits the system's process ids have not come round again, and are quick to go through.
+const SHORT_OPERATION: Duration = Duration::from_millis(250);
+const MOST_PROCESSES_SINCE: i32 = 256;
+
+/// The groups that hold nothing but their watchdog.
+#[derive(Default)]
+pub struct IdleGroups(Mutex<Vec<Group>>);
 
 pub struct Group {
     watchdog: Child,
-    /// Held apart, because waiting for a child closes its standard input.
-    _pipe: Option<tokio::process::ChildStdin>,
     id: Pid,
+    taken: Instant,
+}
+
+impl IdleGroups {
+    fn groups(&self) -> MutexGuard<'_, Vec<Group>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take_or_start(&self, lock: &File) -> io::Result<Group> {
+        while let Some(mut group) = self.groups().pop() {
+            if matches!(group.watchdog.try_wait(), Ok(None)) {
+                group.taken = Instant::now();
+                return Ok(group);
+            }
+        }
+        Group::start(lock)
+    }
+
+    /// For the group of an operation that has succeeded, and whose process had the id `first`. A service that
+    /// it has left behind must not get the signals of a later operation, so that group is released instead.
+    pub fn put_back(&self, group: Group, first: u32) {
+        if self.groups().len() < MOST_IDLE && group.is_empty_since(first as i32) {
+            self.groups().push(group);
+        } else {
+            group.release();
+        }
+    }
 }
 
 impl Group {
-    pub fn new(lock: &File) -> io::Result<Self> {
-        let mut watchdog = Command::new("/bin/sh")
+    fn start(lock: &File) -> io::Result<Self> {
+        let watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG])
             .env_clear()
             .stdin(Stdio::piped())
@@ -30,11 +68,7 @@ impl Group {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let id = watchdog
-            .id()
-            .and_then(|id| Pid::from_raw(id as i32))
-            .ok_or_else(|| io::Error::other("the keeper has no id"))?;
-        Ok(Self { _pipe: watchdog.stdin.take(), watchdog, id })
+        Ok(Self { id: Pid::from_child(&watchdog), watchdog, taken: Instant::now() })
     }
 
     pub fn id(&self) -> i32 {
@@ -47,7 +81,40 @@ impl Group {
     }
 
     /// Ends the watchdog alone. A service that the operation started lives on.
-    pub async fn release(mut self) {
-        let _ = self.watchdog.kill().await;
+    pub fn release(mut self) {
+        let _ = self.watchdog.kill();
+        let _ = self.watchdog.wait();
     }
+
+    /// False also when that cannot be told. Ids are given out in order, so only those after `first` can be members.
+    fn is_empty_since(&self, first: i32) -> bool {
+        let mut checked = first;
+        // A member may start another and end while the ids are gone through.
+        while let Some(last) =
+            last_process_id().filter(|it| (first..first + MOST_PROCESSES_SINCE).contains(it))
+        {
+            if last == checked {
+                return self.taken.elapsed() < SHORT_OPERATION;
+            } else if (checked + 1..=last).any(|id| getpgid(Pid::from_raw(id)) == Ok(self.id)) {
+                return false;
+            }
+            checked = last;
+        }
+        false
+    }
+}
+
+/// Unless it was released, the whole group ends, and the instance's lock is free of it.
+impl Drop for Group {
+    fn drop(&mut self) {
+        if matches!(self.watchdog.try_wait(), Ok(None)) {
+            self.signal(Signal::KILL);
+            let _ = self.watchdog.wait();
+        }
+    }
+}
+
+/// The one that was given out last in this namespace.
+fn last_process_id() -> Option<i32> {
+    std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
 }

@@ -78,7 +78,7 @@ impl Dispatcher {
         mut command: Command,
         missing: &str,
     ) -> Result<StepResult> {
-        let group = Group::new(&self.owner.lock).context("cannot start /bin/sh")?;
+        let group = self.idle_groups.take_or_start(&self.owner.lock).context("cannot start /bin/sh")?;
         let (reader, writer) = std::io::pipe()?;
         command
             .env("CUELIGHT_INSTANCE_PATH", self.owner.instance.folder())
@@ -105,9 +105,15 @@ impl Dispatcher {
     }
 
     async fn supervise(&self, order: &StepOrder, child: &mut Child, group: Group) -> Result<StepResult> {
+        let process_id = child.id().unwrap_or_default();
         let result = tokio::select! {
             status = child.wait() => {
                 let status = status?;
+                if status.success() {
+                    self.idle_groups.put_back(group, process_id);
+                } else {
+                    group.release();
+                }
                 let result = match (status.code(), status.signal()) {
                     (Some(0), _) => StepResult::succeeded(),
                     (Some(code), _) => StepResult::ended(Status::Failed, format!("exit status {code}")),
@@ -124,7 +130,7 @@ impl Dispatcher {
                 result
             }
         };
-        group.release().await;
+
         Ok(result)
     }
 }
