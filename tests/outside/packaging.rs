@@ -2,6 +2,7 @@
 
 use crate::kubernetes::Cluster;
 use crate::support::engine::Engine;
+use crate::support::manual::{commands, page};
 use crate::support::site::{FLEET, Site, programs};
 use crate::support::{ROOT, assert_has, wait_until};
 
@@ -28,6 +29,19 @@ fn the_chart_installs_as_one_engine_and_as_a_cluster() {
         ))
         .ok();
     }
+}
+
+#[test]
+fn the_manuals_commands_install_the_chart() {
+    let site = Site::new(FLEET);
+    let cluster = Cluster::start(&site);
+    site.run(&format!("ln -s '{ROOT}/deploy' .")).ok();
+    for line in
+        commands(&page("serving")).iter().filter(|it| it.starts_with("kubectl") || it.starts_with("helm"))
+    {
+        cluster.run(line);
+    }
+    cluster.run("kubectl get secret/cuelight statefulset/cuelight");
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod alerts;
 pub mod awkward;
 pub mod engine;
 pub mod inventory;
+pub mod manual;
 pub mod nats;
 pub mod peer;
 pub mod prometheus;
