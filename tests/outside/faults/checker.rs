@@ -13,6 +13,8 @@ const MAX_CONCURRENT: usize = 2;
 const ATTEMPTS: usize = 3;
 const SPAN: f64 = 8.0;
 const RATE: usize = 3;
+/// These triggers do not always fire, and decisions that run nothing are only counted.
+const COUNTED: [&str; 3] = ["quiet", "cooled", "rated"];
 /// `/proc/uptime` counts hundredths of a second.
 const RESOLUTION: f64 = 0.02;
 
@@ -39,6 +41,7 @@ impl Evidence {
     pub fn gather(rig: &Rig, sent: Vec<Sent>) -> Self {
         rig.wait_until_ready();
         rig.wait_until("all is decided and run", || rig.status()["lag"] == 0 && !rig.has_open_runs());
+        rig.wait_until("the nodes that came have gone", || !rig.has_passing_nodes());
         Self::as_it_stands(rig, sent)
     }
 
@@ -79,8 +82,11 @@ impl Evidence {
             self.acts.values().flatten().count(),
             self.records("run").filter(|it| it["attempts"].is_array()).count(),
         );
+        let steps = self.records("run").filter(|it| it["workflow"].is_string()).count();
         format!(
-            "events {told:?}; runs {runs:?}, {retried} of them retried; {starts} starts in {} epochs",
+            "events {told:?}; runs {runs:?}, {retried} of them retried and {steps} of them steps of workflows; \
+             {} nodes came and went; {starts} starts in {} epochs",
+            self.nodes_that_were("removed"),
             self.epochs()
         )
     }
@@ -89,12 +95,16 @@ impl Evidence {
         let mut found = Vec::new();
         self.check_events(&mut found);
         self.check_starts(&mut found);
+        self.check_workflows(&mut found);
+        self.check_fleet(&mut found);
         self.check_overlaps(&mut found);
         self.check_spacing("cooled", 1, &mut found);
         self.check_spacing("rated", RATE, &mut found);
         // A post that meets a fault is told to come again, and the history notes that.
-        let is_expected =
-            |it: &&Value| it["cause"] == "refused" && it["reason"].to_string().contains("got 503");
+        let is_expected = |it: &&Value| {
+            it["cause"] == "nodes_changed"
+                || (it["cause"] == "refused" && it["reason"].to_string().contains("got 503"))
+        };
         found.extend(
             self.records("notice")
                 .filter(|it| !is_expected(it))
@@ -122,18 +132,17 @@ impl Evidence {
 
     /// Each is decided once if it was stored, and never if it was refused.
     fn check_events(&self, found: &mut Vec<String>) {
-        let runs = tally(self.records("run").map(|it| it["event"].as_str().unwrap()));
+        let of_triggers = self.records("run").filter(|it| it["trigger"].is_string());
+        let runs = tally(of_triggers.map(|it| it["event"].as_str().unwrap()));
         for Sent { event, trigger, told, .. } in &self.sent {
-            let (runs, always_fires) =
-                (runs.get(&**event).copied().unwrap_or(0), ["plain", "limited", "retried"].contains(trigger));
+            let (runs, always_fires) = (runs.get(&**event).copied().unwrap_or(0), !COUNTED.contains(trigger));
             if runs > usize::from(*told != Told::NotStored)
                 || (runs == 0 && always_fires && *told == Told::Stored)
             {
                 found.push(format!("{event} has {runs} runs, and its publisher was told: {told:?}"));
             }
         }
-        // Decisions that run nothing are only counted.
-        for trigger in ["quiet", "cooled", "rated"] {
+        for trigger in COUNTED {
             let told =
                 |told| self.sent.iter().filter(|it| it.trigger == trigger && it.told == told).count() as u64;
             let decisions = self.records("decision").filter(|it| it["trigger"] == trigger);
@@ -171,12 +180,58 @@ impl Evidence {
         for run in runs.values() {
             let mut acts = self.acts.get(run["event"].as_str().unwrap()).into_iter().flatten();
             let is_true = match run["status"].as_str().unwrap() {
+                // `check_workflows` looks at these.
+                _ if run["trigger"] == "staged" => true,
+                "succeeded" if run["workflow"] == "stages/settle" => true,
+                // It waited for a worker until its node went.
+                "cancelled" => {
+                    run["trigger"] == "passing"
+                        && run["reason"] == "the node was removed"
+                        && acts.next().is_none()
+                }
                 "succeeded" => acts.any(|it| it.attempt == attempts(run) && it.ended.is_some()),
+                "interrupted" if run["workflow"] == "stages/settle" => false,
                 "interrupted" => run["trigger"] != "retried" || attempts(run) == ATTEMPTS,
                 _ => false,
             };
             found.extend((!is_true).then(|| format!("this run is not as it should be: {run}")));
         }
+    }
+
+    /// A workflow takes each of its two steps once, whatever happens while it waits, and its caller ends as it does.
+    fn check_workflows(&self, found: &mut Vec<String>) {
+        let mut steps = BTreeMap::<&str, Vec<&Value>>::new();
+        for step in self.records("run").filter(|it| it["workflow"].is_string()) {
+            steps.entry(step["event"].as_str().unwrap()).or_default().push(step);
+        }
+        for caller in self.records("run").filter(|it| it["trigger"] == "staged") {
+            let own = steps.remove(caller["event"].as_str().unwrap()).unwrap_or_default();
+            let is_right = own.iter().map(|it| &it["workflow"]).eq(["stages/settle", "stages/act"])
+                && (caller["status"] == "succeeded") == (own[1]["status"] == "succeeded");
+            found.extend((!is_right).then(|| format!("{caller} has the steps {own:?}")));
+        }
+        found.extend(steps.keys().map(|event| format!("{event} has a workflow that no run called")));
+    }
+
+    /// Each event of that trigger has brought one node, and each of those has gone once.
+    fn check_fleet(&self, found: &mut Vec<String>) {
+        let events = self.records("run").filter(|it| it["trigger"] == "passing").count();
+        let [added, removed] = ["added", "removed"].map(|verb| self.nodes_that_were(verb));
+        if [added, removed] != [events; 2] || events == 0 {
+            found.push(format!("{events} events brought {added} nodes, of which {removed} were removed"));
+        }
+    }
+
+    /// A notice names the first few, as in `fleet removed passing-1, passing-2 and 7 more: REASON`.
+    fn nodes_that_were(&self, verb: &str) -> usize {
+        let count = |notice: &Value| {
+            let names =
+                notice["reason"].as_str()?.strip_prefix(&format!("fleet {verb} "))?.split(':').next()?;
+            let more =
+                names.split_once(" and ").map_or(0, |it| it.1.trim_end_matches(" more").parse().unwrap());
+            Some(names.matches("passing-").count() + more)
+        };
+        self.records("notice").filter_map(count).sum()
     }
 
     /// One that was killed counts only at its start.

@@ -13,14 +13,16 @@ use super::rig::{Rig, TOKEN};
 use crate::support::RUNTIME;
 use crate::support::engine::client;
 
-/// Each trigger, how many nodes it has, and its share of the events.
-const MIX: [(&str, &str, usize, usize); 6] = [
+/// Each trigger, how many nodes it has, and its share of the events. With no nodes, each event brings a new one.
+const MIX: [(&str, &str, usize, usize); 8] = [
     ("plain", "plain", 4, 6),
     ("limited", "limited", 4, 3),
     ("retried", "retried", 4, 3),
     ("cooled", "cooled", 1, 3),
     ("rated", "rated", 4, 3),
-    ("quiet", "plain", 4, 32),
+    ("staged", "staged", 4, 2),
+    ("passing", "passing", 0, 2),
+    ("quiet", "plain", 4, 28),
 ];
 const EVERY: Duration = Duration::from_millis(20);
 
@@ -84,9 +86,9 @@ async fn publish(
         let (trigger, kind, nodes, _) = *mix[random.usize(..mix.len())];
         let (event, time) = (format!("{trigger}.{}", sending.len()), uptime());
         let noise: String = (0..200).map(|_| random.alphanumeric()).collect();
+        let number = if nodes == 0 { sending.len() } else { random.usize(..nodes) };
         let body =
-            json!({ "event": event, "nodes": [format!("{kind}-{}", random.usize(..nodes))], "data": noise })
-                .to_string();
+            json!({ "event": event, "nodes": [format!("{kind}-{number}")], "data": noise }).to_string();
         // One in four goes over HTTP, to any engine.
         let url = engines.lock().unwrap().get(random.usize(..12)).cloned();
         let (nats, http) = (nats.clone(), http.clone());

@@ -152,6 +152,10 @@ impl Rig {
         self.get(self.owner(), "/v1/status").is_none_or(|it| !it.contains("\"open_runs\":0,"))
     }
 
+    pub fn has_passing_nodes(&self) -> bool {
+        self.get(self.owner(), "/v1/nodes").is_none_or(|it| it.contains("\"name\":\"passing-"))
+    }
+
     pub fn status(&self) -> Value {
         let status = format!("status --format json --nats {}", self.server_addresses.join(","));
         json_lines(&self.site.cuelight(&status).out).pop().unwrap_or_default()

@@ -10,6 +10,7 @@ node_types:
   Retried: { derived_from: Server }
   Cooled: { derived_from: Server }
   Rated: { derived_from: Server }
+  Staged: { derived_from: Server }
 topology_template:
   node_templates:
     plain-0: { type: Plain }
@@ -29,6 +30,18 @@ topology_template:
     rated-1: { type: Rated }
     rated-2: { type: Rated }
     rated-3: { type: Rated }
+    staged-0: { type: Staged }
+    staged-1: { type: Staged }
+    staged-2: { type: Staged }
+    staged-3: { type: Staged }
+    passing: { type: Server }
+  groups:
+    staged: { type: tosca.groups.Root, members: [ staged-0, staged-1, staged-2, staged-3 ] }
+  workflows:
+    stages:
+      steps:
+        settle: { target: staged, activities: [ wait: 1 s ], on_success: [ act ] }
+        act: { target: staged, activities: [ call_operation: Care.act, wait: 1 s ] }
   policies:
     - plain:
         type: tosca.policies.Root
@@ -56,3 +69,15 @@ topology_template:
         targets: [ Rated ]
         properties: { rate_limit: { count: 3, per: 8 s } }
         triggers: { rated: { event: rated.*, action: *act } }
+    - staged:
+        type: tosca.policies.Root
+        targets: [ Staged ]
+        triggers: { staged: { event: staged.*, action: [ delegate: stages ] } }
+    - fleet:
+        type: cuelight.policies.Discovery
+        targets: [ passing ]
+        properties: { from_events: "passing-[0-9]+", remove_after: 3 s }
+    - passing:
+        type: tosca.policies.Root
+        targets: [ passing ]
+        triggers: { passing: { event: passing.*, action: *act } }
