@@ -7,10 +7,10 @@ use futures_util::StreamExt;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::sleep;
 
-use crate::engine::{Engine, folder_with, run};
+use crate::engine::{Engine, decisions_in, folder_with, run};
 use crate::nats::Nats;
 use crate::table::Table;
-use crate::table::Target::{AtLeast, NeverOver};
+use crate::table::Target::{AtLeast, AtMost, NeverOver};
 use crate::workload::{
     create_stream, drain, fill, message, message_among, publish, subscribe, template, template_of,
 };
@@ -18,6 +18,7 @@ use crate::workload::{
 const TRIES: usize = 20;
 const MESSAGES: usize = 1_000_000;
 const MANY_NODES: usize = 100_000;
+const DEFAULT_LEASE_SECONDS: f64 = 3.0;
 
 fn servers() -> ([Nats; 3], String, Client) {
     let (servers, urls) = Nats::cluster();
@@ -52,6 +53,31 @@ pub fn short_lease(table: &mut Table) {
         &["--cluster", "--lease=1s"],
         &[("after kill -9, with a lease of 1 s", Signal::KILL, 1.5)],
     );
+}
+
+/// The drain's messages are published as fast as the servers confirm them, for ten minutes.
+pub fn short_lease_under_load(table: &mut Table) {
+    const LENGTH: Duration = Duration::from_secs(600);
+    const AT_A_TIME: usize = 10_000;
+    let (_servers, urls, client) = servers();
+    let folders = [(); 3].map(|()| folder_with(&template()));
+    let engines =
+        [0, 1, 2].map(|at| run(Engine::ready(folders[at].path(), &urls, &["--cluster", "--lease=1s"])));
+    let started = Instant::now();
+    let mut published = 0;
+    while started.elapsed() < LENGTH {
+        run(fill(&client, published..published + AT_A_TIME, message));
+        published += AT_A_TIME;
+    }
+    while decisions_in(folders[0].path()) < published as u64 / 2 {
+        assert!(started.elapsed() < 2 * LENGTH, "not every event was decided");
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    let rate = published as f64 / started.elapsed().as_secs_f64();
+    let owners: usize = engines.iter().map(|it| it.log().matches("owning the service").count()).sum();
+    let figures =
+        [("messages/s, published and decided", None), ("takeovers in ten minutes", Some(NeverOver(0.0)))];
+    table.add(figures, &[[rate, owners as f64 - 1.0]]);
 }
 
 fn takeovers(table: &mut Table, flags: &[&str], signals: &[(&str, Signal, f64)]) {
@@ -128,14 +154,15 @@ pub fn large(table: &mut Table) {
         ("100,000 nodes: messages/s, with the start", None),
         ("the owner's peak, MB", None),
         ("a standby's peak, MB", None),
-        ("takeover after kill -9, s", None),
+        ("takeover after kill -9, s beyond the lease", Some(AtMost(0.3))),
     ];
     table.measure(figures, || {
         let (_servers, urls, client) = servers();
         run(fill(&client, 0..2 * MANY_NODES, |it| message_among(MANY_NODES, it)));
         in_a_cluster(&template_of(MANY_NODES), 2 * MANY_NODES, (&urls, &client), |rate, engines| {
             let [owner, standby] = [0, 1].map(|it| engines[it].megabytes("VmHWM"));
-            [rate, owner, standby, run(seconds_to_replace(&mut engines[0], Signal::KILL, &client))]
+            let takeover = run(seconds_to_replace(&mut engines[0], Signal::KILL, &client));
+            [rate, owner, standby, takeover - DEFAULT_LEASE_SECONDS]
         })
     });
 }

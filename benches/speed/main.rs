@@ -23,6 +23,7 @@ mod served;
 mod sidecar;
 mod sources;
 mod table;
+mod triggers;
 mod windows;
 mod workload;
 
@@ -32,17 +33,19 @@ use table::Table;
 
 type Benchmark = (&'static str, fn(&mut Table));
 
-const BENCHMARKS: [Benchmark; 28] = [
+const BENCHMARKS: [Benchmark; 30] = [
     ("drain", drain::plain),
     ("ids", drain::with_ids),
     ("rulebook", rulebook::measure),
-    ("triggers", decider::many_triggers),
+    ("triggers", triggers::measure),
     ("core", decider::alone),
     ("latency", operations::latency),
     ("firing", operations::rate),
+    ("start", operations::process_start),
     ("sidecar", sidecar::measure),
     ("takeover", cluster::takeover),
     ("lease", cluster::short_lease),
+    ("steady", cluster::short_lease_under_load),
     ("cluster", cluster::throughput),
     ("large", cluster::large),
     ("scale", scale::measure),

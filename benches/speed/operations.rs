@@ -157,6 +157,27 @@ fn latency_with(table: &mut Table, template: &str) {
     });
 }
 
+/// What one local operation costs, with its records and its files, against starting the program and no more.
+pub fn process_start(table: &mut Table) {
+    const STARTS: usize = 5_000;
+    let (nats, client) = server(NEWEST);
+    run(fill(&client, 0..STARTS, event));
+    let figures = [("a bare posix_spawn and wait, ms", None), ("an operation, ms", None), ("ratio", None)];
+    let milliseconds_each = |started: Instant| started.elapsed().as_secs_f64() * 1e3 / STARTS as f64;
+    table.measure(figures, || {
+        let started = Instant::now();
+        (0..STARTS)
+            .for_each(|_| assert!(std::process::Command::new("/bin/true").status().unwrap().success()));
+        let bare = milliseconds_each(started);
+        let folder = folder_with(&template().replace("cpu > 90", "cpu < 90"));
+        let runs = run(subscribe(&client, "cuelight.default.run.succeeded"));
+        let engine = Engine::start(folder.path(), &nats.url(), &["--from-start"]);
+        run(runs.take(STARTS).count());
+        let ours = milliseconds_each(engine.started);
+        [bare, ours, ours / bare]
+    });
+}
+
 pub fn rate(table: &mut Table) {
     let (nats, client) = server(NEWEST);
     run(fill(&client, 0..FLOOD, event));

@@ -57,7 +57,7 @@ impl Attr {
 }
 
 fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) -> Result<()> {
-    let GraphReplica { program, attribute_store } = common.committed()?;
+    let GraphReplica { program, attribute_store, .. } = common.committed()?;
     let graph = &program.graph;
     let unknown = || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.node_names()));
     let (node, view) =
@@ -81,7 +81,7 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
 }
 
 pub fn print_outputs(destination: &Destination, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-    let GraphReplica { program, mut attribute_store } = common.committed()?;
+    let GraphReplica { program, mut attribute_store, .. } = common.committed()?;
     let graph = &program.graph;
     let mut outputs = Table::default();
     for (name, output) in &graph.service.outputs {

@@ -48,6 +48,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+#[cfg(feature = "fuzz")]
+pub use init::alerts_in_rules;
 use output::Printer;
 use shared::{Common, Destination, Forcing};
 

@@ -45,7 +45,7 @@ impl Query {
         else {
             return Ok(false);
         };
-        let crate::decide::GraphReplica { program, mut attribute_store } = match &self.template {
+        let crate::decide::GraphReplica { program, mut attribute_store, .. } = match &self.template {
             Some(template) => {
                 let program = compile(self.reading.origin(template)?)?;
                 Simulation::new(program, Timestamp::now()).into_replica()

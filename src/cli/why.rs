@@ -8,7 +8,7 @@ use super::Succeeded;
 use super::output::{Printer, course, heading};
 use super::run_text::{hold_lines, step_line};
 use super::shared::{Common, past_time};
-use crate::analysis::replay::{Filter, Question, WhyAnswer, why};
+use crate::analysis::replay::{Filter, Question, WhyAnswer, why, with_nodes_for};
 use crate::compile::Program;
 use crate::format::{Clause, Run};
 use crate::value::Text;
@@ -38,7 +38,9 @@ impl Why {
         let reader = common.reader()?;
         let program =
             Program::from_bundle(reader.template_state()?.template.context("nothing has been deployed")?)?;
-        let program = reader.with_added_nodes(program.into())?;
+        let names: Vec<&str> =
+            self.names.iter().chain(&self.node).chain(&self.event).map(String::as_str).collect();
+        let program = with_nodes_for(&reader, program.into(), &names)?;
         let [trigger, node, event] = [self.trigger, self.node, self.event].map(|it| it.map(Text::from));
         let mut question = Question { trigger, node, event, at: self.at, record: None };
         // A node that was removed keeps its history.

@@ -155,7 +155,8 @@ impl Fleet {
     }
 
     pub fn node_of(&self, name: Text, item: &Item) -> Result<NewNode, String> {
-        let (mut attributes, mut ties) = (Table::default(), item.ties.clone());
+        let mut attributes = Table::with_capacity_and_hasher(2 + self.attributes.len(), Default::default());
+        let mut ties = item.ties.clone();
         attributes.insert(LABELS.into(), item.labels.clone());
         attributes.insert(PRIVATE_ADDRESS.into(), item.address.clone().map_or(Value::Null, Value::Text));
         for (attribute, mapping) in &self.attributes {

@@ -41,8 +41,9 @@ export function tryPage({ root, may }) {
   const fields = [labelled("Event", event), known, labelled("Nodes, with commas between them", nodes), labelled("Attributes to write first, one to a line", attributes), labelled("Data, as JSON or text", data)];
   show(root, title, html("div", { class: "split" }, form({ class: "card" }, submit, ...fields, html("button", { class: "primary" }, "Dry run")), result));
   attempt("events", async () => {
-    /** @type {import("./api.js").Topology} */
-    const { triggers } = await get("v1/topology");
+    /** @type {{ triggers: { event: string }[] }[]} */
+    const policies = await get("v1/policies");
+    const triggers = policies.flatMap((it) => it.triggers);
     show(known, ...[...new Set(triggers.map((it) => it.event))].slice(0, 500).map((value) => html("option", { value })));
   });
 }

@@ -10,6 +10,8 @@ pub struct GraphReplica {
     /// With the nodes that were added at run time.
     pub program: Arc<Program>,
     pub attribute_store: AttributeStore,
+    /// It has left out a record that has no node, or a value that does not fit its attribute.
+    pub has_misfits: bool,
 }
 
 impl GraphReplica {
@@ -20,8 +22,11 @@ impl GraphReplica {
     }
 
     pub fn new(template: Arc<Program>, state: &Changes) -> Self {
-        let mut replica =
-            Self { attribute_store: AttributeStore::new(template.names.clone()), program: template };
+        let mut replica = Self {
+            attribute_store: AttributeStore::new(template.names.clone()),
+            program: template,
+            has_misfits: false,
+        };
         replica.follow(state);
         for (_, state_entry) in &state.state_entries {
             if let Some(StateEntry::ActiveAlert(alert)) = state_entry {
@@ -49,8 +54,17 @@ impl GraphReplica {
         if Program::restore_nodes(&mut self.program, &changes.nodes) {
             self.attribute_store.forget_shared_results();
         }
+        let graph = &self.program.graph;
+        for (key, name) in &changes.dropped_attributes {
+            if let Some(entity) = graph.keyed(key) {
+                self.attribute_store.forget_attribute(entity, name);
+            }
+        }
         // The owner records a value that no longer fits, and treats it as unset too.
-        self.attribute_store.restore(&self.program.graph, changes.attributes.iter().cloned());
+        let unfit = self.attribute_store.restore(graph, changes.attributes.iter().cloned());
+        // A node that has attributes has a record too.
+        self.has_misfits |=
+            !unfit.is_empty() || changes.nodes.iter().any(|it| graph.keyed(&it.node).is_none());
     }
 
     pub fn view(&self) -> View<'_> {

@@ -31,11 +31,11 @@ pub use evaluate::envelopes::Arrival;
 pub use evaluate::seen::StoredIds;
 pub use evaluate::trace::{Observations, TraceOptions};
 pub use execution::preview::PlannedStep;
-pub use fleets::KnownNode;
+pub use fleets::{FleetSummary, KnownNode};
 pub use graph_replica::GraphReplica;
 pub use input::Input;
 pub use reports::RequestId;
-pub use restore::Stored;
+pub use restore::{ReadyState, Stored};
 
 use crate::compile::Program;
 pub use crate::format::Settings;
@@ -221,7 +221,7 @@ impl Core {
     }
 
     pub fn into_replica(self) -> GraphReplica {
-        GraphReplica { program: self.program, attribute_store: self.attribute_store }
+        GraphReplica { program: self.program, attribute_store: self.attribute_store, has_misfits: false }
     }
 
     /// The engine time at which it has work even with no other input.

@@ -31,11 +31,7 @@ impl Core {
             None => (self.troubles.remove(policy), Cause::Reachable, format!("{policy} works again")),
         };
         if earlier != trouble {
-            self.notice(
-                cause,
-                words,
-                &Arrival { by: Some(policy.clone()), ..Arrival::internal(self.header.now.wall, None) },
-            );
+            self.notice(cause, words, &Arrival::of_policy(policy, self.header.now.wall));
             let is_kept = trouble.is_some();
             self.note(
                 StateEntry::Trouble { policy: policy.clone(), reason: trouble.unwrap_or_default() }

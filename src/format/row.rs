@@ -47,6 +47,13 @@ impl StoredRow {
         Ok(stored)
     }
 
+    /// Tells most other rows apart without parsing them. In a text, these quotes would be escaped.
+    pub fn may_be_repeated_decision(&self) -> bool {
+        self.is_open
+            && self.record.starts_with(br#"{"kind":"decision""#)
+            && !str::from_utf8(&self.record).is_ok_and(|it| it.contains(r#""run":{"#))
+    }
+
     pub fn entry(&self) -> serde_json::Result<Entry> {
         serde_json::from_slice(&self.record)
     }

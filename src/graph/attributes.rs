@@ -203,6 +203,15 @@ impl AttributeStore {
             Given::Value(value) => fit_written(graph, value, ty, source),
         };
         let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
+        // The nodes of a fleet often have one map of labels between them.
+        let value = match (given, &value) {
+            (Given::Value(shared @ Value::Map(written)), Value::Map(fitted))
+                if written.iter().eq(fitted.iter()) =>
+            {
+                shared.clone()
+            }
+            _ => value,
+        };
         // The stored form wraps each value, and must stay within what JSON readers take.
         if !value.is_within_limits() {
             return Err(refuse(Cause::InvalidValue, "the value is over the limit of size or nesting"));
@@ -249,6 +258,8 @@ impl AttributeStore {
         let was_changed = match slots.iter_mut().find(|slot| slot.name == name) {
             Some(slot) => std::mem::replace(slot, fresh).is_changed,
             None => {
+                // A node gets few, and a fleet has many nodes.
+                slots.reserve_exact(1);
                 slots.push(fresh);
                 false
             }
@@ -298,8 +309,10 @@ impl AttributeStore {
         let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
         let name = self.names.intern(record.name);
         self.shared_results.forget_all();
-        self.slots[node].retain(|slot| slot.name != name);
-        self.slots[node].push(Slot {
+        let slots = &mut self.slots[node];
+        slots.retain(|slot| slot.name != name);
+        slots.reserve_exact(1);
+        slots.push(Slot {
             name,
             value,
             time: record.time,
@@ -308,6 +321,26 @@ impl AttributeStore {
             is_changed: false,
         });
         Ok(())
+    }
+
+    /// For a new store, in place of [`Self::restore`].
+    pub fn take_values_of(&mut self, other: Self) {
+        self.names = other.names;
+        self.slots = other.slots;
+    }
+
+    /// Every value, as it is stored.
+    pub fn records(&self, graph: &Graph) -> Vec<AttributeRecord> {
+        let slots =
+            self.slots.iter().flat_map(|(entity, slots)| slots.iter().map(move |it| (entity, it.name)));
+        slots.filter_map(|(entity, name)| self.record(graph, entity, name)).collect()
+    }
+
+    /// Follows the dropping of a stored value.
+    pub fn forget_attribute(&mut self, entity: EntityId, name: &str) {
+        let name = self.names.id_of(name);
+        self.shared_results.forget_all();
+        self.slots[entity].retain(|slot| Some(slot.name) != name);
     }
 
     /// False when nothing had been written.

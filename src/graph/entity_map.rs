@@ -2,15 +2,15 @@
 
 use std::ops::{Index, IndexMut};
 
-use foldhash::HashMap;
 use index_vec::Idx;
 
 use crate::tosca::template::EntityId;
+use crate::value::DenseMap;
 
 #[derive(Clone, Default)]
 pub struct EntityMap<T> {
     written: Vec<T>,
-    added: HashMap<EntityId, T>,
+    added: DenseMap<EntityId, T>,
     default: T,
 }
 
@@ -21,11 +21,17 @@ impl<T: Default> EntityMap<T> {
 
     pub fn take(&mut self, entity: EntityId) -> T {
         let taken = if entity.is_added() {
-            self.added.remove(&entity)
+            self.added.swap_remove(&entity)
         } else {
             self.get_mut(entity).map(std::mem::take)
         };
         taken.unwrap_or_default()
+    }
+
+    /// In no order.
+    pub fn iter(&self) -> impl Iterator<Item = (EntityId, &T)> {
+        let written = self.written.iter().enumerate().map(|(index, it)| (EntityId::from_usize(index), it));
+        written.chain(self.added.iter().map(|(entity, it)| (*entity, it)))
     }
 
     /// In no order.

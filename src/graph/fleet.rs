@@ -10,11 +10,11 @@ use super::initial_values::Setting;
 use super::{Choice, Graph, Link, Pairing};
 use crate::format::{Addition, ChosenLink, NodeRecord};
 use crate::tosca::template::{EntityId, MAX_RELATIONSHIPS, NodeId};
-use crate::value::{Text, Value};
+use crate::value::{DenseMap, Text, Value};
 
 #[derive(Clone, Default)]
 pub(super) struct Fleet {
-    nodes: HashMap<NodeId, AddedNode>,
+    nodes: DenseMap<NodeId, AddedNode>,
     /// Those that are not leaving, and how many of them each prototype has.
     present: BTreeSet<NodeId>,
     counts: HashMap<NodeId, usize>,
@@ -276,7 +276,7 @@ impl Graph {
         self.mark_leaving(node);
         self.relationships_of(node).into_iter().for_each(|it| self.remove_link(it));
         self.fleet.index_targets(node, false);
-        if let Some(AddedNode { name, .. }) = self.fleet.nodes.remove(&node) {
+        if let Some(AddedNode { name, .. }) = self.fleet.nodes.swap_remove(&node) {
             self.fleet.by_key.remove(&name);
         }
     }

@@ -25,6 +25,8 @@ use crate::format::StateEntry;
 const MOST_IN_STATUS: usize = 1_000;
 /// Of targets and watched nodes, for all triggers together.
 const MOST_NAMED_IN_TOPOLOGY: usize = 200_000;
+/// A replay begins by loading every node, and a console asks for its chart every ten seconds.
+const MOST_NODES_FOR_REPLAYED_CHART: usize = 20_000;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -96,8 +98,20 @@ pub async fn chart(
     let (minutes, program, now) = (length?.minutes.unwrap_or(60), api.program()?, Timestamp::now());
     let _ = nodes::get(api.clone(), Path(name.clone())).await?;
     let since = now - Duration::from_secs(60 * u64::from(minutes));
+    let is_large = api.engine.view.counts().iter().map(|(.., count)| count).sum::<usize>()
+        > MOST_NODES_FOR_REPLAYED_CHART;
     read_json(&api, move |reader| {
-        replay::chart(&reader, &*reader.with_added_nodes(program)?, &name, since, now)
+        if is_large {
+            replay::chart_of_updates(
+                &reader,
+                &*reader.with_nodes_named(program, &[&name])?,
+                &name,
+                since,
+                now,
+            )
+        } else {
+            replay::chart(&reader, &*reader.with_added_nodes(program)?, &name, since, now)
+        }
     })
     .await
 }
@@ -107,9 +121,11 @@ pub async fn chart(
     responses((status = 200, description = "`explanations`, `runs`, `notices` and `remarks`", body = Object)))]
 pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<WhyAnswer>, Refusal> {
     let (Query(question), program) = (question?, api.program()?);
-    let answer =
-        read(&api, move |reader| Ok(replay::why(&reader, &*reader.with_added_nodes(program)?, &question)))
-            .await?;
+    let explain = move |reader| {
+        let names: Vec<&str> = question.node.iter().chain(&question.event).map(|it| &**it).collect();
+        Ok(replay::why(&reader, &*replay::with_nodes_for(&reader, program, &names)?, &question))
+    };
+    let answer = read(&api, explain).await?;
     answer.map(Json).map_err(|cause| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{cause:#}")))
 }
 

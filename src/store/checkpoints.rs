@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, params};
 use super::read::{self, all, record};
 use super::{Pending, Reader, Store};
 use crate::decide::Stored;
-use crate::format::{Bundle, Changes, EngineTime, Packed, Row, RuntimeState};
+use crate::format::{AttributeRecord, Bundle, Changes, EngineTime, NodeRecord, Packed, Row, RuntimeState};
 
 /// A replay reads up to this much before it comes to what was asked for.
 const USUAL_DISTANCE: i64 = 16 << 20;
@@ -113,6 +113,13 @@ impl Reader {
         })
     }
 
+    /// A fleet has many of these, so they are read apart from the rest.
+    pub fn nodes_at(&self, checkpoint: Checkpoint) -> Result<(Vec<NodeRecord>, Vec<AttributeRecord>)> {
+        let nodes = all(&self.database, &rows_of(checkpoint.id, "nodes", "record"), record)?;
+        Ok((nodes, all(&self.database, &rows_of(checkpoint.id, "attributes", "record"), record)?))
+    }
+
+    /// Without what [`Self::nodes_at`] gives.
     pub fn state_at(&self, Checkpoint { id, .. }: Checkpoint) -> Result<(Stored, RuntimeState)> {
         let (database, query) = (
             &self.database,
@@ -120,15 +127,12 @@ impl Reader {
         );
         let (header, runtime_state, last_ids): (String, String, i64) =
             database.query_row(&query, [], |row| row.try_into())?;
-        let rows = |part: &str, columns: &str| {
-            format!("SELECT {columns} FROM checkpoint_rows WHERE checkpoint = {id} AND part = '{part}'")
-        };
+        let rows = |part: &str, columns: &str| rows_of(id, part, columns);
         let header: crate::format::Header = serde_json::from_str(&header)?;
         let state = Changes {
             header,
             template: self.template(header.template).ok(),
-            nodes: all(database, &rows("nodes", "record"), record)?,
-            attributes: all(database, &rows("attributes", "record"), record)?,
+
             history: all::<Row>(database, &rows("history", "record, key"), read::open_row)?,
             event_data: all(database, &rows("event_data", "key, record"), read::event_data)?,
             run_groups: all(database, &rows("handlings", "record"), record)?,
@@ -171,4 +175,8 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn rows_of(checkpoint: i64, part: &str, columns: &str) -> String {
+    format!("SELECT {columns} FROM checkpoint_rows WHERE checkpoint = {checkpoint} AND part = '{part}'")
 }

@@ -14,7 +14,7 @@ impl Instance {
             }
             let verdict: String = database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             ensure!(verdict == "ok", "it is damaged: {}", verdict.lines().last().unwrap_or_default());
-            read::state(&database, read::StateEntries::All).map(drop).context("a record in it is damaged")
+            read::check_state(&database).context("a record in it is damaged")
         };
         inspect().with_context(|| format!("cannot open {}", self.database().display()))
     }

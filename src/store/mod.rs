@@ -26,7 +26,7 @@ pub use read::Reader;
 pub use retention::Retention;
 pub use shortage::naming_shortage;
 
-use crate::decide::Stored;
+use crate::decide::{ReadyState, Stored};
 use crate::format::{Bundle, Changes, EncodedCommit, EndedRun, Mark, Position, StoredRow};
 pub use pending::Pending;
 
@@ -71,10 +71,18 @@ impl Store {
     }
 
     pub fn load(&self) -> Result<Stored> {
-        let state = self.state()?;
-        let seen_ids =
-            read::seen_ids(&self.database, (state.header.now.engine - self.duplicate_window).0, i64::MAX)?;
-        Ok(Stored { seen_ids, ..Stored::of(state) })
+        self.with_seen_ids(Stored::of(self.state()?))
+    }
+
+    /// The same for a standby, which has most of it in memory.
+    pub fn load_beside(&mut self, ready_state: ReadyState) -> Result<Stored> {
+        self.catch_up()?;
+        self.with_seen_ids(ready_state.into_stored(read::open_runs(&self.database)?))
+    }
+
+    fn with_seen_ids(&self, stored: Stored) -> Result<Stored> {
+        let after = stored.state.header.now.engine - self.duplicate_window;
+        Ok(Stored { seen_ids: read::seen_ids(&self.database, after.0, i64::MAX)?, ..stored })
     }
 
     pub fn state(&self) -> Result<Changes> {

@@ -90,8 +90,12 @@ impl Pending {
         self.state_entries.extend(changes.state_entries);
     }
 
-    /// Of older records, drops those that these changes replace or remove.
-    pub(super) fn drop_superseded(&self, nodes: &mut Vec<NodeRecord>, attributes: &mut Vec<AttributeRecord>) {
+    /// [`Self::into_state`], with those of the older records that these changes neither replace nor remove.
+    pub fn into_state_over(
+        self,
+        mut nodes: Vec<NodeRecord>,
+        mut attributes: Vec<AttributeRecord>,
+    ) -> Result<Changes> {
         nodes.retain(|it| !self.forgotten.contains(&it.node) && !self.nodes.contains_key(&it.node));
         attributes.retain(|it| {
             let is_changed = |newer: &Table<AttributeRecord>| {
@@ -100,11 +104,14 @@ impl Pending {
             };
             !self.forgotten.contains(&it.node) && !self.attributes.get(&it.node).is_some_and(is_changed)
         });
+        let newer = self.into_state()?;
+        nodes.extend(newer.nodes);
+        attributes.extend(newer.attributes);
+        Ok(Changes { nodes, attributes, ..newer })
     }
 
     /// For one that is never written to tables: drops what [`Self::into_state`] would.
     pub fn prune(&mut self) {
-        self.dropped_attributes.clear();
         self.history.retain(|_, row| row.is_open);
         self.state_entries.retain(|_, state_entry| state_entry.is_some());
         self.run_groups.retain(|_, it| !it.is_over());

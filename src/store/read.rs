@@ -7,11 +7,14 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 
+use super::narrowing::OPEN_RUNS;
 use super::pending::Pending;
 use super::{Instance, Narrowing, format};
 use crate::compile::Program;
 use crate::decide::StoredIds;
-use crate::format::{CUT_OFF, Changes, EndedRun, Entry, Row, Run, StateChange, Status, StoredRow};
+use crate::format::{
+    AttributeRecord, CUT_OFF, Changes, EndedRun, Entry, NodeRecord, Row, Run, StateChange, Status, StoredRow,
+};
 use crate::value::Text;
 
 /// One moment of an instance, which any process can read while the owner writes.
@@ -68,14 +71,26 @@ impl Reader {
     /// The template with the nodes that have been added to it.
     pub fn with_added_nodes(&self, mut program: Arc<Program>) -> Result<Arc<Program>> {
         if program.graph.is_dynamic() {
-            let mut merged = Pending::default();
-            merged.add(Changes {
-                nodes: all(&self.database, "SELECT record FROM nodes", record)?,
-                ..Changes::default()
-            })?;
-            merged.merge_journal(&self.database)?;
-            Program::restore_nodes(&mut program, &merged.into_state()?.nodes);
+            let mut journal = Pending::default();
+            journal.merge_journal(&self.database)?;
+            let stored = all(&self.database, "SELECT record FROM nodes", record)?;
+            Program::restore_nodes(&mut program, &journal.into_state_over(stored, Vec::new())?.nodes);
         }
+        Ok(program)
+    }
+
+    /// The same with only those of these names, at a cost that does not grow with the nodes.
+    pub fn with_nodes_named(&self, mut program: Arc<Program>, names: &[&str]) -> Result<Arc<Program>> {
+        let mut journal = Pending::default();
+        journal.merge_journal(&self.database)?;
+        let mut statement = self.database.prepare("SELECT record FROM nodes WHERE node = ?")?;
+        let mut stored = Vec::new();
+        for name in names {
+            stored.extend(statement.query_and_then([name], record)?.next().transpose()?);
+        }
+        let mut nodes = journal.into_state_over(stored, Vec::new())?.nodes;
+        nodes.retain(|it| names.contains(&&*it.node));
+        Program::restore_nodes(&mut program, &nodes);
         Ok(program)
     }
 
@@ -260,6 +275,22 @@ pub(super) fn event_data(row: &rusqlite::Row<'_>) -> Result<(u64, Text)> {
 }
 
 pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Changes> {
+    // These are many, and the journal changes few, so they are not sorted into maps.
+    let nodes = all(database, "SELECT record FROM nodes", record)?;
+    let attributes = all(database, "SELECT record FROM attributes", record)?;
+    rest_of_state(database, state_entries)?.into_state_over(nodes, attributes)
+}
+
+/// Reads every record that [`state`] would, and keeps none of a fleet's.
+pub fn check_state(database: &Connection) -> Result<()> {
+    all(database, "SELECT record FROM nodes", |row| record::<NodeRecord>(row).map(drop))?;
+    all(database, "SELECT record FROM attributes", |row| record::<AttributeRecord>(row).map(drop))?;
+    let rest = rest_of_state(database, StateEntries::All)?;
+    rest.history.values().try_for_each(|row| row.entry().map(drop).map_err(Into::into))
+}
+
+/// All but the tables of nodes and attributes.
+fn rest_of_state(database: &Connection, state_entries: StateEntries) -> Result<Pending> {
     let wanted = match state_entries {
         StateEntries::None => "0",
 
@@ -267,17 +298,21 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
         StateEntries::All => "1",
     };
     let mut merged = with_template(database)?;
-    let history =
-        all(database, "SELECT seq, time, data, record FROM history WHERE is_open", stored_open_row)?;
+    // Only an owner needs the open decisions that have no run, of which a fleet has one for each node.
+    let open_rows = match state_entries {
+        StateEntries::All => "is_open".to_owned(),
+        _ => open_runs_and_firings(),
+    };
+    let history = all(
+        database,
+        &format!("SELECT seq, time, data, record FROM history WHERE {open_rows}"),
+        stored_open_row,
+    )?;
     merged.merge(
         Changes {
             header: merged.header.unwrap_or_default(),
 
-            event_data: all(
-                database,
-                "SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE is_open)",
-                event_data,
-            )?,
+            event_data: data_of_open_runs(database)?,
             state_entries: all(
                 database,
                 &format!("SELECT record, key FROM facts WHERE {wanted}"),
@@ -289,14 +324,31 @@ pub fn state(database: &Connection, state_entries: StateEntries) -> Result<Chang
         history,
     );
     merged.merge_journal(database)?;
-    // These are many, and the journal changes few, so they are not sorted into maps.
-    let mut nodes = all(database, "SELECT record FROM nodes", record)?;
-    let mut attributes = all(database, "SELECT record FROM attributes", record)?;
-    merged.drop_superseded(&mut nodes, &mut attributes);
-    let newer = merged.into_state()?;
-    nodes.extend(newer.nodes);
-    attributes.extend(newer.attributes);
-    Ok(Changes { nodes, attributes, ..newer })
+    Ok(merged)
+}
+
+/// A condition on the history. A firing stands just before its run.
+fn open_runs_and_firings() -> String {
+    format!(
+        "+is_open AND seq IN (SELECT seq FROM history WHERE {OPEN_RUNS} UNION ALL SELECT seq - 1 FROM history WHERE {OPEN_RUNS})"
+    )
+}
+
+fn data_of_open_runs(database: &Connection) -> Result<Vec<(u64, Text)>> {
+    let query =
+        format!("SELECT key, data FROM event_data WHERE key IN (SELECT data FROM history WHERE {OPEN_RUNS})");
+    all(database, &query, event_data)
+}
+
+/// As of the last catching up, with their firings, their data and their groups.
+pub fn open_runs(database: &Connection) -> Result<Changes> {
+    let rows = format!("SELECT record, data FROM history WHERE {} ORDER BY seq", open_runs_and_firings());
+    Ok(Changes {
+        history: all(database, &rows, open_row)?,
+        event_data: data_of_open_runs(database)?,
+        run_groups: all(database, "SELECT record FROM handlings", record)?,
+        ..Changes::default()
+    })
 }
 
 pub fn template_state(database: &Connection) -> Result<Changes> {

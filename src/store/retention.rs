@@ -61,9 +61,12 @@ impl Retention {
         let run = |statement: &str, values: &[&dyn rusqlite::ToSql]| {
             database.prepare_cached(statement)?.execute(values)
         };
+        // A large fleet's checkpoint fills the usual room alone, and would leave no past to explain.
+        let spared = if self.bytes.is_some() { 0 } else { 1 };
         let dropped = run(
-            "DELETE FROM checkpoints WHERE (engine_time <= ? OR bytes_so_far <= ?) AND id < (SELECT max(id) FROM checkpoints)",
-            params![now.engine.0 - age, input_bytes - bytes],
+            "DELETE FROM checkpoints WHERE id < (SELECT max(id) FROM checkpoints)
+                AND (engine_time <= ? OR (bytes_so_far <= ? AND id < (SELECT max(id) FROM checkpoints) - ?))",
+            params![now.engine.0 - age, input_bytes - bytes, spared],
         )?;
         if dropped > 0 {
             database.execute_batch(

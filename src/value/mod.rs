@@ -47,6 +47,8 @@ pub use version::Version;
 pub use weekly_span::WeeklySpan;
 
 pub type Text = Arc<str>;
+/// For many large values. A hash map has up to two empty places for each, and holds them all twice while it grows.
+pub type DenseMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 /// A map that keeps the order in which the user wrote it.
 pub type Table<V> = indexmap::IndexMap<Text, V, foldhash::fast::RandomState>;
 

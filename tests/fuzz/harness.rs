@@ -3,10 +3,14 @@
 
 use std::sync::LazyLock;
 
-static IS_TEXT: LazyLock<bool> = LazyLock::new(|| std::env::var("FUZZ_TARGET").is_ok_and(|it| it == "text"));
+static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").unwrap_or_default());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(text) = str::from_utf8(bytes) {
-        if *IS_TEXT { cuelight::fuzz::expression(text) } else { cuelight::fuzz::template(text) }
+    match (TARGET.as_str(), str::from_utf8(bytes)) {
+        ("message", _) => cuelight::fuzz::message(bytes),
+        ("file", _) => cuelight::fuzz::file(bytes),
+        ("text", Ok(text)) => cuelight::fuzz::expression(text),
+        (_, Ok(text)) => cuelight::fuzz::template(text),
+        (_, Err(_)) => {}
     }
 });

@@ -6,10 +6,14 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 
 use crate::analysis::diagram::Diagram;
+use crate::analysis::policy_test::TestFile;
 use crate::analysis::simulation::Simulation;
+use crate::cli::alerts_in_rules;
 use crate::compile::{Program, Purpose};
-use crate::format::Envelope;
+use crate::decide::payloads;
+use crate::format::{Envelope, Message, Source, Topic};
 use crate::graph::{AttributeStore, TextExpression};
+use crate::runtime::engine::survey_fleet;
 use crate::tosca::diagnostics::{Problems, Span};
 use crate::tosca::expr::{Dialect, Syntax};
 use crate::tosca::template::Origin;
@@ -20,6 +24,42 @@ const DATA: &str = r#"{"n": 0, "labels": {"zone": "eu"}, "list": [1, "2 GB", nul
 
 static SHOP: LazyLock<Program> =
     LazyLock::new(|| compile(include_str!("../../policies/shop/service.yaml")).unwrap());
+
+/// It has a source that maps payloads, and fleets whose items come from events and from files in [`FOLDER`].
+static OPEN_ENDED: LazyLock<Arc<Program>> = LazyLock::new(|| {
+    let text = include_str!("open_ended.yaml").replace("FOLDER", &FOLDER.path().display().to_string());
+    Arc::new(compile(&text).unwrap())
+});
+static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap());
+
+/// Decides the bytes as each kind of message that comes from outside.
+pub fn message(body: &[u8]) {
+    let mut simulation = Simulation::new(OPEN_ENDED.clone(), Timestamp::UNIX_EPOCH);
+    let hook = Topic::Hook { source: "checks", subject: "site.eu.check" };
+    for topic in
+        [Topic::Envelopes, Topic::Event("check"), Topic::Attributes("web"), Topic::Alerts("node"), hook]
+    {
+        let message = Message { topic, ..Message::envelopes(Source::Http, body, Timestamp::UNIX_EPOCH) };
+        payloads::decode(&OPEN_ENDED, &message, &mut |decoded| {
+            if let Ok(envelope) = decoded {
+                simulation.feed(&envelope, &mut drop);
+            }
+        });
+    }
+}
+
+/// Reads the bytes as Prometheus's targets and rules, and as a file of policy tests.
+pub fn file(bytes: &[u8]) {
+    let files = ["targets.json", "targets.yml"].map(|name| FOLDER.path().join(name));
+    files.iter().for_each(|file| std::fs::write(file, bytes).unwrap());
+    for fleet in &OPEN_ENDED.matcher.fleets {
+        drop(RUNTIME.block_on(survey_fleet(&OPEN_ENDED, fleet, None)));
+    }
+    drop(alerts_in_rules(&files[1..]));
+    drop(TestFile::open(&files[1]).and_then(|it| it.tests(&OPEN_ENDED)));
+}
 
 /// As a stored template, so that no import is read or fetched.
 fn compile(text: &str) -> Option<Program> {

@@ -259,3 +259,43 @@ fn the_first_listing_does_not_wait_for_a_refresh() {
         wait_for_nodes(&site, &["a"]);
     }
 }
+
+#[test]
+fn a_file_that_stays_the_same_still_undoes_changes_by_hand() {
+    let site = Site::new(
+        "
+topology_template:
+  node_templates:
+    web: { type: Compute }
+  policies:
+    - fleet:
+        type: cuelight.policies.Discovery
+        targets: [ web ]
+        properties: { file: targets.json, refresh: 1 s, remove_after: 2 s }
+",
+    );
+    site.write("targets.json", r#"[{"targets": ["listed"]}]"#);
+    let _engine = Engine::ready(&site, "");
+    wait_until("it is found", || site.node_names() == ["listed"]);
+    site.cuelight("nodes add stranger --template web").ok();
+    wait_until("the stranger has gone", || site.node_names() == ["listed"]);
+    site.cuelight("nodes remove listed").ok();
+    wait_until("it is found again", || site.node_names() == ["listed"]);
+}
+
+#[test]
+fn an_inventory_with_a_byte_order_mark_is_refused_and_not_misread() {
+    let site = Site::new("");
+    site.write("inventory", "\u{feff}web-1 ansible_connection=local\n");
+    assert_has(&site.cuelight("init new --ansible inventory").refused(), "byte order mark");
+    site.write(
+        "service.yaml",
+        "tosca_definitions_version: tosca_simple_yaml_1_3
+topology_template:
+  node_templates: { web: { type: Compute } }
+  policies: [ fleet: { type: cuelight.policies.Discovery, targets: [ web ], properties: { ansible: inventory } } ]",
+    );
+    let _engine = Engine::ready(&site, "");
+    site.wait_for_history("byte order mark");
+    assert_eq!(site.node_names(), [""; 0]);
+}

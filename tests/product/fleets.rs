@@ -272,3 +272,35 @@ fn nodes_are_paged_searched_and_counted_as_they_change() {
         columns(engine.get("/v1/status").1["node_counts"].as_array().unwrap(), &["type", "state", "count"]);
     assert_eq!(counts, ["Balancer started 1", "Server error 1", "Server started 1"]);
 }
+
+#[test]
+fn a_node_of_a_large_fleet_has_a_chart_of_its_updates_and_firings() {
+    let site = Site::new(
+        "
+node_types:
+  Server: { attributes: { free: { type: scalar-unit.size } } }
+topology_template:
+  node_templates:
+    web: { type: Server }
+  policies:
+    - fleet: { type: cuelight.policies.Discovery, targets: [ web ], properties: { file: targets.json } }
+    - care:
+        type: tosca.policies.Root
+        triggers: { prune: { event: check, condition: free < 2 GB, action: [] } }
+",
+    );
+    let targets: Vec<String> = (0..=20_000).map(|it| format!("web-{it}")).collect();
+    site.write("targets.json", serde_json::json!([{ "targets": targets }]).to_string());
+    let engine = Engine::ready(&site, "");
+    wait_until("all are found", || engine.get("/v1/nodes/web-20000").0 == 200);
+    for (node, free) in [("web-7", "9 GB"), ("web-8", "1 GB"), ("web-7", "no size"), ("web-7", "1 GB")] {
+        let envelope = serde_json::json!({ "event": "check", "nodes": [node], "attributes": { node: { "free": free } } });
+        engine.post("/v1/events", &envelope.to_string());
+    }
+    let chart = engine.get("/v1/nodes/web-7/chart").1;
+    let series = &chart["series"]["free"];
+    let points: Vec<_> = series["points"].as_array().unwrap().iter().map(|it| &it[2]).collect();
+    assert_eq!(points, ["9 GB", "1 GB"]);
+    assert_eq!(series["thresholds"][0]["text"], "< 2 GB");
+    assert_eq!(columns(chart["firings"].as_array().unwrap(), &["trigger"]), ["care/prune"]);
+}

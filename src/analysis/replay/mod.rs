@@ -8,7 +8,7 @@ mod replayer;
 mod why;
 
 pub use backtest::{Difference, Span, backtest, recorded_decisions};
-pub use chart::chart;
+pub use chart::{chart, chart_of_updates};
 pub use export::export;
 pub use filter::Filter;
-pub use why::{Question, WhyAnswer, why};
+pub use why::{Question, WhyAnswer, why, with_nodes_for};

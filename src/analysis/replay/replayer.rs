@@ -22,7 +22,8 @@ pub struct Replayer<'a> {
     /// Stands in for every recorded template.
     variant: Option<Arc<Program>>,
     compiled: Option<(u64, Arc<Program>)>,
-    /// What the store would hold.
+    from: Checkpoint,
+    /// What the store would hold, apart from the nodes and attributes that are still as the checkpoint has them.
     tables: Pending,
     /// Until the first input says whether the core of the checkpoint lived on.
     start: Option<(crate::decide::StoredIds, RuntimeState)>,
@@ -83,6 +84,7 @@ impl<'a> Replayer<'a> {
         Ok(Self {
             reader,
             variant,
+            from,
             compiled: None,
             tables,
             start,
@@ -222,7 +224,8 @@ impl<'a> Replayer<'a> {
 
     fn state(&mut self) -> Result<Changes> {
         self.flush()?;
-        self.tables.clone().into_state()
+        let (nodes, attributes) = self.reader.nodes_at(self.from)?;
+        self.tables.clone().into_state_over(nodes, attributes)
     }
 
     fn program(&mut self, version: u64) -> Result<Arc<Program>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
@@ -52,7 +53,20 @@ struct Arrived {
     name: String,
 }
 
-/// `program` is the template in force, with the nodes that there are now.
+/// The template with the added nodes that a question with these names needs. A name that is neither a node nor
+/// a trigger may be misspelt, and needs them all to find the nearest.
+pub fn with_nodes_for(reader: &Reader, template: Arc<Program>, names: &[&str]) -> Result<Arc<Program>> {
+    let program = reader.with_nodes_named(template.clone(), names)?;
+    let is_known = |name: &&str| {
+        program.graph.node_named(name).is_some()
+            || !program.matcher.called(name).is_empty()
+            || program.matcher.hears(name)
+            || Run::seq_in(name).is_some()
+    };
+    if names.iter().all(is_known) { Ok(program) } else { reader.with_added_nodes(template) }
+}
+
+/// `program` is the template in force, as [`with_nodes_for`] gives it.
 pub fn why(reader: &Reader, program: &Program, question: &Question) -> Result<WhyAnswer> {
     let trace_options = TraceOptions {
         trigger: question.trigger.clone(),
@@ -300,6 +314,10 @@ fn explain_decisions(
     }
     let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum::<usize>());
     for (from, mut wanted) in wanted {
+        // Their inputs are no longer kept, and a fleet's checkpoint takes long to load.
+        if wanted.iter().all(|(_, end, _)| *end < from.time) {
+            continue;
+        }
         let mut replayer = Replayer::new(reader, from, None)?;
         let nodes: HashSet<&Text> = wanted.iter().map(|it| &it.2.decision.node).collect();
         let trace_options = TraceOptions {

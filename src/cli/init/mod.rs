@@ -12,7 +12,9 @@ use clap::Args;
 use super::Succeeded;
 use super::output::{Printer, remark};
 use crate::format::Location;
-use crate::runtime::executors::{ANSIBLE_MISSING, Workspace};
+use crate::runtime::executors::{ANSIBLE_MISSING, Inventory};
+#[cfg(feature = "fuzz")]
+pub use alert_rules::of_files as alerts_in_rules;
 use draft::Hosts;
 
 const STARTER: [(&str, &str); 3] = [
@@ -67,10 +69,8 @@ impl Init {
         let whole =
             inventory.canonicalize().with_context(|| format!("cannot read {}", inventory.display()))?;
         let location = Location { folder: std::env::current_dir()?, artifact_cache: None };
-        let workspace =
-            Workspace::new(tempfile::TempDir::new()?, &location, std::slice::from_ref(&whole), None)?;
-        let listed =
-            workspace.command("ansible-inventory", &[])?.arg("--graph").output().context(ANSIBLE_MISSING)?;
+        let (mut command, _workspace) = Inventory::command(std::slice::from_ref(&whole), &location)?;
+        let listed = command.output().context(ANSIBLE_MISSING)?;
         let said = String::from_utf8_lossy(&listed.stderr);
         if !listed.status.success() {
             let line = faulty_line(&whole, &said).map(|it| format!(":{it}")).unwrap_or_default();

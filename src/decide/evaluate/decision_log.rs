@@ -9,23 +9,48 @@ use crate::format::{Cause, Decision, Entry, Notice, Outcome, Row, Source, Tally}
 use crate::graph::Access;
 use crate::tosca::expr::{Finding, explain};
 use crate::tosca::template::NodeId;
-use crate::value::Text;
+use crate::value::{DenseMap, Text};
 
 /// How many different notices are remembered, to count their repeats.
 const MOST_NOTICES: usize = 1024;
 
 #[derive(Default)]
 pub struct DecisionLog {
-    repeated_decisions: HashMap<(TriggerId, NodeId), RepeatedDecision>,
+    repeated_decisions: DenseMap<(TriggerId, NodeId), RepeatedDecision>,
     changed: Vec<(TriggerId, NodeId)>,
     /// By reason, each with whether it changed in this batch.
     notices: HashMap<String, (Notice, bool)>,
     has_changed_notices: bool,
 }
 
-pub enum Reason {
+/// Findings are put into words only when their record is stored or shown.
+enum Reason {
     Findings(Vec<Finding<Access>>),
     Words(Text),
+}
+
+/// A reason as it is given. Findings are moved out of their buffer, which the caller uses again.
+pub enum GivenReason<'a> {
+    Findings(&'a mut Vec<Finding<Access>>),
+    Words(Text),
+}
+
+impl Reason {
+    /// Keeps the room that it has, and takes no more than it needs: a fleet has one for each node.
+    fn replace_with(&mut self, given: GivenReason<'_>) {
+        match (self, given) {
+            (Self::Findings(kept), GivenReason::Findings(findings)) => {
+                kept.clear();
+                kept.reserve_exact(findings.len());
+                kept.append(findings);
+            }
+            (own, GivenReason::Findings(findings)) => {
+                *own = Self::Findings(Vec::new());
+                own.replace_with(GivenReason::Findings(findings));
+            }
+            (own, GivenReason::Words(words)) => *own = Self::Words(words),
+        }
+    }
 }
 
 /// A trigger's unbroken series of one outcome on one node and by one template, with the last event and reason.
@@ -91,58 +116,65 @@ impl Core {
         self.out.commit.changes.history.push(Row { entry, is_open, data: None });
     }
 
-    /// Returns the reason that this one replaces, whose buffer can be used again.
     pub(in crate::decide) fn record_inaction(
         &mut self,
         eval_context: &EvalContext<'_>,
         node: NodeId,
         outcome: Outcome,
-        reason: Reason,
-    ) -> Option<Reason> {
+        reason: GivenReason<'_>,
+    ) {
         let key = (eval_context.trigger, node);
-        let previous = self
-            .decision_log
-            .repeated_decisions
-            .get(&key)
-            .filter(|it| it.outcome == outcome && it.template == self.header.template)
-            .map(|it| (it.tally, it.is_changed));
-        let tally = match previous {
-            Some((tally, _)) => Tally { time: self.header.now.wall, count: tally.count + 1, ..tally },
-            None => {
-                self.end_repeated_decision(key);
-                self.new_tally()
+        let index = match self.decision_log.repeated_decisions.get_full(&key) {
+            Some((index, _, known)) if known.outcome == outcome && known.template == self.header.template => {
+                index
             }
+            _ => self.begin_repeated_decision(key, outcome, &eval_context.event),
         };
-        if !previous.is_some_and(|(_, is_changed)| is_changed) {
+        let repeated_decision = &mut self.decision_log.repeated_decisions[index];
+        repeated_decision.tally.count += 1;
+        repeated_decision.tally.time = self.header.now.wall;
+        repeated_decision.reason.replace_with(reason);
+        repeated_decision.event_id.clone_from(&eval_context.event_id);
+        repeated_decision.by.clone_from(&eval_context.by);
+        if repeated_decision.event != eval_context.event {
+            repeated_decision.event = eval_context.event.clone();
+        }
+        if !std::mem::replace(&mut repeated_decision.is_changed, true) {
             self.decision_log.changed.push(key);
         }
-        let repeated_decision = RepeatedDecision {
-            outcome,
-            tally,
-            event: eval_context.event.clone(),
-            event_id: eval_context.event_id.clone(),
-            by: eval_context.by.clone(),
-            template: self.header.template,
-            reason,
-            is_changed: true,
-        };
-        if previous.is_none()
+        let decision = || repeated_decision.decision(&self.program, key);
+        if repeated_decision.tally.count == 1
             || !matches!(outcome, Outcome::ConditionFalse | Outcome::ConditionUnknown | Outcome::Pending)
         {
-            self.out.publications.push(Entry::Decision(repeated_decision.decision(&self.program, key)));
+            self.out.publications.push(Entry::Decision(decision()));
             self.work += 1;
         }
-        self.reports
-            .add_decision(eval_context.chain.request_id, || repeated_decision.decision(&self.program, key));
-        if self.trace_options.is_some() {
-            self.observe(repeated_decision.decision(&self.program, key));
-        }
+        self.reports.add_decision(eval_context.chain.request_id, decision);
         self.out.outcomes[outcome as usize] += 1;
-        self.decision_log.repeated_decisions.insert(key, repeated_decision).map(|old| old.reason)
+        if self.trace_options.is_some() {
+            let decision = decision();
+            self.observe(decision);
+        }
+    }
+
+    /// It has counted nothing yet. Returns its place.
+    fn begin_repeated_decision(&mut self, key: (TriggerId, NodeId), outcome: Outcome, event: &Text) -> usize {
+        self.end_repeated_decision(key);
+        let repeated_decision = RepeatedDecision {
+            outcome,
+            tally: Tally { count: 0, ..self.new_tally() },
+            event: event.clone(),
+            event_id: None,
+            by: None,
+            template: self.header.template,
+            reason: Reason::Findings(Vec::new()),
+            is_changed: false,
+        };
+        self.decision_log.repeated_decisions.insert_full(key, repeated_decision).0
     }
 
     pub(in crate::decide) fn end_repeated_decision(&mut self, key: (TriggerId, NodeId)) {
-        if let Some(repeated_decision) = self.decision_log.repeated_decisions.remove(&key) {
+        if let Some(repeated_decision) = self.decision_log.repeated_decisions.swap_remove(&key) {
             self.keep(Entry::Decision(repeated_decision.decision(&self.program, key)), false);
         }
     }
@@ -189,6 +221,7 @@ impl Core {
     }
 
     pub(in crate::decide) fn flush_decision_log(&mut self) {
+        self.out.commit.changes.history.reserve(self.decision_log.changed.len());
         for key in self.decision_log.changed.drain(..) {
             if let Some(repeated_decision) =
                 self.decision_log.repeated_decisions.get_mut(&key).filter(|it| it.is_changed)

@@ -27,6 +27,10 @@ impl Arrival {
     pub(in crate::decide) fn internal(now: Timestamp, request_id: Option<RequestId>) -> Self {
         Self { source: None, stored: now, sequence: None, request_id, by: None }
     }
+
+    pub(in crate::decide) fn of_policy(policy: &Text, now: Timestamp) -> Self {
+        Self { by: Some(policy.clone()), ..Self::internal(now, None) }
+    }
 }
 
 impl Core {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::decision_log::Reason;
+use super::decision_log::GivenReason;
 use super::new_runs::Admission;
 use super::triggers::{EvalContext, Event};
 use crate::compile::{GuardId, Trigger, WhileOpen};
@@ -51,7 +51,7 @@ impl Core {
         if let Some(objection) =
             too_old.or_else(|| self.objection(Some(policy), run)).or_else(still_open).or_else(no_room)
         {
-            self.record_inaction(eval_context, node, Outcome::Guarded, Reason::Words(objection.into()));
+            self.record_inaction(eval_context, node, Outcome::Guarded, GivenReason::Words(objection.into()));
             return;
         }
         let (shadow, settle) = (guards().find(|it| it.is_shadow), self.settle_under(&ids));
@@ -68,7 +68,7 @@ impl Core {
                 ids.iter().copied().filter(|it| program.matcher.guards[*it].is_shadow).collect();
             self.guards.count_firing(Governed { guards: &shadows, ..run }, now, &mut self.header.last_seq);
             let words = format!("{reason}; {} is in shadow mode", guard.name);
-            self.record_inaction(eval_context, node, Outcome::Shadow, Reason::Words(words.into()));
+            self.record_inaction(eval_context, node, Outcome::Shadow, GivenReason::Words(words.into()));
             return;
         }
         let timeout = guards().filter_map(|it| it.approval).min();
@@ -120,12 +120,12 @@ impl Core {
         }
         for ((node, reason), passed_over) in candidates.into_iter().zip(passed_over) {
             match passed_over {
-                Some(words) => drop(self.record_inaction(
+                Some(words) => self.record_inaction(
                     eval_context,
                     node,
                     Outcome::Guarded,
-                    Reason::Words(words.into()),
-                )),
+                    GivenReason::Words(words.into()),
+                ),
                 None => self.offer(eval_context, event, node, reason),
             }
         }

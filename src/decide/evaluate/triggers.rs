@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::alerts::AlertState;
-use super::decision_log::Reason;
+use super::decision_log::GivenReason;
 use super::new_runs::Firing;
 use crate::compile::{Program, Query, Trigger, TriggerId};
 use crate::decide::chains::Chain;
@@ -177,7 +177,9 @@ impl Core {
             scratch.triggers.clear();
             self.notice(cause, reason, arrival);
         }
-        let (event_id, mut firing, mut fired) = (event.id.map(Text::from), None, Vec::new());
+        let event_id = event.id.map(Text::from);
+        let mut firing = None;
+        let mut fired = Vec::new();
         for id in &scratch.triggers {
             let trigger = &matcher.triggers[*id];
             let name = if named.is_some() || *trigger.event == *event.name {
@@ -288,12 +290,8 @@ impl Core {
                     self.offer(eval_context, event, target, reason);
                 }
             } else {
-                let reason = words.map_or_else(|| Reason::Findings(std::mem::take(findings)), Reason::Words);
-                if let Some(Reason::Findings(spare)) =
-                    self.record_inaction(eval_context, target, outcome, reason)
-                {
-                    *findings = spare;
-                }
+                let reason = words.map_or(GivenReason::Findings(findings), GivenReason::Words);
+                self.record_inaction(eval_context, target, outcome, reason);
             }
             if event.is_once {
                 break;

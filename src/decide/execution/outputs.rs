@@ -129,7 +129,10 @@ impl Core {
         state: &str,
         chain: Option<Chain>,
     ) -> Result<(), String> {
-        let (state, mut writes) = (Value::text(state), Vec::new());
+        // Nearly every node of a fleet has this one.
+        static STARTED: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| Value::text("started"));
+        let state = if state == "started" { STARTED.clone() } else { Value::text(state) };
+        let mut writes = Vec::new();
         self.attribute_store
             .check(&self.program.graph, entity, "state", Given::Value(&state), Source::Operation, &mut writes)
             .map_err(|it| it.reason)?;

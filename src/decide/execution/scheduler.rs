@@ -261,6 +261,11 @@ impl Scheduler {
             self.running -= 1;
             self.lanes[job.node].is_engaged = false;
             self.wake(job.node, now);
+            // Most nodes of a fleet have no run, so an empty queue keeps no room.
+            let queue = &mut self.lanes[job.node].queue;
+            if queue.is_empty() {
+                queue.shrink_to_fit();
+            }
         }
     }
 
@@ -290,13 +295,15 @@ impl Scheduler {
     }
 
     pub fn set_process(&mut self, node: NodeId, process: Option<Process>) {
-        if std::mem::replace(&mut self.lanes[node].process, process) != process {
+        if self.lanes[node].process != process {
+            self.lanes[node].process = process;
             self.changed_lanes.insert(node);
         }
     }
 
     pub fn hold(&mut self, node: NodeId, until: Option<EngineTime>) {
-        if std::mem::replace(&mut self.lanes[node].held_until, until) != until {
+        if self.lanes[node].held_until != until {
+            self.lanes[node].held_until = until;
             self.changed_lanes.insert(node);
         }
     }

@@ -35,7 +35,7 @@ impl EarlierVersions {
     }
 
     pub fn set_alert(&mut self, fingerprint: &str, alert: Option<&ActiveAlert>) {
-        for (_, GraphReplica { program, attribute_store }) in self.0.values_mut() {
+        for (_, GraphReplica { program, attribute_store, .. }) in self.0.values_mut() {
             attribute_store.set_alert(&program.graph, fingerprint, alert.cloned());
         }
     }

@@ -2,6 +2,7 @@
 //! missing for long enough, so a source that fails removes none.
 
 use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::compile::Fleet;
 use crate::decide::guards::Due;
@@ -22,7 +23,33 @@ pub enum KnownNode {
     Leaving,
 }
 
+/// Tells whether two sets of nodes have the same names and digests, in any order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FleetSummary(u64);
+
+impl FleetSummary {
+    pub fn of<'a>(nodes: impl Iterator<Item = (&'a Text, u64)>) -> Self {
+        Self(
+            nodes.map(|(name, digest)| xxh3_64_with_seed(name.as_bytes(), digest)).fold(0, u64::wrapping_add),
+        )
+    }
+}
+
 impl Core {
+    /// Of the nodes that its source has listed. `None` when a missing one is due to be removed.
+    pub fn fleet_summary(&self, policy: &str, now: EngineTime) -> Option<FleetSummary> {
+        let graph = &self.program.graph;
+        let fleet = self.program.matcher.fleets.iter().find(|it| *it.policy == *policy)?;
+        let mut has_overdue = false;
+        let listed = |node: NodeId| {
+            has_overdue |= self.is_overdue(node, fleet, now);
+            let addition = graph.addition_of(node).filter(|it| it.missing_since.is_none())?;
+            Some((graph.name_of(node), addition.digest))
+        };
+        let summary = FleetSummary::of(graph.instances(fleet.prototype).filter_map(listed));
+        (!has_overdue).then_some(summary)
+    }
+
     /// `None` while the fleet cannot change.
     pub fn known_nodes(&self, policy: &str, now: EngineTime) -> Option<HashMap<Text, KnownNode>> {
         let (graph, fleet) =
@@ -102,7 +129,7 @@ impl Core {
     }
 
     pub(super) fn skip_item(&mut self, policy: &Text, reason: &str) {
-        let arrival = Arrival { by: Some(policy.clone()), ..Arrival::internal(self.header.now.wall, None) };
+        let arrival = Arrival::of_policy(policy, self.header.now.wall);
         self.notice(Cause::Skipped, format!("{policy} skips {reason}"), &arrival);
     }
 

@@ -10,7 +10,7 @@ mod nodes;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use links::Wiring;
-pub use listings::KnownNode;
+pub use listings::{FleetSummary, KnownNode};
 
 use crate::format::{EarlyAlert, EngineTime};
 use crate::tosca::template::NodeId;

@@ -1,6 +1,7 @@
 //! Rebuilds the core from what was stored. Everything is matched by name, so the template may
 //! have changed in between.
 
+mod ready_state;
 mod runs;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,14 +10,15 @@ use std::sync::Arc;
 use super::execution::versions::EarlierVersions;
 use super::fleets::Wiring;
 use super::fleets::first_instances::rename_to_first_instances;
-use super::{Core, StoredIds};
+use super::{Core, GraphReplica, StoredIds};
 use crate::compile::Program;
 use crate::format::{
-    Cause, Changes, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, RuntimeState, Startup,
-    StateChange, StateEntry, WorkflowRecord,
+    Cause, Changes, Decision, DeploymentRecord, Entry, LifecycleState, NodeRecord, Now, RULES, RuntimeState,
+    Startup, StateChange, StateEntry, WorkflowRecord,
 };
 use crate::tosca::template::NodeId;
 use crate::value::Text;
+pub use ready_state::ReadyState;
 
 /// The stored state, with only the open part of history.
 #[derive(Default)]
@@ -25,6 +27,9 @@ pub struct Stored {
     pub seen_ids: StoredIds,
     /// The earlier versions of the template under which executions have begun.
     pub versions: BTreeMap<u64, Arc<Program>>,
+    /// From a standby: the nodes with their attributes, and the open decisions without a run. `state` then lacks the last two.
+    pub replica: Option<GraphReplica>,
+    pub repeated_decisions: Vec<Decision>,
 }
 
 /// The stored executions, which are taken back with their runs.
@@ -139,10 +144,23 @@ impl Core {
         runtime_state: &RuntimeState,
         is_warm: bool,
     ) -> Self {
-        let (Stored { mut state, seen_ids, versions }, mut program) = (stored, template.clone());
+        let Stored { mut state, seen_ids, versions, replica, repeated_decisions } = stored;
         let renamed = rename_to_first_instances(&mut state, &template.graph);
-        Program::restore_nodes(&mut program, &state.nodes);
+        let (program, attribute_store) = match replica {
+            Some(replica) => (replica.program, Some(replica.attribute_store)),
+            None => {
+                let mut program = template.clone();
+                Program::restore_nodes(&mut program, &state.nodes);
+                (program, None)
+            }
+        };
         let mut core = Self::with_graph(template, program.clone(), runtime_state.settings, state.header);
+        if let Some(attribute_store) = attribute_store {
+            core.attribute_store.take_values_of(attribute_store);
+            if !versions.is_empty() {
+                state.attributes = core.attribute_store.records(&program.graph);
+            }
+        }
         core.out.commit.changes = renamed;
         core.silences.watch_all(&program);
         core.earlier_versions = EarlierVersions::new(versions, &state);
@@ -182,6 +200,7 @@ impl Core {
         }
         core.review_links(true);
         core.run_groups.restore(state.run_groups);
+        repeated_decisions.into_iter().for_each(|decision| core.restore_repeated_decision(decision));
         core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
         if !is_warm && core.step_waits.is_any_verifying() {
             core.header.deaf_time += (now.engine - state.header.now.engine).max(0);

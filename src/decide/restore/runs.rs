@@ -26,8 +26,6 @@ impl Core {
         executions: Executions,
         is_warm: bool,
     ) {
-        let program = self.program.clone();
-        let graph = &program.graph;
         let resumes = executions.deployment.is_some() && self.settings.is_serving;
         let mut workflows = executions.workflows.into_values().peekable();
         // A firing stands just before its run.
@@ -38,13 +36,7 @@ impl Core {
             }
             match (row.entry, firing.take()) {
                 (Entry::Decision(decision), _) if decision.run.is_some() => firing = Some(decision),
-                (Entry::Decision(decision), _) => {
-                    let trigger = program.matcher.find_trigger(graph, &decision.policy, &decision.trigger);
-                    match trigger.zip(graph.node_named(&decision.node)) {
-                        Some(key) => self.decision_log.restore(key, decision),
-                        None => self.keep(Entry::Decision(decision), false),
-                    }
-                }
+                (Entry::Decision(decision), _) => self.restore_repeated_decision(decision),
                 (Entry::Run(run), None) => match self.other_job(run) {
                     Ok(job) => _ = jobs.insert(job.run.seq, job),
                     Err(run) => self.abandon(*run, None, None),
@@ -62,6 +54,15 @@ impl Core {
         workflows.for_each(|record| edited.extend(self.restore_workflow(record, &mut jobs, resumes).err()));
         self.take_jobs_back(jobs, executions.deployment, is_warm);
         edited.into_iter().for_each(|record| self.abandon_workflow(*record));
+    }
+
+    pub(super) fn restore_repeated_decision(&mut self, decision: Decision) {
+        let graph = &self.program.graph;
+        let trigger = self.program.matcher.find_trigger(graph, &decision.policy, &decision.trigger);
+        match trigger.zip(graph.node_named(&decision.node)) {
+            Some(key) => self.decision_log.restore(key, decision),
+            None => self.keep(Entry::Decision(decision), false),
+        }
     }
 
     /// The runs that have begun get their slots before those that wait.

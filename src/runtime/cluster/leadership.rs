@@ -58,7 +58,11 @@ impl ServiceReplica {
         let stream = StreamChoice::new(&subjects, intake.stream.clone(), service_config.from_start);
         let stream = StreamChoice { replicas: Some(member.cluster.replicas()), ..stream };
         let (program, intent) = self.program_to_run(&local_copy)?;
-        drop(local_copy);
+        let LocalCopy { store, ready_state, .. } = local_copy;
+        let ready_state = ready_state.filter(|it| {
+            it.is_complete()
+                && program.as_ref().is_some_and(|own| Arc::ptr_eq(own, &it.template) && !own.lacks_secrets())
+        });
         let options = Options {
             settings: member.settings,
             intent,
@@ -67,7 +71,13 @@ impl ServiceReplica {
             requester: Some(member.requester.clone()),
             bus: Some(member.cluster.bus.clone()),
             service: Some((subjects, stream)),
-            leadership: Some(Leadership { log: writer.clone(), front: self.front.clone(), intake }),
+            leadership: Some(Leadership {
+                log: writer.clone(),
+                front: self.front.clone(),
+                intake,
+                store,
+                ready_state,
+            }),
         };
         Engine::start(self.owner.share()?, options)
     }

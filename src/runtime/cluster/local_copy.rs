@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::service_replica::ServiceReplica;
 use crate::compile::Program;
-use crate::decide::GraphReplica;
+use crate::decide::ReadyState;
 use crate::format::{EncodedCommit, Header, Mark, Position};
 use crate::runtime::engine::Handle;
 use crate::store::Store;
@@ -18,8 +18,8 @@ pub struct LocalCopy {
     pub header: Header,
     /// Where the last owner has come to in the stream of inputs.
     pub position: Option<Position>,
-    /// The template, and the nodes and attributes under it.
-    shown: Option<(Arc<Program>, GraphReplica)>,
+    /// `None` until the service has a template.
+    pub ready_state: Option<ReadyState>,
     front: Handle,
 }
 
@@ -29,7 +29,8 @@ impl LocalCopy {
             Store::open(&service_replica.owner, service_replica.member.settings.duplicate_window)?;
         store.set_retention(service_replica.member.retention)?;
         let (mark, position, front) = (store.mark()?, store.any_position()?, service_replica.front.clone());
-        let mut local_copy = Self { store, mark, header: Header::default(), position, shown: None, front };
+        let mut local_copy =
+            Self { store, mark, header: Header::default(), position, ready_state: None, front };
         local_copy.show_all().map(|()| local_copy)
     }
 
@@ -40,7 +41,7 @@ impl LocalCopy {
     }
 
     pub fn program(&self) -> Option<&Arc<Program>> {
-        self.shown.as_ref().map(|it| &it.0)
+        self.ready_state.as_ref().map(|it| &it.template)
     }
 
     pub fn apply(&mut self, commit: &EncodedCommit, mark: Mark) -> Result<()> {
@@ -48,12 +49,12 @@ impl LocalCopy {
         (self.mark, self.header) = (Some(mark), changes.header);
         self.position = changes.position.clone().or(self.position.take());
         self.front.feed.add(&history);
-        let Some((_, replica)) = self.shown.as_mut().filter(|_| changes.template.is_none()) else {
+        let Some(ready_state) = self.ready_state.as_mut().filter(|_| changes.template.is_none()) else {
             self.store.absorb(changes, history);
             return self.show_all();
         };
-        replica.follow(&changes);
-        self.front.view.update(replica.view(), &changes);
+        ready_state.follow(&changes, &history)?;
+        self.front.view.update(ready_state.replica.view(), &changes);
         self.store.absorb(changes, history);
         Ok(())
     }
@@ -64,6 +65,8 @@ impl LocalCopy {
     }
 
     fn show_all(&mut self) -> Result<()> {
+        // Two states of a large fleet would take much memory.
+        self.ready_state = None;
         let mut state = self.store.state()?;
         self.header = state.header;
         let Some(bundle) = state.template.take() else { return Ok(()) };
@@ -71,10 +74,9 @@ impl LocalCopy {
             Some(program) => program,
             None => Arc::new(Program::for_running(bundle, &self.front.instance.artifact_caches())?),
         };
-        let replica = GraphReplica::new(program.clone(), &state);
-        self.front.view.rebuild(&program, replica.view());
         self.front.metrics.template.set(state.header.template as i64);
-        self.shown = Some((program, replica));
+        let ready_state = self.ready_state.insert(ReadyState::new(program.clone(), state));
+        self.front.view.rebuild(&program, ready_state.replica.view());
         Ok(())
     }
 }

@@ -114,6 +114,8 @@ impl ServiceReplica {
                     // If it is refused, the log says who was first.
                     return Ok(Writer::claim(log, log_head.mark.sequence, log_head.end, head).await.ok());
                 }
+                // Also when the owner has fallen silent, so that a takeover finds the tables ready.
+                () = sleep_until(catch_up_at) => {}
             }
             if catch_up_at <= Instant::now() {
                 local_copy.catch_up()?;

@@ -4,7 +4,7 @@ use async_nats::Subject;
 
 use super::backpressure::Backpressure;
 use super::delivery::Chunk;
-use super::effects::{Effects, Recipient};
+use super::recipients::{Recipient, Recipients};
 use crate::decide::{self, Batch, Core, RequestId};
 use crate::format::{
     AuditRecord, Command, Input, Intake, Message, Mode, Now, Packed, Position, Reply, RuntimeState,
@@ -62,7 +62,7 @@ impl BatchBuilder {
         &mut self,
         mut chunk: Chunk,
         core: &mut Core,
-        effects: &mut Effects,
+        recipients: &mut Recipients,
         backpressure: &Backpressure,
     ) -> Option<Chunk> {
         let mut unread = &*chunk.messages;
@@ -70,7 +70,7 @@ impl BatchBuilder {
             unread = rest;
             let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
             let request_id =
-                next.reply_token.map(|token| effects.request_id_for(Recipient::Nats(token.into())));
+                next.reply_token.map(|token| recipients.request_id_for(Recipient::Nats(token.into())));
             self.take_message(next.message, next.mode, request_id, core);
             if !backpressure.has_room(core) && !unread.is_empty() {
                 chunk.messages = chunk.messages.slice_ref(unread);

@@ -3,68 +3,49 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::{info, warn};
 
-use super::{Client, Handle, starter};
-use crate::decide::{Batch, Core, RequestId};
+use super::recipients::Recipient;
+use super::{Handle, starter};
+use crate::decide::Batch;
 use crate::format::{Entry, Outcome, Reply, Status, StepOrder};
 use crate::runtime::executors::Dispatcher;
 
 /// The history has everything, so the log may skip lines in a flood.
 const LOG_LINES_A_SECOND: usize = 50;
 
-/// Where a report goes.
-pub enum Recipient {
-    Client(Client),
-    Nats(String),
-}
-
 pub struct Effects {
     pub handle: Handle,
     dispatcher: Arc<Dispatcher>,
     starter: UnboundedSender<Vec<StepOrder>>,
-
-    recipients: HashMap<RequestId, Recipient>,
-    last_request_id: RequestId,
-    /// A command prints its own results, and has no API to keep a view for.
-    is_serving: bool,
+    /// A command prints its own results.
+    pub is_serving: bool,
     log_second: (Instant, usize),
 }
 
 impl Effects {
     pub fn new(
         handle: Handle,
-        (dispatcher, operations): (Arc<Dispatcher>, tokio::runtime::Handle),
-
+        dispatcher: Arc<Dispatcher>,
+        operations: &tokio::runtime::Handle,
         is_serving: bool,
     ) -> Self {
         Self {
-            starter: starter::spawn(dispatcher.clone(), handle.clone(), &operations),
+            starter: starter::spawn(dispatcher.clone(), handle.clone(), operations),
             handle,
             dispatcher,
-            recipients: HashMap::default(),
-            last_request_id: 0,
+
             is_serving,
             log_second: (Instant::now(), 0),
         }
     }
 
-    pub fn request_id_for(&mut self, recipient: Recipient) -> RequestId {
-        self.last_request_id += 1;
-        self.recipients.insert(self.last_request_id, recipient);
-        self.last_request_id
-    }
-
     /// Returns the replies that go over NATS, by their tokens.
-    pub fn apply(&mut self, batch: &mut Batch, core: &Core) -> Vec<(String, Reply)> {
+    pub fn apply(&mut self, batch: &mut Batch, replies: Vec<(Recipient, Reply)>) -> Vec<(String, Reply)> {
         if self.is_serving {
-            self.handle.health.set_undeployed(!core.header().is_active);
-            self.update_view(batch, core);
-
+            self.handle.health.set_undeployed(!batch.commit.changes.header.is_active);
             self.log(batch);
-            self.show_connections(core);
         }
         self.handle.refreshes.send_if_modified(|count| {
             *count += u64::from(batch.wants_refresh);
@@ -75,42 +56,18 @@ impl Effects {
             !batch.messages.is_empty()
         });
         let mut over_nats = Vec::new();
-        for (request_id, reply) in batch.replies.drain(..) {
-            if let Reply::Progress(_) = reply {
-                if let Some(Recipient::Client(client)) = self.recipients.get(&request_id) {
-                    let _ = client.send(reply);
-                }
-                continue;
-            }
-            match self.recipients.remove(&request_id) {
-                Some(Recipient::Client(client)) => drop(client.send(reply)),
-                Some(Recipient::Nats(token)) => over_nats.push((token, reply)),
-                None => {}
+        for (recipient, reply) in replies {
+            match recipient {
+                Recipient::Client(client) => drop(client.send(reply)),
+                Recipient::Nats(token) => over_nats.push((token, reply)),
             }
         }
-
         batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
         batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
         if !batch.steps.is_empty() {
             let _ = self.starter.send(std::mem::take(&mut batch.steps));
         }
         over_nats
-    }
-
-    fn show_connections(&self, core: &Core) {
-        let (connections, shown) = (core.connections(), &self.handle.health.connections);
-        if connections != *shown.borrow() {
-            self.handle.metrics.show_connections(&connections, &shown.borrow());
-            shown.send_replace(connections);
-        }
-    }
-
-    fn update_view(&mut self, batch: &Batch, core: &Core) {
-        let (changes, view) = (&batch.commit.changes, core.view());
-        match changes.template {
-            Some(_) => self.handle.view.rebuild(core.template(), view),
-            None => self.handle.view.update(view, changes),
-        }
     }
 
     fn log(&mut self, batch: &Batch) {

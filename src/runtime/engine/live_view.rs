@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use dashmap::DashMap;
+use foldhash::HashSet;
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -15,14 +16,19 @@ use crate::graph::{NameId, Reads, View};
 use crate::tosca::template::{LABELS, NodeId};
 use crate::value::{Text, Value};
 
+/// Senders choose the names of undeclared attributes, so there may be any number of different lists.
+const MOST_NAME_LISTS: usize = 1_024;
+
 #[derive(Default)]
 pub struct LiveView {
     program: watch::Sender<Option<Arc<Program>>>,
     has_derived: AtomicBool,
     /// The nodes that have an attribute which follows those of other entities.
     following_others: DashMap<NodeId, Reads, foldhash::fast::RandomState>,
-    nodes: DashMap<Text, NodeView, foldhash::fast::RandomState>,
+    nodes: DashMap<Text, Box<NodeView>, foldhash::fast::RandomState>,
     index: Mutex<Index>,
+    /// The lists of attribute names that nodes have had lately.
+    name_lists: Mutex<HashSet<Arc<[Text]>>>,
 }
 
 /// What lets a page or a summary cost the same in a fleet of any size.
@@ -53,26 +59,27 @@ pub struct NodeView {
     name: Text,
     #[serde(rename = "type")]
     class: Text,
-    // A list takes half the memory of a map, and a node has few.
     #[schema(value_type = Object)]
-    #[serde(serialize_with = "as_map")]
-    attributes: Vec<(Text, Value)>,
+    attributes: Attributes,
 }
 
-fn as_map<S: serde::Serializer>(pairs: &[(Text, Value)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+/// Nodes with the same attributes share the list of their names.
+#[derive(Clone)]
+struct Attributes {
+    names: Arc<[Text]>,
+    values: Box<[Value]>,
+}
+
+impl Serialize for Attributes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.names.iter().zip(&self.values))
+    }
 }
 
 impl NodeView {
     fn get(&self, name: &str) -> Option<&Value> {
-        self.attributes.iter().find(|it| *it.0 == *name).map(|it| &it.1)
-    }
-
-    fn set(&mut self, name: &Text, value: Value) {
-        match self.attributes.iter_mut().find(|it| it.0 == *name) {
-            Some(known) => known.1 = value,
-            None => self.attributes.push((name.clone(), value)),
-        }
+        let Attributes { names, values } = &self.attributes;
+        values.get(names.iter().position(|it| **it == *name)?)
     }
 
     fn group(&self) -> (Text, Text) {
@@ -115,7 +122,7 @@ impl LiveView {
     }
 
     pub fn node(&self, name: &str) -> Option<NodeView> {
-        self.nodes.get(name).map(|it| it.value().clone())
+        self.nodes.get(name).map(|it| NodeView::clone(it.value()))
     }
 
     /// In template order, from the first or from the one after that node. `None` if that is unknown.
@@ -159,6 +166,53 @@ impl LiveView {
         self.program.send_replace(Some(program.clone()));
     }
 
+    /// When not, [`Self::set_attributes`] does all that [`Self::update`] would.
+    pub fn needs_graph_for(&self, changes: &Changes) -> bool {
+        changes.template.is_some()
+            || !changes.forgotten.is_empty()
+            || !changes.dropped_attributes.is_empty()
+            || changes.nodes.iter().any(|it| it.added.is_some())
+            || (self.has_derived.load(Ordering::Relaxed) && !changes.attributes.is_empty())
+    }
+
+    pub fn set_attributes(&self, changes: &Changes) {
+        let Some(program) = self.program() else { return };
+        for record in &changes.attributes {
+            let Some(mut node) = self.nodes.get_mut(&record.node) else { continue };
+            let value = program.graph.service.secrets.masked(&record.value);
+            if &*record.name == "state" {
+                let mut index = self.index();
+                index.remove(&node);
+                self.set(&mut node.attributes, &record.name, value);
+                index.add(&node);
+            } else {
+                self.set(&mut node.attributes, &record.name, value);
+            }
+        }
+    }
+
+    fn set(&self, Attributes { names, values }: &mut Attributes, name: &Text, value: Value) {
+        match names.iter().position(|it| it == name) {
+            Some(at) => values[at] = value,
+            None => {
+                *names = self.shared(&[names, std::slice::from_ref(name)].concat());
+                *values = std::mem::take(values).into_iter().chain([value]).collect();
+            }
+        }
+    }
+
+    fn shared(&self, names: &[Text]) -> Arc<[Text]> {
+        let mut lists = self.name_lists.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = lists.get(names) {
+            return known.clone();
+        } else if lists.len() == MOST_NAME_LISTS {
+            lists.clear();
+        }
+        let list: Arc<[Text]> = names.into();
+        lists.insert(list.clone());
+        list
+    }
+
     pub fn update(&self, view: View<'_>, changes: &Changes) {
         let graph = view.graph;
         let added = || changes.nodes.iter().filter(|it| it.added.is_some()).map(|it| &it.node);
@@ -173,14 +227,7 @@ impl LiveView {
             }
             outdated.extend(node);
         }
-        for record in &changes.attributes {
-            if let Some(mut node) = self.nodes.get_mut(&record.node) {
-                let mut index = (&*record.name == "state").then(|| self.index());
-                index.iter_mut().for_each(|it| it.remove(&node));
-                node.set(&record.name, view.graph.service.secrets.masked(&record.value));
-                index.iter_mut().for_each(|it| it.add(&node));
-            }
-        }
+        self.set_attributes(changes);
         if self.has_derived.load(Ordering::Relaxed) {
             let names = &view.attribute_store.names;
             let written = changes
@@ -217,7 +264,7 @@ impl LiveView {
         entry.insert(node);
     }
 
-    fn look_at(&self, view: View<'_>, index: NodeId) -> Option<NodeView> {
+    fn look_at(&self, view: View<'_>, index: NodeId) -> Option<Box<NodeView>> {
         if view.graph.is_removed(index) {
             self.following_others.remove(&index);
             return None;
@@ -228,11 +275,9 @@ impl LiveView {
         if !reads.is_within(index) {
             self.following_others.insert(index, reads);
         }
-        let attributes = attributes
-            .into_iter()
-            .map(|(name, it)| (name, service.secrets.masked(&it)))
-            .collect::<Box<[_]>>()
-            .into_vec();
-        Some(NodeView { index, name, class, attributes })
+        let names: Vec<Text> = attributes.keys().cloned().collect();
+        let values = attributes.values().map(|it| service.secrets.masked(it)).collect();
+        let attributes = Attributes { names: self.shared(&names), values };
+        Some(Box::new(NodeView { index, name, class, attributes }))
     }
 }

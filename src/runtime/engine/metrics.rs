@@ -100,7 +100,7 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn count(&self, batch: &Batch, core: &Core, commit_time: Duration) {
+    pub(super) fn count(&self, batch: &Batch, commit_time: Duration) {
         for (outcome, count) in Outcome::VARIANTS.iter().zip(batch.outcomes).filter(|it| it.1 > 0) {
             self.decisions.with_label_values(&[outcome.to_string()]).inc_by(count);
         }
@@ -116,12 +116,15 @@ impl Metrics {
                 self.run_times.with_label_values(&[<&str>::from(run.status)]).observe(seconds.max(0.0));
             }
         }
+        self.commit_times.observe(commit_time.as_secs_f64());
+        self.template.set(batch.commit.changes.header.template as i64);
+    }
+
+    pub(super) fn show_open_runs(&self, core: &Core) {
         let [queued, held_back] = core.waiting();
         for (state, count) in [("running", core.running()), ("queued", queued), ("held_back", held_back)] {
             self.open_runs.with_label_values(&[state]).set(count as i64);
         }
-        self.commit_times.observe(commit_time.as_secs_f64());
-        self.template.set(core.header().template as i64);
     }
 
     pub(super) fn show_connections(&self, connections: &[Connection], earlier: &[Connection]) {

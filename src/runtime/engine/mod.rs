@@ -4,6 +4,7 @@ mod backpressure;
 mod batch;
 mod channels;
 mod clock;
+mod committer;
 mod delivery;
 mod effects;
 mod feed;
@@ -15,6 +16,7 @@ mod main_loop;
 mod metrics;
 mod outbox;
 mod publisher;
+mod recipients;
 mod replies;
 mod socket;
 mod sources;
@@ -39,7 +41,7 @@ pub use health::OFFER_TIMEOUT;
 pub use live_view::NodeView;
 pub use replies::{Client, Replies};
 pub use socket::{GREETING, Socket};
-pub(super) use sources::{survey_fleet, try_query};
+pub use sources::{survey_fleet, try_query};
 pub use startup::{Intent, no_instance};
 pub(super) use stream_reader::next_chunk;
 
@@ -49,7 +51,7 @@ use super::executors::Dispatcher;
 use super::nats::{Bus, StreamChoice, Subjects};
 use super::replication::Writer;
 use crate::compile::Program;
-use crate::decide::{STACK_BYTES, Settings};
+use crate::decide::{ReadyState, STACK_BYTES, Settings};
 use crate::format::{AuditRecord, Intake, Position, Requester};
 use crate::store::{Ownership, Retention, Store};
 
@@ -78,6 +80,9 @@ pub struct Leadership {
     /// What clients of this process reach, whichever engine is the owner.
     pub front: Handle,
     pub intake: Intake,
+    /// The store that it has kept as a standby, and the state that it has held ready.
+    pub store: Store,
+    pub ready_state: Option<ReadyState>,
 }
 
 pub struct Engine {
@@ -105,17 +110,28 @@ impl Engine {
     pub fn start(owner: Ownership, options: Options) -> Result<Self> {
         let Options { mut settings, intent, program, retention, bus, service, leadership, requester } =
             options;
-        let mut store = Store::open(&owner, settings.duplicate_window)?;
+        let (mut store, ready_state, log, front) = match leadership {
+            Some(Leadership { log, front, intake, store, ready_state }) => {
+                (store, ready_state, Some(log), Some((front, intake)))
+            }
+            None => (Store::open(&owner, settings.duplicate_window)?, None, None, None),
+        };
         if !settings.is_serving {
             settings.duplicate_window = store.duplicate_window();
         }
-        let log = leadership.as_ref().map(|it| it.log.clone());
-        let mut opened = startup::open(&mut store, &owner.instance, program, intent, settings, log.as_ref())?;
+        // A standby's view has followed every commit.
+        let is_shown = ready_state.is_some();
+        let stored = match ready_state {
+            Some(ready_state) => store.load_beside(ready_state)?,
+            None => store.load()?,
+        };
+        let mut opened =
+            startup::open(&mut store, stored, &owner.instance, program, intent, settings, log.as_ref())?;
         let action = format!("serve version {} of the template", opened.core.header().template);
         opened.batch.audit.extend(requester.map(|it| AuditRecord::new(opened.clock.now().wall, it, action)));
         retention.into_iter().try_for_each(|it| store.set_retention(it))?;
-        let ((handle, lanes), socket) = match leadership {
-            Some(Leadership { front, intake, .. }) => {
+        let ((handle, lanes), socket) = match front {
+            Some((front, intake)) => {
                 opened.batch.intake = Some(intake);
                 (front.inner(), None)
             }
@@ -125,8 +141,10 @@ impl Engine {
             }
         };
         let is_serving = intent != Intent::Command && intent != Intent::Deploy;
-        if is_serving {
+        if is_serving && !is_shown {
             handle.view.rebuild(opened.core.template(), opened.core.view());
+        }
+        if is_serving {
             handle.metrics.owner.set(1);
             handle.metrics.workers.set(settings.workers as i64);
         }
@@ -160,9 +178,9 @@ impl Engine {
             .thread_name("operations")
             .enable_all()
             .build()?;
-        let effects =
-            effects::Effects::new(handle.clone(), (dispatcher, operations.handle().clone()), is_serving);
-        let main_loop = main_loop::MainLoop::new(opened, (store, log), outbox, lanes, effects, aborted);
+        let effects = effects::Effects::new(handle.clone(), dispatcher, operations.handle(), is_serving);
+        let committer = committer::Committer::new(store, log, outbox, effects, aborted);
+        let main_loop = main_loop::MainLoop::new(opened, committer, handle.clone(), lanes);
         let (report_end, ended) = oneshot::channel();
         let (runtime, cut_off, span) =
             (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());

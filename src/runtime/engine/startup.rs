@@ -43,6 +43,7 @@ pub fn no_instance(instance: &Instance) -> anyhow::Error {
 
 pub fn open(
     store: &mut Store,
+    mut stored: Stored,
     instance: &Instance,
     given: Option<Arc<Program>>,
     intent: Intent,
@@ -54,7 +55,7 @@ pub fn open(
         "the instance in {} belongs to a cluster, and no engine is running on it; start `serve --cluster` there",
         instance.folder().display()
     );
-    let mut stored = store.load()?;
+
     let header = stored.state.header;
     let given = match given.as_ref().map(|program| check_nothing_is_abandoned(&stored, program)) {
         Some(Err(cause)) if intent == Intent::Deploy => return Err(cause),
@@ -91,8 +92,13 @@ pub fn open(
         |it| Clock::starting_at(it.engine_time().max(header.now.engine)),
     );
     let mut batch = BatchBuilder::default();
-    if header.rules != RULES || store.needs_checkpoint(clock.now().engine, header.decisions) != Urgency::None
-    {
+    let is_due = match store.needs_checkpoint(clock.now().engine, header.decisions) {
+        Urgency::None => false,
+        // The events that have waited for a takeover go first.
+        Urgency::Due => log.is_none(),
+        Urgency::Overdue => true,
+    };
+    if header.rules != RULES || is_due {
         let (runtime_state, now) = batch.checkpoint.insert((RuntimeState::default(), clock.now()));
         store.make_checkpoint(runtime_state, *now)?;
     }

@@ -26,7 +26,7 @@ use foldhash::HashSet;
 use rustix::io::Errno;
 use tokio::sync::watch;
 
-pub use ansible::{Connection, Workspace};
+pub use ansible::{Connection, Inventory};
 pub use ansible::{MISSING as ANSIBLE_MISSING, complaint};
 pub use check::check_operations;
 pub use logins::check_logins;
@@ -44,6 +44,7 @@ pub struct Dispatcher {
     bus: Option<Bus>,
     lease: Option<Lease>,
     ssh: ssh::Ssh,
+    idle_groups: group::IdleGroups,
 
     /// Turns true when the engine will wait no longer.
     abort: watch::Receiver<bool>,
@@ -61,7 +62,15 @@ impl Dispatcher {
         // An owner that was killed leaves the files of its operations behind.
         let _ = std::fs::remove_dir_all(owner.instance.scratch());
         DirBuilder::new().recursive(true).mode(0o700).create(owner.instance.scratch())?;
-        Ok(Self { owner, bus, lease, ssh: ssh::Ssh::default(), abort, cancelled: watch::Sender::default() })
+        Ok(Self {
+            owner,
+            bus,
+            lease,
+            ssh: ssh::Ssh::default(),
+            idle_groups: Default::default(),
+            abort,
+            cancelled: watch::Sender::default(),
+        })
     }
 
     pub fn set_cancelled(&self, run: u64, is_cancelled: bool) {

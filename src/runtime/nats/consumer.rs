@@ -13,10 +13,9 @@ use super::{Bus, NatsError, Resumption, StreamChoice, Subjects};
 use crate::format::Position;
 use crate::value::covers;
 
-/// What one pull asks for. About one and a half are on their way at a time, so more is faster but
-/// leaves more memory in use after a flood.
-const PULL_MESSAGES: usize = 1024;
-const PULL_BYTES: usize = 2 << 20;
+/// The most that one pull asks for. Only a backlog fills it, and then about one and a half are on their way at a time.
+const PULL_MESSAGES: usize = 8_192;
+const PULL_BYTES: usize = 4 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
 /// The server removes a consumer with no durable name that has not pulled for this long.
 const ABANDONED: Duration = Duration::from_secs(60);

@@ -19,8 +19,8 @@ pub enum Truth {
 pub struct Finding<R> {
     test: Arc<Test<R>>,
     subject: Result<Value, EvalError>,
-    /// The operand, when it is not constant.
-    operand: Option<Result<Value, EvalError>>,
+    /// The operand, when it is not constant. Few are, and a fleet keeps a finding for each node.
+    operand: Option<Box<Result<Value, EvalError>>>,
     holds: Option<bool>,
     is_negated: bool,
     /// The node that was read, when it is not the decision's own.
@@ -114,7 +114,14 @@ impl<R> Finding<R> {
             }
             _ => None,
         };
-        Self { test: test.clone(), subject, operand, holds, is_negated: false, node: None }
+        Self {
+            test: test.clone(),
+            subject,
+            operand: operand.map(Box::new),
+            holds,
+            is_negated: false,
+            node: None,
+        }
     }
 
     /// The test as text, its verdict, and what it saw.
@@ -125,7 +132,7 @@ impl<R> Finding<R> {
             Err(EvalError::Invalid(_, cause) | EvalError::Pending(cause)) => cause.to_string(),
         };
         let Test { label, is_statement, operator, prepared, .. } = &*self.test;
-        let operand = prepared.as_ref().map(|it| it.operand.brief()).or(self.operand.as_ref().map(shown));
+        let operand = prepared.as_ref().map(|it| it.operand.brief()).or(self.operand.as_deref().map(shown));
         let text = if *is_statement {
             label.to_string()
         } else {
@@ -142,14 +149,14 @@ impl<R> Finding<R> {
 
     pub fn is_pending(&self) -> bool {
         matches!(
-            (&self.subject, &self.operand),
+            (&self.subject, self.operand.as_deref()),
             (Err(EvalError::Pending(_)), _) | (_, Some(Err(EvalError::Pending(_))))
         )
     }
 
     /// What went wrong, when the test has no verdict although nothing is missing.
     pub(super) fn fault(&self) -> Option<EvalError> {
-        match (&self.subject, &self.operand) {
+        match (&self.subject, self.operand.as_deref()) {
             (Err(gap), _) | (_, Some(Err(gap))) if !matches!(gap, EvalError::Unset) => Some(gap.clone()),
             (Ok(_), None | Some(Ok(_))) if self.holds.is_none() => {
                 Some(EvalError::Invalid(self.test.subject.span, explain(std::slice::from_ref(self)).into()))
@@ -170,7 +177,7 @@ impl<R> Finding<R> {
             Err(EvalError::Invalid(_, cause)) => return write!(out, "{label} has no value: {cause}"),
             Err(EvalError::Pending(cause)) => return write!(out, "{label}: {cause}"),
         };
-        let operand = match (&self.test.prepared, &self.operand) {
+        let operand = match (&self.test.prepared, self.operand.as_deref()) {
             (Some(Constraint { operand, .. }), _) | (_, Some(Ok(operand))) => operand.brief(),
             (_, Some(Err(EvalError::Invalid(_, cause) | EvalError::Pending(cause)))) => {
                 return write!(out, "{label} = {value}, but what it is compared with has no value: {cause}");

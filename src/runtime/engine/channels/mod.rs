@@ -81,29 +81,25 @@ async fn empty_queue(surroundings: Surroundings, channel: Text) -> Text {
         let attempt = timeout(TIMEOUT, attempt(&surroundings, &medium, &messages, &mut sender)).await;
         let attempt =
             attempt.unwrap_or_else(|_| Err(anyhow::anyhow!("no reply within {} s", TIMEOUT.as_secs())));
-        let (count, refusal) =
-            match attempt {
-                Ok(Attempt::Taken(count)) => (count, None),
-                Ok(Attempt::Refused(count, why)) => (count, Some(why.into())),
-                Ok(Attempt::Throttled(Some(asked))) => {
-                    sleep(asked.clamp(FIRST_PAUSE, LONGEST_ASKED_PAUSE)).await;
-                    continue;
-                }
-                other => {
-                    sender = None;
-                    handle
-                        .report(
-                            &channel,
-                            Some(other.err().map_or("it takes no more messages for now".to_owned(), |it| {
-                                format!("{it:#}")
-                            })),
-                        )
-                        .await;
-                    sleep(pause).await;
-                    pause = LONGEST_PAUSE.min(2 * pause);
-                    continue;
-                }
-            };
+        let (count, refusal) = match attempt {
+            Ok(Attempt::Taken(count)) => (count, None),
+            Ok(Attempt::Refused(count, why)) => (count, Some(why.into())),
+            Ok(Attempt::Throttled(Some(asked))) => {
+                sleep(asked.clamp(FIRST_PAUSE, LONGEST_ASKED_PAUSE)).await;
+                continue;
+            }
+            other => {
+                sender = None;
+                let trouble = match other {
+                    Err(cause) => format!("{cause:#}"),
+                    Ok(_) => "it takes no more messages for now".to_owned(),
+                };
+                handle.report(&channel, Some(trouble)).await;
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
+                continue;
+            }
+        };
         let numbers = messages[..count].iter().map(|it| it.number).collect();
         if !handle.carry_out(Command::SettleMessages { channel: channel.clone(), numbers, refusal }).await {
             return std::future::pending().await;

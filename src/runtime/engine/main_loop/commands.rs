@@ -9,8 +9,9 @@ use crate::compile::Program;
 use crate::decide::Stored;
 use crate::format::{AuditRecord, Bundle, Command, Reply, Requester};
 use crate::runtime::engine::Client;
-use crate::runtime::engine::effects::Recipient;
+use crate::runtime::engine::recipients::Recipient;
 use crate::runtime::engine::startup::check_no_brake_is_lost;
+use crate::store::Store;
 
 impl MainLoop {
     pub(super) async fn take_command(
@@ -25,30 +26,36 @@ impl MainLoop {
             Command::Intervene { run, .. } => self.core.open_run(run).is_none(),
             other => template.is_some() || matches!(other, Command::Update { .. }),
         };
-        if reads_store {
+        let prepared = if reads_store {
             self.commit().await?;
+            let store = &mut self.committer().await?.store;
+            self.prepare(&mut command, template, store)
+        } else {
+            Ok(())
+        };
+        if let Command::NoteRefusals { audit, .. } = &mut command {
+            self.batch.audit.append(audit);
         }
-        let prepared = self.prepare(&mut command, template);
         self.conclude(&command, prepared, requester, client)
     }
 
     /// Does what the core cannot. A failure refuses the command.
-    fn prepare(&mut self, command: &mut Command, template: Option<Bundle>) -> Result<()> {
-        let artifact_caches = self.effects.handle.instance.artifact_caches();
+    fn prepare(&mut self, command: &mut Command, template: Option<Bundle>, store: &mut Store) -> Result<()> {
+        let artifact_caches = self.handle.instance.artifact_caches();
         if let Some(bundle) = template {
-            self.change_template(Arc::new(Program::for_running(bundle, &artifact_caches)?), false)?;
+            self.change_template(Arc::new(Program::for_running(bundle, &artifact_caches)?), false, store)?;
         }
         match command {
             // Nothing is taken down for a template that cannot run here.
             Command::Update { template, .. } => {
                 let program = Program::for_running(Bundle::clone(template), &artifact_caches)?;
-                check_no_brake_is_lost(&Stored::of(self.store.state()?), &program)?;
+                check_no_brake_is_lost(&Stored::of(store.state()?), &program)?;
                 self.update = Some(program.into());
             }
             Command::Intervene { run, ended, .. } if self.core.open_run(run).is_none() => {
-                *ended = self.store.ended_run(run).context("cannot read the run")?.map(Box::new);
+                *ended = store.ended_run(run).context("cannot read the run")?.map(Box::new);
             }
-            Command::NoteRefusals { audit, .. } => self.batch.audit.append(audit),
+
             _ => {}
         }
         Ok(())
@@ -62,7 +69,7 @@ impl MainLoop {
         requester: Option<Requester>,
         client: Client,
     ) -> Result<()> {
-        let request_id = self.effects.request_id_for(Recipient::Client(client));
+        let request_id = self.recipients.request_id_for(Recipient::Client(client));
         let refusal = match prepared {
             Ok(()) => {
                 self.batch.take_command(command, request_id, &mut self.core)?;

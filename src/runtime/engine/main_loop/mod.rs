@@ -8,23 +8,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::error;
 
 use super::backpressure::{Backpressure, has_full_batch};
 use super::batch::{BatchBuilder, NO_CLIENT};
 use super::clock::Clock;
-use super::effects::{Effects, Recipient};
-use super::outbox::Outbox;
+use super::committer::Committer;
+use super::recipients::{Recipient, Recipients};
 use super::stall_detector::{PULSE, StallDetector};
 use super::startup::Opened;
-use super::{Control, Delivery, Lanes};
+use super::{Control, Delivery, Handle, Lanes};
 use crate::compile::Program;
 use crate::decide::{self, Core, Settings};
 use crate::format::{Command, Input, Reply, SourceHealth};
-use crate::runtime::replication::Writer;
-use crate::store::Store;
+use committing::BackgroundCommit;
 
 /// In a backlog, a batch stays open this long for messages that are known to be on their way.
 const BACKLOG_WAIT: Duration = Duration::from_millis(50);
@@ -34,13 +33,14 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
 pub struct MainLoop {
     core: Core,
     clock: Clock,
-    store: Store,
-    log: Option<Writer>,
-    outbox: Option<Outbox>,
+    committer: Arc<Mutex<Committer>>,
+    background_commit: BackgroundCommit,
     settings: Settings,
     lanes: Lanes,
-    effects: Effects,
-    aborted: watch::Receiver<bool>,
+    handle: Handle,
+    recipients: Recipients,
+    /// The longest that it goes without a commit.
+    longest_idle: Duration,
     reload: Option<reloading::Reload>,
     /// The template of the update in progress, compiled.
     update: Option<Arc<Program>>,
@@ -49,7 +49,10 @@ pub struct MainLoop {
     /// Out of its lane but not yet taken, such as the rest of a chunk when the core filled up.
     next_delivery: Option<(Delivery, OwnedSemaphorePermit)>,
     batch: BatchBuilder,
-    catch_up_at: Option<Instant>,
+    /// When to give back the memory that a flood has left free, unless the flood goes on.
+    free_memory_at: Option<Instant>,
+    /// The last batch ended with more of the stream on its way.
+    is_in_backlog: bool,
     delivers_until: Option<Instant>,
     backpressure: Backpressure,
     stall_detector: StallDetector,
@@ -67,36 +70,44 @@ enum Phase {
 impl MainLoop {
     pub fn new(
         Opened { core, clock, settings, batch }: Opened,
-        (store, log): (Store, Option<Writer>),
-        outbox: Option<Outbox>,
+        committer: Committer,
+        handle: Handle,
         lanes: Lanes,
-        effects: Effects,
-        aborted: watch::Receiver<bool>,
     ) -> Self {
+        let pruning = committer.store.retention().interval();
         Self {
-            stall_detector: StallDetector::new(effects.handle.clone()),
+            longest_idle: if core.header().engine.is_some() { SIGN_OF_LIFE.min(pruning) } else { pruning },
+            stall_detector: StallDetector::new(handle.clone()),
             core,
             clock,
-            store,
-            log,
-            outbox,
+            committer: Arc::new(Mutex::new(committer)),
+            background_commit: BackgroundCommit::default(),
             settings,
             reload: None,
             update: None,
             may_have_old_artifacts: false,
             lanes,
-            effects,
-            aborted,
+            handle,
+            recipients: Recipients::default(),
             phase: Phase::Running,
             next_delivery: None,
             batch,
-            catch_up_at: None,
+            free_memory_at: None,
+            is_in_backlog: false,
             delivers_until: None,
             backpressure: Backpressure::default(),
         }
     }
 
     pub async fn run(mut self) -> Result<()> {
+        let ended = self.decide_until_done().await;
+        // After a failure, no commit may go on behind the next owner's back.
+        let _ = self.background_commit.finish().await;
+        ended?;
+        self.stop().await
+    }
+
+    async fn decide_until_done(&mut self) -> Result<()> {
         self.read_clock();
         self.commit().await?;
         self.update_if_possible().await?;
@@ -107,15 +118,24 @@ impl MainLoop {
             if self.core.needs_source_health() {
                 self.read_clock();
             }
-            self.commit().await?;
-            self.update_if_possible().await?;
-            self.reload_if_possible().await?;
-            if let Err(cause) = self.remove_old_artifacts() {
-                error!("cannot remove the artifacts of earlier templates: {cause:#}");
+            self.commit_or_decide_ahead().await?;
+            if !self.background_commit.is_running() {
+                self.update_if_possible().await?;
+                self.reload_if_possible().await?;
+                let store = &mut self.committer().await?.store;
+                if let Err(cause) = self.remove_old_artifacts(store) {
+                    error!("cannot remove the artifacts of earlier templates: {cause:#}");
+                }
+                self.make_checkpoint_if_due(store);
             }
-            self.make_checkpoint_if_due();
         }
-        self.reload.take().into_iter().for_each(|it| drop(it.client.send(Reply::Stopping)));
+        Ok(())
+    }
+
+    async fn stop(&mut self) -> Result<()> {
+        if let Some(reload) = self.reload.take() {
+            let _ = reload.client.send(Reply::Stopping);
+        }
         self.refuse_events();
         self.lanes.control.close();
         while let Ok(control) = self.lanes.control.try_recv() {
@@ -124,11 +144,11 @@ impl MainLoop {
             }
         }
         self.core.close_reports();
-        if let Some(outbox) = &self.outbox {
+        if let Some(outbox) = &self.committer().await?.outbox {
             outbox.wait_for_confirmation().await;
         }
         self.commit().await?;
-        self.store.catch_up()
+        self.committer().await?.store.catch_up()
     }
 
     fn is_done(&self) -> bool {
@@ -169,10 +189,10 @@ impl MainLoop {
     }
 
     async fn take_batch(&mut self) -> Result<()> {
-        self.effects.handle.health.set_blocked(!self.core.has_room());
-        let first = self.wait_for_input().await;
-        self.effects.handle.health.set_blocked(true);
-        self.renew_secrets();
+        self.handle.health.set_blocked(!self.core.has_room());
+        let first = self.wait_for_input().await?;
+        self.handle.health.set_blocked(true);
+        self.renew_secrets().await?;
         self.read_clock();
         if let Some(control) = first {
             self.take_control(control).await?;
@@ -200,42 +220,36 @@ impl MainLoop {
     }
 
     /// Returns when there is something to do. An event is left in `next_delivery`.
-    async fn wait_for_input(&mut self) -> Option<Control> {
+    async fn wait_for_input(&mut self) -> Result<Option<Control>> {
         let latest = match self.phase {
             Phase::HandingOver(end) => end,
-            _ if self.log.is_some() => Instant::now() + SIGN_OF_LIFE.min(self.store.retention().interval()),
-            _ => Instant::now() + self.store.retention().interval(),
+            _ => Instant::now() + self.longest_idle,
         };
-
         let latest =
             self.delivers_until.filter(|it| *it > Instant::now()).map_or(latest, |it| it.min(latest));
         loop {
-            for _ in 0..self.lanes.inspections.len() {
-                self.lanes
-                    .inspections
-                    .try_recv()
-                    .into_iter()
-                    .for_each(|read| read(&mut self.core, &self.store, self.clock.now()));
-            }
-            if self.catch_up_at.take_if(|due| *due <= Instant::now()).is_some() {
-                match self.store.catch_up().and_then(|()| self.store.used_bytes()) {
-                    Ok(bytes) => self.effects.handle.metrics.store_bytes.set(bytes),
-                    // The journal still has it all, and the next commit brings another try.
-                    Err(cause) => error!("cannot update the store's tables: {cause:#}"),
+            let is_committing = self.background_commit.is_running();
+            let mut next_look = None;
+            if !is_committing {
+                let mut committer = self.committer().await?;
+                for _ in 0..self.lanes.inspections.len() {
+                    if let Ok(read) = self.lanes.inspections.try_recv() {
+                        read(&mut self.core, &committer.store, self.clock.now());
+                    }
                 }
-            }
-            if self.catch_up_at.is_none()
-                && let Some(outbox) = self.outbox.as_ref().filter(|it| it.has_unconfirmed())
-            {
-                if outbox.has_news() {
-                    return None;
+                committer.catch_up_if_due();
+                if committer.has_confirmations_to_store() {
+                    return Ok(None);
                 }
-                self.catch_up_at = Some(Instant::now() + committing::CATCH_UP_AFTER);
+                if self.free_memory_at.take_if(|due| *due <= Instant::now()).is_some() {
+                    free_memory().await;
+                }
+                next_look = committer.next_look().into_iter().chain(self.free_memory_at).min();
             }
-            let look_again = self.backpressure.next_change().into_iter().chain(self.catch_up_at).min();
+            let look_again = self.backpressure.next_change().into_iter().chain(next_look).min();
             let takes_events = self.takes_events();
             if (takes_events && self.next_delivery.is_some()) || self.can_continue() {
-                return None;
+                return Ok(None);
             }
             let deadline = self
                 .core
@@ -247,10 +261,14 @@ impl MainLoop {
                 .min();
             tokio::select! {
                 biased;
-                control = self.lanes.control.recv() => return control,
+                outcome = self.background_commit.finish(), if is_committing => outcome?,
+                control = self.lanes.control.recv() => return Ok(control),
                 delivery = self.lanes.events.recv(), if takes_events => self.next_delivery = delivery,
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return None,
-                Some(read) = self.lanes.inspections.recv() => read(&mut self.core, &self.store, self.clock.now()),
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return Ok(None),
+                Some(read) = self.lanes.inspections.recv(), if !is_committing => {
+                    let committer = self.committer().await?;
+                    read(&mut self.core, &committer.store, self.clock.now());
+                }
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
                 () = sleep(PULSE), if self.core.needs_source_health() => {}
             }
@@ -281,21 +299,20 @@ impl MainLoop {
             Delivery::Direct { direct_message, .. } if !direct_message.claim.win() => {}
             Delivery::Direct { direct_message, stored, mode, client } => {
                 let message = direct_message.message(stored);
-                let request_id = self.effects.request_id_for(Recipient::Client(client));
+                let request_id = self.recipients.request_id_for(Recipient::Client(client));
                 self.batch.take_message(message, mode, Some(request_id), &mut self.core);
             }
             Delivery::Stream(chunk) => {
                 if !chunk.is_of_sources {
                     self.stall_detector.set_backlog(chunk.is_in_backlog());
-                    self.effects
-                        .handle
+                    self.handle
                         .metrics
                         .set_lag(chunk.behind, self.core.header().now.wall.duration_since(chunk.end.time));
                 } else if chunk.is_in_backlog() {
                     self.stall_detector.note_other_backlog();
                 }
                 let rest =
-                    self.batch.take_chunk(chunk, &mut self.core, &mut self.effects, &self.backpressure);
+                    self.batch.take_chunk(chunk, &mut self.core, &mut self.recipients, &self.backpressure);
                 self.next_delivery = rest.map(|chunk| (Delivery::Stream(chunk), room));
             }
         }
@@ -334,7 +351,7 @@ impl MainLoop {
                     self.batch.take_command(&Command::EndOfBacklog { time }, NO_CLIENT, &mut self.core)?;
                 }
                 self.batch.position = self.batch.position.take().or(first_position);
-                let request_id = self.effects.request_id_for(Recipient::Client(stored));
+                let request_id = self.recipients.request_id_for(Recipient::Client(stored));
                 self.batch.replies.push((request_id, Reply::Done(Default::default())));
             }
             Control::StopWhenIdle if self.phase == Phase::Running => self.phase = Phase::Draining,
@@ -364,4 +381,11 @@ impl MainLoop {
             }
         }
     }
+}
+
+/// Each thread has a heap of its own: the one that reads the stream, the one that commits, and this one.
+async fn free_memory() {
+    let _ = tokio::spawn(async { mimalloc::collect(true) }).await;
+    let _ = tokio::task::spawn_blocking(|| mimalloc::collect(true)).await;
+    mimalloc::collect(true);
 }

@@ -14,7 +14,7 @@ use crate::format::{Bundle, Command, Input, Progress, Reply, Requester};
 use crate::runtime::engine::Client;
 use crate::runtime::engine::batch::NO_CLIENT;
 use crate::runtime::engine::startup::check_nothing_is_abandoned;
-use crate::store::Urgency;
+use crate::store::{Store, Urgency};
 use crate::tosca::template::artifacts;
 
 /// How long a reload waits for runs that the new template could not finish.
@@ -52,15 +52,17 @@ impl MainLoop {
     }
 
     /// Follows a commit. Operations get a secret as its file has it now.
-    pub(super) fn renew_secrets(&mut self) {
+    pub(super) async fn renew_secrets(&mut self) -> Result<()> {
         if self.core.has_deployment() || !self.core.template().has_outdated_secrets() {
-            return;
+            return Ok(());
         }
+        let store = &self.committer().await?.store;
         let bundle = self.core.template().bundle.clone();
-        let program = Program::for_running(bundle, &self.effects.handle.instance.artifact_caches());
-        if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false)) {
+        let program = Program::for_running(bundle, &self.handle.instance.artifact_caches());
+        if let Err(cause) = program.and_then(|it| self.change_template(Arc::new(it), false, store)) {
             error!("a secret has changed, but the old one goes on: {cause:#}");
         }
+        Ok(())
     }
 
     /// Follows a commit.
@@ -71,7 +73,12 @@ impl MainLoop {
             return Ok(());
         }
         let Some(Reload { program, requester, client, .. }) = self.reload.take() else { return Ok(()) };
-        let changed = if is_new { self.change_template(program, true) } else { Ok(()) };
+        let changed = if is_new {
+            let store = &self.committer().await?.store;
+            self.change_template(program, true, store)
+        } else {
+            Ok(())
+        };
         self.conclude(&Command::Reload, changed, requester, client)?;
         self.commit().await
     }
@@ -83,10 +90,8 @@ impl MainLoop {
         };
         let program = match self.update.take().filter(|it| it.bundle == **bundle) {
             Some(program) => Ok(program),
-            None => {
-                Program::for_running(Bundle::clone(bundle), &self.effects.handle.instance.artifact_caches())
-                    .map(Arc::new)
-            }
+            None => Program::for_running(Bundle::clone(bundle), &self.handle.instance.artifact_caches())
+                .map(Arc::new),
         };
         let changed = match program {
             Ok(program) if program.bundle == self.core.template().bundle => Ok(()),
@@ -94,19 +99,21 @@ impl MainLoop {
                 self.update = Some(program);
                 return Ok(());
             }
-            program => program.and_then(|it| self.change_template(it, false)),
+            program => {
+                let store = &self.committer().await?.store;
+                program.and_then(|it| self.change_template(it, false, store))
+            }
         };
         let refusal = changed.err().map(|cause| format!("{cause:#}"));
-        refusal
-            .iter()
-            .filter(|_| self.settings.is_serving)
-            .for_each(|it| error!("the update was not finished: {it}"));
+        if let Some(cause) = refusal.as_ref().filter(|_| self.settings.is_serving) {
+            error!("the update was not finished: {cause}");
+        }
         self.batch.take_command(&Command::FinishUpdate { refusal }, NO_CLIENT, &mut self.core)?;
         self.commit().await
     }
 
     /// Follows a change of template, once no operation can be using them. Those that made a node stay while it does.
-    pub(super) fn remove_old_artifacts(&mut self) -> Result<()> {
+    pub(super) fn remove_old_artifacts(&mut self, store: &mut Store) -> Result<()> {
         let is_quiet = self.core.running() == 0
             && !self.core.has_earlier_versions()
             && self.reload.is_none()
@@ -116,20 +123,25 @@ impl MainLoop {
         }
         let mut needed = vec![self.core.template().bundle.clone()];
         for version in self.core.creating_versions() {
-            needed.extend(self.store.template(version)?);
+            needed.extend(store.template(version)?);
         }
-        artifacts::keep_caches_of(&needed, &self.effects.handle.instance.artifact_caches())
+        artifacts::keep_caches_of(&needed, &self.handle.instance.artifact_caches())
     }
 
     /// Follows a commit. Unless it `adopts` new nodes, a deployment comes next.
-    pub(super) fn change_template(&mut self, program: Arc<Program>, adopts: bool) -> Result<()> {
+    pub(super) fn change_template(
+        &mut self,
+        program: Arc<Program>,
+        adopts: bool,
+        store: &Store,
+    ) -> Result<()> {
         if let Some(obstacle) = self.core.obstacle_to(&program) {
             bail!("the template has changed, and {obstacle}; try again when that has ended");
         }
-        let stored = Stored::of(self.store.state()?);
+        let stored = Stored::of(store.state()?);
         check_nothing_is_abandoned(&stored, &program)?;
         // They may have been removed as old ones since it was compiled.
-        artifacts::cache_artifacts(&program.bundle, &self.effects.handle.instance.artifact_caches())?;
+        artifacts::cache_artifacts(&program.bundle, &self.handle.instance.artifact_caches())?;
         self.may_have_old_artifacts |= self.core.template().bundle.artifacts.is_some();
         self.core = self.core.succeeded_by(program, stored.state, adopts);
         let template = self.core.header().template;
@@ -141,19 +153,23 @@ impl MainLoop {
         Ok(())
     }
 
-    /// Follows a commit. A failure costs only the means to replay from here.
-    pub(super) fn make_checkpoint_if_due(&mut self) {
-        let now = self.core.header().now;
-        let is_due = match self.store.needs_checkpoint(now.engine, self.core.header().decisions) {
+    pub(super) fn is_checkpoint_due(&self, store: &Store) -> bool {
+        let header = self.core.header();
+        match store.needs_checkpoint(header.now.engine, header.decisions) {
             Urgency::None => false,
             Urgency::Due => self.core.is_at_rest(),
             Urgency::Overdue => true,
-        };
-        if !is_due {
+        }
+    }
+
+    /// Follows a commit. A failure costs only the means to replay from here.
+    pub(super) fn make_checkpoint_if_due(&mut self, store: &mut Store) {
+        if !self.is_checkpoint_due(store) {
             return;
         }
+        let now = self.core.header().now;
         let runtime_state = self.core.runtime_state();
-        match self.store.make_checkpoint(&runtime_state, now) {
+        match store.make_checkpoint(&runtime_state, now) {
             Ok(()) => {
                 self.batch.checkpoint = Some((runtime_state, now));
                 self.batch.log(&Input::Checkpoint);

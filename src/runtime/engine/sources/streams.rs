@@ -81,12 +81,8 @@ impl Reader<'_> {
             };
             cut_off.get_or_insert_with(|| self.handle.health.cut_off());
             report(self.handle, self.sources, Some(fault.to_string())).await;
-            tokio::time::sleep(Duration::from_millis(if matches!(fault, NatsError::Lasting(_)) {
-                2_000
-            } else {
-                300
-            }))
-            .await;
+            let pause = if matches!(fault, NatsError::Lasting(_)) { 2_000 } else { 300 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
 

@@ -2,11 +2,13 @@
 
 mod async_tasks;
 mod connection;
+mod inventory;
 mod playbook;
 mod workspace;
 
 pub use connection::Connection;
 pub(super) use connection::add_login;
+pub use inventory::Inventory;
 pub use workspace::Workspace;
 
 pub const MISSING: &str = "cannot run Ansible; install it with `pip install ansible-core`";

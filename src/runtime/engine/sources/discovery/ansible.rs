@@ -4,36 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use tempfile::TempDir;
 
 use super::{Listing, TIMEOUT};
 use crate::compile::{Fleet, Item, Program};
 use crate::format::Ties;
-use crate::runtime::executors::{ANSIBLE_MISSING, Workspace, complaint};
-use crate::value::{Table, Text, Value};
-
-#[derive(Deserialize)]
-struct Inventory {
-    #[serde(rename = "_meta", default)]
-    meta: Meta,
-    #[serde(flatten)]
-    groups: Table<Group>,
-}
-
-#[derive(Default, Deserialize)]
-struct Meta {
-    #[serde(default)]
-    hostvars: Table<Value>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    #[serde(default)]
-    hosts: Vec<Value>,
-    #[serde(default)]
-    children: Vec<Value>,
-}
+use crate::runtime::executors::{ANSIBLE_MISSING, Inventory, complaint};
+use crate::value::{Text, Value};
 
 pub async fn list(
     program: &Program,
@@ -46,9 +22,9 @@ pub async fn list(
         // A file that is being written again is empty for a moment.
         ensure!(about.is_dir() || about.len() > 0, "{} is empty", path.display());
     }
-    let workspace = Workspace::new(TempDir::new()?, &program.graph.service.location, inventories, None)?;
-    let mut command = tokio::process::Command::from(workspace.command("ansible-inventory", &[])?);
-    let output = tokio::time::timeout(5 * TIMEOUT, command.arg("--list").kill_on_drop(true).output()).await;
+    let (command, _workspace) = Inventory::command(inventories, &program.graph.service.location)?;
+    let mut command = tokio::process::Command::from(command);
+    let output = tokio::time::timeout(5 * TIMEOUT, command.kill_on_drop(true).output()).await;
     let output = output.context("ansible-inventory took over 5 m")?.context(ANSIBLE_MISSING)?;
     ensure!(
         output.status.success(),
@@ -56,23 +32,15 @@ pub async fn list(
         complaint(&String::from_utf8_lossy(&output.stderr))
     );
     tokio::task::block_in_place(|| {
-        let inventory: Inventory =
-            serde_json::from_slice(&output.stdout).ok().context("ansible-inventory printed no inventory")?;
+        let inventory = Inventory::parse(&output.stdout)?;
         let mut listing = Listing::default();
         for (host, groups) in inventory.hosts() {
-            let vars = inventory.meta.hostvars.get(&host).map_or(Value::Null, plain);
+            let vars = inventory.variables(&host);
             listing.insert(fleet, &item(host, groups, vars, variables));
         }
-        let is_listed = |name: &Text| {
-            inventory.groups.contains_key(name)
-                || inventory.groups.values().flat_map(|it| &it.children).any(|it| text(it) == *name)
-        };
-        for (name, _) in program
-            .graph
-            .service
-            .groups
-            .iter()
-            .filter(|(name, it)| it.listing == [fleet.prototype] && !is_listed(name))
+        let groups = program.graph.service.groups.iter();
+        for (name, _) in
+            groups.filter(|(name, it)| it.listing == [fleet.prototype] && !inventory.has_group(name))
         {
             listing.skip(
                 format!("the group {name}").into(),
@@ -82,27 +50,6 @@ pub async fn list(
         }
         Ok(listing)
     })
-}
-
-impl Inventory {
-    /// Each with all the groups that it is in, also by way of others.
-    fn hosts(&self) -> Table<BTreeSet<Text>> {
-        let mut hosts: Table<BTreeSet<Text>> = Table::default();
-        for outer in self.groups.keys() {
-            let (mut open, mut seen) = (vec![outer.clone()], BTreeSet::new());
-            while let Some(name) = open.pop() {
-                let Some(group) = self.groups.get(&name).filter(|_| seen.insert(name.clone())) else {
-                    continue;
-                };
-                group
-                    .hosts
-                    .iter()
-                    .for_each(|host| _ = hosts.entry(text(host)).or_default().insert(outer.clone()));
-                open.extend(group.children.iter().rev().map(text));
-            }
-        }
-        hosts
-    }
 }
 
 fn item(host: Text, groups: BTreeSet<Text>, vars: Value, variables: &[Text]) -> Item {
@@ -125,22 +72,5 @@ fn item(host: Text, groups: BTreeSet<Text>, vars: Value, variables: &[Text]) -> 
             targets: Vec::new(),
         },
         ..Item::new(host, fields.into_iter().map(|(key, it)| (Text::from(key), it)).collect())
-    }
-}
-
-fn text(value: &Value) -> Text {
-    plain(value).to_string().into()
-}
-
-/// Without the marks of text that is no template. What is in a vault has no value.
-fn plain(value: &Value) -> Value {
-    match value {
-        Value::Map(entries) if entries.contains_key("__ansible_vault") => Value::Null,
-        Value::Map(entries) => entries
-            .get("__ansible_unsafe")
-            .cloned()
-            .unwrap_or_else(|| entries.iter().map(|(key, it)| (key.clone(), plain(it))).collect()),
-        Value::List(items) => Value::List(items.iter().map(plain).collect()),
-        other => other.clone(),
     }
 }

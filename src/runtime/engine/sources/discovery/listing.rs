@@ -1,11 +1,12 @@
 //! All that a source lists, and what of that the core does not know yet.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::compile::{Fleet, Item};
-use crate::decide::KnownNode;
+use crate::decide::{FleetSummary, KnownNode};
 use crate::format::{Command, NewNode};
 use crate::runtime::engine::Handle;
 use crate::value::{Table, Text, brief};
@@ -14,9 +15,13 @@ use crate::value::{Table, Text, brief};
 const MOST_IN_ONE: usize = 5_000;
 const MOST_NOTICES: usize = 100;
 
-/// By what the source calls each item.
 #[derive(Default)]
-pub struct Listing(Table<Result<NewNode, Skipped>>);
+pub struct Listing {
+    /// By what the source calls each.
+    items: Table<Result<Arc<NewNode>, Box<Skipped>>>,
+    /// Of the text that it was read from, if the same text always gives the same listing.
+    pub text_hash: Option<u64>,
+}
 
 struct Skipped {
     /// A node of this name is left as it is.
@@ -38,7 +43,7 @@ impl Listing {
         match fleet.node_of(name.clone(), item) {
             Ok(node) => {
                 let digest = node.digest;
-                !matches!(self.0.insert(key, Ok(node)), Some(Ok(earlier)) if earlier.digest == digest && earlier.name == name)
+                !matches!(self.items.insert(key, Ok(Arc::new(node))), Some(Ok(earlier)) if earlier.digest == digest && earlier.name == name)
             }
             Err(reason) => self.skip(key, Some(name), reason),
         }
@@ -47,14 +52,18 @@ impl Listing {
     pub fn skip(&mut self, key: Text, name: Option<Text>, reason: String) -> bool {
         // What it was called when it could be read.
         let name = name.or_else(|| {
-            self.0.get(&key)?.as_ref().map_or_else(|it| it.name.clone(), |it| Some(it.name.clone()))
+            self.items.get(&key)?.as_ref().map_or_else(|it| it.name.clone(), |it| Some(it.name.clone()))
         });
-        self.0.insert(key, Err(Skipped { name, reason }));
+        self.items.insert(key, Err(Box::new(Skipped { name, reason })));
         true
     }
 
+    pub fn summary(&self) -> FleetSummary {
+        FleetSummary::of(self.items.values().flatten().map(|it| (&it.name, it.digest)))
+    }
+
     pub fn remove(&mut self, key: &str) -> bool {
-        self.0.swap_remove(key).is_some()
+        self.items.swap_remove(key).is_some()
     }
 }
 
@@ -67,7 +76,7 @@ pub struct Reconciler {
 }
 
 pub struct News {
-    found: Vec<NewNode>,
+    found: Vec<Arc<NewNode>>,
     omitted: Vec<Text>,
     skipped: HashSet<String>,
     hash: u64,
@@ -75,10 +84,14 @@ pub struct News {
 }
 
 impl News {
+    pub fn found_count(&self) -> usize {
+        self.found.len()
+    }
+
     pub fn into_found(self) -> (Vec<NewNode>, Vec<String>) {
         let mut skipped: Vec<String> = self.skipped.into_iter().collect();
         skipped.sort_unstable();
-        (self.found, skipped)
+        (self.found.into_iter().map(Arc::unwrap_or_clone).collect(), skipped)
     }
 }
 
@@ -90,9 +103,9 @@ impl Reconciler {
         mut known: HashMap<Text, KnownNode>,
     ) -> Result<News, String> {
         let (mut skipped, count) = (HashSet::default(), known.len());
-        let mut by_name: Table<(&Text, Option<&NewNode>)> =
-            Table::with_capacity_and_hasher(listing.0.len(), Default::default());
-        for (key, entry) in &listing.0 {
+        let mut by_name: Table<(&Text, Option<&Arc<NewNode>>)> =
+            Table::with_capacity_and_hasher(listing.items.len(), Default::default());
+        for (key, entry) in &listing.items {
             skipped.extend(entry.as_ref().err().map(|it| format!("`{}`: {}", brief(key), it.reason)));
             let Some(name) = entry.as_ref().map_or_else(|it| it.name.as_ref(), |it| Some(&it.name)) else {
                 continue;
@@ -119,7 +132,7 @@ impl Reconciler {
             match (known.remove(name), node) {
                 (Some(KnownNode::Leaving), _) => awaits_name = true,
                 (own, Some(node)) if own != Some(KnownNode::Listed(node.digest)) => {
-                    found.push(NewNode::clone(node))
+                    found.push(Arc::clone(node))
                 }
                 _ => {}
             }
@@ -150,7 +163,7 @@ impl Reconciler {
         let (mut found, mut omitted) = (found.into_iter(), omitted.into_iter());
         while found.len() + omitted.len() + untold.len() > 0 {
             let omitted: Vec<Text> = omitted.by_ref().take(MOST_IN_ONE).collect();
-            let found = found.by_ref().take(MOST_IN_ONE - omitted.len()).collect();
+            let found = found.by_ref().take(MOST_IN_ONE - omitted.len()).map(Arc::unwrap_or_clone).collect();
             if !handle
                 .carry_out(Command::UpdateFleet {
                     policy: fleet.policy.clone(),

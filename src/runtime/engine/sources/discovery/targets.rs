@@ -1,11 +1,13 @@
 //! Prometheus's targets: in its `file_sd` and `http_sd` formats, and as a server has them.
 
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use tokio::task::block_in_place;
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
 use super::{Listing, TIMEOUT};
 use crate::compile::{Fleet, Item};
@@ -14,7 +16,7 @@ use crate::runtime::web;
 use crate::text::read_text;
 use crate::tosca::diagnostics::Problems;
 use crate::tosca::yaml;
-use crate::value::{Table, Text, Value};
+use crate::value::{DenseMap, Table, Text, Value};
 
 const LARGEST_LIST: usize = 512 << 20;
 /// For so long after its start, Prometheus may not have read its own sources yet.
@@ -25,7 +27,7 @@ struct Targets<'a> {
     fleet: &'a Fleet,
     listing: Listing,
     /// By the node's name and the host. A label on which two differ is null.
-    nodes: indexmap::IndexMap<(Text, Text), (Text, Value), foldhash::fast::RandomState>,
+    nodes: DenseMap<(Text, Text), (Text, Value)>,
 }
 
 fn item(target: &Text, host: &Text, labels: Value) -> Item {
@@ -138,17 +140,27 @@ impl<'a> Targets<'a> {
     }
 }
 
-pub fn of_files(fleet: &Fleet, patterns: &[PathBuf]) -> Result<Listing> {
-    let mut targets = Targets::new(fleet);
+/// `None` when the hash of their names and texts is `known_text`.
+pub fn of_files(fleet: &Fleet, patterns: &[PathBuf], known_text: Option<u64>) -> Result<Option<Listing>> {
+    let mut texts = Vec::new();
     for pattern in patterns {
         for file in files_matching(pattern).with_context(|| format!("cannot read {}", pattern.display()))? {
             let text =
                 read_text(&file, LARGEST_LIST).with_context(|| format!("cannot read {}", file.display()))?;
-            let place = file.display().to_string();
-            targets.add_groups(&parse(&text, &file).with_context(|| place.clone())?, &place)?;
+            texts.push((file, text));
         }
     }
-    Ok(targets.into_listing())
+    let text_hash = Some(Xxh3DefaultBuilder::new().hash_one(&texts));
+    if text_hash == known_text {
+        return Ok(None);
+    }
+    let mut targets = Targets::new(fleet);
+    targets.listing.text_hash = text_hash;
+    for (file, text) in texts {
+        let place = file.display().to_string();
+        targets.add_groups(&parse(&text, &file).with_context(|| place.clone())?, &place)?;
+    }
+    Ok(Some(targets.into_listing()))
 }
 
 fn files_matching(pattern: &Path) -> Result<Vec<PathBuf>> {
@@ -180,12 +192,18 @@ fn parse(text: &str, file: &Path) -> Result<Value> {
     Ok(root.map_or(Value::Null, |it| it.to_value()))
 }
 
-pub async fn of_url(fleet: &Fleet, url: &str) -> Result<Listing> {
+/// `None` when the hash of the reply is `known_text`.
+pub async fn of_url(fleet: &Fleet, url: &str, known_text: Option<u64>) -> Result<Option<Listing>> {
     let text = web::get(web::url(url)?, TIMEOUT, LARGEST_LIST).await?;
     block_in_place(|| {
+        let text_hash = Some(Xxh3DefaultBuilder::new().hash_one(&text));
+        if text_hash == known_text {
+            return Ok(None);
+        }
         let mut targets = Targets::new(fleet);
+        targets.listing.text_hash = text_hash;
         targets.add_groups(&Value::from_json(&text).context("the reply is not JSON")?, "the reply")?;
-        Ok(targets.into_listing())
+        Ok(Some(targets.into_listing()))
     })
 }
 
