@@ -33,7 +33,8 @@ fn is_owner(engine: &Engine) -> bool {
 
 /// From the signal until an event that was published after the owner's end has been acted on.
 async fn seconds_to_replace(owner: &mut Engine, signal: Signal, client: &Client) -> f64 {
-    let (mut runs, started) = (subscribe(client, "cuelight.default.run.succeeded").await, Instant::now());
+    let mut runs = subscribe(client, "cuelight.default.run.succeeded").await;
+    let started = Instant::now();
     kill_process(Pid::from_child(&owner.process), signal).unwrap();
     owner.process.wait().unwrap();
     publish(client, "default", message(998)).await;
@@ -84,7 +85,8 @@ fn takeovers(table: &mut Table, flags: &[&str], signals: &[(&str, Signal, f64)])
     let (_servers, urls, client) = servers();
     let folders = [(); 3].map(|()| folder_with(&template()));
     let start = async |at: usize| Engine::ready(folders[at].path(), &urls, flags).await;
-    let (mut engines, mut random) = ([0, 1, 2].map(|at| run(start(at))), fastrand::Rng::with_seed(1));
+    let mut engines = [0, 1, 2].map(|at| run(start(at)));
+    let mut random = fastrand::Rng::with_seed(1);
     for &(figure, signal, most) in signals {
         let mut attempt = async || {
             sleep(Duration::from_millis(random.u64(500..1_250))).await;
@@ -104,8 +106,9 @@ fn in_a_cluster<T>(
     (urls, client): (&str, &Client),
     then: impl FnOnce(f64, &mut [Engine]) -> T,
 ) -> T {
-    let (folders, flags, mut engines) =
-        ([(); 3].map(|()| folder_with(template)), ["--cluster", "--from-start"], Vec::new());
+    let folders = [(); 3].map(|()| folder_with(template));
+    let flags = ["--cluster", "--from-start"];
+    let mut engines = Vec::new();
     let start = async || {
         let owner = Engine::ready(folders[0].path(), urls, &flags).await;
         engines.extend(folders[1..].iter().map(|it| Engine::start(it.path(), urls, &flags)));

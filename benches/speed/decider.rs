@@ -16,7 +16,8 @@ const BATCH: usize = 8_192;
 /// Events a second. They must lead to so many decisions.
 fn rate(template: &Template, envelopes: &[String], decisions: usize) -> f64 {
     let mut decider = Decider::new(template, SystemTime::now());
-    let (mut counts, started) = (std::collections::HashMap::new(), Instant::now());
+    let mut counts = std::collections::HashMap::new();
+    let started = Instant::now();
     for batch in envelopes.chunks(BATCH) {
         batch.iter().for_each(|it| decider.feed(it.as_bytes()).unwrap());
         counts.extend(decider.take().decisions.iter().map(|it| (it.seq, it.count)));
@@ -48,8 +49,8 @@ pub fn alone(table: &mut Table) {
         envelopes.iter().for_each(|it| {
             drop(black_box(serde_json::from_slice::<serde_json::Value>(it.as_bytes()).unwrap()))
         });
-        let (parsing, deciding) =
-            (EVENTS as f64 / started.elapsed().as_secs_f64(), rate(&template, &envelopes, EVENTS / 2));
+        let parsing = EVENTS as f64 / started.elapsed().as_secs_f64();
+        let deciding = rate(&template, &envelopes, EVENTS / 2);
         [parsing, deciding, deciding / parsing]
     });
 }

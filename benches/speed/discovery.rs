@@ -52,10 +52,11 @@ pub fn finding(table: &mut Table) {
                     .status
                     .success()
             );
-            let (validating, folder) =
-                (started.elapsed().as_secs_f64(), folder_with(&found_template("file: targets.json", POLICY)));
+            let validating = started.elapsed().as_secs_f64();
+            let folder = folder_with(&found_template("file: targets.json", POLICY));
             list(folder.path(), 0..FOUND);
-            let (started, served) = (Instant::now(), Served::start(folder.path()));
+            let started = Instant::now();
+            let served = Served::start(folder.path());
             wait_for_node(&served.url, FOUND - 1);
             let finding = started.elapsed().as_secs_f64();
             [validating, finding, finding / validating]

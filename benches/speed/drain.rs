@@ -48,7 +48,8 @@ async fn bare_rate(client: &Client, batch: usize, starts_processes: bool) -> f64
     let starter = std::thread::spawn(move || {
         ordered.iter().for_each(|()| assert!(Command::new("/bin/true").status().unwrap().success()));
     });
-    let (started, mut messages) = (Instant::now(), bare_consumer(client, batch).await);
+    let started = Instant::now();
+    let mut messages = bare_consumer(client, batch).await;
     for count in 1..=MESSAGES {
         let message = messages.next().await.unwrap().unwrap();
         if starts_processes && count % FIRES == 0 {
@@ -107,7 +108,8 @@ fn with_id(number: usize) -> Message {
 }
 
 pub fn with_ids(table: &mut Table) {
-    let ((plain, plain_client), (nats, client)) = (server(NEWEST), server(NEWEST));
+    let (plain, plain_client) = server(NEWEST);
+    let (nats, client) = server(NEWEST);
     run(fill(&plain_client, 0..MESSAGES, message));
     run(fill(&client, 0..MESSAGES, with_id));
     let (_, engine, remembering) = rate_from_start(&nats, &client);

@@ -53,7 +53,8 @@ pub fn decisions_in(folder: &Path) -> u64 {
 
 impl Engine {
     pub fn start(folder: &Path, url: &str, flags: &[&str]) -> Self {
-        let (mut command, log) = (Command::new(CUELIGHT), folder.join("log"));
+        let mut command = Command::new(CUELIGHT);
+        let log = folder.join("log");
         command.args(["serve", "service.yaml", "--listen", "127.0.0.1:0", "--nats", url]).args(flags);
         command.env("CUELIGHT_CLUSTER_KEY", "the key of the benchmarks' clusters");
         command.current_dir(folder).stdin(Stdio::null()).stderr(std::fs::File::create(&log).unwrap());

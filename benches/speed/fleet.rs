@@ -57,7 +57,8 @@ fn compare_sizes(table: &mut Table, cost_among: impl Fn(u32) -> f64) {
     let figures =
         [("among 1,000 nodes, ms", None), ("among 100,000 nodes, ms", None), ("ratio", Some(AtMost(2.0)))];
     table.measure(figures, || {
-        let (few, many) = (cost_among(1_000), cost_among(100_000));
+        let few = cost_among(1_000);
+        let many = cost_among(100_000);
         [few, many, many / few]
     });
 }

@@ -35,8 +35,8 @@ pub fn backlog(table: &mut Table) {
     let (nats, client) = server(NEWEST);
     run(fill(&client, 0..BACKLOG, message));
     let round = async || {
-        let (folder, runs) =
-            (folder_with(&template()), subscribe(&client, "cuelight.default.run.succeeded").await);
+        let folder = folder_with(&template());
+        let runs = subscribe(&client, "cuelight.default.run.succeeded").await;
         let engine = Engine::start(folder.path(), &nats.url(), &["--from-start"]);
         let samples: Vec<f64> =
             runs.take(BACKLOG / 1_000).chunks(25).map(|_| engine.megabytes("VmRSS")).collect().await;
@@ -62,7 +62,8 @@ pub fn soak(table: &mut Table) {
         let mut turns = interval(Duration::from_secs(1) / ROUNDS as u32);
         turns.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         for turn in 0..SOAK_SECONDS * ROUNDS {
-            let (second, at) = (turn / ROUNDS, turn % ROUNDS);
+            let second = turn / ROUNDS;
+            let at = turn % ROUNDS;
             turns.tick().await;
             samples[at].push(engines[at].megabytes("VmRSS"));
             for number in second * BURST..(second + 1) * BURST {

@@ -101,7 +101,8 @@ pub fn measure(table: &mut Table) {
         ("the console's page of a node, the same", Some(AtMost(3.0))),
     ];
     table.measure(figures, || {
-        let (few, many) = (live_with(100_000), live_with(1_000_000));
+        let few = live_with(100_000);
+        let many = live_with(1_000_000);
         eprintln!("  seconds and MB with 100,000: {few:.3?}\n  and with a million: {many:.3?}");
         let ratio = |at: usize| many[at] / few[at];
         [many[0], many[1], many[2], ratio(2), ratio(3), ratio(4), ratio(5), ratio(6), ratio(7), ratio(8)]

@@ -42,9 +42,10 @@ impl Bare {
     fn start(url: String, most: usize) -> Self {
         let (stop, stopped) = oneshot::channel();
         let work = async move {
-            let (client, folder) = (async_nats::connect(url).await.unwrap(), folder_with(""));
-            let (mut messages, mut file) =
-                (bare_consumer(&client, 1_000).await, File::create(folder.path().join("log")).unwrap());
+            let client = async_nats::connect(url).await.unwrap();
+            let folder = folder_with("");
+            let mut messages = bare_consumer(&client, 1_000).await;
+            let mut file = File::create(folder.path().join("log")).unwrap();
             while let Some(first) = messages.next().await {
                 let rest = std::iter::from_fn(|| messages.next().now_or_never().flatten());
                 let batch: Vec<_> = [first].into_iter().chain(rest).take(most).map(Result::unwrap).collect();
@@ -73,7 +74,8 @@ impl Bare {
 
 /// Answers so many, and returns when each came, by its event's number.
 async fn respond(client: &Client, requests: Subscriber, count: usize) -> Vec<Instant> {
-    let (mut arrivals, mut requests) = (vec![None; count], requests.take(count));
+    let mut arrivals = vec![None; count];
+    let mut requests = requests.take(count);
     while let Some(request) = requests.next().await {
         let digits = str::from_utf8(&request.payload)
             .unwrap()
@@ -93,8 +95,9 @@ async fn respond(client: &Client, requests: Subscriber, count: usize) -> Vec<Ins
 
 /// The median and the 99th percentile, in milliseconds, after a second of warming up.
 async fn paced(client: &Client) -> [f64; 2] {
-    let (requests, mut turns, mut sent) =
-        (subscribe(client, SUBJECT).await, tokio::time::interval(Duration::from_millis(1)), Vec::new());
+    let requests = subscribe(client, SUBJECT).await;
+    let mut turns = tokio::time::interval(Duration::from_millis(1));
+    let mut sent = Vec::new();
     let send = async {
         for number in 0..PACED {
             turns.tick().await;
@@ -150,7 +153,8 @@ fn latency_with(table: &mut Table, template: &str) {
             let _bare = Bare::start(nats.url(), MOST_IN_A_SYNC);
             run(paced(&client))
         };
-        let ((nats, client), folder) = (server(NEWEST), folder_with(template));
+        let (nats, client) = server(NEWEST);
+        let folder = folder_with(template);
         let _engine = run(Engine::ready(folder.path(), &nats.url(), &[]));
         let ours = run(paced(&client));
         [bare[0], ours[0], bare[1], ours[1], ours[1] / bare[1]]
@@ -191,11 +195,13 @@ pub fn rate(table: &mut Table) {
         ("ratio", Some(AtLeast(0.5))),
     ];
     table.measure(figures, || {
-        let (requests, started, consumer) =
-            (run(subscribe(&client, SUBJECT)), Instant::now(), Bare::start(nats.url(), MOST_IN_A_SYNC));
+        let requests = run(subscribe(&client, SUBJECT));
+        let started = Instant::now();
+        let consumer = Bare::start(nats.url(), MOST_IN_A_SYNC);
         let bare = rate_since(requests, started);
         drop(consumer);
-        let (requests, folder) = (run(subscribe(&client, SUBJECT)), folder_with(&firing_template()));
+        let requests = run(subscribe(&client, SUBJECT));
+        let folder = folder_with(&firing_template());
         let engine = Engine::start(folder.path(), &nats.url(), &["--from-start", "--workers", "1000"]);
         let ours = rate_since(requests, engine.started);
         assert_eq!(decisions_in(folder.path()), FLOOD as u64);

@@ -56,7 +56,8 @@ pub fn waiting_runs(table: &mut Table) {
         ("ratio of the times", Some(AtMost(1.1))),
     ];
     table.measure(figures, || {
-        let ((idle, _folder, before), (busy, folder, after)) = (engine_after("idle"), engine_after("mend"));
+        let (idle, _folder, before) = engine_after("idle");
+        let (busy, folder, after) = engine_after("mend");
         let waiting = std::process::Command::new(CUELIGHT)
             .args(["runs", "--status", "running"])
             .current_dir(folder.path())
@@ -105,8 +106,10 @@ fn outage(template: &Template, nodes: usize) -> f64 {
     };
     let (falling, rising): (Vec<_>, Vec<_>) =
         (0..nodes).map(|it| (report(nodes - 1 - it, true), report(it, false))).unzip();
-    let (start, mut mended) = (SystemTime::now(), std::collections::HashSet::new());
-    let (mut decider, started) = (Decider::new(template, start), Instant::now());
+    let start = SystemTime::now();
+    let mut mended = std::collections::HashSet::new();
+    let mut decider = Decider::new(template, start);
+    let started = Instant::now();
     for (minutes, envelopes) in [(2, falling), (4, rising)] {
         for batch in envelopes.chunks(1_000) {
             batch.iter().for_each(|it| decider.feed(it.as_bytes()).unwrap());
@@ -123,11 +126,13 @@ fn outage(template: &Template, nodes: usize) -> f64 {
 }
 
 pub fn root_cause(table: &mut Table) {
-    let (small, large) = (diamonds(10_000), diamonds(100_000));
+    let small = diamonds(10_000);
+    let large = diamonds(100_000);
     table.measure(
         [("10,000 nodes, s", None), ("100,000 nodes, s", None), ("ratio", Some(AtMost(12.0)))],
         || {
-            let (few, many) = (outage(&small, 10_000), outage(&large, 100_000));
+            let few = outage(&small, 10_000);
+            let many = outage(&large, 100_000);
             [few, many, many / few]
         },
     );

@@ -50,7 +50,8 @@ fn day(is_scraped: bool) -> String {
 
 /// Times the whole process, which must print `part` so many times.
 fn ratio(folder: &Path, arguments: &str, part: &str, times: usize) -> f64 {
-    let (started, printed) = (Instant::now(), folder.join("printed"));
+    let started = Instant::now();
+    let printed = folder.join("printed");
     let output = std::fs::File::create(&printed).unwrap();
     assert!(
         Command::new(CUELIGHT)

@@ -38,16 +38,19 @@ fn theirs(rules: usize) -> Figures {
     let source = json!({ "payload": payload, "loop_count": THEIR_ROUNDS + 1, "shutdown_after": 600 });
     let rules: Vec<_> = (0..rules).map(rule).collect();
     let rulebook = json!([{ "name": "bench", "hosts": "all", "sources": [{ "eda.builtin.generic": source }], "rules": rules }]);
-    let (folder, programs) = (folder_with(&rulebook.to_string()), format!("{ROOT}/.tools/rulebook/bin"));
+    let folder = folder_with(&rulebook.to_string());
+    let programs = format!("{ROOT}/.tools/rulebook/bin");
     let mut command = Command::new(format!("{programs}/ansible-rulebook"));
     command.args(["--rulebook", "service.yaml"]).current_dir(&folder).env("PYTHONUNBUFFERED", "1");
     command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
-    let (started, mut process) = (Instant::now(), command.stdout(Stdio::piped()).spawn().unwrap());
+    let started = Instant::now();
+    let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut actions = BufReader::new(process.stdout.take().unwrap())
         .lines()
         .filter(|it| it.as_ref().unwrap().contains("acted"));
     let mut time_of = |nth| actions.nth(nth).map(|_| started.elapsed().as_secs_f64()).expect("an action");
-    let (first, last) = (time_of(0), time_of(THEIR_ROUNDS - 1));
+    let first = time_of(0);
+    let last = time_of(THEIR_ROUNDS - 1);
     let peak = megabytes(process.id(), "VmHWM");
     process.kill().unwrap();
     process.wait().unwrap();
@@ -76,18 +79,20 @@ topology_template:
 pub fn measure(table: &mut Table) {
     install("rulebook");
     for rules in [1, 1_000] {
-        let ((nats, client), events) = (server(NEWEST), OUR_ROUNDS * ROUND + 1);
+        let (nats, client) = server(NEWEST);
+        let events = OUR_ROUNDS * ROUND + 1;
         run(fill(&client, 0..events, |it| {
             ("event.sample".to_owned(), HeaderMap::new(), event(it, rules).to_string())
         }));
         let ours = async || -> Figures {
-            let (folder, mut runs) =
-                (folder_with(&template(rules)), subscribe(&client, "cuelight.default.run.succeeded").await);
+            let folder = folder_with(&template(rules));
+            let mut runs = subscribe(&client, "cuelight.default.run.succeeded").await;
             let engine = Engine::start(folder.path(), &nats.url(), &["--from-start"]);
             runs.next().await;
             let first = engine.started.elapsed().as_secs_f64();
             runs.take(OUR_ROUNDS).count().await;
-            let (last, peak) = (engine.started.elapsed().as_secs_f64(), engine.megabytes("VmHWM"));
+            let last = engine.started.elapsed().as_secs_f64();
+            let peak = engine.megabytes("VmHWM");
             assert_eq!(decisions_in(folder.path()), events as u64);
             [(OUR_ROUNDS * ROUND) as f64 / (last - first), peak, first]
         };
@@ -104,7 +109,8 @@ pub fn measure(table: &mut Table) {
             ("share of its start-up", Some(AtMost(0.01))),
         ];
         table.measure(figures, || {
-            let (theirs, ours) = (theirs(rules), run(ours()));
+            let theirs = theirs(rules);
+            let ours = run(ours());
             std::array::from_fn(|at| [theirs[at / 3], ours[at / 3], ours[at / 3] / theirs[at / 3]][at % 3])
         });
     }

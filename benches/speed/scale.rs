@@ -82,7 +82,8 @@ fn replay(file: &Path, nodes: usize) -> (f64, f64) {
     let mut decisions = BufReader::new(child.stdout.take().unwrap()).lines();
     let writer = std::thread::spawn(move || input.write_all(events.as_bytes()).unwrap());
     assert!(decisions.next().unwrap().unwrap().contains("condition_false"));
-    let (started, peak) = (Instant::now(), megabytes(child.id(), "VmHWM"));
+    let started = Instant::now();
+    let peak = megabytes(child.id(), "VmHWM");
     assert_eq!(1 + decisions.count(), EVENTS / 2);
     let cost = started.elapsed().as_secs_f64() * 1e6 / EVENTS as f64;
     writer.join().unwrap();
@@ -98,8 +99,10 @@ pub fn measure(table: &mut Table) {
         file
     });
     let round = || {
-        let (short, long) = (seconds_to_read(&middle), seconds_to_read(&large));
-        let ((cheap, _), (dear, peak)) = (replay(&small, 100), replay(&large, 100_000));
+        let short = seconds_to_read(&middle);
+        let long = seconds_to_read(&large);
+        let (cheap, _) = replay(&small, 100);
+        let (dear, peak) = replay(&large, 100_000);
         [short, long, long / short, peak, cheap, dear, dear / cheap]
     };
     let figures = [

@@ -49,8 +49,8 @@ pub fn measure(table: &mut Table) {
         ("ratio to their sum", Some(AtMost(3.0))),
     ];
     table.measure(figures, || {
-        let (nothing, publish) =
-            (median_milliseconds(|| call("/bin/true")), median_milliseconds(|| run(publish())));
+        let nothing = median_milliseconds(|| call("/bin/true"));
+        let publish = median_milliseconds(|| run(publish()));
         let notify = median_milliseconds(|| call(env!("CARGO_BIN_EXE_notify")));
         [nothing, publish, notify, notify / (nothing + publish)]
     });

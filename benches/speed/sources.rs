@@ -23,10 +23,8 @@ const SOURCE: &str = "  policies:
 /// `message` gets a node, its load and the payload, and gives a subject and a body.
 async fn fill(client: &Client, message: impl Fn(&str, f64, String) -> (String, String)) {
     for number in 1..=MESSAGES {
-        let (node, load) = (
-            format!("node-{}", (number + number / NODES) % NODES),
-            if number % FIRES == 0 { 97.5 } else { (number % 89) as f64 },
-        );
+        let node = format!("node-{}", (number + number / NODES) % NODES);
+        let load = if number % FIRES == 0 { 97.5 } else { (number % 89) as f64 };
         let (subject, body) = message(
             &node,
             load,
@@ -41,8 +39,10 @@ async fn fill(client: &Client, message: impl Fn(&str, f64, String) -> (String, S
 }
 
 async fn drain(client: &Client, url: &str, template: &str) -> f64 {
-    let (folder, runs) = (folder_with(template), subscribe(client, "cuelight.default.run.succeeded").await);
-    let (started, _engine) = (Instant::now(), Engine::start(folder.path(), url, &["--from-start"]));
+    let folder = folder_with(template);
+    let runs = subscribe(client, "cuelight.default.run.succeeded").await;
+    let started = Instant::now();
+    let _engine = Engine::start(folder.path(), url, &["--from-start"]);
     runs.take(MESSAGES / FIRES).count().await;
     let rate = MESSAGES as f64 / started.elapsed().as_secs_f64();
     assert_eq!(decisions_in(folder.path()), MESSAGES as u64);

@@ -76,7 +76,9 @@ impl Table {
             };
             let spread = format!("({least:.digits$} to {greatest:.digits$})");
             println!("  {figure:58} {median:9.digits$} {spread:24} {}", words.unwrap_or_default());
-            let (benchmark, figure, met) = (self.benchmark, figure.to_owned(), verdict.map(|it| it.0));
+            let benchmark = self.benchmark;
+            let figure = figure.to_owned();
+            let met = verdict.map(|it| it.0);
             self.rows.push(Row {
                 benchmark,
                 figure,

@@ -20,7 +20,9 @@ const POLICY: &str = "
 /// The engine's memory at the end.
 fn load(updates: u64) -> f64 {
     let folder = folder_with(&fleet(NODES, POLICY));
-    let (served, rounds, start) = (Served::start(folder.path()), updates / NODES, Timestamp::now() - SPAN);
+    let served = Served::start(folder.path());
+    let rounds = updates / NODES;
+    let start = Timestamp::now() - SPAN;
     let time = |round: u64| start + SPAN.mul_f64(round as f64 / rounds as f64);
     // Ids and batches take memory too. So both loads have as many envelopes, and each is a batch of its own.
     for round in (0..rounds).step_by((rounds / 1_000) as usize) {

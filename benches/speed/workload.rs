@@ -62,7 +62,8 @@ pub fn message(number: usize) -> Message {
 }
 
 pub fn message_among(nodes: usize, number: usize) -> Message {
-    let (pair, mut headers) = (number / 2, HeaderMap::new());
+    let pair = number / 2;
+    let mut headers = HeaderMap::new();
     // The odd stride spreads the firings over the nodes.
     let node = format!("node-{}", (pair + pair / nodes * 37) % nodes);
     if number.is_multiple_of(2) {
@@ -97,7 +98,8 @@ pub async fn publish(client: &Client, service: &str, (subject, headers, body): M
 
 /// Each thousandth is confirmed, which keeps the server's queue from overflowing. So is the last.
 pub async fn fill(client: &Client, numbers: Range<usize>, message: impl Fn(usize) -> Message) {
-    let (context, end) = (jetstream::new(client.clone()), numbers.end);
+    let context = jetstream::new(client.clone());
+    let end = numbers.end;
     for number in numbers {
         if number % 1_000 == 999 || number + 1 == end {
             let (subject, headers, body) = message(number);
@@ -127,7 +129,8 @@ pub async fn drain(
     let before = decisions_in(folder);
     let decisions = subscribe(client, "cuelight.default.decision.fired").await;
     let runs = subscribe(client, "cuelight.default.run.succeeded").await;
-    let (started, engine) = (Instant::now(), start().await);
+    let started = Instant::now();
+    let engine = start().await;
     tokio::join!(decisions.take(messages / FIRES).count(), runs.take(messages / FIRES).count());
     let rate = messages as f64 / started.elapsed().as_secs_f64();
     assert_eq!(decisions_in(folder) - before, messages as u64 / 2);

@@ -60,8 +60,8 @@ fn get(common: &Common, node_name: &str, name: Option<&str>, out: &mut Printer) 
     let GraphReplica { program, attribute_store, .. } = common.committed()?;
     let graph = &program.graph;
     let unknown = || format!("unknown node `{node_name}`{}", did_you_mean(node_name, graph.node_names()));
-    let (node, view) =
-        (graph.node_named(node_name).with_context(unknown)?, View::new(graph, &attribute_store));
+    let node = graph.node_named(node_name).with_context(unknown)?;
+    let view = View::new(graph, &attribute_store);
     let all = view.attributes(node);
     let Some(name) = name else {
         let all: Table<Value> =

@@ -30,7 +30,8 @@ pub struct Audit {
 
 impl Audit {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (mut found, limit) = (Vec::new(), self.limit.unwrap_or(usize::MAX));
+        let mut found = Vec::new();
+        let limit = self.limit.unwrap_or(usize::MAX);
         common.reader()?.audit(self.since, |record| {
             found.extend((found.len() < limit && self.admits(&record)).then_some(record));
             found.len() < limit

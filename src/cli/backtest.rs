@@ -38,7 +38,8 @@ pub struct Recorded {
 impl Recorded {
     /// With no `variant`, the templates are those that were in force.
     pub fn run(&self, variant: Option<Arc<Program>>, common: &Common, out: &mut Printer) -> Result<()> {
-        let (reader, span) = (common.reader()?, Span { since: self.since, until: self.until });
+        let reader = common.reader()?;
+        let span = Span { since: self.since, until: self.until };
         if let Some(file) = &self.export {
             return write_test(&reader, span, file, out);
         }
@@ -71,14 +72,13 @@ impl Recorded {
 fn sentence(group: &[Difference], direction: &str, count: fn(&Difference) -> u64) -> Option<String> {
     let mut nodes: Vec<&Difference> = group.iter().filter(|it| count(it) > 0).collect();
     nodes.sort_by_key(|it| std::cmp::Reverse(count(it)));
-    let (first, total) = (nodes.first()?, nodes.iter().map(|it| count(it)).sum::<u64>());
+    let first = nodes.first()?;
+    let total = nodes.iter().map(|it| count(it)).sum::<u64>();
     let mut named: Vec<String> =
         nodes.iter().take(MOST_NAMED).map(|it| format!("{} ({})", it.node, count(it))).collect();
     named.extend((nodes.len() > MOST_NAMED).then(|| format!("and {} others", nodes.len() - MOST_NAMED)));
-    let (verb, times) = (
-        if first.outcome == Outcome::Fired { "fired" } else { "asked for approval" },
-        counted(total as usize, &format!("{direction} time")),
-    );
+    let verb = if first.outcome == Outcome::Fired { "fired" } else { "asked for approval" };
+    let times = counted(total as usize, &format!("{direction} time"));
     Some(format!("{}/{} would have {verb} {times}, on {}", first.policy, first.trigger, named.join(", ")))
 }
 
@@ -107,7 +107,9 @@ fn write_test(reader: &Reader, span: Span, path: &Path, out: &mut Printer) -> Re
     let folder = std::path::absolute(path)?.with_file_name("");
     let near = |file: &str| Path::new(file).strip_prefix(&folder).unwrap_or(Path::new(file)).to_owned();
     let mut document = json!({ "template": near(&program.bundle.root) });
-    program.bundle.inputs.iter().for_each(|(file, _)| document["inputs"] = json!(near(file)));
+    if let Some((file, _)) = &program.bundle.inputs {
+        document["inputs"] = json!(near(file));
+    }
     document["tests"] =
         json!([program.graph.service.secrets.masked(&serde_json::from_value(export(reader, span)?)?)]);
     let write =

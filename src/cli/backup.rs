@@ -19,7 +19,8 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (instance, shown) = (common.instance()?, self.folder.display());
+        let instance = common.instance()?;
+        let shown = self.folder.display();
         let services = instance.further_services()?;
         if !instance.exists() && services.is_empty() {
             return Err(no_instance(&instance));

@@ -30,7 +30,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (reader, new) = (common.reader()?, self.template.inspect(&common.instance()?)?);
+        let reader = common.reader()?;
+        let new = self.template.inspect(&common.instance()?)?;
         let state = reader.state()?;
         let mut differences = compare_with_instance(reader, &state, &new, false)?.differences;
         let unfinished = state.nodes.iter().filter(|it| {

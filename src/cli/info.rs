@@ -71,8 +71,8 @@ impl Info {
             let unpacked =
                 Path::new(&bundle.root).ancestors().find(|it| it.parent() == Some(&instance.archives()));
             if let Some(top) = unpacked.or(bundle.content_root.as_deref().map(Path::new)) {
-                (facts.csar_metadata, facts.csar_valid) =
-                    (csar::meta(top)?, Some(csar::entry_of(top).is_ok()));
+                facts.csar_metadata = csar::meta(top)?;
+                facts.csar_valid = Some(csar::entry_of(top).is_ok());
                 facts.content_root = Some(top.to_owned());
             }
         }

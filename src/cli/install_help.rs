@@ -29,7 +29,8 @@ impl InstallHelp {
     }
 
     fn write(&self, mut program: Command) -> io::Result<()> {
-        let (name, pages) = (program.get_name().to_owned(), self.folder.join("man/man1"));
+        let name = program.get_name().to_owned();
+        let pages = self.folder.join("man/man1");
         let completions = [
             (Shell::Bash, "bash-completion/completions", name.clone()),
             (Shell::Zsh, "zsh/site-functions", format!("_{name}")),
@@ -37,7 +38,8 @@ impl InstallHelp {
         ];
         create_dir_all(&pages).and_then(|()| clap_mangen::generate_to(program.clone(), &pages))?;
         for (shell, folder, file) in completions {
-            let (mut script, folder) = (Vec::new(), self.folder.join(folder));
+            let mut script = Vec::new();
+            let folder = self.folder.join(folder);
             clap_complete::generate(shell, &mut program, &name, &mut script);
             create_dir_all(&folder).and_then(|()| std::fs::write(folder.join(file), script))?;
         }

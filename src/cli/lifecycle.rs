@@ -73,8 +73,8 @@ impl Deploy {
             ensure!(deployed == 0 || self.forcing.force || agrees_to_forget(deployed)?, "nothing was done");
             self.running.command(common, Command::Forget).await?;
         }
-        let (nodes, command) =
-            (program.graph.node_count(), Command::Deploy { adopt: self.adopt, resume: self.resume });
+        let nodes = program.graph.node_count();
+        let command = Command::Deploy { adopt: self.adopt, resume: self.resume };
         let request = request_for(command, Some(program.bundle.clone()));
         let report = self.running.ask(common, request, Some(program)).await?;
         let summary = match nodes_in(&report, Lifecycle::Deploy) {
@@ -101,7 +101,8 @@ impl Undeploy {
 
 impl Update {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
-        let (reader, program) = (common.reader()?, self.template.compile(&common.instance()?)?);
+        let reader = common.reader()?;
+        let program = self.template.compile(&common.instance()?)?;
         let state = reader.state()?;
         let outdated = compare_with_instance(reader, &state, &program, self.destroy_adopted)?.outdated;
         // Nothing is taken down for a deployment that would then be refused.
@@ -117,7 +118,8 @@ impl Update {
         if let Some(deadlock) = program.graph.deadlock().filter(|_| !is_all_adopted) {
             anyhow::bail!("{deadlock}");
         }
-        let (Self { destroy_adopted, resume, .. }, template) = (&self, program.bundle.clone().into());
+        let Self { destroy_adopted, resume, .. } = &self;
+        let template = program.bundle.clone().into();
         let command = Command::Update {
             outdated,
             destroy_adopted: *destroy_adopted,

@@ -197,7 +197,8 @@ fn without_command(
     common: &Common,
     out: &mut Printer,
 ) -> Result<Succeeded> {
-    let (mut program, mut text) = (Cuelight::command(), Vec::new());
+    let mut program = Cuelight::command();
+    let mut text = Vec::new();
     match shell {
         Some(shell) => clap_complete::generate(shell, &mut program, "cuelight", &mut text),
         // xOpera's `-v`, with no command, asks for the version.

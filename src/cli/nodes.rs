@@ -72,14 +72,17 @@ impl Nodes {
             }
         };
         let report = running.command(common, command).await?;
-        report.notices.iter().try_for_each(|notice| out.record(notice, || &notice.reason))?;
+        for notice in &report.notices {
+            out.record(notice, || &notice.reason)?;
+        }
         Ok(super::output::remark_on_failures(&report.runs))
     }
 }
 
 fn list(common: &Common, out: &mut Printer) -> Result<()> {
     let replica = common.committed()?;
-    let (graph, view) = (&replica.program.graph, replica.view());
+    let graph = &replica.program.graph;
+    let view = replica.view();
     graph.nodes().try_for_each(|node| {
         let addition = graph.addition_of(node);
         let listed = Listed {

@@ -137,7 +137,9 @@ impl Notify {
     }
 
     pub fn conclude(&self, report: &Report, mode: Mode, out: &mut Printer) -> Result<Succeeded> {
-        report.mapped.iter().for_each(|it| remark(format_args!("maps to {it}")));
+        for it in &report.mapped {
+            remark(format_args!("maps to {it}"));
+        }
         if self.source.is_some()
             && mode == Mode::DryRun
             && report.mapped.is_empty()
@@ -149,10 +151,12 @@ impl Notify {
         out.finish()?;
         // A sender that does not wait is only promised that the event is stored.
         let is_error = |cause: Cause| cause.is_fault() || (cause == Cause::NoTrigger && mode != Mode::Store);
-        report.notices.iter().for_each(|notice| remark_on_notice(notice, is_error(notice.cause)));
-        report.left_out.iter().for_each(|it| {
-            remark(format_args!("note: the report leaves out {it} records, which the history has"))
-        });
+        for notice in &report.notices {
+            remark_on_notice(notice, is_error(notice.cause));
+        }
+        if let Some(left_out) = &report.left_out {
+            remark(format_args!("note: the report leaves out {left_out} records, which the history has"));
+        }
         let is_silent = report.decisions.is_empty() && report.notices.is_empty();
         if is_silent && mode != Mode::Store && self.event.is_some() && out.format == Format::Text {
             remark("note: the event reached no node that its triggers watch");

@@ -183,9 +183,9 @@ pub fn remark_on_failures(runs: &[Run]) -> bool {
         remark(format_args!("error: {} {}", run.node, course(run)));
         for step in run.steps.iter().filter(|step| step.status != Status::Succeeded && !step.is_internal) {
             let lines: Vec<&str> = step.output.lines().collect();
-            lines[lines.len().saturating_sub(LAST_LINES)..]
-                .iter()
-                .for_each(|line| remark(format_args!("  | {line}")));
+            for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+                remark(format_args!("  | {line}"));
+            }
         }
     }
     !runs.iter().any(is_failure)

@@ -76,7 +76,9 @@ impl Resume {
                 .map_or((&*notice.reason, None), |it| (it.0, Some(it.1)));
             out.record(notice, || done)?;
             out.finish()?;
-            brakes.into_iter().for_each(|it| remark(format_args!("note: still in force: {it}")));
+            if let Some(brakes) = brakes {
+                remark(format_args!("note: still in force: {brakes}"));
+            }
         }
         Ok(())
     }

@@ -25,8 +25,9 @@ impl Plan {
         let width = |column: fn(&PlannedStep) -> &str| {
             steps.iter().map(|it| column(it).chars().count()).max().unwrap_or(0).min(60)
         };
-        let (entities, operations, hosts) =
-            (width(|it| &it.entity), width(|it| &it.operation), width(|it| &it.host));
+        let entities = width(|it| &it.entity);
+        let operations = width(|it| &it.operation);
+        let hosts = width(|it| &it.host);
         for step in &steps {
             out.record(step, || {
                 let why = if step.is_implemented { &step.why } else { "nothing to run" };

@@ -67,7 +67,9 @@ impl Query {
         else {
             return Ok(false);
         };
-        answer.warnings.iter().for_each(|it| show("warning", it));
+        for it in &answer.warnings {
+            show("warning", it);
+        }
         out.bare_value(&answer.value)?;
         out.finish()?;
         match (answer.reason, answer.value) {

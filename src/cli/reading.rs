@@ -164,6 +164,8 @@ pub fn compile(origin: Origin) -> Result<Arc<Program>> {
 
 pub fn compile_for(origin: Origin, purpose: Purpose) -> Result<Arc<Program>> {
     let (program, findings) = Program::compile(origin, purpose)?;
-    findings.list.iter().for_each(|finding| remark(findings.render(finding).trim_end()));
+    for finding in &findings.list {
+        remark(findings.render(finding).trim_end());
+    }
     program.map(Arc::new).with_context(|| format!("the template has {}", counted(findings.errors(), "error")))
 }

@@ -31,8 +31,8 @@ pub struct Reload {
 impl Reload {
     pub async fn run(self, common: &Common, out: &mut Printer) -> Result<Succeeded> {
         let version = || anyhow::Ok(common.reader()?.header()?.template);
-        let (before, template) =
-            (version()?, Some(self.template.compile_afresh(&common.instance()?)?.bundle.clone()));
+        let before = version()?;
+        let template = Some(self.template.compile_afresh(&common.instance()?)?.bundle.clone());
         self.running.ask(common, request_for(Command::Reload, template), None).await?;
         let (template, summary) =
             version().map(|it| (it, if it == before { "unchanged, as" } else { "now" }))?;
@@ -52,7 +52,8 @@ pub async fn keep_current(
 ) -> Infallible {
     let choice = Arc::new(choice);
     let stamps = || if watches { stamps_of(&choice, &engine) } else { Vec::new() };
-    let (mut tried, mut last) = (stamps(), stamps());
+    let mut tried = stamps();
+    let mut last = stamps();
     loop {
         let is_asked = tokio::select! {
             _ = hangups.recv() => true,

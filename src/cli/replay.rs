@@ -55,9 +55,9 @@ impl Replay {
                         return;
                     }
                     printed = out.decisions(&report.decisions, &[], timed_heading);
-                    report.notices.iter().for_each(|it| {
-                        remark(format_args!("{name}: line {line}: {}: {}", it.cause, it.reason))
-                    });
+                    for notice in &report.notices {
+                        remark(format_args!("{name}: line {line}: {}: {}", notice.cause, notice.reason));
+                    }
                 }),
                 Err(reason) => {
                     is_sound = false;
@@ -69,7 +69,9 @@ impl Replay {
         // One envelope, or one array of them, is in memory at a time, however long the file is.
         let mut splitter = Splitter::default();
         let mut reader = BufReader::new(decoded(file));
-        let (mut part, mut line, mut first_line) = (Vec::new(), Vec::new(), 1);
+        let mut part = Vec::new();
+        let mut line = Vec::new();
+        let mut first_line = 1;
         for number in 1.. {
             let length = reader
                 .by_ref()

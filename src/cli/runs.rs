@@ -94,13 +94,16 @@ impl Runs {
             Action::Retry { id, order } => (Verb::Retry, Some(id), order),
             Action::Cancel { id, order } => (Verb::Cancel, Some(id), order),
         };
-        let (actor, waits) = (order.actor_flags.actor(), !order.no_wait && id.is_some());
+        let actor = order.actor_flags.actor();
+        let waits = !order.no_wait && id.is_some();
         let command = match id {
             Some(id) => Command::Intervene { action, run: id.into(), actor, waits, ended: None },
             None => Command::InterveneInRestored { action, actor },
         };
         let mut runs = order.running.command(common, command).await?.runs;
-        runs.iter().try_for_each(|run| out.record(run, || run_line(run)))?;
+        for run in &runs {
+            out.record(run, || run_line(run))?;
+        }
         out.finish()?;
         runs.retain(|run| matches!(action, Verb::Approve | Verb::Retry) && (waits || !run.status.is_open()));
         Ok(remark_on_failures(&runs))

@@ -108,7 +108,8 @@ impl Common {
     }
 
     pub fn instance_as_it_is(&self) -> Result<Instance> {
-        let (own, of_opera) = (Path::new(".cuelight"), Path::new(".opera"));
+        let own = Path::new(".cuelight");
+        let of_opera = Path::new(".opera");
         let default = if !own.exists() && import::is_of_opera(of_opera) { of_opera } else { own };
         Instance::at(self.instance_path.as_deref().unwrap_or(default)).context("invalid instance path")
     }

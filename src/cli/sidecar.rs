@@ -49,7 +49,8 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub async fn run(&self, out: &mut Printer) -> Result<Succeeded> {
-        let (mut route, mode) = (self.route()?, self.event.mode(self.wait));
+        let mut route = self.route()?;
+        let mode = self.event.mode(self.wait);
         let limit = self.timeout.unwrap_or(Duration::from_secs(if mode == Mode::Wait { 900 } else { 30 }));
         if let Some(folder) = &self.spool {
             let event = self.event.is_given().then(|| self.event.envelope(Some(&fresh_id()))).transpose()?;
@@ -62,7 +63,9 @@ impl Sidecar {
             let report = route.send(self.event.envelope(None)?, mode, limit).await?;
             return self.event.conclude(&report, mode, out);
         }
-        let (mut feed, mut signals, mut is_sound) = (Feed::of_standard_input(), Signals::listen()?, true);
+        let mut feed = Feed::of_standard_input();
+        let mut signals = Signals::listen()?;
+        let mut is_sound = true;
         loop {
             let lines = tokio::select! {
                 biased;

@@ -84,7 +84,9 @@ impl<'a> Spooler<'a> {
 
     /// After the end of the feed it keeps trying for its limit. After a signal it only keeps what it has read.
     pub async fn follow(self, feed: Feed, route: &mut Route) -> Result<Succeeded> {
-        let (mut signals, stop, is_stopping) = (Signals::listen()?, feed.stopper(), Cell::new(false));
+        let mut signals = Signals::listen()?;
+        let stop = feed.stopper();
+        let is_stopping = Cell::new(false);
         let mut fill = std::pin::pin!(self.fill(feed, &is_stopping));
         let outcome = tokio::select! {
             biased;
@@ -112,7 +114,8 @@ impl<'a> Spooler<'a> {
     }
 
     fn add(&self, envelopes: &[&str]) -> Result<()> {
-        let (numbers, mut own) = (self.spool.borrow_mut().add(envelopes)?, self.own.borrow_mut());
+        let numbers = self.spool.borrow_mut().add(envelopes)?;
+        let mut own = self.own.borrow_mut();
         match own.back_mut() {
             _ if envelopes.is_empty() => {}
             Some(last) if last.end() + 1 == *numbers.start() => *last = *last.start()..=*numbers.end(),
@@ -124,7 +127,8 @@ impl<'a> Spooler<'a> {
 
     async fn fill(&self, mut feed: Feed, is_stopping: &Cell<bool>) -> Result<()> {
         while let lines @ [first, ..] = feed.next().await.as_slice() {
-            let (mut is_sound, mut has_warned) = (self.is_sound.get(), false);
+            let mut is_sound = self.is_sound.get();
+            let mut has_warned = false;
             let envelopes = envelopes_among(lines, &mut is_sound);
             self.is_sound.set(is_sound);
             let mut rest = envelopes.as_slice();
@@ -155,7 +159,9 @@ impl<'a> Spooler<'a> {
 
     /// Sends those up to the number `last`. Once the input has ended, it gives up after `patience` with no success.
     async fn drain(&self, route: &mut Route, last: i64, patience: Option<Duration>) -> Result<()> {
-        let (mut batch_bytes, mut pause, mut last_success) = (BATCH_BYTES, FIRST_PAUSE, Instant::now());
+        let mut batch_bytes = BATCH_BYTES;
+        let mut pause = FIRST_PAUSE;
+        let mut last_success = Instant::now();
         loop {
             match self.send_oldest(route, last, &mut batch_bytes).await? {
                 None if self.ended.get().is_some() => return Ok(()),

@@ -89,7 +89,9 @@ fn of_instance(common: &Common, out: &mut Printer) -> Result<Succeeded> {
     } else if !common.instance()?.is_owned() {
         remark("no engine is running, so this is how the last one left them");
     }
-    connections.iter().try_for_each(|it| out.record(it, || it))?;
+    for connection in &connections {
+        out.record(connection, || connection)?;
+    }
     Ok(connections.iter().all(|it| it.trouble.is_none()))
 }
 
@@ -140,15 +142,21 @@ impl Display for Service {
             Some((owner, epoch)) => write!(out, "{}: owned by {owner} in epoch {epoch}", self.service)?,
             None => write!(out, "{}: no owner", self.service)?,
         }
-        self.lag.iter().try_for_each(|lag| write!(out, ", {} waiting", counted(*lag as usize, "message")))?;
-        self.connections.iter().try_for_each(|it| write!(out, "\n  {it}"))?;
+        if let Some(lag) = &self.lag {
+            write!(out, ", {} waiting", counted(*lag as usize, "message"))?;
+        }
+        for connection in &self.connections {
+            write!(out, "\n  {connection}")?;
+        }
         for Standby { name, ready, lag, trouble, lacking } in &self.standbys {
             match trouble {
                 Some(trouble) => write!(out, "\n  {name}: not ready: {trouble}")?,
                 None if *ready => write!(out, "\n  {name}: standing by, {lag} behind in the log")?,
                 None => write!(out, "\n  {name}: not ready, {lag} behind in the log")?,
             }
-            lacking.iter().try_for_each(|it| write!(out, "; {it}"))?;
+            for it in lacking {
+                write!(out, "; {it}")?;
+            }
         }
         Ok(())
     }

@@ -33,7 +33,8 @@ pub struct Test {
 
 impl Test {
     pub fn run(self, out: &mut Printer) -> Result<Succeeded> {
-        let (mut verdicts, mut coverages) = (Vec::new(), BTreeMap::new());
+        let mut verdicts = Vec::new();
+        let mut coverages = BTreeMap::new();
         for path in self.paths.iter().map(|it| test_files(it)).collect::<Result<Vec<_>>>()?.concat() {
             let file = TestFile::open(&path)?;
             let program =

@@ -37,7 +37,9 @@ impl Validate {
         }
         out.finish()?;
         let obstacles = program.as_ref().filter(|_| self.executors).map(check_operations).unwrap_or_default();
-        obstacles.iter().for_each(|it| remark(format_args!("error: {it}")));
+        for obstacle in &obstacles {
+            remark(format_args!("error: {obstacle}"));
+        }
         if out.format == Format::Text {
             let warnings = findings.list.len() - findings.errors();
             let warnings = if warnings == 0 {

@@ -89,7 +89,9 @@ fn text_of(answer: &WhyAnswer) -> String {
             decision.template
         ));
         lines.push(format!("  {}: {}", decision.outcome, decision.reason));
-        explanation.condition.iter().for_each(|it| add_tree(it, "    ", "    ", &mut lines));
+        if let Some(condition) = &explanation.condition {
+            add_tree(condition, "    ", "    ", &mut lines);
+        }
         lines.extend(
             (!explanation.guards.is_empty()).then(|| format!("  guards: {}", explanation.guards.join(", "))),
         );

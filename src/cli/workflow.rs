@@ -42,7 +42,8 @@ impl Workflow {
 }
 
 fn inputs_in(file: &Path) -> Result<Table<Value>> {
-    let (text, mut problems) = (read_text(file, MAX_EVENT_SIZE)?, Problems::default());
+    let text = read_text(file, MAX_EVENT_SIZE)?;
+    let mut problems = Problems::default();
     let root = yaml::parse(&text, 0, &mut problems);
     if let Some(root) = &root {
         yaml::check_inputs(&text, root, &mut problems);

@@ -110,7 +110,8 @@ impl Condition {
         let graph = view.graph;
         let mut verdict = Truth::False;
         findings.clear();
-        let (own, is_elsewhere) = ([view.this], target_set.elsewhere.is_some());
+        let own = [view.this];
+        let is_elsewhere = target_set.elsewhere.is_some();
         let watched = target_set.watched().narrowed(graph, if is_elsewhere { named } else { Some(&own) });
         for node in watched.filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view)) {
             let mut readers = target_set.readers(graph, node).peekable();
@@ -123,7 +124,9 @@ impl Condition {
                 let truth = variant
                     .map_or(Truth::Unknown, |it| it.judge(&View { watched: reader, ..view }, findings));
                 if reader != view.this {
-                    findings[own..].iter_mut().for_each(|it| it.node = Some(graph.name_of(reader).clone()));
+                    for it in &mut findings[own..] {
+                        it.node = Some(graph.name_of(reader).clone());
+                    }
                 }
                 verdict.absorb(truth, Truth::True, findings, 0, own);
                 findings.truncate(MOST_FINDINGS);
@@ -137,7 +140,9 @@ impl Condition {
 
     /// What [`Self::judge`] sees. Of many watched nodes, it shows the first few and those that decide.
     pub fn tree(&self, target_set: &TargetSet, view: View<'_>, named: Option<&[NodeId]>) -> Clause {
-        let (graph, own, is_elsewhere) = (view.graph, [view.this], target_set.elsewhere.is_some());
+        let graph = view.graph;
+        let own = [view.this];
+        let is_elsewhere = target_set.elsewhere.is_some();
         let watched = target_set.watched().narrowed(graph, if is_elsewhere { named } else { Some(&own) });
         let readers = watched
             .filter(|node| !is_elsewhere || target_set.watched().holds_now(*node, &view))
@@ -168,10 +173,9 @@ impl Condition {
         let target =
             *target_set.targets.written.first().filter(|_| target_set.elsewhere.is_some()).unwrap_or(&node);
         let mut found = Vec::new();
-        self.variants
-            .get(&self.key(graph, target, node))
-            .into_iter()
-            .for_each(|it| gather_thresholds(it, &mut found));
+        if let Some(it) = self.variants.get(&self.key(graph, target, node)) {
+            gather_thresholds(it, &mut found);
+        }
         found.dedup();
         found
     }

@@ -47,10 +47,14 @@ impl Program {
                 for activity in step.activities.iter() {
                     hash.update(activity.label.as_bytes());
                     hash.update(activity.settings().unwrap_or_default().as_bytes());
-                    activity.kind.inputs().into_iter().for_each(|it| add_inputs(it, &mut hash));
+                    if let Some(inputs) = activity.kind.inputs() {
+                        add_inputs(inputs, &mut hash);
+                    }
                     let codes: BTreeSet<u64> =
                         subjects.iter().map(|it| self.code_of_activity(activity, *it)).collect();
-                    codes.into_iter().for_each(|it| hash.update(&it.to_le_bytes()));
+                    for code in codes {
+                        hash.update(&code.to_le_bytes());
+                    }
                 }
             }
             hash.finish() as u32

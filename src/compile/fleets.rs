@@ -86,7 +86,8 @@ impl Item {
 impl Fleet {
     pub(super) fn compile(mut settings: Settings<'_, '_>) -> Option<Self> {
         let [Selector::Nodes(nodes)] = settings.policy.targets[..] else { return None };
-        let (prototype, settings) = (nodes.only()?, &mut settings);
+        let prototype = nodes.only()?;
+        let settings = &mut settings;
         let kind = settings.one_of(&SOURCES);
         let needing_source =
             ["name", "when", "attributes", "refresh", "remove_after"].into_iter().filter(|_| kind.is_none());
@@ -170,8 +171,8 @@ impl Fleet {
             ties.targets.extend(names.map(|it| (requirement.clone(), it)));
         }
         let all = serde_json::to_vec(&(&attributes, &ties)).map_err(|it| it.to_string())?;
-        let (digest, ties) =
-            (xxhash_rust::xxh3::xxh3_64(&all).max(1), (ties != Ties::default()).then(|| Arc::new(ties)));
+        let digest = xxhash_rust::xxh3::xxh3_64(&all).max(1);
+        let ties = (ties != Ties::default()).then(|| Arc::new(ties));
         Ok(NewNode { name, template: self.template.clone(), attributes, digest, ties })
     }
 
@@ -209,10 +210,8 @@ impl FleetSource {
                 selector: settings.text_at(&[kind, "selector"]),
             },
             "nats_kv" => {
-                let (bucket, keys) = (
-                    settings.text_at(&[kind, "bucket"])?,
-                    settings.text_at(&[kind, "keys"]).unwrap_or(">".into()),
-                );
+                let bucket = settings.text_at(&[kind, "bucket"])?;
+                let keys = settings.text_at(&[kind, "keys"]).unwrap_or(">".into());
                 if bucket.is_empty()
                     || !bucket.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it))
                 {

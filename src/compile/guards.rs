@@ -133,13 +133,16 @@ impl Matcher {
         mut targets: Arc<NodeSet>,
         own: Range<usize>,
     ) {
-        let (graph, policy) = (settings.graph, settings.policy);
+        let graph = settings.graph;
+        let policy = settings.policy;
         let governed = self.governed(&mut settings, &targets, own);
         // With no targets of its own, its shares are of the nodes that its triggers can act on.
         if policy.targets.is_empty() {
             targets = NodeSet::union(graph, governed.iter().map(|it| &self.triggers[*it].target_set.targets));
         }
-        governed.iter().for_each(|it| self.triggers[*it].guards.push(self.guards.next_idx()));
+        for it in &governed {
+            self.triggers[*it].guards.push(self.guards.next_idx());
+        }
         let is_shadow = settings.text("mode") == Some("shadow");
         let full_name = |id: &TriggerId| {
             format!("{}/{}", graph.name_of(self.triggers[*id].policy), self.triggers[*id].name)
@@ -151,8 +154,8 @@ impl Matcher {
             let message = format!("in shadow mode, these triggers run nothing: {}", names.join(", "));
             settings.binder.problems.warning(settings.span("mode"), message);
         }
-        let (needs_approval, timeout) =
-            (settings.flag("approval") == Some(true), settings.time("approval_timeout"));
+        let needs_approval = settings.flag("approval") == Some(true);
+        let timeout = settings.time("approval_timeout");
         if timeout.is_some() && settings.place("approval").is_none() {
             settings.refuse(
                 "approval_timeout",
@@ -169,7 +172,8 @@ impl Matcher {
             );
         }
         let group_by = NodeExpression::compile(&mut settings, &["group_by"], nodes, (Moment::Change, false));
-        let (storm, mut dependencies) = (storm(&mut settings, nodes), Dependencies::default());
+        let storm = storm(&mut settings, nodes);
+        let mut dependencies = Dependencies::default();
         for expression in group_by.iter().chain(storm.as_ref().map(|it| &it.condition)) {
             expression.add_dependencies(graph, &mut dependencies);
             targets.add_dependencies(graph, &mut dependencies);
@@ -177,7 +181,9 @@ impl Matcher {
         let while_open = settings
             .text("while_open")
             .map(|it| if it == "skip" { WhileOpen::Skip } else { WhileOpen::Queue });
-        governed.iter().for_each(|it| self.triggers[*it].is_serial |= while_open.is_some());
+        for it in &governed {
+            self.triggers[*it].is_serial |= while_open.is_some();
+        }
         self.guards.push(Guard {
             key,
             group_by,
@@ -212,7 +218,8 @@ impl Matcher {
         targets: &NodeSet,
         own: Range<usize>,
     ) -> Vec<TriggerId> {
-        let (names, mut governed) = (settings.get("triggers"), Vec::from_iter(own.map(TriggerId::new)));
+        let names = settings.get("triggers");
+        let mut governed = Vec::from_iter(own.map(TriggerId::new));
         for name in names.map_or(&[][..], Value::as_slice).iter().filter_map(Value::as_text) {
             match self.by_name.get(name) {
                 Some(named) => governed.extend(named),
@@ -276,7 +283,8 @@ fn storm(settings: &mut Settings<'_, '_>, nodes: &[NodeId]) -> Option<Storm> {
 
 fn root_cause(settings: &mut Settings<'_, '_>) -> Option<RootCause> {
     settings.get("root_cause")?;
-    let (graph, mut dependencies) = (settings.graph, Dependencies::default());
+    let graph = settings.graph;
+    let mut dependencies = Dependencies::default();
     let nodes: Vec<NodeId> = graph.written_nodes().collect();
     let condition =
         NodeExpression::compile(settings, &["root_cause", "condition"], &nodes, (Moment::Change, true))?;

@@ -71,7 +71,9 @@ impl Group {
         if watched.len() > FEW_NODES {
             self.wide.push(id);
         } else {
-            watched.iter().for_each(|node| self.by_node.entry(*node).or_default().push(id));
+            for node in watched {
+                self.by_node.entry(*node).or_default().push(id);
+            }
         }
     }
 

@@ -28,14 +28,13 @@ impl Mapping {
         path: &[&str],
         locals: &[(&str, &[&str])],
     ) -> Option<Self> {
-        let (formula, name) = (settings.expression(path)?, Text::from(path.join(".")));
+        let formula = settings.expression(path)?;
+        let name = Text::from(path.join("."));
         if let Kind::Read(Reference::Named(word), _) = &formula.kind
             && locals.iter().all(|it| *it.0 != *word[0])
         {
-            let (word, start) = (
-                word.join("."),
-                locals.first().map_or("event", |it| if it.0 == "item" { "item" } else { "event" }),
-            );
+            let word = word.join(".");
+            let start = locals.first().map_or("event", |it| if it.0 == "item" { "item" } else { "event" });
             settings.refuse_at(
                 path,
                 format!(

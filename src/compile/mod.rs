@@ -119,11 +119,17 @@ impl Matcher {
         let mut binder = Binder::new(graph, names, problems);
         let mut target_sets = targets::TargetSets::default();
         let mut gaps = actions::Gaps::default();
-        let (mut triggers, mut guards, mut timers) = (Triggers::new(), Vec::new(), Vec::new());
-        let (mut fleets, mut removal_orders) = (Vec::new(), HashMap::default());
-        let (mut temporal, mut counts_engine_events) = (TemporalState::default(), false);
+        let mut triggers = Triggers::new();
+        let mut guards = Vec::new();
+        let mut timers = Vec::new();
+        let mut fleets = Vec::new();
+        let mut removal_orders = HashMap::default();
+        let mut temporal = TemporalState::default();
+        let mut counts_engine_events = false;
         let mut span_triggers = Vec::new();
-        let (mut sources, mut probes, mut channels) = (Vec::new(), Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut probes = Vec::new();
+        let mut channels = Vec::new();
         for policy in &graph.service.policies {
             let targets = target_sets.targets(graph, policy);
             if is_of_type(graph, policy, guards::GUARD_TYPE) {
@@ -172,7 +178,9 @@ impl Matcher {
                     .condition
                     .as_ref()
                     .map(|it| Condition::compile(it, policy.entity, &target_set, graph, &mut binder));
-                condition.iter().for_each(|it| it.prepare(&mut temporal, &target_set, graph, binder.names()));
+                if let Some(condition) = &condition {
+                    condition.prepare(&mut temporal, &target_set, graph, binder.names());
+                }
                 if let Some(formula) =
                     written.condition.as_ref().filter(|_| condition.iter().all(Condition::is_never_true))
                 {
@@ -211,13 +219,14 @@ impl Matcher {
         let mut by_name: HashMap<Text, Vec<TriggerId>> = HashMap::default();
         for (id, trigger) in triggers.iter_enumerated() {
             let full = format!("{}/{}", graph.name_of(trigger.policy), trigger.name);
-            [trigger.name.clone(), full.into()]
-                .into_iter()
-                .for_each(|name| by_name.entry(name).or_default().push(id));
+            for name in [trigger.name.clone(), full.into()] {
+                by_name.entry(name).or_default().push(id);
+            }
         }
         let hears_engine =
             counts_engine_events || triggers.iter().any(|trigger| trigger.event.starts_with(ENGINE_EVENTS));
-        let (routes, notifications) = (Routes::new(&triggers), notifications(graph));
+        let routes = Routes::new(&triggers);
+        let notifications = notifications(graph);
         let mut matcher = Self {
             triggers,
             routes,
@@ -342,7 +351,8 @@ impl Trigger {
 
 /// A notification goes by the name of its interface, of that interface's type, or of an ancestor of the type.
 fn notifications(graph: &Graph) -> Table<Vec<(NodeId, Arc<Operation>)>> {
-    let (mut by_event, classes) = (Table::default(), &graph.service.classes);
+    let mut by_event = Table::default();
+    let classes = &graph.service.classes;
     for node in graph.written_nodes() {
         for (interface_name, interface) in graph.service.entities[node].interfaces.iter() {
             for (name, notification) in

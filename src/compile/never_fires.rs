@@ -25,7 +25,8 @@ pub fn check_event(
     has_effect: impl Fn(&str) -> bool,
     problems: &mut Problems,
 ) {
-    let (event, service) = (&*trigger.event, &graph.service);
+    let event = &*trigger.event;
+    let service = &graph.service;
     let Some(rest) = event.strip_prefix(ENGINE_EVENTS) else { return };
     let (kind, name) = rest.split_once('.').unwrap_or((rest, ""));
     let cause = if matches!(kind, "*" | ">") || (KINDS.contains(&kind) && name.contains(['*', '>'])) {
@@ -102,7 +103,8 @@ pub fn is_never_true(condition: &Bound) -> bool {
 
 fn excludes(first: &Test<Access>, second: &Test<Access>) -> Option<bool> {
     use Operator::*;
-    let (a, b) = (first.prepared.as_ref()?, second.prepared.as_ref()?);
+    let a = first.prepared.as_ref()?;
+    let b = second.prepared.as_ref()?;
     // A long label is cut short, and may then be that of another value.
     if first.label != second.label || first.label.ends_with('…') || !b.operator.compares() {
         return None;

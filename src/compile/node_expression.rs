@@ -50,12 +50,13 @@ impl NodeExpression {
         settings: &mut Settings<'_, '_>,
         (path, nodes, moment): (&[&str], &[NodeId], Moment),
     ) -> Self {
-        let (mut expression, name) =
-            (Self { text, is_per_node: false, variants: HashMap::default() }, path.join("."));
+        let mut expression = Self { text, is_per_node: false, variants: HashMap::default() };
+        let name = path.join(".");
         settings.reporting_at(path, |settings| {
             expression.bind(&formula, &settings.graph.one_of_each_type(nodes.iter().copied()), settings);
             if settings.binder.follows_links {
-                (expression.is_per_node, expression.variants) = (true, HashMap::default());
+                expression.is_per_node = true;
+                expression.variants = HashMap::default();
                 expression.bind(&formula, nodes, settings);
             }
         });

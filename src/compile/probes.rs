@@ -61,8 +61,8 @@ impl Probe {
                 "`timeout` cannot be longer than `every`, which is 30 s unless given".to_owned(),
             );
         }
-        let (attribute, store) =
-            (settings.text_at(&["attribute"])?, AttributeStore::new(settings.binder.names().clone()));
+        let attribute = settings.text_at(&["attribute"])?;
+        let store = AttributeStore::new(settings.binder.names().clone());
         let example = if name == "prometheus" { Value::Null } else { Value::Bool(true) };
         let check = |it: &NodeId| {
             store

@@ -48,8 +48,8 @@ impl Program {
         };
         let is_stored = origin.is_stored();
         let mut files = Files::open(origin)?;
-        let (mut problems, mut names) =
-            (if is_stored { Problems::default() } else { Problems::with_budget() }, Names::default());
+        let mut problems = if is_stored { Problems::default() } else { Problems::with_budget() };
+        let mut names = Names::default();
         let service = template::read(&mut files, missing_input, &mut problems);
         let mut graph = Graph::build(service, &mut names, &mut problems);
         let matcher = Arc::new(Matcher::compile(&graph, &mut names, &mut problems));
@@ -105,7 +105,8 @@ impl Program {
             if let Ok(text) = Given::File(file.clone()).read()
                 && text != *known
             {
-                (*known, has_changed) = (text, true);
+                *known = text;
+                has_changed = true;
             }
         }
         has_changed
@@ -162,7 +163,8 @@ impl Program {
     /// The trigger of a stored run, if that would take the same steps on its node.
     pub fn trigger_of(&self, decision: &Decision, run: &Run) -> Option<TriggerId> {
         let id = self.matcher.find_trigger(&self.graph, &decision.policy, &decision.trigger)?;
-        let (trigger, node) = (&self.matcher.triggers[id], self.graph.keyed(&decision.node)?);
+        let trigger = &self.matcher.triggers[id];
+        let node = self.graph.keyed(&decision.node)?;
         let written = run.steps.iter().filter(|it| !it.is_planned).map(|it| &it.operation);
         let has_same_steps = trigger.action.iter().map(|it| &it.label).eq(written);
         (has_same_steps && trigger.target_set.targets.contains(node) && trigger.lacking(node).is_none())

@@ -55,7 +55,8 @@ impl<'a> Settings<'a, '_> {
 
     /// Whether the template gives it, although that may be by an input that has no value here.
     pub fn has(&self, name: &str) -> bool {
-        let (service, entity) = (&self.graph.service, self.policy.entity);
+        let service = &self.graph.service;
+        let entity = self.policy.entity;
         let formula = service.entities[entity].property(service.class_of(entity), name);
         formula.is_some_and(|it| !it.as_value().is_some_and(Value::is_null))
     }
@@ -123,7 +124,8 @@ impl<'a> Settings<'a, '_> {
         let bound = bind(self);
         self.binder.finish();
         std::mem::swap(&mut problems, self.binder.problems);
-        let (span, name) = (self.span_at(path), path.join("."));
+        let span = self.span_at(path);
+        let name = path.join(".");
         for problem in problems.iter() {
             self.binder.problems.report(problem.severity, span, format!("`{name}`: {}", problem.message));
         }
@@ -144,7 +146,8 @@ impl<'a> Settings<'a, '_> {
 
     /// Where the property is written, if it is.
     pub fn place(&self, name: &str) -> Option<Span> {
-        let (service, entity) = (&self.graph.service, self.policy.entity);
+        let service = &self.graph.service;
+        let entity = self.policy.entity;
         service.entities[entity].property(service.class_of(entity), name).map(|it| it.span)
     }
 

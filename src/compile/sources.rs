@@ -31,8 +31,10 @@ pub struct Signature {
 
 impl PayloadSource {
     pub(super) fn compile(mut settings: Settings<'_, '_>) -> Self {
-        let (settings, locals) = (&mut settings, [("subject", &[][..]), ("header", &[]), ("payload", &[])]);
-        let (subject, stream) = (settings.text_at(&["subject"]), settings.text_at(&["stream"]));
+        let settings = &mut settings;
+        let locals = [("subject", &[][..]), ("header", &[]), ("payload", &[])];
+        let subject = settings.text_at(&["subject"]);
+        let stream = settings.text_at(&["stream"]);
         let fault = match (&subject, settings.has("stream")) {
             (Some(subject), true) => {
                 (!is_subject_pattern(subject)).then(|| "write a subject such as `site.*.metrics`".to_owned())
@@ -41,7 +43,9 @@ impl PayloadSource {
             (None, has_stream) => (has_stream && !settings.has("subject"))
                 .then(|| "`stream` needs the `subject` to read from it".to_owned()),
         };
-        fault.into_iter().for_each(|it| settings.refuse("subject", it));
+        if let Some(fault) = fault {
+            settings.refuse("subject", fault);
+        }
         if settings.has("attributes") && !settings.has("node") {
             settings.refuse("attributes", "`attributes` needs `node`, which says whose they are".to_owned());
         }
@@ -51,7 +55,8 @@ impl PayloadSource {
         });
         let [each, when, event, node, id, time] = ["each", "when", "event", "node", "id", "time"]
             .map(|it| Mapping::compile(settings, &[it], &locals));
-        let (attributes, mut headers) = (Mapping::compile_each(settings, "attributes", &locals), Vec::new());
+        let attributes = Mapping::compile_each(settings, "attributes", &locals);
+        let mut headers = Vec::new();
         for mapping in [&each, &when, &event, &node, &id, &time]
             .into_iter()
             .flatten()

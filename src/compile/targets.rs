@@ -200,7 +200,8 @@ impl TargetSets {
                     target_set.targets =
                         NodeSet::new(graph, both, [&targets.tests[..], &watched.tests].concat());
                 }
-                (target_set.requirement, target_set.capability) = (requirement, capability);
+                target_set.requirement = requirement;
+                target_set.capability = capability;
             }
             Arc::new(target_set)
         });

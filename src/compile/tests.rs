@@ -171,7 +171,8 @@ fn template(triggers: &[Trigger]) -> String {
         }
         json!({ index.to_string(): policy })
     };
-    let (integer, kinds) = (json!({ "type": "integer" }), ["Even", "Odd"]);
+    let integer = json!({ "type": "integer" });
+    let kinds = ["Even", "Odd"];
     let nodes = (0..NODES).map(|node| (format!("n{node}"), json!({ "type": kinds[node % 2] })));
     let template = json!({
         "tosca_definitions_version": "tosca_simple_yaml_1_3",

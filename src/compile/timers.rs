@@ -104,7 +104,8 @@ impl CronLine {
 }
 
 fn cron(settings: &mut Settings<'_, '_>) -> Option<(String, TimerSchedule)> {
-    let (pattern, zone_name) = (settings.text("cron")?, settings.text("time_zone").unwrap_or("UTC"));
+    let pattern = settings.text("cron")?;
+    let zone_name = settings.text("time_zone").unwrap_or("UTC");
     let cron = pattern.trim().parse::<Cron>().map_err(|cause| {
         settings.refuse("cron", format!("this is no cron pattern such as \"30 2 * * MON\": {cause}"));
     });

@@ -99,7 +99,8 @@ mod tests {
     #[test]
     fn breadth_is_counted_for_each_outside_event_and_grows_with_the_service() {
         let mut chains = CausationDepths::default();
-        let (wide, other) = (chains.chain_after(None, None), chains.chain_after(None, None));
+        let wide = chains.chain_after(None, None);
+        let other = chains.chain_after(None, None);
         chains.count(wide, MAX_BREADTH - 1);
         assert!(chains.limit_met(wide, 10).is_none());
         for _ in 0..2 * MOST_CHAINS {

@@ -116,7 +116,9 @@ impl Core {
             self.decide_stored(&stored, request_id);
             self.trace_options = outer;
             self.note(StateEntry::Deferred(stored).dropped());
-            request_id.into_iter().for_each(|it| self.release_report(it));
+            if let Some(request_id) = request_id {
+                self.release_report(request_id);
+            }
             if self.has_done_much() || !self.has_room_for_runs() {
                 return;
             }

@@ -137,7 +137,10 @@ impl World {
         let core = Core::open(programs[1][0].clone(), Stored::default(), &startup);
         let (disk, now, running, started, succeeded, data, cancelled, ended, paused, update) =
             Default::default();
-        let (cuts, requests, published, decisions) = (Rng::with_seed(cuts), 0, Vec::new(), BTreeMap::new());
+        let cuts = Rng::with_seed(cuts);
+        let requests = 0;
+        let published = Vec::new();
+        let decisions = BTreeMap::new();
         Self {
             programs,
             core,
@@ -237,7 +240,8 @@ impl World {
 
     fn intervene(&mut self, action: Verb, which: usize) {
         let Some((seq, decision)) = self.decisions.iter().nth_back(which) else { return };
-        let (run, data) = (decision.run.clone().unwrap().id, self.data.get(seq).cloned());
+        let run = decision.run.clone().unwrap().id;
+        let data = self.data.get(seq).cloned();
         let ended = self.ended.get(seq).zip(data.clone()).map(|(run, data)| {
             let data = Some((*seq, data.into()));
             Box::new(EndedRun { run: run.clone(), decision: Some(decision.clone()), data })
@@ -319,8 +323,8 @@ impl World {
                     other.graph.node_named(name).is_none() || ***name == format!("n{node}")
                 };
                 let outdated: Vec<_> = names.filter(goes).cloned().collect();
-                let (names, template) =
-                    (outdated.iter().map(|it| it.to_string()).collect(), other.bundle.clone().into());
+                let names = outdated.iter().map(|it| it.to_string()).collect();
+                let template = other.bundle.clone().into();
                 if self.command(Command::Update {
                     outdated,
                     destroy_adopted: true,
@@ -404,7 +408,9 @@ impl World {
         for job in self.core.scheduler.jobs().filter(|it| it.trigger().is_some()) {
             self.data.insert(job.run.seq, job.frame.data.to_string());
         }
-        batch.steps.into_iter().for_each(|order| self.check_step(order));
+        for order in batch.steps {
+            self.check_step(order);
+        }
         for run in batch.cancels {
             self.running.retain(|it| it.run != run);
             self.core.apply(Input::Result(run, StepResult::ended(Status::Interrupted, "cancelled")));
@@ -431,7 +437,8 @@ impl World {
 
     /// Works out from nothing whether a guard should keep a remedy from the node.
     fn has_obstacle(&self, node: &str) -> bool {
-        let (view, guard) = (self.core.view(), &self.core.program.matcher.guards[0]);
+        let view = self.core.view();
+        let guard = &self.core.program.matcher.guards[0];
         let is_ill = |it: &_| view.attribute_named(*it, "ill") == crate::value::Value::Bool(true);
         let is_victim = |it| {
             guard.root_cause.is_some()
@@ -446,7 +453,8 @@ impl World {
     }
 
     fn check_step(&mut self, order: StepOrder) {
-        let (node, operation) = (order.node.to_string(), order.operation.to_string());
+        let node = order.node.to_string();
+        let operation = order.operation.to_string();
         let is_first = !self.started.iter().any(|it| (it.0, it.1) == (order.run, order.attempt));
         let run = self.core.run_numbered(order.run);
         let is_resumed =
@@ -558,8 +566,8 @@ fn executions_keep_their_promises_wherever_the_engine_stops_and_batches_are_cut(
         // Printed only if the test fails.
         println!("seed {seed}");
         let [first, second] = [seed, !seed].map(|cuts| {
-            let (mut world, mut luck) =
-                (World::new(programs[seed as usize % GUARDS.len()].clone(), cuts), Rng::with_seed(seed));
+            let mut world = World::new(programs[seed as usize % GUARDS.len()].clone(), cuts);
+            let mut luck = Rng::with_seed(seed);
             world.wait(0);
             (0..180).for_each(|_| world.play(&mut luck));
             world.wind_down();

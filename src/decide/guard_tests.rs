@@ -229,7 +229,8 @@ impl World {
     }
 
     fn send(&mut self, topic: Topic<'_>, body: serde_json::Value) {
-        let (body, wall) = (body.to_string(), at(self.now).wall);
+        let body = body.to_string();
+        let wall = at(self.now).wall;
         let message = Message { topic, ..Message::envelopes(Source::Http, body.as_bytes(), wall) };
         let arrival = Arrival { source: Some(Source::Http), ..Arrival::internal(wall, None) };
         decode(&message, &mut |envelope| self.core.apply(Input::Envelope(&envelope.unwrap(), &arrival)));
@@ -247,10 +248,8 @@ impl World {
                 return *age;
             }
             Move::Alert { node, is_resolved } => {
-                let (status, labels) = (
-                    if *is_resolved { "resolved" } else { "firing" },
-                    json!({ "alertname": "Sick", "node": format!("n{node}") }),
-                );
+                let status = if *is_resolved { "resolved" } else { "firing" };
+                let labels = json!({ "alertname": "Sick", "node": format!("n{node}") });
                 self.send(
                     Topic::Alerts("node"),
                     json!({ "alerts": [{ "status": status, "labels": labels, "startsAt": at(0).wall }] }),
@@ -281,7 +280,8 @@ impl World {
                 ));
             }
             Move::Reload => {
-                let (program, state) = (self.core.program.clone(), self.stored());
+                let program = self.core.program.clone();
+                let state = self.stored();
                 self.core = self.core.succeeded_by(program, state, true);
                 self.core.apply(Input::Time(at(self.now), None));
             }
@@ -364,13 +364,15 @@ impl World {
             );
         }
         let count = batch.steps.len();
-        batch.steps.into_iter().for_each(|order| self.check_step(order));
+        for order in batch.steps {
+            self.check_step(order);
+        }
         count
     }
 
     fn check_may_act(&mut self, node: usize, needs_condition: bool) {
-        let (now, (is_sick, reported)) =
-            (self.now, self.reports.get(&node).copied().unwrap_or((true, i64::MAX / 2)));
+        let now = self.now;
+        let (is_sick, reported) = self.reports.get(&node).copied().unwrap_or((true, i64::MAX / 2));
         assert!(!self.paused.contains(&None) && !self.paused.contains(&Some(node)), "pause");
         for (rules, memory) in self.over(node) {
             assert!(!rules.is_shadow, "shadow");
@@ -383,7 +385,9 @@ impl World {
     }
 
     fn check_decision(&mut self, decision: &Decision, age: i64) {
-        let (node, now, id) = (number(&decision.node), self.now, &decision.run.as_ref().unwrap().id);
+        let node = number(&decision.node);
+        let now = self.now;
+        let id = &decision.run.as_ref().unwrap().id;
         self.check_may_act(node, true);
         let seq = Run::seq_in(id).unwrap();
         let is_approval = self.runs.contains_key(&seq);
@@ -393,7 +397,8 @@ impl World {
             .or_insert_with(|| (id.to_string(), Known { asked_at: now, ..Known::default() }))
             .1;
         known.has_fired = decision.outcome == Outcome::Fired;
-        let (has_fired, asked_at) = (known.has_fired, known.asked_at);
+        let has_fired = known.has_fired;
+        let asked_at = known.asked_at;
         assert!(
             !has_fired || decision.event_id.is_none() || self.alerted.insert(node),
             "an alert fired twice"
@@ -432,12 +437,13 @@ impl World {
     }
 
     fn check_step(&mut self, order: StepOrder) {
-        let (node, now) = (number(&order.node), self.now);
+        let node = number(&order.node);
+        let now = self.now;
         let retries = self.over(node).filter_map(|it| it.0.retries).min().unwrap_or(0);
         let after_crash = self.over(node).map(|it| it.0.retries_interrupted).min() == Some(true);
         let known = &mut self.runs.get_mut(&order.run).unwrap().1;
-        let (is_first, begins_attempt) =
-            (known.started.is_empty(), known.started.iter().all(|it| it.0 != order.attempt));
+        let is_first = known.started.is_empty();
+        let begins_attempt = known.started.iter().all(|it| it.0 != order.attempt);
         assert!(known.has_fired, "approval");
         assert!(known.started.insert((order.attempt, order.operation.to_string())), "a step started twice");
         assert!(!known.succeeded.contains(&*order.operation), "a retry repeated a finished step");
@@ -481,8 +487,8 @@ fn no_course_of_events_results_and_restarts_breaks_a_guard() {
     let cases = std::env::var("PROPTEST_CASES").map_or(250, |it| it.parse().unwrap());
     let config =
         Config { cases, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
-    let (courses, started) =
-        ((prop::collection::vec(rules(), 1..3), prop::collection::vec(moves(), 20..80)), Cell::new(0));
+    let courses = (prop::collection::vec(rules(), 1..3), prop::collection::vec(moves(), 20..80));
+    let started = Cell::new(0);
     let outcome = TestRunner::new(config).run(&courses, |(guards, course)| {
         let mut world = World::new(guards);
         world.check(&Move::Wait(0), 0);

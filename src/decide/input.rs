@@ -117,12 +117,17 @@ impl Core {
         self.may_act = true;
         // An engine waits for this itself. A replay under other rules may come here with some left.
         self.decide_all_deferred();
-        request.into_iter().for_each(|(request_id, mode)| self.open_report(request_id, mode));
-        let (request_id, by, mut index) = (request.map(|it| it.0), message.by.map(Into::into), 0);
+        if let Some((request_id, mode)) = request {
+            self.open_report(request_id, mode);
+        }
+        let request_id = request.map(|it| it.0);
+        let by = message.by.map(Into::into);
+        let mut index = 0;
         if let (Some(request_id), Source::Http | Source::Nats) = (request_id, message.source) {
             self.reports.bound(request_id);
         }
-        let (mut malformed, mut untried) = (0, 0);
+        let mut malformed = 0;
+        let mut untried = 0;
         let arrival = Arrival {
             source: Some(message.source),
             stored: message.stored,
@@ -163,7 +168,9 @@ impl Core {
             let reason = format!("the sender left {left_out} alerts out of a group; raise its `max_alerts`");
             self.notice(Cause::Truncated, reason, &arrival);
         }
-        request_id.into_iter().for_each(|request_id| self.release_report(request_id));
+        if let Some(request_id) = request_id {
+            self.release_report(request_id);
+        }
     }
 
     fn handle_command(&mut self, command: &Command, request_id: RequestId) {
@@ -190,7 +197,8 @@ impl Core {
                 self.undeploy(record, caused_by.as_deref(), Some(request_id))
             }
             Command::Update { outdated, destroy_adopted, resume, template, caused_by } => {
-                let (outdated, template) = (Some(outdated.clone()), Some(template.clone()));
+                let outdated = Some(outdated.clone());
+                let template = Some(template.clone());
                 let record = DeploymentRecord {
                     destroy_adopted: *destroy_adopted,
                     resume: *resume,
@@ -242,7 +250,9 @@ impl Core {
                 Ok(())
             }
             Command::NoteRefusals { counts, .. } => {
-                counts.iter().for_each(|(reason, count)| self.note_refusals(reason, *count));
+                for (reason, count) in counts {
+                    self.note_refusals(reason, *count);
+                }
                 Ok(())
             }
             Command::KeepNode { run, milliseconds } => {

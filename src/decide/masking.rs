@@ -18,10 +18,18 @@ pub fn mask(batch: &mut Batch, secrets: &Secrets) {
             Entry::Run(run) => mask_run(run, secrets),
         }
     }
-    batch.observed.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
-    batch.observed.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
-    batch.observed.values.iter_mut().for_each(|(_, _, value)| *value = secrets.masked(value));
-    batch.replies.iter_mut().for_each(|(_, reply)| mask_reply(reply, secrets));
+    for explanation in &mut batch.observed.explanations {
+        mask_explanation(explanation, secrets);
+    }
+    for notice in &mut batch.observed.notices {
+        secrets.mask_in(&mut notice.reason);
+    }
+    for (_, _, value) in &mut batch.observed.values {
+        *value = secrets.masked(value);
+    }
+    for (_, reply) in &mut batch.replies {
+        mask_reply(reply, secrets);
+    }
 }
 
 pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
@@ -30,11 +38,21 @@ pub fn mask_reply(reply: &mut Reply, secrets: &Secrets) {
         Reply::Progress(progress) => secrets.mask_in(&mut progress.line),
         Reply::Refused(refused) => secrets.mask_in(&mut refused.reason),
         Reply::Done(report) => {
-            report.decisions.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
-            report.notices.iter_mut().for_each(|it| secrets.mask_in(&mut it.reason));
-            report.explanations.iter_mut().for_each(|it| mask_explanation(it, secrets));
-            report.mapped.iter_mut().for_each(|it| *it = secrets.masked(it));
-            report.runs.iter_mut().for_each(|it| mask_run(it, secrets));
+            for decision in &mut report.decisions {
+                secrets.mask_in(&mut decision.reason);
+            }
+            for notice in &mut report.notices {
+                secrets.mask_in(&mut notice.reason);
+            }
+            for explanation in &mut report.explanations {
+                mask_explanation(explanation, secrets);
+            }
+            for it in &mut report.mapped {
+                *it = secrets.masked(it);
+            }
+            for run in &mut report.runs {
+                mask_run(run, secrets);
+            }
         }
         Reply::Stopping | Reply::Busy => {}
     }

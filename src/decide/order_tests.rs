@@ -92,7 +92,8 @@ fn course(
     command: Command,
     luck: &mut impl Iterator<Item = usize>,
 ) -> Result<Vec<String>, String> {
-    let (mut log, mut running) = (Vec::new(), Vec::<StepOrder>::new());
+    let mut log = Vec::new();
+    let mut running = Vec::<StepOrder>::new();
     core.apply(Input::Command(&command, 1));
     loop {
         let batch = core.take();
@@ -132,7 +133,9 @@ proptest! {
         luck in prop::collection::vec(0..12usize, 7),
     ) {
         let links: Vec<Link> = links.into_iter().map(|(a, b, order)| (a % nodes, (a % nodes + 1 + b % (nodes - 1)) % nodes, order)).collect();
-        let (program, constraints, mut luck) = (Program::from_text(&template(nodes, &links)), constraints(&links), luck.into_iter().cycle());
+let program = Program::from_text(&template(nodes, &links));
+let constraints = constraints(&links);
+let mut luck = luck.into_iter().cycle();
         let mut core = Core::new(program.clone(), Settings { workers, ..Settings::default() }, Header::default());
         let up = course(&mut core, Command::Deploy { adopt: false, resume: false }, &mut luck);
         prop_assert_eq!(up.as_ref().is_err_and(|it| it.contains("deadlock")), is_stuck(nodes, &constraints));
@@ -146,7 +149,8 @@ proptest! {
             for log in [&up, &planned] {
                 prop_assert!(precedes(log, (leader, PHASES[first]), (other, PHASES[then])), "{log:?}");
             }
-            let (undone_first, undone_then) = (["delete", "stop", "stop"][then], ["delete", "delete", "stop"][first]);
+let undone_first = ["delete", "stop", "stop"][then];
+let undone_then = ["delete", "delete", "stop"][first];
             prop_assert!(precedes(&down, (other, undone_first), (leader, undone_then)), "{down:?}");
         }
     }

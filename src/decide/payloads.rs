@@ -79,7 +79,8 @@ fn unknown(program: &Program, name: &str) -> String {
 }
 
 fn map(program: &Program, source: &PayloadSource, payload: &Payload<'_>, visit: Visit<'_>) {
-    let (whole, headers) = (EventData::new(payload.text), EventData::new(payload.headers));
+    let whole = EventData::new(payload.text);
+    let headers = EventData::new(payload.headers);
     let local = |path: &[Text]| match (&*path[0], path.get(1)) {
         ("subject", _) if payload.subject.is_empty() => None,
         ("subject", None) => Some(Value::text(payload.subject)),
@@ -91,7 +92,9 @@ fn map(program: &Program, source: &PayloadSource, payload: &Payload<'_>, visit: 
         let outside = Outside { data: Some(data), local: &local };
         if source.when.as_ref().is_none_or(|it| it.holds(outside)) {
             let made = envelope_of(program, source, (payload, position), outside, visit);
-            made.err().into_iter().for_each(|cause| visit(Err(format!("{}: {cause}", source.name))));
+            if let Err(cause) = made {
+                visit(Err(format!("{}: {cause}", source.name)));
+            }
         }
     };
     let items = match source.each.as_ref().map(|it| it.value(Outside { data: Some(&whole), local: &local })) {

@@ -74,7 +74,9 @@ impl Core {
                 (None, None) => {}
             }
         }
-        next.workflows.take_clients_from(&self.workflows).into_iter().for_each(|it| next.release_report(it));
+        for it in next.workflows.take_clients_from(&self.workflows) {
+            next.release_report(it);
+        }
         next
     }
 

@@ -115,7 +115,9 @@ impl Core {
             }
         }
         let request_ids: Vec<RequestId> = self.reports.0.keys().copied().collect();
-        request_ids.into_iter().for_each(|request_id| self.close_report(request_id));
+        for request_id in request_ids {
+            self.close_report(request_id);
+        }
     }
 
     /// Lets no client wait for the runs after this number, for a caller whose clock stands still meanwhile.

@@ -101,7 +101,8 @@ impl World {
     }
 
     fn play(&mut self, luck: &mut Rng) {
-        let (actor, scope) = (actor(), Scope { node: None, policy: None });
+        let actor = actor();
+        let scope = Scope { node: None, policy: None };
         match luck.usize(..100) {
             0..20 => {
                 let one = luck
@@ -171,15 +172,16 @@ impl World {
 #[test]
 fn every_change_ends_within_the_bounds_and_nothing_that_has_gone_returns() {
     let seeds: u64 = std::env::var("SIMULATION_SEEDS").map_or(100, |it| it.parse().unwrap());
-    let (program, mut steps) = (Program::from_text(TEMPLATE), 0);
+    let program = Program::from_text(TEMPLATE);
+    let mut steps = 0;
     for seed in 0..seeds {
         // Printed only if the test fails.
         println!("seed {seed}");
         let startup = Startup { settings: SETTINGS, now: at(0), adopts: true, ..Startup::default() };
         let (disk, running, seen, gone) = Default::default();
         let core = Core::open(program.clone(), Stored::default(), &startup);
-        let (mut world, mut luck) =
-            (World { core, disk, seconds: 0, running, seen, gone, steps: 0 }, Rng::with_seed(seed));
+        let mut world = World { core, disk, seconds: 0, running, seen, gone, steps: 0 };
+        let mut luck = Rng::with_seed(seed);
         world.wait(0);
         (0..200).for_each(|_| world.play(&mut luck));
         world.settle();

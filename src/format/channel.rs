@@ -61,8 +61,12 @@ pub struct Connection {
 impl std::fmt::Display for Connection {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{} ({})", self.policy, self.kind)?;
-        self.nodes.iter().try_for_each(|it| write!(out, ", nodes: {it}"))?;
-        self.waiting.iter().try_for_each(|it| write!(out, ", messages waiting: {it}"))?;
+        if let Some(it) = &self.nodes {
+            write!(out, ", nodes: {it}")?;
+        }
+        if let Some(it) = &self.waiting {
+            write!(out, ", messages waiting: {it}")?;
+        }
         self.trouble.iter().try_for_each(|it| write!(out, ", failing: {it}"))
     }
 }

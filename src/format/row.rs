@@ -29,7 +29,8 @@ pub struct StoredRow {
 
 impl StoredRow {
     pub fn of_all(rows: &[Row]) -> serde_json::Result<Vec<Self>> {
-        let (mut stored, mut json) = (Vec::with_capacity(rows.len()), Vec::new());
+        let mut stored = Vec::with_capacity(rows.len());
+        let mut json = Vec::new();
         for Row { entry, is_open, data } in rows {
             json.clear();
             serde_json::to_writer(&mut json, entry)?;

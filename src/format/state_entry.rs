@@ -270,7 +270,9 @@ impl StateEntry {
 impl std::fmt::Display for Pause {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{} paused {}", self.by, self.scope)?;
-        self.until.iter().try_for_each(|until| write!(out, " until {until:.0}"))?;
+        if let Some(until) = &self.until {
+            write!(out, " until {until:.0}")?;
+        }
         self.reason.iter().try_for_each(|reason| write!(out, ": {}", brief(reason)))
     }
 }

@@ -21,8 +21,11 @@ fn every_input_keeps_its_bytes() {
         Topic::FaultyHeader("h"),
     ];
     let messages = sources.into_iter().zip(topics).map(|(source, topic)| {
-        let (nodes, cloud_headers) = (Some(Word("a,b".into())), Some(Word("{}".into())));
-        let (id, by, sequence) = (Some("i"), Some("t"), Some(3));
+        let nodes = Some(Word("a,b".into()));
+        let cloud_headers = Some(Word("{}".into()));
+        let id = Some("i");
+        let by = Some("t");
+        let sequence = Some(3);
         Input::Message(Message {
             source,
             topic,
@@ -63,7 +66,8 @@ fn every_input_keeps_its_bytes() {
 #[test]
 fn a_commit_a_row_and_a_waiting_envelope_keep_their_bytes() {
     let packed = |byte| Packed(vec![byte]);
-    let (ids, checkpoint) = (vec![3].into(), Some("{}".to_owned()));
+    let ids = vec![3].into();
+    let checkpoint = Some("{}".to_owned());
     let commit = EncodedCommit {
         now: Now::default(),
         changes: packed(1),

@@ -33,23 +33,28 @@ impl Graph {
         for (index, activity) in activities.iter().enumerate() {
             self.check_workflow_call(activity, binder.problems);
             for context in contexts {
-                let (on_reply, context) =
-                    (context.in_activity(activity.kind.request().is_some()), context.in_activity(false));
-                activity.kind.inputs().into_iter().for_each(|it| binder.check_inputs(it, &context));
-                activity.kind.expressions().into_iter().for_each(|it| drop(binder.bind(it, &on_reply)));
+                let on_reply = context.in_activity(activity.kind.request().is_some());
+                let context = context.in_activity(false);
+                if let Some(inputs) = activity.kind.inputs() {
+                    binder.check_inputs(inputs, &context);
+                }
+                for expression in activity.kind.expressions() {
+                    drop(binder.bind(expression, &on_reply));
+                }
                 if let Some(request) = activity.kind.request() {
                     request.sent().for_each(|it| drop(binder.bind(it, &context)));
-                    request.method.iter().for_each(|_| self.check_host(&request.address, &context, binder));
+                    if request.method.is_some() {
+                        self.check_host(&request.address, &context, binder);
+                    }
                 }
             }
             if let ActivityKind::Set(values) = &activity.kind {
                 self.check_assignments(values, contexts.iter().filter_map(|it| it.this).collect(), binder);
             }
-            if let ActivityKind::Scale { template, .. } = &activity.kind {
-                self.scaled_named(template)
-                    .err()
-                    .into_iter()
-                    .for_each(|it| binder.problems.error(activity.span, it));
+            if let ActivityKind::Scale { template, .. } = &activity.kind
+                && let Err(cause) = self.scaled_named(template)
+            {
+                binder.problems.error(activity.span, cause);
             }
             let has_own_run = |it: &EntityId| self.field(*it, RUN, &[], true).is_some();
             if activity.reads_run

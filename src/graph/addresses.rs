@@ -56,7 +56,8 @@ impl Addresses {
             && graph.is_dynamic();
         let host = if is_path { target } else { host_in(target) };
         let ambiguous = |first: NodeId, second: NodeId, what: &str| {
-            let (first, second) = (graph.name_of(first), graph.name_of(second));
+            let first = graph.name_of(first);
+            let second = graph.name_of(second);
             let reason =
                 format!("`{}` is ambiguous: {first} and {second} both have that {what}", brief(target));
             Refusal { cause: Cause::AmbiguousNode, reason }
@@ -98,7 +99,8 @@ fn addresses_of(view: &View<'_>, node: NodeId) -> Vec<String> {
     let address_in = |attribute: &str| {
         let address = view.attribute_named(node, attribute);
         let (host, port) = split_port(address.as_text()?);
-        let (host, has_port) = (canonical(host), port.is_some() || login.is_some_and(|it| it.port.is_some()));
+        let host = canonical(host);
+        let has_port = port.is_some() || login.is_some_and(|it| it.port.is_some());
         let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
         // That is a forwarded port, and other ports there are not this node's.
         (!(has_port && is_loopback)).then_some(host)

@@ -120,7 +120,8 @@ impl AttributeStore {
 
     /// Drops what was worked out from the data and the time of the event before.
     pub fn begin_event(&mut self, time: Timestamp, engine_time: EngineTime) {
-        (self.temporal.event_time, self.temporal.engine_time) = (time.as_millisecond(), engine_time);
+        self.temporal.event_time = time.as_millisecond();
+        self.temporal.engine_time = engine_time;
         self.shared_results.forget_event();
     }
 
@@ -229,7 +230,8 @@ impl AttributeStore {
 
     /// False when a newer value is in force, and stays so.
     pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
-        let (node, Written { time, source, .. }) = (write.node, written);
+        let node = write.node;
+        let Written { time, source, .. } = written;
         let name = self.names.id_of(&write.name).unwrap_or_else(|| {
             // What looked for the name in vain has no read to show for it.
             self.shared_results.forget_all();
@@ -296,8 +298,8 @@ impl AttributeStore {
         records: impl IntoIterator<Item = AttributeRecord>,
     ) -> Vec<String> {
         let restore = |record: AttributeRecord| {
-            let (node, (key, name)) =
-                (graph.keyed(&record.node)?, (record.node.clone(), record.name.clone()));
+            let node = graph.keyed(&record.node)?;
+            let (key, name) = (record.node.clone(), record.name.clone());
             let why = self.restore_value(graph, node, record).err()?;
             Some(format!("{key}.{name}: the stored value no longer fits: {why}"))
         };
@@ -348,7 +350,9 @@ impl AttributeStore {
         self.shared_results.forget_all();
         self.temporal.windows.forget(entity);
         let slots = self.slots.take(entity);
-        slots.iter().for_each(|slot| self.tell_followers(slot.name, Some(entity)));
+        for slot in &slots {
+            self.tell_followers(slot.name, Some(entity));
+        }
         !slots.is_empty()
     }
 
@@ -375,7 +379,8 @@ impl AttributeStore {
 
     pub fn record(&self, graph: &Graph, node: NodeId, name: NameId) -> Option<AttributeRecord> {
         let Slot { value, time, source, seq, .. } = self.slots[node].iter().find(|slot| slot.name == name)?;
-        let (node, name) = (graph.key_of(node), self.names[name].clone());
+        let node = graph.key_of(node);
+        let name = self.names[name].clone();
         Some(AttributeRecord { node, name, value: value.clone(), time: *time, source: *source, seq: *seq })
     }
 }

@@ -70,7 +70,8 @@ impl View<'_> {
         changed: Option<NodeId>,
         is_ready: &dyn Fn(NodeId) -> bool,
     ) -> Relinking {
-        let (graph, mut relinking) = (self.graph, Relinking::default());
+        let graph = self.graph;
+        let mut relinking = Relinking::default();
         let Some(node) = changed else {
             graph
                 .instances(choice.source)

@@ -56,7 +56,9 @@ impl Dependencies {
                 self.reads_all |= read.reads_all;
             }
             Kind::Call(Function::Union | Function::Intersection, parts) => {
-                parts.iter().for_each(|it| self.add_selection(it, derived));
+                for part in parts {
+                    self.add_selection(part, derived);
+                }
             }
             _ if is_all_nodes(selection) => _ = self.own.insert(NameId::PRESENCE),
             _ => self.add(selection, derived),

@@ -29,7 +29,8 @@ fn is_of_reply(kind: &Kind<Access>) -> bool {
 
 impl Detached {
     pub fn new(bound: Bound, view: &View<'_>, data: Text) -> Self {
-        let (bound, mut known) = (Box::new(bound), HashMap::default());
+        let bound = Box::new(bound);
+        let mut known = HashMap::default();
         let mut open = vec![&*bound];
         while let Some(part) = open.pop() {
             match &part.kind {

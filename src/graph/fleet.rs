@@ -159,7 +159,9 @@ impl Graph {
         *self.fleet.counts.entry(prototype).or_default() += 1;
         self.every_node.take();
         self.fleet.index_targets(node, true);
-        ends.into_iter().for_each(|(link, source, target)| _ = self.add_link(link, source, target));
+        for (link, source, target) in ends {
+            self.add_link(link, source, target);
+        }
         node
     }
 
@@ -251,7 +253,8 @@ impl Graph {
     }
 
     fn restore_link(&mut self, stored: &ChosenLink) -> Option<()> {
-        let (source, target) = (self.keyed(&stored.source)?, self.keyed(&stored.target)?);
+        let source = self.keyed(&stored.source)?;
+        let target = self.keyed(&stored.target)?;
         let is_meant = |choice: &usize| {
             let prototype =
                 self.choices[*choice].candidates.get(&target.prototype()).and_then(|it| self.link_of(*it));
@@ -274,7 +277,9 @@ impl Graph {
 
     pub fn remove_node(&mut self, node: NodeId) {
         self.mark_leaving(node);
-        self.relationships_of(node).into_iter().for_each(|it| self.remove_link(it));
+        for it in self.relationships_of(node) {
+            self.remove_link(it);
+        }
         self.fleet.index_targets(node, false);
         if let Some(AddedNode { name, .. }) = self.fleet.nodes.swap_remove(&node) {
             self.fleet.by_key.remove(&name);
@@ -298,9 +303,13 @@ impl Graph {
         }
         let mut chosen: Vec<&ChosenLink> = records.iter().filter_map(|it| it.chosen.as_deref()).collect();
         chosen.sort_by_key(|it| (it.number, &it.source, &it.target));
-        chosen.into_iter().for_each(|it| _ = self.restore_link(it));
+        for it in chosen {
+            self.restore_link(it);
+        }
         for (name, _) in added.iter().filter(|(_, addition)| addition.is_leaving) {
-            self.fleet.keyed(name).into_iter().for_each(|node| self.mark_leaving(node));
+            if let Some(node) = self.fleet.keyed(name) {
+                self.mark_leaving(node);
+            }
         }
     }
 

@@ -91,7 +91,8 @@ impl Graph {
 
     /// Whether the policy has a value for a property that is not one of a guard's or a timer's.
     pub(super) fn has_own_setting(&self, policy: EntityId, name: &str) -> bool {
-        let (class, classes) = (self.service.class_of(policy), &self.service.classes);
+        let class = self.service.class_of(policy);
+        let classes = &self.service.classes;
         let mut built_in =
             class.lineage.iter().map(|it| &classes[*it]).filter(|it| it.name.starts_with("cuelight."));
         self.service.entities[policy].property(class, name).is_some()
@@ -100,7 +101,8 @@ impl Graph {
 
     /// What the template gives as the attribute, or else as the property.
     pub(super) fn formula_of(&self, entity: EntityId, name: &str) -> Option<&Arc<Formula>> {
-        let (own, class) = (&self.service.entities[entity], self.service.class_of(entity));
+        let own = &self.service.entities[entity];
+        let class = self.service.class_of(entity);
         let assigned = own.attributes.iter().find(|it| &*it.0 == name).map(|it| &it.1);
         assigned
             .or_else(|| class.attributes.get(name)?.default.as_ref())
@@ -123,7 +125,9 @@ impl Graph {
         self.initial_values = self.service.entities.iter().map(|_| Vec::new()).collect();
         self.selections = self.service.selections.iter().map(|_| Default::default()).collect();
         self.live_properties.clear();
-        let (mut references, mut others, mut refers) = (Vec::new(), Vec::new(), HashMap::default());
+        let mut references = Vec::new();
+        let mut others = Vec::new();
+        let mut refers = HashMap::default();
         for entity in self.service.entities.indices() {
             let formulas = self.formulas(entity, names);
             self.initial_values[entity].reserve_exact(formulas.len());
@@ -188,7 +192,8 @@ impl Graph {
     }
 
     fn formulas(&self, id: EntityId, names: &mut Names) -> Vec<Written> {
-        let (entity, class) = (&self.service.entities[id], self.service.class_of(id));
+        let entity = &self.service.entities[id];
+        let class = self.service.class_of(id);
         let (template, index) =
             self.service.node(id).map_or((&entity.name, 0), |it| (&it.template, it.index));
         let identity = |text: Text| Some(Arc::new(Formula::value(Default::default(), Value::Text(text))));

@@ -79,7 +79,8 @@ impl View<'_> {
     }
 
     pub(super) fn filter(&self, source: &Bound, condition: &Bound) -> Result<Value, EvalError> {
-        let (source, mut selected) = (source.evaluate(self)?, Vec::new());
+        let source = source.evaluate(self)?;
+        let mut selected = Vec::new();
         self.spend(0, condition.span)?;
         for entity in source.entities() {
             if self.holds_on(condition, entity)? {
@@ -128,8 +129,8 @@ impl View<'_> {
 
     pub(super) fn is_among(&self, entity: &Bound, selection: &Bound) -> Result<bool, EvalError> {
         let entity = entity.evaluate(self)?;
-        let (entity, order) =
-            (entity.as_entity().ok_or(EvalError::Unset)?, |it: &EntityRef| (it.id, it.name.clone()));
+        let entity = entity.as_entity().ok_or(EvalError::Unset)?;
+        let order = |it: &EntityRef| (it.id, it.name.clone());
         match selection.as_value() {
             Some(sorted) => Ok(sorted
                 .as_slice()
@@ -175,8 +176,8 @@ impl View<'_> {
     }
 
     pub(super) fn shared(&self, mark: &Arc<Mark>, inner: &Bound) -> Result<Value, EvalError> {
-        let (results, key) =
-            (&self.attribute_store.shared_results.results, (Arc::as_ptr(mark).addr(), self.staleness));
+        let results = &self.attribute_store.shared_results.results;
+        let key = (Arc::as_ptr(mark).addr(), self.staleness);
         if let Some((_, known, reads)) = results.borrow().get(&key) {
             self.attribute_store.note_reads(*reads);
             return known.clone();

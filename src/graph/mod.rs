@@ -224,7 +224,8 @@ impl Graph {
 
     /// All that the node requires at any depth, or with `Side::Source`, all that requires it. They are in order.
     pub fn reachable(&self, node: NodeId, side: Side) -> Vec<NodeId> {
-        let (mut seen, mut open) = (HashSet::from_iter([node]), vec![node]);
+        let mut seen = HashSet::from_iter([node]);
+        let mut open = vec![node];
         while let Some(next) = open.pop() {
             let links = match side {
                 Side::Target => Either::Left(self.links(next)),

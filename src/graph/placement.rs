@@ -29,7 +29,8 @@ impl Graph {
         let is_lifecycle =
             interface.rsplit(['.', ':']).next().is_some_and(|it| it.eq_ignore_ascii_case("Standard"));
         let side = LinkOperation::side_of(operation);
-        let (link, name) = (self.link_of(owner), |node: NodeId| self.name_of(node));
+        let link = self.link_of(owner);
+        let name = |node: NodeId| self.name_of(node);
         let node = match (choice, link) {
             (Some(HostChoice::Orchestrator), _) => {
                 return Ok(Placement { host: None, why: "operation_host is ORCHESTRATOR".to_owned() });
@@ -40,8 +41,8 @@ impl Graph {
             (Some(HostChoice::End(side)), Some(link)) => link.end(side),
             (_, link) => link.map_or(owner, |link| link.end(side)),
         };
-        let (itself, hosting) =
-            (self.is_compute(node).then_some(node), self.hosts(node).find(|it| self.is_compute(*it)));
+        let itself = self.is_compute(node).then_some(node);
+        let hosting = self.hosts(node).find(|it| self.is_compute(*it));
         let host = match choice {
             // A host was asked for, so the orchestrator must not stand in for one.
             Some(HostChoice::Host) => hosting.or(itself).or(self.hosts(node).last()).or(Some(node)),

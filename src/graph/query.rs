@@ -44,8 +44,8 @@ impl<'a> TextExpression<'a> {
 
     fn read<T>(text: &'a str, read: impl FnOnce(&mut Syntax<'_>, &yaml::Node) -> T) -> Result<T, QueryError> {
         let span = Span { file: Self::FILE, start: 0, end: text.len() as u32 };
-        let (node, mut problems) =
-            (yaml::Node { span, kind: yaml::Kind::Plain(text.into()) }, Problems::default());
+        let node = yaml::Node { span, kind: yaml::Kind::Plain(text.into()) };
+        let mut problems = Problems::default();
         let parsed = read(
             &mut Syntax { dialect: Dialect { source: text, ..Dialect::default() }, problems: &mut problems },
             &node,

@@ -158,7 +158,8 @@ impl Graph {
         step: &'a Step,
         from: &'a EntityRef,
     ) -> Box<dyn Iterator<Item = EntityRef> + 'a> {
-        let (id, link) = (from.id, || self.link_of(from.id));
+        let id = from.id;
+        let link = || self.link_of(from.id);
         let capability = |node: NodeId, name: &Text| self.part_reference(EntityKind::Capability, node, name);
         let only = match step {
             Step::Outgoing(name) => {
@@ -197,10 +198,11 @@ impl Graph {
         let is_of_class =
             |link: &&Link| self.service.derives(self.service.entities[link.relationship].class, class);
         let ids = |entities: &Value| entities.entities().map(|it| it.id).collect::<HashSet<_>>();
-        let (sources, targets) = (ids(sources), ids(targets));
+        let sources = ids(sources);
+        let targets = ids(targets);
         // A node that stands for a group has many links, so the search starts at the end with fewer.
-        let (mut outgoing, mut incoming) =
-            (sources.iter().flat_map(|it| self.links(*it)), targets.iter().flat_map(|it| self.incoming(*it)));
+        let mut outgoing = sources.iter().flat_map(|it| self.links(*it));
+        let mut incoming = targets.iter().flat_map(|it| self.incoming(*it));
         if outgoing.all(|_| incoming.next().is_some()) {
             sources
                 .iter()

@@ -56,7 +56,8 @@ impl Reads {
 impl View<'_> {
     pub fn tracking_reads<T>(&self, work: impl FnOnce(&Self) -> T) -> (T, Reads) {
         let outer = self.attribute_store.reads.take();
-        let (result, own) = (work(self), self.attribute_store.reads.get());
+        let result = work(self);
+        let own = self.attribute_store.reads.get();
         self.attribute_store.note_reads(outer);
         (result, own)
     }

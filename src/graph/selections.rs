@@ -29,7 +29,8 @@ pub(super) struct Members {
 impl Graph {
     pub(super) fn gather_groups(&mut self) {
         let gather = |group: &Group| {
-            let (mut nodes, mut selections) = (Vec::new(), Vec::new());
+            let mut nodes = Vec::new();
+            let mut selections = Vec::new();
             for member in &group.members {
                 match member {
                     Selector::Nodes(named) => nodes.extend(named.iter()),
@@ -43,8 +44,8 @@ impl Graph {
     }
 
     fn is_listed_in(&self, group: usize, node: NodeId) -> bool {
-        let (name, ties) =
-            (self.name_of(self.service.groups[group].entity), || self.addition_of(node)?.ties.as_ref());
+        let name = self.name_of(self.service.groups[group].entity);
+        let ties = || self.addition_of(node)?.ties.as_ref();
         self.groups[group].listing.contains(&node.prototype())
             && ties().is_some_and(|it| it.groups.contains(name))
     }
@@ -183,7 +184,8 @@ impl View<'_> {
         is_live: bool,
         problems: &mut Problems,
     ) -> Selected {
-        let (graph, service) = (self.graph, &self.graph.service);
+        let graph = self.graph;
+        let service = &self.graph.service;
         let owner = service.selections[index].owner;
         let widest = if is_live { &graph.widened(bound) } else { bound };
         let mut admitted = service.class_of(owner).admits.clone();

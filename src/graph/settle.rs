@@ -52,7 +52,9 @@ impl Graph {
             items.add_node(Item::Selection(index, binder.bind_members(selection)));
             binder.finish();
         }
-        values.into_iter().for_each(|(slot, ty, bound)| _ = items.add_node(Item::Value(slot, ty, bound)));
+        for (slot, ty, bound) in values {
+            items.add_node(Item::Value(slot, ty, bound));
+        }
         self.add_dependencies(&mut items);
         let (mut costs, unwritten): (Vec<Option<Cost>>, _) =
             (vec![None; items.node_count()], AttributeStore::default());
@@ -120,9 +122,10 @@ impl Graph {
         let slots: HashMap<Slot, NodeIndex> = items.node_indices().filter_map(slot_of).collect();
         let mut columns: HashMap<(ClassId, NameId, bool), NodeIndex> = HashMap::default();
         for at in items.node_indices() {
-            let (mut read, mut read_columns) = (Vec::new(), Vec::new());
+            let mut read = Vec::new();
+            let mut read_columns = Vec::new();
             let own = if let Item::Value(slot, ..) = &items[at] { Some(slot.entity) } else { None };
-            items[at].bound().into_iter().for_each(|bound| {
+            if let Some(bound) = items[at].bound() {
                 bound.walk(&mut |part| match &part.kind {
                     // Selections are the first items.
                     Kind::Read(Access::Members, groups) => {
@@ -149,14 +152,16 @@ impl Graph {
                         }
                     }
                     _ => {}
-                })
-            });
+                });
+            }
             read.extend(
                 read_columns
                     .into_iter()
                     .map(|key| *columns.entry(key).or_insert_with(|| items.add_node(Item::Column))),
             );
-            read.into_iter().for_each(|other| _ = items.add_edge(at, other, ()));
+            for other in read {
+                items.add_edge(at, other, ());
+            }
         }
         for at in items.node_indices() {
             let Item::Value(slot, ..) = items[at] else { continue };

@@ -97,7 +97,8 @@ impl<'a> View<'a> {
         if let Some(freshness) = self.freshness.filter(|_| place.is_attribute) {
             freshness.check(self, entity, name)?;
         }
-        let (current, temporal) = (self.current(entity, name, place), &self.attribute_store.temporal);
+        let current = self.current(entity, name, place);
+        let temporal = &self.attribute_store.temporal;
         match place.lookback {
             Some(lookback) => {
                 temporal.windows.value(entity, (name, &place.path), lookback, temporal.event_time, current)
@@ -119,7 +120,9 @@ impl<'a> View<'a> {
 
     fn note_read_of_fleet(&self) {
         self.attribute_store.note_reads(Reads::of_fleet());
-        self.freshness.iter().for_each(|it| it.watch(NameId::PRESENCE, None));
+        if let Some(freshness) = &self.freshness {
+            freshness.watch(NameId::PRESENCE, None);
+        }
     }
 
     fn read_place(&self, place: &Place, arguments: &[Bound]) -> Result<Value, EvalError> {

@@ -36,7 +36,8 @@ impl Graph {
 
     /// The standard says too little of workflows to call these faults invalid, but they cannot run.
     pub(super) fn check_workflows(&self, names: &mut Names, problems: &mut Problems) {
-        let (workflows, mut found) = (&self.service.workflows, Problems::default());
+        let workflows = &self.service.workflows;
+        let mut found = Problems::default();
         let mut calls = Vec::new();
         for (index, workflow) in workflows.values().enumerate() {
             self.check_workflow(workflow, &mut Binder::new(self, names, &mut found));
@@ -80,9 +81,9 @@ impl Graph {
                 .collect()
         };
         for precondition in &workflow.preconditions {
-            contexts(precondition.subjects.as_ref())
-                .iter()
-                .for_each(|it| drop(binder.bind(&precondition.condition, it)));
+            for it in &contexts(precondition.subjects.as_ref()) {
+                drop(binder.bind(&precondition.condition, it));
+            }
         }
         for step in workflow.steps.values() {
             let contexts = contexts(Some(&step.subjects));
@@ -90,7 +91,9 @@ impl Graph {
                 binder.problems.error(step.span, format!("the target has no relationship `{requirement}`"));
             }
             for context in &contexts {
-                step.filter.iter().for_each(|filter| drop(binder.bind(filter, context)));
+                if let Some(filter) = &step.filter {
+                    drop(binder.bind(filter, context));
+                }
             }
             self.check_activities(
                 &step.activities,
@@ -104,7 +107,8 @@ impl Graph {
 
     /// Whether a run of these activities can wait at a step, of its own or of a workflow that it calls.
     pub fn may_wait(&self, activities: &[Activity]) -> bool {
-        let (mut open, mut seen) = (vec![activities], foldhash::HashSet::default());
+        let mut open = vec![activities];
+        let mut seen = foldhash::HashSet::default();
         while let Some(activities) = open.pop() {
             if activities.iter().any(|it| {
                 it.kind.waits() || it.kind.redeploys() || matches!(it.kind, ActivityKind::Rung { .. })

@@ -53,15 +53,19 @@ impl Caller {
         let holder = tokens
             .holder(token.trim())
             .ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "this token is not known"))?;
-        (self.roles, self.noun) = (holder.roles.clone(), format!("the token `{}`", holder.name));
+        self.roles = holder.roles.clone();
+        self.noun = format!("the token `{}`", holder.name);
         self.via = format!("{}, with {}", self.via, self.noun);
         self.name.get_or_insert_with(|| holder.name.clone());
         Ok(())
     }
 
     fn take_local_user(&mut self, connection: &Connection, is_forwarded: bool) {
-        let (own, user) = (rustix::process::geteuid().as_raw(), connection.local_user());
-        user.iter().for_each(|uid| self.via = format!("{}, as uid {uid}", self.via));
+        let own = rustix::process::geteuid().as_raw();
+        let user = connection.local_user();
+        if let Ok(uid) = user {
+            self.via = format!("{}, as uid {uid}", self.via);
+        }
         match user {
             _ if is_forwarded => {
                 self.noun = "without tokens, a request that a proxy has forwarded".to_owned()
@@ -111,8 +115,10 @@ fn admit(
     connection: &Connection,
     rules: &Rules,
 ) -> Result<(), Refusal> {
-    let (headers, role) = (request.headers(), Route::role_for(request));
-    let (origin, host) = (text_of(headers, header::ORIGIN.as_str()), text_of(headers, header::HOST.as_str()));
+    let headers = request.headers();
+    let role = Route::role_for(request);
+    let origin = text_of(headers, header::ORIGIN.as_str());
+    let host = text_of(headers, header::HOST.as_str());
     let public_origin = || rules.public_url.as_ref().map(|it| it.origin().ascii_serialization());
     let is_own = |origin: &str| {
         origin.split_once("://").zip(host).is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host))

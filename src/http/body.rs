@@ -41,7 +41,8 @@ pub async fn receive(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let (route, (mut head, body)) = (Route::of(&request), request.into_parts());
+    let route = Route::of(&request);
+    let (mut head, body) = request.into_parts();
     let deadline = route.max_wait().map(|it| Instant::now() + it);
     // A probe and a pause must get through however busy the engine is.
     let shared = Some(&api.limits).filter(|_| route != Route::Urgent);

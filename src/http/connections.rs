@@ -53,8 +53,11 @@ impl Connection {
 
 /// Once `stopped` ends, so does this, when the requests in progress have their answers.
 pub async fn serve(listener: TcpListener, services: Services, stopped: impl Future) {
-    let (mut stopped, stopping, mut warned) = (pin!(stopped), watch::Sender::new(()), None::<Instant>);
-    let (mut tasks, mut open) = (JoinSet::new(), HashMap::<Id, (Connection, AbortHandle)>::default());
+    let mut stopped = pin!(stopped);
+    let stopping = watch::Sender::new(());
+    let mut warned = None::<Instant>;
+    let mut tasks = JoinSet::new();
+    let mut open = HashMap::<Id, (Connection, AbortHandle)>::default();
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted.and_then(|(stream, client)| Ok((stream.local_addr()?, stream, client))),
@@ -67,7 +70,9 @@ pub async fn serve(listener: TcpListener, services: Services, stopped: impl Futu
         if accepted.is_err() || open.len() >= services.most_connections() {
             let idlest =
                 open.iter().filter_map(|(id, it)| Some((it.0.idle_since()?, *id))).min_by_key(|it| it.0);
-            idlest.and_then(|(_, id)| open.remove(&id)).into_iter().for_each(|(_, task)| task.abort());
+            if let Some((_, task)) = idlest.and_then(|(_, id)| open.remove(&id)) {
+                task.abort();
+            }
         }
         let (server, stream, client) = match accepted {
             Ok(accepted) => accepted,

@@ -50,7 +50,8 @@ pub async fn post(
     params: Result<Query<HookParams>, QueryRejection>,
     body: Bytes,
 ) -> EventsResponse {
-    let (program, HookParams { wait, dry_run, subject }) = (api.program()?, params?.0);
+    let program = api.program()?;
+    let HookParams { wait, dry_run, subject } = params?.0;
     let source = program.matcher.source_named(&name);
     let source = source.ok_or_else(|| {
         Refusal::new(StatusCode::NOT_FOUND, format!("the template has no source `{}`", brief(&name)))

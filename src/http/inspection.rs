@@ -58,13 +58,15 @@ pub async fn session(Extension(caller): Extension<Caller>) -> Json<Value> {
 #[utoipa::path(get, path = "/v1/status", operation_id = "getStatus", tag = "read", responses((status = 200, body = Object,
     description = "`ready`, `template`, the owner's `connections`, `node_counts` by type and state, the counts `open_runs` and `restraint_count`, and up to 1,000 each of those `runs` and `restraints`")))]
 pub async fn status(State(api): Shared) -> Result<JsonText, Refusal> {
-    let (is_ready, connections) = (api.engine.is_ready(), api.engine.health.connections.borrow().clone());
+    let is_ready = api.engine.is_ready();
+    let connections = api.engine.health.connections.borrow().clone();
     let counts = api.engine.view.counts().into_iter();
     let node_counts: Vec<Value> = counts
         .map(|(class, state, count)| json!({ "type": class, "state": state, "count": count }))
         .collect();
     read_json(&api, move |reader| {
-        let ((count, runs), mut restraints) = (reader.open_runs(MOST_IN_STATUS)?, reader.restraints()?);
+        let (count, runs) = reader.open_runs(MOST_IN_STATUS)?;
+        let mut restraints = reader.restraints()?;
         let restraint_count = restraints.len();
         restraints.sort_by_key(|it| matches!(it, StateEntry::Guarded { .. }));
         restraints.truncate(MOST_IN_STATUS);
@@ -95,7 +97,9 @@ pub async fn chart(
     Path(name): Path<String>,
     length: Asked<Length>,
 ) -> Result<JsonText, Refusal> {
-    let (minutes, program, now) = (length?.minutes.unwrap_or(60), api.program()?, Timestamp::now());
+    let minutes = length?.minutes.unwrap_or(60);
+    let program = api.program()?;
+    let now = Timestamp::now();
     let _ = nodes::get(api.clone(), Path(name.clone())).await?;
     let since = now - Duration::from_secs(60 * u64::from(minutes));
     let is_large = api.engine.view.counts().iter().map(|(.., count)| count).sum::<usize>()
@@ -120,7 +124,8 @@ pub async fn chart(
 #[utoipa::path(get, path = "/v1/why", operation_id = "explain", tag = "read", params(Question),
     responses((status = 200, description = "`explanations`, `runs`, `notices` and `remarks`", body = Object)))]
 pub async fn why(State(api): Shared, question: Asked<Question>) -> Result<Json<WhyAnswer>, Refusal> {
-    let (Query(question), program) = (question?, api.program()?);
+    let Query(question) = question?;
+    let program = api.program()?;
     let explain = move |reader| {
         let names: Vec<&str> = question.node.iter().chain(&question.event).map(|it| &**it).collect();
         Ok(replay::why(&reader, &*replay::with_nodes_for(&reader, program, &names)?, &question))

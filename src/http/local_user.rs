@@ -31,7 +31,8 @@ pub fn user_at(client: SocketAddr, server: SocketAddr) -> Result<u32> {
     let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
     message.header.flags = NLM_F_REQUEST;
     message.finalize();
-    let (socket, mut bytes) = (Socket::new(NETLINK_SOCK_DIAG)?, vec![0; message.buffer_len()]);
+    let socket = Socket::new(NETLINK_SOCK_DIAG)?;
+    let mut bytes = vec![0; message.buffer_len()];
     message.serialize(&mut bytes);
     socket.send_to(&bytes, &netlink_sys::SocketAddr::new(0, 0), 0)?;
     match NetlinkMessage::deserialize(&socket.recv_from_full()?.0)?.payload {

@@ -49,7 +49,8 @@ pub async fn list(
     State(api): Shared,
     page: Result<Query<Page>, QueryRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let (view, mut is_first) = (api.engine.view.clone(), true);
+    let view = api.engine.view.clone();
+    let mut is_first = true;
     let Page { limit, after, search } = page?.0;
     let words: Vec<String> = search.unwrap_or_default().split_whitespace().map(str::to_lowercase).collect();
     let find = move || {

@@ -74,7 +74,8 @@ fn describe(program: &Program) -> Vec<Policy> {
 }
 
 fn in_words(program: &Program, trigger: &Trigger) -> TriggerInWords {
-    let (graph, targets) = (&program.graph, &trigger.target_set.targets.written);
+    let graph = &program.graph;
+    let targets = &trigger.target_set.targets.written;
     TriggerInWords {
         name: trigger.name.clone(),
         event: trigger.event.clone(),

@@ -48,7 +48,8 @@ pub async fn run(State(api): Shared, Path(id): Path<String>) -> Result<Json<Run>
 
 /// For an order, which must not wait behind readers.
 pub async fn find_run(api: &Api, id: String) -> Result<Run, Refusal> {
-    let (instance, missing) = (api.engine.instance.clone(), no_run(&id));
+    let instance = api.engine.instance.clone();
+    let missing = no_run(&id);
     blocking(move || Reader::open(&instance)?.map_or(Ok(None), |it| it.run(&id))).await?.ok_or(missing)
 }
 

@@ -55,8 +55,8 @@ impl Unnoted {
         let key_of = |it: &AuditRecord| (it.requester.clone(), it.action.clone(), it.refusal.clone());
         if self.audit.len() >= MOST_REASONS && !self.audit.contains_key(&key_of(&record)) {
             record.requester = Requester { by: "others".into(), via: "the API".into() };
-            (record.action, record.refusal) =
-                ("further requests".to_owned(), Some("too many came at once to name each".to_owned()));
+            record.action = "further requests".to_owned();
+            record.refusal = Some("too many came at once to name each".to_owned());
         }
         self.audit.entry(key_of(&record)).and_modify(|it| it.count += record.count).or_insert(record);
     }
@@ -80,9 +80,9 @@ pub async fn count(State(api): Shared, request: Request, next: Next) -> Response
         (attempt, response.extensions().get())
     {
         let mut unnoted = api.refusals.unnoted();
-        place.into_iter().for_each(|place| {
-            unnoted.add(format!("a post to {place} got {}: {}", status.as_u16(), brief(text)), 1)
-        });
+        if let Some(place) = place {
+            unnoted.add(format!("a post to {place} got {}: {}", status.as_u16(), brief(text)), 1);
+        }
         let is_for_audit =
             !route.takes_events() || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         if let Some(caller) = response.extensions().get::<Caller>().filter(|_| is_for_audit) {
@@ -121,8 +121,12 @@ async fn note(api: Arc<Api>) {
             api.engine.request(format::Request::of_engine(command)).await.last().await
         {
             let mut unnoted = api.refusals.unnoted();
-            counts.into_iter().for_each(|(reason, count)| unnoted.add(reason, count));
-            audit.into_iter().for_each(|record| unnoted.add_record(record));
+            for (reason, count) in counts {
+                unnoted.add(reason, count);
+            }
+            for record in audit {
+                unnoted.add_record(record);
+            }
         }
         tokio::time::sleep(BETWEEN_NOTES).await;
     }

@@ -29,7 +29,8 @@ pub struct Services {
 
 impl Services {
     pub fn new(rules: Rules, first: Option<&str>, listening: std::net::SocketAddr) -> Self {
-        let (scheme, port) = (if rules.tls.is_some() { "https" } else { "http" }, listening.port());
+        let scheme = if rules.tls.is_some() { "https" } else { "http" };
+        let port = listening.port();
         let own = match listening.ip().is_unspecified() {
             true => format!("{scheme}://{}:{port}", rustix::system::uname().nodename().to_string_lossy()),
             false => format!("{scheme}://{listening}"),

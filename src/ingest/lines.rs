@@ -71,11 +71,15 @@ pub fn for_each_envelope(body: &[u8], first_line: usize, visit: Visit<'_>) -> bo
         take(body, first_line);
         return !body.trim_ascii().is_empty();
     }
-    let (mut splitter, mut start, mut start_line, mut offset) = (Splitter::default(), 0, first_line, 0);
+    let mut splitter = Splitter::default();
+    let mut start = 0;
+    let mut start_line = first_line;
+    let mut offset = 0;
     for (index, line) in body.split_inclusive(|byte| *byte == b'\n').enumerate() {
         if splitter.begins_part(line) {
             take(&body[start..offset], start_line);
-            (start, start_line) = (offset, first_line + index);
+            start = offset;
+            start_line = first_line + index;
         }
         offset += line.len();
     }
@@ -88,13 +92,15 @@ fn visit_part(text: &str, first_line: usize, visit: Visit<'_>) {
     if let Some(Ok(envelope)) = text.starts_with('{').then(|| envelope(text)) {
         return visit(first_line, Ok(envelope));
     }
-    let (mut line, mut counted) = (first_line, 0);
+    let mut line = first_line;
+    let mut counted = 0;
     let mut line_of = |part: &str| {
         let start = part.as_ptr().addr() - text.as_ptr().addr();
         line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
         line
     };
-    let (mut values, mut rest) = (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), text);
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let mut rest = text;
     while let Some(value) = values.next() {
         let json = match value {
             Ok(value) => value.get(),

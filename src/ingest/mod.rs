@@ -81,7 +81,8 @@ fn event<'a>(name: &'a str, data: &'a str, message: &'a Message<'_>) -> Result<E
     if cloud_events::is_cloud_event(data) {
         return cloud_events::structured(data).map(|it| addressed(it, message));
     }
-    let (event, id) = (Some(name.into()), message.id.map(Cow::from));
+    let event = Some(name.into());
+    let id = message.id.map(Cow::from);
     checked(Envelope { event, id, nodes: nodes_of(message), data: data.into(), ..Envelope::default() })
 }
 

@@ -12,8 +12,9 @@ use crate::format::AuditRecord;
 const MOST_REFUSALS: i64 = 100_000;
 
 pub(super) fn write(database: &Connection, records: &[AuditRecord]) -> Result<()> {
-    for it in records {
-        let values = params![it.time.as_millisecond(), it.refusal.is_some(), serde_json::to_string(it)?];
+    for record in records {
+        let values =
+            params![record.time.as_millisecond(), record.refusal.is_some(), serde_json::to_string(record)?];
         database.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?)")?.execute(values)?;
     }
     if records.iter().any(|it| it.refusal.is_some()) {
@@ -39,7 +40,8 @@ impl Reader {
         since: Option<Timestamp>,
         mut goes_on: impl FnMut(AuditRecord) -> bool,
     ) -> Result<()> {
-        let (mut journal, since) = (Pending::default(), since.unwrap_or(Timestamp::MIN));
+        let mut journal = Pending::default();
+        let since = since.unwrap_or(Timestamp::MIN);
         journal.merge_journal(&self.database)?;
         let mut visit = |record: AuditRecord| record.time < since || goes_on(record);
         if !journal.audit.into_iter().rev().all(&mut visit) || self.format == 1 {

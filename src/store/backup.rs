@@ -32,7 +32,8 @@ impl Instance {
         if !self.exists() {
             return Ok(());
         }
-        let (partial, time) = (copy.folder().join("partial"), Timestamp::now());
+        let partial = copy.folder().join("partial");
+        let time = Timestamp::now();
         let file = File::options().create_new(true).write(true).mode(0o600).open(&partial)?;
         self.copy_database(&partial)?;
         let database = Connection::open(&partial)?;
@@ -58,7 +59,8 @@ impl Instance {
 
     /// The names of those that have stored anything.
     pub fn further_services(&self) -> Result<Vec<String>> {
-        let (folder, mut names) = (self.of_service("").folder().to_owned(), Vec::new());
+        let folder = self.of_service("").folder().to_owned();
+        let mut names = Vec::new();
         for entry in folder.exists().then(|| folder.read_dir()).transpose()?.into_iter().flatten() {
             names.push(entry?.file_name().to_string_lossy().into_owned());
         }

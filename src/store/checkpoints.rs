@@ -121,10 +121,8 @@ impl Reader {
 
     /// Without what [`Self::nodes_at`] gives.
     pub fn state_at(&self, Checkpoint { id, .. }: Checkpoint) -> Result<(Stored, RuntimeState)> {
-        let (database, query) = (
-            &self.database,
-            format!("SELECT header, wakefulness, last_ids FROM checkpoints WHERE id = {id}"),
-        );
+        let database = &self.database;
+        let query = format!("SELECT header, wakefulness, last_ids FROM checkpoints WHERE id = {id}");
         let (header, runtime_state, last_ids): (String, String, i64) =
             database.query_row(&query, [], |row| row.try_into())?;
         let rows = |part: &str, columns: &str| rows_of(id, part, columns);

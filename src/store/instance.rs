@@ -27,7 +27,8 @@ impl Ownership {
 
     /// Names the lock itself, so that a copy of the folder counts as another engine.
     pub fn identity(&self) -> io::Result<u64> {
-        let (lock, machine) = (self.lock.metadata()?, rustix::system::uname());
+        let lock = self.lock.metadata()?;
+        let machine = rustix::system::uname();
         let parts = format!("{:?} {} {}.{}", machine.nodename(), lock.ino(), lock.mtime(), lock.mtime_nsec());
         // Any reader of JSON takes 53 bits.
         Ok(xxhash_rust::xxh3::xxh3_64(parts.as_bytes()) >> 11)

@@ -14,8 +14,8 @@ fn format_1_keeps_its_spans_timers_alerts_and_queued_runs() {
     tar::Archive::new(flate2::read::GzDecoder::new(&archive[..])).unpack(folder.path()).unwrap();
     let owner = Instance::at(&folder.path().join("busy")).unwrap().try_own().unwrap().unwrap();
     let stored = Store::open(&owner, 1_000).unwrap().load().unwrap();
-    let (then, program) =
-        (stored.state.header.now, Program::from_bundle(stored.state.template.clone().unwrap()));
+    let then = stored.state.header.now;
+    let program = Program::from_bundle(stored.state.template.clone().unwrap());
     let timer = stored.state.state_entries.iter().find_map(|it| match it.1 {
         Some(StateEntry::Timer { due, .. }) => Some(EngineTime(due)),
         _ => None,

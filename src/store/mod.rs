@@ -135,11 +135,14 @@ impl Store {
     /// the same commit can be tried again. Pass its changes to [`Self::absorb`] before the next one.
     pub fn commit(&mut self, commit: &EncodedCommit, mark: Option<Mark>) -> Result<()> {
         self.sync_writes(mark.is_none())?;
-        let (now, transaction) = (commit.now, self.database.transaction()?);
+        let now = commit.now;
+        let transaction = self.database.transaction()?;
         transaction
             .prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?)")?
             .execute([&commit.changes.0, &commit.history.0])?;
-        mark.into_iter().try_for_each(|mark| replica::write_mark(&transaction, Some(mark)))?;
+        if let Some(mark) = mark {
+            replica::write_mark(&transaction, Some(mark))?;
+        }
         if !commit.ids.is_empty() {
             let mut insert =
                 transaction.prepare_cached("INSERT INTO ids VALUES (NULL, ?, coalesce((SELECT count_so_far FROM ids ORDER BY id DESC LIMIT 1), 0) + ?, ?)")?;

@@ -24,7 +24,8 @@ pub struct Narrowing<'a> {
 impl Reader {
     /// What follows `FROM` in a query on the history, up to a last `AND`.
     pub(super) fn narrowed(&self, narrowing: &Narrowing<'_>) -> Result<String> {
-        let (mut table, mut conditions) = ("history".to_owned(), Vec::new());
+        let mut table = "history".to_owned();
+        let mut conditions = Vec::new();
         let runs = narrowing.status.filter(|it| *it != Status::Succeeded).map(|it| match it.is_open() {
             true => (self.history_by("open_runs"), OPEN_RUNS),
             false => (self.history_by("unsuccessful_runs"), UNSUCCESSFUL_RUNS),

@@ -58,7 +58,9 @@ impl Reader {
     pub fn unconfirmed_after(&self, number: u64) -> Result<Vec<Unconfirmed>> {
         let mut statement =
             self.database.prepare("SELECT number, record FROM outbox WHERE number > ? ORDER BY number")?;
-        let (mut rows, mut page, mut bytes) = (statement.query([number as i64])?, Vec::new(), 0);
+        let mut rows = statement.query([number as i64])?;
+        let mut page = Vec::new();
+        let mut bytes = 0;
         while bytes < PAGE_BYTES
             && let Some(row) = rows.next()?
         {

@@ -82,7 +82,9 @@ impl Pending {
             self.attributes.entry(record.node.clone()).or_default().insert(record.name.clone(), record);
         }
         self.audit.extend(changes.audit);
-        changes.outbox.into_iter().for_each(|change| self.outbox.merge(change, &history));
+        if let Some(change) = changes.outbox {
+            self.outbox.merge(change, &history);
+        }
         self.closed_rows += history.iter().filter(|row| !row.is_open).count();
         self.history.extend(history.into_iter().map(|row| (row.seq, row)));
         self.event_data.extend(changes.event_data);
@@ -196,7 +198,8 @@ impl Pending {
         // Most records are new, and to replace one SQLite first copies each page that it will touch.
         let mut add = database.prepare_cached("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?)")?;
         let mut replace = database.prepare_cached("REPLACE INTO history VALUES (?, ?, ?, ?, ?)")?;
-        let (mut needed, mut released) = (HashSet::default(), HashSet::default());
+        let mut needed = HashSet::default();
+        let mut released = HashSet::default();
         for StoredRow { seq, is_open, time, data, needs_data, record } in self.history.values() {
             if *needs_data { &mut needed } else { &mut released }.extend(*data);
             let data = data.filter(|_| *needs_data).map(|key| key as i64);

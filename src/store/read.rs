@@ -115,7 +115,8 @@ impl Reader {
         ))?;
         let mut rows = statement.query([i64::try_from(end).unwrap_or(i64::MAX)])?;
         while let Some(row) = rows.next()? {
-            let (seq, mut is_replaced) = (row.get::<_, i64>(1)? as u64, false);
+            let seq = row.get::<_, i64>(1)? as u64;
+            let mut is_replaced = false;
             while let Some((newer, row)) = newer.next_if(|(newer, _)| *newer >= seq) {
                 is_replaced = newer == seq;
                 if !goes_on(row.entry()?) {
@@ -184,7 +185,8 @@ impl Reader {
         narrowing: &Narrowing<'_>,
         mut visit: impl FnMut(Entry) -> Result<()>,
     ) -> Result<u64> {
-        let (mut end, instance) = (after, self.instance.clone());
+        let mut end = after;
+        let instance = self.instance.clone();
         self.history_before(u64::MAX, &Narrowing::default(), |entry| {
             end = end.max(entry.seq());
             false
@@ -212,8 +214,11 @@ fn without_owner(mut entry: Entry) -> Entry {
         }
         // One that is between two steps, or waits for a workflow, goes on with the next owner.
         Entry::Run(run) if run.is_outside() || (run.status == Status::Running && run.lifecycle.is_some()) => {
-            (run.status, run.reason) = (Status::Interrupted, Some(CUT_OFF.to_owned()));
-            run.steps.iter_mut().for_each(|step| cut_off(&mut step.status));
+            run.status = Status::Interrupted;
+            run.reason = Some(CUT_OFF.to_owned());
+            for step in &mut run.steps {
+                cut_off(&mut step.status);
+            }
         }
         _ => {}
     }
@@ -378,8 +383,8 @@ pub fn seen_ids(database: &Connection, after: i64, last: i64) -> Result<StoredId
             "SELECT engine_time, hashes FROM {table} WHERE engine_time > {after} AND id <= {last} ORDER BY id"
         );
         let batches = all(database, &query, |row| {
-            let (time, (hashes, _)) =
-                (crate::format::EngineTime(row.get(0)?), row.get_ref(1)?.as_blob()?.as_chunks());
+            let time = crate::format::EngineTime(row.get(0)?);
+            let (hashes, _) = row.get_ref(1)?.as_blob()?.as_chunks();
             Ok(hashes.iter().map(|hash| (u128::from_le_bytes(*hash), time)).collect::<Vec<_>>())
         })?;
         anyhow::Ok(batches.into_iter().flatten().collect())

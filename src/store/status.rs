@@ -24,10 +24,8 @@ impl Reader {
 
     /// Why each policy that fails cannot reach its service.
     pub fn troubles(&self) -> Result<BTreeMap<Text, Text>> {
-        let (mut merged, query) = (
-            Pending::default(),
-            r#"SELECT record, key FROM facts WHERE key > '["trouble"' AND key < '["trouble#'"#,
-        );
+        let mut merged = Pending::default();
+        let query = r#"SELECT record, key FROM facts WHERE key > '["trouble"' AND key < '["trouble#'"#;
         merged.state_entries.extend(all(&self.database, query, read::state_entry)?);
         merged.merge_journal(&self.database)?;
         let trouble =
@@ -51,7 +49,8 @@ impl Reader {
     pub fn open_runs(&self, most: usize) -> Result<(usize, Vec<Run>)> {
         let mut journal = Pending::default();
         journal.merge_journal(&self.database)?;
-        let (mut count, mut first) = (0, BTreeMap::<(bool, bool, u64), String>::new());
+        let mut count = 0;
+        let mut first = BTreeMap::<(bool, bool, u64), String>::new();
         let mut take = |seq: u64, record: &str| {
             // In a text, these quotes would be escaped. Only the cause, which comes last, is an outsider's JSON.
             let own = record.split(r#","cause":"#).next().unwrap_or_default();

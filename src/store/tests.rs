@@ -15,10 +15,13 @@ fn owner(folder: &TempDir) -> Ownership {
 fn commit(store: &mut Store, number: i64) {
     let mut commit =
         Commit { ids: vec![number as u128], inputs: vec![Packed::of(&[0; 10])], ..Commit::default() };
-    let (time, changes) = (Timestamp::UNIX_EPOCH, &mut commit.changes);
+    let time = Timestamp::UNIX_EPOCH;
+    let changes = &mut commit.changes;
     changes.header.now.engine = EngineTime(number);
     changes.position = Some(Position { stream: "s".into(), sequence: number as u64, time });
-    let (node, name, value) = ("web".into(), "cpu".into(), Value::Int(number));
+    let node = "web".into();
+    let name = "cpu".into();
+    let value = Value::Int(number);
     changes.attributes.push(AttributeRecord { node, name, value, time, source: Source::Nats, seq: 0 });
     let (encoded, history) = commit.encode().unwrap();
     store.commit(&encoded, None).unwrap();

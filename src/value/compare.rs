@@ -42,7 +42,9 @@ impl<'a> ValueSet<'a> {
 impl<'a> FromIterator<&'a Value> for ValueSet<'a> {
     fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
         let mut set = Self::default();
-        values.into_iter().for_each(|value| set.0.entry(value.equality_key()).or_default().push(value));
+        for value in values {
+            set.0.entry(value.equality_key()).or_default().push(value);
+        }
         set
     }
 }

@@ -19,7 +19,8 @@ pub fn holds(operator: Operator, value: &Value, operand: &Value) -> Option<bool>
             (is_there || part.iter().all(|it| could_be_among(it, items.iter()))).then_some(is_there)
         }
         (HasPrefix | HasSuffix | Contains, _) => {
-            let (text, part) = (words(value)?, words(operand)?);
+            let text = words(value)?;
+            let part = words(operand)?;
             Some(match operator {
                 HasPrefix => text.starts_with(part),
                 HasSuffix => text.ends_with(part),

@@ -97,7 +97,8 @@ impl<'a> Fitting<'a> {
     }
 
     fn fit(&mut self, value: &Value, ty: TypeId) -> Value {
-        let (types, data_type) = (self.fitter.types, self.fitter.types.get(ty));
+        let types = self.fitter.types;
+        let data_type = self.fitter.types.get(ty);
         // Null as a whole means "not set". Inside a collection it must fit like any value.
         if value.is_null() && self.path.is_empty() {
             return Value::Null;
@@ -271,7 +272,8 @@ fn strict_spelling(value: &Value, shape: Shape) -> Option<&'static str> {
     static RFC_3339: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"(?i)^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})?)?$").ok()
     });
-    let (text, is_plain) = (value.as_text()?, matches!(value, Value::Plain(_)));
+    let text = value.as_text()?;
+    let is_plain = matches!(value, Value::Plain(_));
     match (shape, value.settled()) {
         (Shape::Boolean, _) if !is_plain || !matches!(text, "true" | "false") => Some("`true` or `false`"),
         (Shape::Integer, Value::Float(_) | Value::Text(_)) => Some("with no quotes and no fraction"),

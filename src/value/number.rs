@@ -42,7 +42,8 @@ fn big_integer(text: &str) -> Option<Value> {
 
 /// Exact for whole numbers of any size, which a float would round.
 pub fn order(a: &Value, b: &Value) -> Option<Ordering> {
-    let (x, y) = (a.as_number()?, b.as_number()?);
+    let x = a.as_number()?;
+    let y = b.as_number()?;
     if x != y || whole(x).is_some() {
         return x.partial_cmp(&y);
     }
@@ -50,7 +51,8 @@ pub fn order(a: &Value, b: &Value) -> Option<Ordering> {
         Value::Float(number) => format!("{number:.0}"),
         whole => whole.to_string(),
     };
-    let (a, b) = (digits(a), digits(b));
+    let a = digits(a);
+    let b = digits(b);
     let by_size = a.len().cmp(&b.len()).then(a.cmp(&b));
     Some(if x < 0.0 { by_size.reverse() } else { by_size })
 }

@@ -76,7 +76,8 @@ fn escapes_of(character: char) -> String {
         '\t' => r"|\\+t",
         _ => "",
     };
-    let (itself, number) = (regex::escape(&character.to_string()), character as u32);
+    let itself = regex::escape(&character.to_string());
+    let number = character as u32;
     // The longer spellings come first, so that all of one is masked.
     format!(r"(?:(?i-u:{by_units}|{by_bytes}|\\+[ux]\{{?0*{number:x}\}}?){own}|\\*{itself})")
 }

@@ -42,7 +42,8 @@ pub fn check_own_subjects(pattern: &str) -> Result<String, String> {
 
 /// Whether some subject matches both.
 pub fn overlap(one: &str, other: &str) -> bool {
-    let (mut one, mut other) = (one.split('.'), other.split('.'));
+    let mut one = one.split('.');
+    let mut other = other.split('.');
     loop {
         match (one.next(), other.next()) {
             (None, None) | (Some(">"), Some(_)) | (Some(_), Some(">")) => return true,

@@ -8,7 +8,8 @@ fn plain(text: &str) -> Value {
 }
 
 fn judge(ty: &str, value: &str, operator: &str, operand: &str) -> Result<Option<bool>, String> {
-    let (types, ty) = (Types::default(), TypeId::primitive(ty).unwrap());
+    let types = Types::default();
+    let ty = TypeId::primitive(ty).unwrap();
     let constraint = Constraint::typed(Operator::named(operator).unwrap(), &plain(operand), ty, &types)?;
     Ok(constraint.holds(&types.fitter().fit_or_say(&plain(value), ty)?))
 }

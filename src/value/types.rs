@@ -232,7 +232,8 @@ impl Types {
 
     /// Whether a value of the type has a reference anywhere inside it.
     pub fn holds_entities(&self, ty: TypeId) -> bool {
-        let (mut unvisited, mut seen) = (vec![ty], foldhash::HashSet::default());
+        let mut unvisited = vec![ty];
+        let mut seen = foldhash::HashSet::default();
         while let Some(ty) = unvisited.pop() {
             match self.shape(ty) {
                 Shape::Entity(..) => return true,

@@ -51,7 +51,8 @@ fn read_days(text: &str) -> Option<[bool; 7]> {
     let mut days = [false; 7];
     for range in text.trim_end_matches(',').split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (number(first)?, number(last)?);
+        let first = number(first)?;
+        let last = number(last)?;
         for offset in 0..=(last + 7 - first) % 7 {
             days[(first + offset) % 7] = true;
         }
@@ -66,7 +67,8 @@ fn read_hours(text: &str) -> Option<(i32, i32)> {
         Some(i32::from(hour) * 60 + i32::from(minute)).filter(|it| minute < 60 && *it <= MINUTES_A_DAY)
     };
     let (start, end) = text.split_once('-')?;
-    let (start, end) = (minutes(start)?, minutes(end)?);
+    let start = minutes(start)?;
+    let end = minutes(end)?;
     // The same time twice could mean nothing, or a whole day.
     (start != end && start < MINUTES_A_DAY)
         .then_some((start, if end < start { end + MINUTES_A_DAY } else { end }))

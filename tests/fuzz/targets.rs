@@ -82,7 +82,8 @@ pub fn template(text: &str) {
 /// Evaluates an expression, and checks that what it prints as is read back the same.
 pub fn expression(text: &str) {
     let Ok(expression) = TextExpression::parse(text) else { return };
-    let (graph, data) = (&SHOP.graph, EventData::new(DATA));
+    let graph = &SHOP.graph;
+    let data = EventData::new(DATA);
     let mut live = AttributeStore::new(SHOP.names.clone());
     for node in [None, Some(0), Some(3), Some(5)].map(|it| it.and_then(|it| graph.nodes().nth(it))) {
         drop(expression.answer(graph, &mut live, node, &data));
@@ -97,8 +98,8 @@ pub fn expression(text: &str) {
 }
 
 fn reprinted(text: &str) -> Result<String, String> {
-    let (node, mut problems) =
-        (yaml::Node { span: Span::default(), kind: yaml::Kind::Plain(text.into()) }, Problems::default());
+    let node = yaml::Node { span: Span::default(), kind: yaml::Kind::Plain(text.into()) };
+    let mut problems = Problems::default();
     let formula = Syntax { dialect: Dialect::default(), problems: &mut problems }.text(&node);
     problems.iter().next().map_or_else(|| Ok(formula.to_string()), |problem| Err(problem.message.clone()))
 }

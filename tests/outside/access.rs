@@ -56,7 +56,8 @@ fn every_route_lets_in_exactly_its_roles_and_with_no_tokens_only_the_engines_own
             format!("exec {} ./cuelight serve service.yaml --listen 127.0.0.1:0 {flags}", as_user(USERS[0]));
         Engine::run(&site, &line).when_ready()
     };
-    let (with, without) = (serve("--tokens tokens -p with"), serve("-p without"));
+    let with = serve("--tokens tokens -p with");
+    let without = serve("-p without");
     let ask = |engine: &Engine, user: u32, header: &str, route: &str| {
         let socket = engine.url().replace("http://127.0.0.1:", "/dev/tcp/127.0.0.1/");
         let request =
@@ -69,7 +70,8 @@ fn every_route_lets_in_exactly_its_roles_and_with_no_tokens_only_the_engines_own
         assert!(status != "405" && !(status == "404" && answer.contains("no such route")), "{route}");
         if matches!(status, "401" | "403") { status } else { "+" }.to_owned()
     };
-    let (description, mut routes) = (without.get("/openapi.json").1, 0);
+    let description = without.get("/openapi.json").1;
+    let mut routes = 0;
     for row in TABLE.lines().skip(2).map(|it| it.split_whitespace().collect::<Vec<_>>()) {
         let route = row[..2].join(" ");
         let by_token = ROLES

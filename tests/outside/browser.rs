@@ -124,10 +124,8 @@ impl Browser {
 
     /// Into `target/tmp/console`, for people to look at.
     pub fn photograph(&self, name: &str) {
-        let (folder, (_, picture)) = (
-            std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("console"),
-            answer(client().get(format!("{}/screenshot", self.session))),
-        );
+        let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("console");
+        let (_, picture) = answer(client().get(format!("{}/screenshot", self.session)));
         std::fs::create_dir_all(&folder).unwrap();
         let bytes = BASE64_STANDARD.decode(picture["value"].as_str().unwrap()).unwrap();
         std::fs::write(folder.join(format!("{name}.png")), bytes).unwrap();

@@ -16,7 +16,8 @@ fn an_event_appears_is_explained_and_is_approved_by_keyboard() {
         .replace("[ cpu: [ greater_than: 90 ] ]", "\"cpu > 90 & event:who != 'nobody'\"");
     let site = Site::new(&template);
     site.write("log.sh", "cat $CUELIGHT_EVENT_FILE | tee -a acts");
-    let (engine, browser) = (Engine::ready(&site, ""), Browser::start());
+    let engine = Engine::ready(&site, "");
+    let browser = Browser::start();
     let has_no_markup =
         || assert_eq!(browser.evaluate("document.querySelector('main img, main b')"), json!(null));
     browser.open(&engine.url());
@@ -56,7 +57,8 @@ fn an_event_appears_is_explained_and_is_approved_by_keyboard() {
 fn a_token_shows_only_what_its_role_may_do() {
     let site = Site::new(&guarded("approval: true"));
     site.write("tokens", "board:read:token-of-the-board\non-call:admin:token-of-the-on-call\n");
-    let (engine, browser) = (Engine::ready(&site, "--tokens tokens"), Browser::start());
+    let engine = Engine::ready(&site, "--tokens tokens");
+    let browser = Browser::start();
     site.cuelight("notify -e work --node web-1").ok();
     browser.open(&format!("{}/#runs", engine.url()));
     browser.fill("input[type=password]", &format!("token-of-nobody{ENTER}"));
@@ -117,7 +119,8 @@ fn each_page_shows_five_nodes_and_five_thousand() {
     for nodes in [5, 5_000] {
         let site = Site::new(&shop(nodes - 2));
         site.write("work.sh", "echo \"restarting $CUELIGHT_NODE\"; test $CUELIGHT_NODE != web-3");
-        let (engine, browser) = (Engine::ready(&site, ""), Browser::start());
+        let engine = Engine::ready(&site, "");
+        let browser = Browser::start();
         let sample = |node: &str, cpu: u32| {
             let event =
                 json!({ "event": "cpu.checked", "nodes": [node], "attributes": { node: { "cpu": cpu } } });
@@ -185,7 +188,8 @@ fn a_policy_is_shown_in_words_and_its_question_is_answered_on_a_phone_by_keyboar
     }
     let trial = "    - trial: { type: cuelight.policies.Guard, properties: { mode: shadow }, triggers: { note: { event: ServiceDown, condition: \"event:labels.node != 'db'\", action: [ run: log.sh ] } } }\n";
     site.replace("  policies:\n", &format!("  policies:\n{trial}"));
-    let (engine, browser) = (Engine::ready(&site, "-i inputs.yaml"), Browser::start());
+    let engine = Engine::ready(&site, "-i inputs.yaml");
+    let browser = Browser::start();
     let mut down = crate::support::alerts::alert("ServiceDown", "node", "web-1");
     down["annotations"] = json!({ "summary": format!("It answers 502. {MARKUP}") });
     engine.post("/v1/alertmanager", &crate::support::alerts::group(&[down]));
@@ -223,7 +227,8 @@ fn a_policy_is_shown_in_words_and_its_question_is_answered_on_a_phone_by_keyboar
 #[test]
 fn a_fleet_too_large_to_fetch_is_counted_and_searched() {
     let site = Site::new(&shop(6_000));
-    let (engine, browser) = (Engine::ready(&site, ""), Browser::start());
+    let engine = Engine::ready(&site, "");
+    let browser = Browser::start();
     browser.open(&engine.url());
     browser.wait_for("#counts", "6,000");
     browser.fill("input[type=search]", "web-5999");

@@ -115,7 +115,8 @@ fn the_cluster_profile_goes_on_without_an_engine_and_a_server() {
 
 #[test]
 fn an_event_outlives_a_restart_of_both_containers() {
-    let (image, network) = (*ENGINE_IMAGE, format!("cuelight-test-{}", std::process::id()));
+    let image = *ENGINE_IMAGE;
+    let network = format!("cuelight-test-{}", std::process::id());
     let nats = GenericImage::new(NATS_IMAGE, "latest")
         .with_wait_for(WaitFor::message_on_stderr("Server is ready"))
         .with_cmd(["-js", "-sd", "/data"])
@@ -127,7 +128,8 @@ fn an_event_outlives_a_restart_of_both_containers() {
         .with_mount(Mount::bind_mount(format!("{ROOT}/policies/quickstart"), "/service"))
         .with_network(&network);
     RUNTIME.block_on(async {
-        let (nats, engine) = (nats.start().await.unwrap(), engine.start().await.unwrap());
+        let nats = nats.start().await.unwrap();
+        let engine = engine.start().await.unwrap();
         engine.stop_with_timeout(Some(0)).await.unwrap();
         let address = nats.get_bridge_ip_address().await.unwrap().to_string();
         let event = r#"{"event":"health.checked","nodes":["green"],"attributes":{"green":{"alive":false}}}"#;
@@ -136,8 +138,8 @@ fn an_event_outlives_a_restart_of_both_containers() {
         engine.start().await.unwrap();
         nats.start().await.unwrap();
 
-        let (site, history) =
-            (Site::new(""), format!("docker exec {} cuelight history -f json", engine.id()));
+        let site = Site::new("");
+        let history = format!("docker exec {} cuelight history -f json", engine.id());
         wait_until("the event has run once", || {
             let runs: Vec<_> =
                 json_lines(&site.run(&history).ok()).into_iter().filter(|it| it["kind"] == "run").collect();

@@ -105,10 +105,8 @@ fn the_verdicts_on_tosca_2_0_are_the_communitys() {
 
 #[test]
 fn a_remote_import_holds_when_it_is_mapped() {
-    let (file, folder) = (
-        at("corpus/oasis/tosca-2.0/import-definitions/imports-repository-remote.yaml"),
-        at("corpus/oasis/tosca-2.0"),
-    );
+    let file = at("corpus/oasis/tosca-2.0/import-definitions/imports-repository-remote.yaml");
+    let folder = at("corpus/oasis/tosca-2.0");
     let text = std::fs::read_to_string(&file).unwrap();
     let repository = text.split_whitespace().find(|word| word.starts_with("https://")).unwrap();
     Site::new("")
@@ -176,7 +174,8 @@ fn the_faults_of_other_tools_are_absent() {
 
 #[test]
 fn the_schema_accepts_every_valid_template() {
-    let (check, mut accepted) = (crate::support::schema::checker(""), 0);
+    let check = crate::support::schema::checker("");
+    let mut accepted = 0;
     for file in templates(&at("corpus")) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         match check(&text) {

@@ -78,7 +78,8 @@ impl Fleet {
             let address = container.get_bridge_ip_address().await.unwrap().to_string();
             (container, address)
         };
-        let (site, hosts) = (Site::new(""), vec![RUNTIME.block_on(start()), RUNTIME.block_on(start())]);
+        let site = Site::new("");
+        let hosts = vec![RUNTIME.block_on(start()), RUNTIME.block_on(start())];
         site.run(
             "ssh-keygen -q -t ed25519 -N '' -f key; echo \"UserKnownHostsFile $PWD/known_hosts\" >ssh_config",
         )

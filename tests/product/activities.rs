@@ -219,7 +219,8 @@ fn steps_read_their_run_and_the_history_shows_each_with_its_time_and_result() {
         &site.cuelight("notify -e mend --node a -n data.json").refused(),
         "rung 2 of 2: verify ok: not met within 0.05 s: ok is not set",
     );
-    let (run, id) = (run_of(&site), run_of(&site)["id"].as_str().unwrap().to_owned());
+    let run = run_of(&site);
+    let id = run_of(&site)["id"].as_str().unwrap().to_owned();
     assert_eq!(
         steps_of(&run).join(", "),
         "run first.sh succeeded, if run.outputs.size > 5 succeeded, set note succeeded, else skipped, run second.sh skipped, \
@@ -279,7 +280,8 @@ fn a_question_shows_its_alert_outlives_a_crash_and_a_reload_and_raises_events() 
 fn a_verify_of_an_earlier_version_hears_what_is_written_after_the_reload() {
     let site =
         remedy("", "action: [ verify: { condition: 'ok & !alert_active()', within: 1 h }, run: first.sh ]");
-    let (engine, alert) = (Engine::ready(&site, ""), crate::support::alerts::alert("Slow", "node", "b"));
+    let engine = Engine::ready(&site, "");
+    let alert = crate::support::alerts::alert("Slow", "node", "b");
     engine.post("/v1/events", r#"{"event":"mend","nodes":["b"],"attributes":{"b":{"ok":true}}}"#);
     site.write(
         "service.yaml",

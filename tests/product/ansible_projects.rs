@@ -52,7 +52,8 @@ fn roles_collections_and_vaults_are_found_and_checked() {
 
 #[test]
 fn in_a_cluster_the_roles_and_the_configuration_travel_and_the_password_does_not() {
-    let (site, nats) = (project(), Nats::running(NEWEST));
+    let site = project();
+    let nats = Nats::running(NEWEST);
     let first = member(&site, &nats.url(), "a", "service.yaml");
     let _second = member(&site, &nats.url(), "b", "");
     site.run("rm -r ansible.cfg shared vendor books").ok();

@@ -40,7 +40,8 @@ fn no_entry_leaves_its_folder() {
         ("up/escaped", false),
         ("link", true),
     ] {
-        let (mut zip, options) = (ZipWriter::new(Cursor::new(Vec::new())), SimpleFileOptions::default());
+        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+        let options = SimpleFileOptions::default();
         zip.start_file("service.yaml", options).unwrap();
         zip.write_all(HEAD.as_bytes()).unwrap();
         if is_link { zip.add_symlink(name, "..", options) } else { zip.start_file(name, options) }.unwrap();

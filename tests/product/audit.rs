@@ -71,7 +71,8 @@ fn it_outlasts_the_history_and_an_idle_engine_drops_each_in_its_own_time() {
 
 #[test]
 fn a_command_given_to_a_standby_is_in_every_engines_copy() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let _engines = [member(&site, &nats.url(), "a", "service.yaml"), member(&site, &nats.url(), "b", "")];
     site.run("USER=ada SUDO_USER= cuelight pause -p b --reason upkeep").ok();
     for engine in ["a", "b"] {

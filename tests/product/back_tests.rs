@@ -34,7 +34,8 @@ fn a_live_run_replays_one_for_one() {
         &(guarded("cooldown: 400 ms, max_concurrent: 2, retries: 1, retry_backoff: 50 ms") + TIMER),
     );
     site.write("work.sh", "if rmdir hang 2>/dev/null; then sleep 100; fi; test $CUELIGHT_NODE != web-2");
-    let (mut random, flags) = (fastrand::Rng::with_seed(6), format!("--nats {}", nats.url()));
+    let mut random = fastrand::Rng::with_seed(6);
+    let flags = format!("--nats {}", nats.url());
     let mut published = peer.subscribe("cuelight.default.decision.*");
     for life in 0..3 {
         let mut engine = Engine::ready(&site, &flags);
@@ -60,7 +61,8 @@ fn a_live_run_replays_one_for_one() {
         }
     }
 
-    let (live, replayed) = (site.history("decision"), site.records("replay"));
+    let live = site.history("decision");
+    let replayed = site.records("replay");
     // The history has one record for a row of like decisions, with the last one's fields.
     let counts = census(&live, |it| it["count"].as_u64().unwrap());
     let statuses = columns(&site.history("run"), &["status"]);
@@ -95,7 +97,8 @@ fn with_a_busy_night() -> Site {
 #[test]
 fn a_changed_template_shows_what_would_have_been_different() {
     let site = with_a_busy_night();
-    let (history, acts) = (site.records("history"), site.read("acts"));
+    let history = site.records("history");
+    let acts = site.read("acts");
     let with = |limit: &str, flags: &str| {
         site.write("changed.yaml", site.read("service.yaml").replace("90", limit));
         site.cuelight(&format!("replay changed.yaml {flags}")).ok()

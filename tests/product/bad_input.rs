@@ -8,8 +8,10 @@ use crate::support::{RUNTIME, assert_has, columns, wait_until};
 
 #[test]
 fn faulty_messages_are_recorded_and_acknowledged() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(OLDEST));
-    let (_engine, peer) = (Engine::ready(&site, &format!("--nats {}", nats.url())), Peer::of(&nats.url()));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(OLDEST);
+    let _engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
+    let peer = Peer::of(&nats.url());
     let before = site.records("attr get web-1");
     let faults: [(&str, &[u8], &str); 8] = [
         ("ingest", b"{not json", "malformed"),

@@ -62,8 +62,10 @@ fn each_mode_over_http_has_source_and_id_as_its_identity() {
 #[test]
 fn cloud_events_and_subscribed_subjects_come_over_nats_also_while_the_engine_is_down() {
     for server in SERVERS {
-        let (site, nats) = (site(), Nats::running(server));
-        let (peer, flags) = (Peer::of(&nats.url()), format!("--nats {}", nats.url()));
+        let site = site();
+        let nats = Nats::running(server);
+        let peer = Peer::of(&nats.url());
+        let flags = format!("--nats {}", nats.url());
         drop(Engine::ready(&site, &flags));
         let flags = format!("{flags} --subscribe 'app.*' --subscribe 'app.>'");
         drop(Engine::ready(&site, &flags));
@@ -94,7 +96,8 @@ fn cloud_events_and_subscribed_subjects_come_over_nats_also_while_the_engine_is_
 
 #[test]
 fn a_users_stream_may_hold_only_their_own_subjects() {
-    let (site, nats) = (site(), Nats::running(SERVERS[0]));
+    let site = site();
+    let nats = Nats::running(SERVERS[0]);
     let peer = Peer::of(&nats.url());
     peer.create_stream("theirs", &["app.>"]);
     let _engine =

@@ -55,9 +55,11 @@ fn a_standby_takes_over_with_attributes_windows_cooldowns_approvals_and_queued_r
             condition: event_count(peak, 1h) = 2
             action: [ call_operation: Care.restart ]
 ";
-    let (site, (_servers, urls)) = (Site::new(&(FLEET.to_owned() + &policies[1..])), Nats::cluster());
+    let site = Site::new(&(FLEET.to_owned() + &policies[1..]));
+    let (_servers, urls) = Nats::cluster();
     site.write("work.sh", HANGS);
-    let (a, b) = (member(&site, &urls, "a", "service.yaml"), member(&site, &urls, "b", ""));
+    let a = member(&site, &urls, "a", "service.yaml");
+    let b = member(&site, &urls, "b", "");
     let outcome = |event: &str, node: &str| {
         send(&b, json!({ "event": event, "nodes": [node] }));
         b.get("/v1/decisions?limit=1").1[0].clone()
@@ -92,10 +94,11 @@ fn a_standby_takes_over_with_attributes_windows_cooldowns_approvals_and_queued_r
 
 #[test]
 fn a_frozen_owner_commits_nothing_and_its_run_follows_on_interrupt() {
-    let (site, nats) = (Site::new(&guarded("on_interrupt: retry")), Nats::running(NEWEST));
+    let site = Site::new(&guarded("on_interrupt: retry"));
+    let nats = Nats::running(NEWEST);
     site.write("work.sh", HANGS);
-    let (mut a, mut b) =
-        (member(&site, &nats.url(), "a", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let mut a = member(&site, &nats.url(), "a", "service.yaml");
+    let mut b = member(&site, &nats.url(), "b", "");
     send(&a, json!({ "event": "work", "nodes": ["web-1"] }));
     wait_until("it is running", || !site.read("pid").is_empty());
     a.signal(Signal::STOP);
@@ -115,10 +118,12 @@ fn a_frozen_owner_commits_nothing_and_its_run_follows_on_interrupt() {
 
 #[test]
 fn an_empty_engine_joins_from_a_snapshot_with_the_artifacts_and_the_log_stays_bounded() {
-    let (site, nats) = (Site::new(""), Nats::running(NEWEST));
+    let site = Site::new("");
+    let nats = Nats::running(NEWEST);
     site.write("far/service.yaml", format!("{}{FLEET}", crate::support::site::HEAD));
     site.write("far/log.sh", format!("echo $CUELIGHT_NODE >>{}", site.path("acts").display()));
-    let (mut a, peer) = (member(&site, &nats.url(), "a", "far --log-size 1MB"), Peer::of(&nats.url()));
+    let mut a = member(&site, &nats.url(), "a", "far --log-size 1MB");
+    let peer = Peer::of(&nats.url());
     // Noise, which makes one commit larger than a NATS message may be.
     let mut random = fastrand::Rng::with_seed(7);
     let mut noise = || json!({ "event": "cpu.high", "data": (0..700_000).map(|_| random.alphanumeric()).collect::<String>() });
@@ -147,8 +152,10 @@ fn an_empty_engine_joins_from_a_snapshot_with_the_artifacts_and_the_log_stays_bo
 
 #[test]
 fn a_single_engines_instance_moves_in_and_out_with_nothing_lost() {
-    let (site, nats) = (Site::new(&guarded("cooldown: 1 h")), Nats::running(NEWEST));
-    let (url, peer) = (nats.url(), Peer::of(&nats.url()));
+    let site = Site::new(&guarded("cooldown: 1 h"));
+    let nats = Nats::running(NEWEST);
+    let url = nats.url();
+    let peer = Peer::of(&nats.url());
     let single = Engine::ready(&site, &format!("-p a --nats {url} --subscribe 'work'"));
     send(
         &single,
@@ -188,8 +195,10 @@ fn a_single_engines_instance_moves_in_and_out_with_nothing_lost() {
 
 #[test]
 fn a_standby_takes_events_alerts_and_commands_and_answers_reads() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (_a, b) = (member(&site, &nats.url(), "a", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let _a = member(&site, &nats.url(), "a", "service.yaml");
+    let b = member(&site, &nats.url(), "b", "");
     assert_eq!(b.get("/readyz").0, 200);
     site.cuelight("attr set -p b web-2 cpu 97").ok();
     assert_eq!(site.attribute("-p b web-2 cpu"), "97");
@@ -217,12 +226,14 @@ fn a_standby_takes_events_alerts_and_commands_and_answers_reads() {
 
 #[test]
 fn only_a_template_that_changed_since_the_engines_last_start_is_reloaded() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let (start, has_node) = (
         |name| member(&site, &nats.url(), name, "service.yaml"),
         |it: &Engine, node: &str| it.get(&format!("/v1/nodes/{node}")).0 == 200,
     );
-    let (a, b) = (start("a"), start("b"));
+    let a = start("a");
+    let b = start("b");
     wait_until("it has noted its template", || site.path("b/given").exists());
     drop(b);
     site.write("newer.yaml", site.read("service.yaml").replace("web-3", "web-4"));
@@ -238,7 +249,8 @@ fn only_a_template_that_changed_since_the_engines_last_start_is_reloaded() {
 
 #[test]
 fn a_lost_log_is_not_begun_again_from_a_copy_that_may_be_behind() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let mut a = member(&site, &nats.url(), "a", "service.yaml");
     site.cuelight("attr set -p a web-1 cpu 5").ok();
     Peer::of(&nats.url()).delete_stream("cuelight_log_default");
@@ -246,14 +258,16 @@ fn a_lost_log_is_not_begun_again_from_a_copy_that_may_be_behind() {
     assert_eq!(a.get("/readyz").0, 503);
     drop(a);
     site.cuelight("backup -p a recovered").ok();
-    let (_recovered, b) = (member(&site, &nats.url(), "recovered", ""), member(&site, &nats.url(), "b", ""));
+    let _recovered = member(&site, &nats.url(), "recovered", "");
+    let b = member(&site, &nats.url(), "b", "");
     assert_eq!(b.get("/v1/nodes/web-1").1["attributes"]["cpu"], 5);
     assert_eq!(status(&site, &nats.url())[0]["epoch"], 2);
 }
 
 #[test]
 fn a_server_that_is_too_old_is_refused_by_name_and_version() {
-    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(OLDEST));
+    let site = Site::new(FLEET);
+    let mut nats = Nats::stopped(OLDEST);
     nats.flags = vec!["-n", "ancient"];
     let mut early = Engine::spawn(&site, &format!("--cluster --nats {} -p early", nats.url()));
     early.wait_for_log("still trying");
@@ -272,7 +286,8 @@ fn a_server_that_is_too_old_is_refused_by_name_and_version() {
 
 #[test]
 fn the_first_engine_too_runs_a_script_among_only_the_files_that_travel() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     site.write("common.sh", "");
     site.write("work.sh", "set -e; test -e log.sh; . ./common.sh");
     let _engine = member(&site, &nats.url(), "a", "service.yaml");

@@ -23,7 +23,8 @@ pub fn is_sealed(peer: &Peer, text: &str) -> bool {
 
 #[test]
 fn a_missing_short_or_wrong_key_is_named_and_changes_nothing() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let _owner = member(&site, &nats.url(), "a", "service.yaml");
     for (key, cause) in [
         ("", "a cluster needs a key"),
@@ -45,9 +46,10 @@ fn a_missing_short_or_wrong_key_is_named_and_changes_nothing() {
 
 #[test]
 fn entries_that_someone_else_wrote_or_played_again_are_passed_over() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (mut owner, mut standby) =
-        (member(&site, &nats.url(), "a", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let mut owner = member(&site, &nats.url(), "a", "service.yaml");
+    let mut standby = member(&site, &nats.url(), "b", "");
     let peer = Peer::of(&nats.url());
     site.cuelight("attr set -p a web-1 cpu 1").ok();
     let recorded = peer.messages(LOG).into_iter().map(|it| it.payload.to_vec());
@@ -71,7 +73,8 @@ fn entries_that_someone_else_wrote_or_played_again_are_passed_over() {
 
 #[test]
 fn the_key_is_changed_with_nothing_lost_and_the_old_one_then_opens_nothing() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let first = member(&site, &nats.url(), "a", "service.yaml");
     site.cuelight("attr set -p a web-1 note before-the-change").ok();
     let mut left_behind = member(&site, &nats.url(), "b", "");
@@ -89,17 +92,16 @@ fn the_key_is_changed_with_nothing_lost_and_the_old_one_then_opens_nothing() {
 
 #[test]
 fn a_log_of_format_1_is_sealed_by_its_first_owner_and_never_taken_up_unasked() {
-    let (site, mut nats) = (Site::new(""), Nats::stopped(NEWEST));
+    let site = Site::new("");
+    let mut nats = Nats::stopped(NEWEST);
     site.run(&format!(
         "tar -xzf '{ROOT}/tests/fixtures/format-1.tar.gz'; cp -r nats/* '{}'",
         nats.folder().display()
     ))
     .ok();
     nats.start();
-    let (peer, mut unasked) = (
-        Peer::of(&nats.url()),
-        Engine::serve(&site, &format!("--cluster --all -p all --nats {}", nats.url())),
-    );
+    let peer = Peer::of(&nats.url());
+    let mut unasked = Engine::serve(&site, &format!("--cluster --all -p all --nats {}", nats.url()));
     unasked.wait_for_log("the log is of format 1");
     assert!(!is_sealed(&peer, "web-1"));
     let mut owner = member(&site, &nats.url(), "named", "");

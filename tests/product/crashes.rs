@@ -29,7 +29,8 @@ fn publish_round(peer: &Peer, number: usize) {
 
 /// Returns how many rounds the stream has confirmed.
 fn publish(url: &str, is_done: &AtomicBool) -> usize {
-    let (peer, mut rounds) = (Peer::of(url), 0);
+    let peer = Peer::of(url);
+    let mut rounds = 0;
     while !is_done.load(Ordering::Relaxed) {
         publish_round(&peer, rounds);
         rounds += 1;
@@ -48,7 +49,8 @@ pub fn under_load(url: &str, faults: impl FnOnce()) -> usize {
     }
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let (publisher, stop) = (scope.spawn(|| publish(url, &is_done)), Stop(&is_done));
+        let publisher = scope.spawn(|| publish(url, &is_done));
+        let stop = Stop(&is_done);
         faults();
         drop(stop);
         publisher.join().unwrap()
@@ -69,7 +71,8 @@ pub fn audit(site: &Site, rounds: usize) -> usize {
     assert_eq!([count("work"), count("restart")], [rounds as u64, 9 * rounds as u64]);
 
     // Runs are in the order of the stream, so the nth must be the one that got the nth event.
-    let (runs, ended) = (site.history("run"), BTreeSet::from_iter(site.lines("ended")));
+    let runs = site.history("run");
+    let ended = BTreeSet::from_iter(site.lines("ended"));
     let mut begun = BTreeMap::new();
     for line in site.lines("begun") {
         let (run, number) = line.split_once(' ').unwrap();
@@ -95,7 +98,9 @@ pub fn audit(site: &Site, rounds: usize) -> usize {
 #[test]
 fn twenty_kills_of_the_engine_lose_nothing_and_repeat_nothing() {
     for server in SERVERS {
-        let (site, nats, mut random) = (Site::new(FLEET), Nats::running(server), fastrand::Rng::with_seed(9));
+        let site = Site::new(FLEET);
+        let nats = Nats::running(server);
+        let mut random = fastrand::Rng::with_seed(9);
         let flags = format!("--nats {}", nats.url());
         site.write("work.sh", WORK);
         drop(Engine::ready(&site, &flags));
@@ -125,10 +130,12 @@ fn twenty_kills_of_the_engine_lose_nothing_and_repeat_nothing() {
 #[test]
 fn twenty_kills_of_nats_lose_nothing_and_repeat_nothing() {
     for server in SERVERS {
-        let (site, mut nats, mut random) =
-            (Site::new(FLEET), Nats::running(server), fastrand::Rng::with_seed(9));
+        let site = Site::new(FLEET);
+        let mut nats = Nats::running(server);
+        let mut random = fastrand::Rng::with_seed(9);
         site.write("work.sh", WORK);
-        let (mut rounds, _engine) = (0, Engine::ready(&site, &format!("--nats {}", nats.url())));
+        let mut rounds = 0;
+        let _engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
         for _ in 0..KILLS {
             // The kill follows the last confirmation at once, while deliveries are still on their way.
             let peer = Peer::of(&nats.url());

@@ -64,8 +64,10 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, mut claims: Value) -> String {
 
 #[test]
 fn a_credentials_file_works_as_windows_saves_it() {
-    let (operator, system, account, user) =
-        (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account(), KeyPair::new_user());
+    let operator = KeyPair::new_operator();
+    let system = KeyPair::new_account();
+    let account = KeyPair::new_account();
+    let user = KeyPair::new_user();
     let unlimited = |names: &str| names.split(' ').map(|it| (it.to_owned(), json!(-1))).collect::<Value>();
     let limits =
         unlimited("subs data payload conn imports exports mem_storage disk_storage streams consumer");
@@ -80,10 +82,8 @@ fn a_credentials_file_works_as_windows_saves_it() {
     );
     let block =
         |name: &str, text: String| format!("-----BEGIN {name}-----\r\n{text}\r\n------END {name}------");
-    let (site, token) = (
-        Site::new(FLEET),
-        jwt(&account, &user, json!({ "type": "user", "subs": -1, "data": -1, "payload": -1 })),
-    );
+    let site = Site::new(FLEET);
+    let token = jwt(&account, &user, json!({ "type": "user", "subs": -1, "data": -1, "payload": -1 }));
     site.write(
         "user.creds",
         format!(

@@ -41,8 +41,10 @@ fn a_damaged_or_newer_store_is_refused_and_left_untouched() {
 #[test]
 fn a_stream_that_lost_its_last_writes_is_noticed_and_no_new_event_is_skipped() {
     for server in SERVERS {
-        let (site, mut nats) = (Site::new(FLEET), Nats::running(server));
-        let (engine, folder) = (Engine::ready(&site, &flag(&nats)), nats.folder().display().to_string());
+        let site = Site::new(FLEET);
+        let mut nats = Nats::running(server);
+        let engine = Engine::ready(&site, &flag(&nats));
+        let folder = nats.folder().display().to_string();
         overheat(&Peer::of(&nats.url()), "web-1");
         wait_for_restarts(&site, &["web-1"]);
         site.run(&format!("cp -a {folder}/jetstream synced")).ok();
@@ -64,7 +66,8 @@ fn a_stream_that_lost_its_last_writes_is_noticed_and_no_new_event_is_skipped() {
 #[test]
 fn events_that_expired_while_the_engine_was_down_are_reported() {
     for server in SERVERS {
-        let (site, nats) = (Site::new(FLEET), Nats::running(server));
+        let site = Site::new(FLEET);
+        let nats = Nats::running(server);
         drop(Engine::ready(&site, &flag(&nats)));
         let peer = Peer::of(&nats.url());
         peer.change_stream("cuelight-default", |it| it.max_messages = 2);
@@ -82,12 +85,15 @@ fn events_that_expired_while_the_engine_was_down_are_reported() {
 
 #[test]
 fn events_that_expire_while_the_engine_is_behind_are_reported() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let engine = Engine::ready(&site, &flag(&nats));
+    let peer = Peer::of(&nats.url());
     peer.change_stream("cuelight-default", |it| it.max_messages = 100);
     engine.signal(rustix::process::Signal::STOP);
     // More than it has asked for in advance.
-    let (sent, padding) = (400, "x".repeat(100_000));
+    let sent = 400;
+    let padding = "x".repeat(100_000);
     (0..sent).for_each(|_| peer.store("event.cpu.high", &[("Cuelight-Node", "web-1")], padding.as_str()));
     engine.signal(rustix::process::Signal::CONT);
     let numbers = regex::Regex::new(r"^messages (\d+) to (\d+) left").unwrap();

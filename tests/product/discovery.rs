@@ -92,7 +92,8 @@ fn hosts_come_and_go_with_prometheus_and_its_restart_loses_none() {
     };
     list(&["127.0.0.2"]);
     site.write("prometheus.yml", "scrape_configs: [ { job_name: web, file_sd_configs: [ { files: [ targets.json ], refresh_interval: 1s } ] } ]");
-    let (server, engine) = (prometheus(&site, port), Engine::ready(&site, ""));
+    let server = prometheus(&site, port);
+    let engine = Engine::ready(&site, "");
     comes_and_goes(&site, &engine, ["127.0.0.2", "127.0.0.3"], list);
     drop(server);
     let is_up = || engine.get("/v1/status").1["connections"][0]["trouble"].is_null();
@@ -106,7 +107,8 @@ fn hosts_come_and_go_with_prometheus_and_its_restart_loses_none() {
 #[test]
 fn hosts_come_and_go_with_a_bucket() {
     for server in SERVERS {
-        let (site, nats) = (fleet(&format!("nats_kv: {{ bucket: hosts }}, {QUICK}")), Nats::running(server));
+        let site = fleet(&format!("nats_kv: {{ bucket: hosts }}, {QUICK}"));
+        let nats = Nats::running(server);
         let peer = Peer::of(&nats.url());
         peer.create_bucket("hosts");
         let list = |names: &[&str]| {
@@ -202,7 +204,8 @@ fn an_event_makes_its_node_which_goes_when_it_has_been_quiet() {
 
 #[test]
 fn only_the_owner_asks_and_a_takeover_changes_no_node() {
-    let (source, nats) = (Receiver::answering(|_, _| reply(targets(&["a", "b"]))), Nats::running(NEWEST));
+    let source = Receiver::answering(|_, _| reply(targets(&["a", "b"])));
+    let nats = Nats::running(NEWEST);
     let site = fleet(&format!("url: '{}', refresh: 1 h", source.url));
     let [owner, mut standby] = ["x", "y"].map(|name| member(&site, &nats.url(), name, "service.yaml"));
     wait_until("the standby has them", || site.records("nodes -p y").len() == 3);

@@ -18,7 +18,9 @@ fn examine(site: &Site, flags: &str) -> (i32, String) {
 
 #[test]
 fn it_changes_nothing_and_fails_only_for_what_would_stop_a_remedy() {
-    let (chat, nats, closed) = (Receiver::taking_all(), Nats::running(NEWEST), free_port());
+    let chat = Receiver::taking_all();
+    let nats = Nats::running(NEWEST);
+    let closed = free_port();
     let channel = |name, url: &str| {
         format!(
             "    - {name}: {{ type: cuelight.policies.Channel, properties: {{ slack: '{url}/hush' }} }}\n"

@@ -136,7 +136,8 @@ fn an_update_outlives_its_client_and_its_engine_and_holds_a_heal_until_its_end()
 
 #[test]
 fn the_next_owner_finishes_an_update_from_the_files_that_came_with_it() {
-    let (site, nats) = (Site::new(SHOP), Nats::running(NEWEST));
+    let site = Site::new(SHOP);
+    let nats = Nats::running(NEWEST);
     [("fix.sh", FIX), ("configure.sh", ""), ("delete.sh", FIX)]
         .iter()
         .for_each(|(name, text)| site.write(name, text));

@@ -33,8 +33,9 @@ fn an_inventory_and_rules_lead_to_a_shadow_decision_and_two_edits_to_a_remedy() 
     );
     let engine = Engine::ready(&site, "");
 
-    let (manager, exporter, team) =
-        (free_port(), Receiver::answering(|_, _| reply("used 1\n")), Receiver::taking_all());
+    let manager = free_port();
+    let exporter = Receiver::answering(|_, _| reply("used 1\n"));
+    let team = Receiver::taking_all();
     let merged = site
         .read("alertmanager.example.yml")
         .replace("http://127.0.0.1:8620", &engine.url())

@@ -180,7 +180,8 @@ fn a_removed_node_finishes_its_step_and_keeps_its_cooldown_and_the_slot_of_its_f
 
 #[test]
 fn the_api_keeps_a_fleet_through_a_reload_and_a_takeover() {
-    let (site, nats) = (pool(), Nats::running(NEWEST));
+    let site = pool();
+    let nats = Nats::running(NEWEST);
     let first = member(&site, &nats.url(), "first", "service.yaml");
     let second = member(&site, &nats.url(), "second", "");
     let put = |name: &str, body: &str| {

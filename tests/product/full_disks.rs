@@ -9,7 +9,8 @@ use crate::support::{assert_has, wait_until};
 
 /// The first message after the disk of web-1 has filled with this file.
 fn message_after(file: &str, patience: &str) -> String {
-    let (site, slack) = (Site::of_example("inventory"), Receiver::taking_all());
+    let site = Site::of_example("inventory");
+    let slack = Receiver::taking_all();
     site.replace("15 m", patience);
     site.run(&format!(
         "sed -i \"s|/tmp/cuelight-example|$PWD|\" inventory; mkdir web-1; touch -d 2020-01-01 web-1/{file}"
@@ -22,7 +23,8 @@ fn message_after(file: &str, patience: &str) -> String {
     let engine =
         Engine::run(&site, &format!("{address} exec cuelight serve service.yaml --listen 127.0.0.1:0"))
             .when_ready();
-    let (manager, scraped) = (free_port(), exporter.url.replace("http://", ""));
+    let manager = free_port();
+    let scraped = exporter.url.replace("http://", "");
     site.write("rules.yml", "groups: [ { name: disks, rules: [ { alert: DiskFull, expr: used > 0, annotations: { summary: The disk is full } } ] } ]");
     configure_alerting(&site, manager, &scraped, "instance: 'web-1:9100'");
     site.write(

@@ -42,12 +42,15 @@ async fn simulate(client: async_nats::Client, restarts: Restarts) {
 
 #[test]
 fn across_a_kill_no_modem_is_restarted_twice_and_billing_has_each_outcome_once() {
-    let (site, nats, restarts) = (Site::of_example("gateways"), Nats::running(NEWEST), Restarts::default());
+    let site = Site::of_example("gateways");
+    let nats = Nats::running(NEWEST);
+    let restarts = Restarts::default();
     assert!(site.lines("service.yaml").len() < 100);
     site.replace("2 m)", "1 s)");
     // A request that the kill cuts off keeps its node until its timeout, and then its slot.
     site.replace("json: { part: modem }", "json: { part: modem }\n                  timeout: 5 s");
-    let (peer, flags) = (Peer::of(&nats.url()), format!("--nats {}", nats.url()));
+    let peer = Peer::of(&nats.url());
+    let flags = format!("--nats {}", nats.url());
     peer.create_stream("billing", &["billing.*"]);
     let engine = Engine::ready(&site, &flags);
     let devices = RUNTIME.spawn(simulate(peer.0.clone(), restarts.clone()));
@@ -64,8 +67,8 @@ fn across_a_kill_no_modem_is_restarted_twice_and_billing_has_each_outcome_once()
     assert!(restarts.lock().unwrap().values().all(|it| *it == 1));
     let outcomes: Vec<Value> =
         peer.messages("billing").iter().map(|it| serde_json::from_slice(&it.payload).unwrap()).collect();
-    let (mut billed, mut bad) =
-        (columns(&outcomes, &["gateway"]), (0..BAD).map(|it| format!("g{it}")).collect::<Vec<_>>());
+    let mut billed = columns(&outcomes, &["gateway"]);
+    let mut bad = (0..BAD).map(|it| format!("g{it}")).collect::<Vec<_>>();
     billed.sort();
     bad.sort();
     assert_eq!(billed, bad);

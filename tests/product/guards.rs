@@ -97,7 +97,8 @@ fn a_slip_in_a_guard_is_an_error_at_its_line() {
         ("mode: dry", "shadow"),
         ("cooldown: { get_attribute: [ web-1, note ] }", "cannot follow attributes"),
     ] {
-        let (site, line) = (Site::new(&guarded(properties)), FLEET.lines().count() + 2);
+        let site = Site::new(&guarded(properties));
+        let line = FLEET.lines().count() + 2;
         assert_has(&site.problems(), &format!("error {line} "));
         assert_has(&site.problems(), cause);
     }

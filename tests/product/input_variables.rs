@@ -56,7 +56,8 @@ fn serve(site: &Site, variables: &str, flags: &str) -> Engine {
 
 #[test]
 fn a_secret_reaches_its_operation_and_is_in_no_file_and_no_output() {
-    let (site, nats) = (shop(), Nats::running(NEWEST));
+    let site = shop();
+    let nats = Nats::running(NEWEST);
     let flags = format!("--cluster --nats {}", nats.url());
     let mut first = serve(&site, GIVEN, &format!("service.yaml -p a --name a {flags}")).when_ready();
     let mut lacking = serve(&site, "", &format!("-p b --name b {flags}"));

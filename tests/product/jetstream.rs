@@ -25,11 +25,13 @@ pub fn wait_for_restarts(site: &Site, nodes: &[&str]) {
 #[test]
 fn a_plain_publish_from_nats_py_runs_the_operation_on_the_matching_node() {
     for (server, version) in [(OLDEST, "2.9.10"), (NEWEST, "2.")] {
-        let (site, nats) = (Site::new(FLEET), Nats::running(server));
-        let (_engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+        let site = Site::new(FLEET);
+        let nats = Nats::running(server);
+        let _engine = Engine::ready(&site, &flag(&nats));
+        let peer = Peer::of(&nats.url());
         assert_has(&peer.0.server_info().version, version);
-        let (mut decisions, mut runs) =
-            (peer.subscribe("cuelight.default.decision.*"), peer.subscribe("cuelight.default.run.*"));
+        let mut decisions = peer.subscribe("cuelight.default.decision.*");
+        let mut runs = peer.subscribe("cuelight.default.run.*");
         site.run(&format!(
             r#"PYTHONPATH='{}' python3 '{ROOT}/tests/support/publish.py' {} \
                 cuelight.default.attr.web-1 '{{"cpu": 41}}' \
@@ -54,7 +56,8 @@ fn a_plain_publish_from_nats_py_runs_the_operation_on_the_matching_node() {
 #[test]
 fn events_published_while_the_engine_is_down_are_handled_when_it_starts() {
     for server in SERVERS {
-        let (site, nats) = (Site::new(FLEET), Nats::running(server));
+        let site = Site::new(FLEET);
+        let nats = Nats::running(server);
         drop(Engine::ready(&site, &flag(&nats)));
         overheat(&Peer::of(&nats.url()), "web-3");
         site.run(&format!("notify {} -e cpu.high --node web-1 --set web-1.cpu=91", flag(&nats))).ok();
@@ -65,7 +68,8 @@ fn events_published_while_the_engine_is_down_are_handled_when_it_starts() {
 
 #[test]
 fn it_waits_for_nats_and_reconnects_without_flooding_the_log() {
-    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(NEWEST));
+    let site = Site::new(FLEET);
+    let mut nats = Nats::stopped(NEWEST);
     let mut engine = Engine::spawn(&site, &flag(&nats));
     engine.wait_for_log("still trying");
     engine.wait_for_log("listening on");
@@ -88,7 +92,8 @@ fn it_waits_for_nats_and_reconnects_without_flooding_the_log() {
 fn a_new_instance_starts_at_the_end_of_the_users_stream_unless_asked() {
     for server in SERVERS {
         let nats = Nats::running(server);
-        let (peer, flags) = (Peer::of(&nats.url()), flag(&nats) + " --stream mine");
+        let peer = Peer::of(&nats.url());
+        let flags = flag(&nats) + " --stream mine";
         let refusal = |flags: &str| {
             Site::new(FLEET).cuelight(&format!("serve service.yaml --listen 127.0.0.1:0 {flags}")).refused()
         };
@@ -114,8 +119,10 @@ fn a_new_instance_starts_at_the_end_of_the_users_stream_unless_asked() {
 #[test]
 fn a_stream_made_again_loses_no_event_although_it_reuses_numbers() {
     for server in SERVERS {
-        let (site, nats) = (Site::new(FLEET), Nats::running(server));
-        let (mut engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+        let site = Site::new(FLEET);
+        let nats = Nats::running(server);
+        let mut engine = Engine::ready(&site, &flag(&nats));
+        let peer = Peer::of(&nats.url());
         overheat(&peer, "web-1");
         wait_for_restarts(&site, &["web-1"]);
         engine.terminate();
@@ -131,7 +138,8 @@ fn a_stream_made_again_loses_no_event_although_it_reuses_numbers() {
 
 #[test]
 fn the_sidecar_waits_for_its_runs_over_nats_with_credentials() {
-    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(OLDEST));
+    let site = Site::new(FLEET);
+    let mut nats = Nats::stopped(OLDEST);
     nats.flags = vec!["--user", "ops", "--pass", "s3cret"];
     nats.start();
     let flags = format!("--nats nats://ops:s3cret@127.0.0.1:{} --service shop", nats.port);
@@ -146,21 +154,24 @@ fn the_sidecar_waits_for_its_runs_over_nats_with_credentials() {
 
 #[test]
 fn it_keeps_within_a_servers_limits_on_pulls_and_memory() {
-    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(NEWEST));
+    let site = Site::new(FLEET);
+    let mut nats = Nats::stopped(NEWEST);
     site.write(
         "nats.conf",
         "jetstream { max_memory_store: 0, limits { max_request_batch: 10, max_ack_pending: 10 } }",
     );
     nats.flags = vec!["-c", site.path("nats.conf").display().to_string().leak()];
     nats.start();
-    let (_engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+    let _engine = Engine::ready(&site, &flag(&nats));
+    let peer = Peer::of(&nats.url());
     (0..20).for_each(|_| overheat(&peer, "web-1"));
     wait_for_restarts(&site, &["web-1"; 20]);
 }
 
 #[test]
 fn a_structured_cloud_event_may_repeat_its_attributes_as_headers() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let _engine = Engine::ready(&site, &flag(&nats));
     let headers = [("Content-Type", "application/cloudevents+json"), ("ce-type", "work")];
     let event = r#"{"specversion":"1.0","type":"work","source":"a","id":"1","subject":"web-2"}"#;

@@ -16,8 +16,8 @@ struct Rig {
 
 /// The service is a folder that a web server shows. It is well while its metrics say so.
 fn rig() -> Rig {
-    let (site, [first, second, service, manager, prometheus]) =
-        (Site::of_example("ladder"), [(); 5].map(|()| free_port()));
+    let site = Site::of_example("ladder");
+    let [first, second, service, manager, prometheus] = [(); 5].map(|()| free_port());
     site.write("inputs.yaml", "patience: 12 s");
     site.write("www/metrics.txt", "wedged 1\n");
     site.write("reload.sh", format!("{IN_SITE}echo reload >>acts"));
@@ -47,7 +47,8 @@ receivers: [ {} ]",
 impl Rig {
     /// `disturb` is called during each of the two waits. The history is read at the instance path `reader`.
     fn climb(&self, reader: &str, mut disturb: impl FnMut()) {
-        let (site, runs) = (&self.site, || self.site.records(&format!("runs -p {reader}")));
+        let site = &self.site;
+        let runs = || self.site.records(&format!("runs -p {reader}"));
         for count in [1, 2] {
             wait_until("it verifies", || {
                 site.lines("acts").len() == count && runs().iter().any(|it| it["waiting_for"].is_string())
@@ -95,9 +96,11 @@ fn each_step_runs_once_although_the_engine_is_killed_during_each_wait() {
 
 #[test]
 fn each_step_runs_once_although_another_engine_takes_over_during_each_wait() {
-    let (rig, nats) = (rig(), Nats::running(NEWEST));
+    let rig = rig();
+    let nats = Nats::running(NEWEST);
     let start = |which: usize| Some(member(&rig.site, &nats.url(), ["a", "b"][which], &rig.flags(which)));
-    let (mut engines, mut owner) = ([start(0), start(1)], 0);
+    let mut engines = [start(0), start(1)];
+    let mut owner = 0;
     rig.climb("a", || {
         engines[owner].take();
         engines[1 - owner].as_mut().unwrap().wait_for_log("owning the service");

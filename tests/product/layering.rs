@@ -16,7 +16,8 @@ fn sources(path: &Path) -> Vec<PathBuf> {
 
 /// Each module outside the tests, with each path in the crate that it names.
 fn uses() -> Vec<(Vec<String>, Vec<String>)> {
-    let (root, path) = (Path::new(ROOT).join("src"), Regex::new(r"\b(crate|super)((::\w+)+|::\{)").unwrap());
+    let root = Path::new(ROOT).join("src");
+    let path = Regex::new(r"\b(crate|super)((::\w+)+|::\{)").unwrap();
     let mut uses = Vec::new();
     for file in sources(&root).iter().filter(|it| !it.to_string_lossy().contains("tests")) {
         let name = file.strip_prefix(&root).unwrap().with_extension("");

@@ -13,7 +13,8 @@ fn outcomes(records: Records) -> Vec<String> {
 
 #[test]
 fn it_decides_with_guards_on_the_callers_clock() {
-    let (site, start) = (Site::new(&guarded("cooldown: 1 h")), SystemTime::UNIX_EPOCH);
+    let site = Site::new(&guarded("cooldown: 1 h"));
+    let start = SystemTime::UNIX_EPOCH;
     let mut decider = Decider::new(&Template::read(&site.path("service.yaml"), None).unwrap(), start);
     let event = br#"{"event":"cpu.high","nodes":["web-1"],"attributes":{"web-1":{"cpu":97}}}"#;
     (0..3).for_each(|_| decider.feed(event).unwrap());

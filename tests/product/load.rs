@@ -137,7 +137,8 @@ fn a_lack_of_open_files_is_named() {
 
 #[test]
 fn a_backup_holds_every_service() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let engine = member(&site, &nats.url(), "a", "--also shop=service.yaml --also billing=service.yaml");
     for service in ["shop", "billing"] {
         wait_until("it has acted", || {

@@ -126,7 +126,8 @@ fn alertmanager_takes_the_receiver_in_the_manual() {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let (link, mut broken) = (Regex::new(r"\]\(([\w./-]*)(#[\w-]+)?\)").unwrap(), Vec::new());
+    let link = Regex::new(r"\]\(([\w./-]*)(#[\w-]+)?\)").unwrap();
+    let mut broken = Vec::new();
     let anchor = |line: &str| {
         let words = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         format!("#{}", words.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), ""))
@@ -148,7 +149,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_schemas_accept_the_examples_and_find_typing_errors() {
-    let (templates, tests) = (checker(""), checker("--tests"));
+    let templates = checker("");
+    let tests = checker("--tests");
     for (path, text) in files("policies/*/service*.yaml") {
         let fault =
             if path.to_string_lossy().ends_with(".test.yaml") { tests(&text) } else { templates(&text) };

@@ -18,7 +18,8 @@ impl Drop for Deployment<'_> {
 
 #[test]
 fn a_dead_target_is_restarted_once_also_when_the_engine_was_down() {
-    let (site, [api, first, second, manager, prometheus]) = (Site::new(""), [(); 5].map(|()| free_port()));
+    let site = Site::new("");
+    let [api, first, second, manager, prometheus] = [(); 5].map(|()| free_port());
     let _deployment = Deployment(&site);
     site.run(&format!(
         "cp -r '{ROOT}'/policies/self-healing/* .; ln -s '{ROOT}/.tools/alertmanager-share' .; cd monitoring

@@ -101,7 +101,8 @@ fn a_stream_gets_a_limit_where_the_account_requires_one() {
     for server in SERVERS {
         let site = Site::new(FLEET);
         let nats = configured(&site, server, &account("max_file: 400MB, max_bytes_required: true"));
-        let (_engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+        let _engine = Engine::ready(&site, &flag(&nats));
+        let peer = Peer::of(&nats.url());
         overheat(&peer, "web-1");
         wait_for_restarts(&site, &["web-1"]);
         let config = peer.stream(STREAM).config;
@@ -111,7 +112,8 @@ fn a_stream_gets_a_limit_where_the_account_requires_one() {
 
 #[test]
 fn the_stream_is_made_in_the_domain_that_is_named() {
-    let (site, link) = (Site::new(FLEET), free_port());
+    let site = Site::new(FLEET);
+    let link = free_port();
     let hub = configured(
         &site,
         NEWEST,
@@ -134,7 +136,8 @@ fn a_cluster_and_its_clients_work_with_a_restricted_inbox() {
         { user: engine, password: p, permissions: { subscribe: [ "cuelight.>", "cuelight_cluster.>", "_mine.>" ] } } ] }
         no_auth_user: anyone"#;
     let nats = configured(&site, NEWEST, users);
-    let (url, prefix) = (nats.url().replace("//", "//engine:p@"), "--nats-inbox-prefix '_mine.>'");
+    let url = nats.url().replace("//", "//engine:p@");
+    let prefix = "--nats-inbox-prefix '_mine.>'";
     let _owner = member(&site, &url, "a", &format!("service.yaml {prefix}"));
     let standby = member(&site, &url, "b", prefix);
     let peer = Peer::of(&nats.url());
@@ -148,7 +151,8 @@ fn a_cluster_and_its_clients_work_with_a_restricted_inbox() {
 
 #[test]
 fn a_stream_keeps_its_settings_and_one_consumer_is_enough() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let peer = Peer::of(&nats.url());
     let config = || ask(&peer, &format!("$JS.API.STREAM.INFO.{STREAM}"), json!({}))["config"].take();
     let subjects = ["event.>", "attr.>", "ingest"].map(|it| format!("cuelight.default.{it}"));

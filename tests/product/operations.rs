@@ -94,8 +94,10 @@ fn runs_share_the_workers_and_keep_their_order_on_a_node() {
 #[test]
 fn a_nats_operation_is_a_request_whose_reply_holds_the_outputs() {
     let operation = "{ implementation: 'nats:ops.work', inputs: { size: 3 } }";
-    let (site, nats) = (fleet(operation, "Care.work"), Nats::running(NEWEST));
-    let (engine, peer) = (Engine::ready(&site, &format!("--nats {}", nats.url())), Peer::of(&nats.url()));
+    let site = fleet(operation, "Care.work");
+    let nats = Nats::running(NEWEST);
+    let engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
+    let peer = Peer::of(&nats.url());
     let mut runs = peer.subscribe("cuelight.default.run.*");
     let work = || engine.post("/v1/events", r#"{"event":"work","nodes":["web-1"]}"#);
     work();

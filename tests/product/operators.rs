@@ -91,7 +91,8 @@ node_types: {{ N: {{ attributes: {attributes} }} }}"
 
 fn events() -> String {
     let event = |samples: [usize; 2]| {
-        let (mut data, mut attributes) = (json!({}), json!({}));
+        let mut data = json!({});
+        let mut attributes = json!({});
         for (name, ty, _, values) in KINDS {
             for (side, sample) in ["l", "r"].into_iter().zip(samples) {
                 let place = if ty.is_some() { &mut attributes } else { &mut data };
@@ -105,7 +106,8 @@ fn events() -> String {
 
 #[test]
 fn every_operator_judges_the_pairs_in_the_table_and_no_other() {
-    let (sections, mut cases) = (table(), Vec::new());
+    let sections = table();
+    let mut cases = Vec::new();
     let read = |side, name, ty: Option<&str>| format!("{}{}", ty.map_or("event:", |_| ""), key(side, name));
     for section in &sections {
         for (place, operator) in section.operators.iter().enumerate() {

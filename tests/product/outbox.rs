@@ -20,8 +20,8 @@ fn results(peer: &Peer) -> Vec<Value> {
 #[test]
 fn a_stream_holds_each_of_a_thousand_results_once_through_kills_and_restarts_of_nats() {
     for server in SERVERS {
-        let (site, mut nats) =
-            (Site::new(&FLEET.replace("[ call_operation: Care.work ]", "[]")), Nats::running(server));
+        let site = Site::new(&FLEET.replace("[ call_operation: Care.work ]", "[]"));
+        let mut nats = Nats::running(server);
         Peer::of(&nats.url()).create_stream("results", &SUBJECTS);
         let flags = format!("--nats {}", nats.url());
         let mut engine = Engine::ready(&site, &flags);
@@ -46,7 +46,8 @@ fn a_stream_holds_each_of_a_thousand_results_once_through_kills_and_restarts_of_
         }
         let peer = Peer::of(&nats.url());
         wait_until("the stream has all", || peer.stream("results").state.messages >= 2_000);
-        let (all, runs) = (results(&peer), BTreeSet::from_iter(columns(&site.history("run"), &["id"])));
+        let all = results(&peer);
+        let runs = BTreeSet::from_iter(columns(&site.history("run"), &["id"]));
         let ids = |field: &str| {
             all.iter().filter_map(|it| Some(it.pointer(field)?.as_str()?.to_owned())).collect::<BTreeSet<_>>()
         };
@@ -57,8 +58,10 @@ fn a_stream_holds_each_of_a_thousand_results_once_through_kills_and_restarts_of_
 
 #[test]
 fn a_full_stream_gets_them_later_with_what_a_command_ended_meanwhile_and_each_retry() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (peer, flags) = (Peer::of(&nats.url()), format!("--nats {}", nats.url()));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let peer = Peer::of(&nats.url());
+    let flags = format!("--nats {}", nats.url());
     peer.create_stream("results", &SUBJECTS[..1]);
     peer.change_stream("results", |it| {
         (it.max_messages, it.discard) = (1, async_nats::jetstream::stream::DiscardPolicy::New)

@@ -16,7 +16,8 @@ fn each_query_of_the_dashboard_has_data_and_the_rules_fire_for_a_source_that_fai
         FLEET.replace("  node_templates:\n", "  node_templates:\n    found: { type: Server }\n")
     ));
     site.run(&format!("'{}' check rules '{ROOT}/deploy/alerts.yml'", tool("promtool").display())).ok();
-    let (nats, port) = (Nats::running(NEWEST), free_port());
+    let nats = Nats::running(NEWEST);
+    let port = free_port();
     let engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
     site.write(
         "prometheus.yml",

@@ -114,7 +114,8 @@ fn a_faulty_test_is_refused_with_its_place() {
 #[test]
 fn a_file_from_a_windows_editor_gives_the_same_result() {
     let saved = format!("\u{feff}\r\n{}", PASSING.replace('\n', "\r\n\r\n"));
-    let ((_, clean), (_, awkward)) = (tested(FLEET, PASSING, "-f json"), tested(FLEET, saved, "-f json"));
+    let (_, clean) = tested(FLEET, PASSING, "-f json");
+    let (_, awkward) = tested(FLEET, saved, "-f json");
     let fields =
         |ran: Ran| columns(&crate::support::site::json_lines(&ran.ok()), &["test", "trigger", "never"]);
     assert_eq!(fields(clean), fields(awkward));

@@ -49,12 +49,13 @@ fn an_error_a_hang_and_a_closed_port_are_false() {
 
 #[test]
 fn one_query_serves_all_targets_and_no_data_is_unknown() {
-    let (port, exporter) =
-        (free_port(), Receiver::answering(|_, _| reply("load{node=\"a\"} 0.5\nload{node=\"b\"} 2.5\n")));
+    let port = free_port();
+    let exporter = Receiver::answering(|_, _| reply("load{node=\"a\"} 0.5\nload{node=\"b\"} 2.5\n"));
     let site = probing("float", &format!("prometheus: {{ url: 'http://127.0.0.1:{port}', query: load }}"));
     let target = exporter.url.replace("http://", "");
     site.write("prometheus.yml", format!("scrape_configs: [ {{ job_name: web, scrape_interval: 500ms, static_configs: [ targets: [ '{target}' ] ] }} ]"));
-    let (server, _engine) = (prometheus(&site, port), Engine::ready(&site, ""));
+    let server = prometheus(&site, port);
+    let _engine = Engine::ready(&site, "");
     wait_for(&site, ["0.5", "2.5", "unknown"]);
     drop(server);
     wait_for(&site, ["unknown"; 3]);

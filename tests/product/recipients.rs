@@ -14,8 +14,10 @@ fn run_nodes(site: &Site) -> Vec<String> {
 
 #[test]
 fn a_faulty_header_and_a_cut_cloud_event_reach_nothing() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (_engine, peer) = (Engine::ready(&site, &flag(&nats)), Peer::of(&nats.url()));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let _engine = Engine::ready(&site, &flag(&nats));
+    let peer = Peer::of(&nats.url());
     peer.store("event.work", &[("Cuelight-Nodes", "web-1")], "");
     peer.store("event.work", &[("Cuelight-Dry-Run", "perhaps")], "");
     peer.store("event.work", &[], r#"{"specversion":"1.0","type":"work","subject":"web-1","id":"#);
@@ -32,7 +34,8 @@ fn a_faulty_header_and_a_cut_cloud_event_reach_nothing() {
 
 #[test]
 fn the_marker_for_an_expired_message_is_no_event() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let peer = Peer::of(&nats.url());
     let config = r#"{"name":"own","subjects":["cuelight.default.event.>","cuelight.default.attr.>","cuelight.default.ingest"],
         "max_age":1000000000,"allow_msg_ttl":true,"allow_rollup_hdrs":true,"subject_delete_marker_ttl":60000000000}"#;

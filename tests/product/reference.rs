@@ -76,7 +76,8 @@ fn every_condition_over_time_has_the_outcome_that_the_page_shows() {
 #[test]
 fn every_function_and_operator_has_a_section_with_an_example() {
     let read = |file: &str| std::fs::read_to_string(format!("{ROOT}/src/{file}")).unwrap();
-    let (functions, operators) = (read("tosca/expr/signatures.rs"), read("value/constraint.rs"));
+    let functions = read("tosca/expr/signatures.rs");
+    let operators = read("value/constraint.rs");
     let first_string = |rest: &'_ str| rest.split('"').nth(1).unwrap().to_owned();
     let rows = functions.split(" row(").skip(2).map(first_string);
     let spellings = operators

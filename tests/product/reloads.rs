@@ -21,7 +21,8 @@ fn decided(site: &Site, flags: &str) -> String {
 
 #[test]
 fn fifty_reloads_under_load_lose_and_repeat_no_event() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     site.write("work.sh", WORK);
     let _engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
     let rounds = under_load(&nats.url(), || {

@@ -120,9 +120,10 @@ fn a_private_ca_and_a_proxy_work_and_an_unknown_certificate_is_named() {
 
 #[test]
 fn a_value_in_a_subject_is_one_token_or_nothing_is_sent() {
-    let (site, nats) =
-        (calling("request: { subject: 'cmd.{{ event:text }}', json: { a: 1 } }"), Nats::running(NEWEST));
-    let (peer, engine) = (Peer::of(&nats.url()), Engine::ready(&site, &format!("--nats {}", nats.url())));
+    let site = calling("request: { subject: 'cmd.{{ event:text }}', json: { a: 1 } }");
+    let nats = Nats::running(NEWEST);
+    let peer = Peer::of(&nats.url());
+    let engine = Engine::ready(&site, &format!("--nats {}", nats.url()));
     let send = |text: &str, wait| {
         engine.post(
             &format!("/v1/events?wait={wait}"),

@@ -16,10 +16,11 @@ fn awaiting(site: &Site) -> Vec<String> {
 #[test]
 fn open_runs_and_the_backlog_wait_for_one_answer_and_new_events_do_not() {
     for (verb, expected) in [("approve", &["web-1", "web-1", "web-2", "web-3"][..]), ("reject", &["web-1"])] {
-        let (site, nats) =
-            (Site::new(&guarded("on_interrupt: retry, retry_backoff: 10 ms")), Nats::running(NEWEST));
+        let site = Site::new(&guarded("on_interrupt: retry, retry_backoff: 10 ms"));
+        let nats = Nats::running(NEWEST);
         site.write("work.sh", WAITS);
-        let (flags, peer) = (format!("--nats {} --workers 1", nats.url()), Peer::of(&nats.url()));
+        let flags = format!("--nats {} --workers 1", nats.url());
+        let peer = Peer::of(&nats.url());
         let send = |node| peer.store("event.work", &[("Cuelight-Node", node)], "");
         let original = Engine::ready(&site, &flags);
         send("web-1,web-2");

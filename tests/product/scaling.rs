@@ -98,7 +98,8 @@ impl Drop for Pool<'_> {
 
 #[test]
 fn the_example_follows_its_load_with_no_failed_request_although_it_is_killed_in_a_scale_out() {
-    let (site, port) = (Site::of_example("scaling"), free_port());
+    let site = Site::of_example("scaling");
+    let port = free_port();
     for (old, new) in [
         ("8080", &*port.to_string()),
         ("30 s", "1200 ms"),
@@ -117,10 +118,11 @@ fn the_example_follows_its_load_with_no_failed_request_although_it_is_killed_in_
     let folder = tool("nginx").parent().unwrap().to_owned();
     let _pool = Pool(&site);
     site.run(&format!("PATH=$PATH:'{}' cuelight deploy service.yaml", folder.display())).ok();
-    let (pause, is_over) = (AtomicU64::new(10), AtomicBool::new(false));
+    let pause = AtomicU64::new(10);
+    let is_over = AtomicBool::new(false);
     let ask = || {
-        let (mut stream, mut answer) =
-            (std::net::TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+        let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let mut answer = String::new();
         stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut answer).unwrap();
         assert_has(&answer, "200 OK");

@@ -83,7 +83,8 @@ print(json.dumps(json.dumps(p)), u.quote(p), u.urlencode({"p": p}), repr(p), p.e
 
 #[test]
 fn an_operation_inherits_none_of_the_engines_credentials() {
-    let (site, mut nats) = (Site::new(FLEET), Nats::stopped(NEWEST));
+    let site = Site::new(FLEET);
+    let mut nats = Nats::stopped(NEWEST);
     nats.flags = vec!["--auth", "hunter2-of-nats"];
     nats.start();
     site.write("work.sh", "env >seen; echo $CUELIGHT_TOKEN");

@@ -10,7 +10,8 @@ use crate::support::{assert_has, columns, wait_until};
 
 #[test]
 fn ownership_spreads_and_evens_out_when_an_engine_joins_or_leaves() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     let url = nats.url();
     let owners_become = |wanted: &[&str]| {
         wait_until(&format!("the owners are {wanted:?}"), || {
@@ -22,7 +23,8 @@ fn ownership_spreads_and_evens_out_when_an_engine_joins_or_leaves() {
     let further = ["s2", "s3", "s4", "s5", "s6"].map(|it| format!("--also {it}=service.yaml")).join(" ");
     let mut a = member(&site, &url, "a", &format!("service.yaml --service s1 {further}"));
     owners_become(&["a"; 6]);
-    let (b, c) = (member(&site, &url, "b", "--all"), member(&site, &url, "c", "--all"));
+    let b = member(&site, &url, "b", "--all");
+    let c = member(&site, &url, "c", "--all");
     owners_become(&["a", "a", "b", "b", "c", "c"]);
     drop(c);
     owners_become(&["a", "a", "a", "b", "b", "b"]);
@@ -45,8 +47,10 @@ fn ownership_spreads_and_evens_out_when_an_engine_joins_or_leaves() {
 
 #[test]
 fn the_lag_of_a_busy_service_leaves_out_what_it_has_decided() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
-    let (url, _engine) = (nats.url(), member(&site, &nats.url(), "a", "service.yaml"));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
+    let url = nats.url();
+    let _engine = member(&site, &nats.url(), "a", "service.yaml");
     std::thread::scope(|scope| {
         let asking = scope.spawn(|| [(); 3].map(|()| status(&site, &url)[0]["lag"].as_u64().unwrap()));
         // Each is decided before the next is sent, so no two ever wait.
@@ -60,10 +64,12 @@ fn the_lag_of_a_busy_service_leaves_out_what_it_has_decided() {
 
 #[test]
 fn a_flood_and_stuck_operations_in_one_service_hold_no_other_back() {
-    let (site, nats) = (Site::new(FLEET), Nats::running(NEWEST));
+    let site = Site::new(FLEET);
+    let nats = Nats::running(NEWEST);
     site.write("work.sh", "sleep 300");
     let engine = member(&site, &nats.url(), "a", "service.yaml --also calm=service.yaml --workers 2");
-    let (peer, flood) = (Peer::of(&nats.url()), "{\"event\":\"work\"}\n".repeat(100));
+    let peer = Peer::of(&nats.url());
+    let flood = "{\"event\":\"work\"}\n".repeat(100);
     wait_until("both are ready", || engine.get("/readyz").0 == 200);
     (0..100).for_each(|_| peer.store("ingest", &[], flood.as_str()));
     wait_until("its queue is full", || engine.get("/v1/status").1["open_runs"].as_u64() > Some(10_000));

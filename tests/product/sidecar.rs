@@ -60,7 +60,8 @@ fn pipe<S>(
 
 #[test]
 fn ten_thousand_events_arrive_once_and_in_order_while_the_engine_comes_and_goes() {
-    let (site, address) = (counting(), format!("127.0.0.1:{}", free_port()));
+    let site = counting();
+    let address = format!("127.0.0.1:{}", free_port());
     let start = || Some(Engine::ready(&site, &format!("--listen {address}")));
     let stop = |engine: &mut Option<Engine>, round: usize| {
         if let Some(mut engine) = engine.take().filter(|_| round == 1) {
@@ -73,7 +74,8 @@ fn ten_thousand_events_arrive_once_and_in_order_while_the_engine_comes_and_goes(
 
 #[test]
 fn so_they_do_while_nats_comes_and_goes() {
-    let (site, mut nats) = (counting(), Nats::running(NEWEST));
+    let site = counting();
+    let mut nats = Nats::running(NEWEST);
     let route = format!("--nats {}", nats.url());
     let _engine = Engine::ready(&site, &route);
     pipe(&site, &route, &mut nats, |nats, _| nats.kill(), Nats::start);
@@ -81,7 +83,8 @@ fn so_they_do_while_nats_comes_and_goes() {
 
 #[test]
 fn a_spool_keeps_single_events_for_a_later_call_and_without_one_the_call_fails() {
-    let (site, address) = (counting(), format!("127.0.0.1:{}", free_port()));
+    let site = counting();
+    let address = format!("127.0.0.1:{}", free_port());
     site.write("lines", line(0));
     assert_has(
         &site.run(&format!("notify --url {address} --follow <lines")).refused(),

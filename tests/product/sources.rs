@@ -75,10 +75,13 @@ const ON_STREAM: &str = "subject: 'plant.*', stream: plant, event: \"'work'\", n
 #[test]
 fn a_users_stream_is_read_once_across_a_kill_and_never_changed() {
     for server in SERVERS {
-        let (site, nats) = (taking(ON_STREAM), Nats::running(server));
-        let (peer, flags) = (Peer::of(&nats.url()), format!("--nats {}", nats.url()));
+        let site = taking(ON_STREAM);
+        let nats = Nats::running(server);
+        let peer = Peer::of(&nats.url());
+        let flags = format!("--nats {}", nats.url());
         peer.create_stream("plant", &["plant.>"]);
-        let (before, engine) = (peer.stream("plant").config, Engine::ready(&site, &flags));
+        let before = peer.stream("plant").config;
+        let engine = Engine::ready(&site, &flags);
         peer.publish("plant.web-1", "{}");
         wait_until("it has acted", || site.records("runs --status succeeded").len() == 1);
         drop(engine);
@@ -92,7 +95,8 @@ fn a_users_stream_is_read_once_across_a_kill_and_never_changed() {
 
 #[test]
 fn a_takeover_goes_on_where_the_stream_was_left() {
-    let (site, nats) = (taking(ON_STREAM), Nats::running(NEWEST));
+    let site = taking(ON_STREAM);
+    let nats = Nats::running(NEWEST);
     let peer = Peer::of(&nats.url());
     peer.create_stream("plant", &["plant.>"]);
     let [owner, _standby] = ["x", "y"].map(|name| member(&site, &nats.url(), name, "service.yaml"));
@@ -106,7 +110,8 @@ fn a_takeover_goes_on_where_the_stream_was_left() {
 
 #[test]
 fn a_stream_that_reading_would_empty_is_refused() {
-    let (site, nats) = (taking(ON_STREAM), Nats::running(NEWEST));
+    let site = taking(ON_STREAM);
+    let nats = Nats::running(NEWEST);
     let peer = Peer::of(&nats.url());
     let config = async_nats::jetstream::stream::Config {
         name: "plant".into(),

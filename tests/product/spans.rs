@@ -76,9 +76,10 @@ fn it_fires_once_across_a_crash_and_a_reload_and_is_explained() {
 
 #[test]
 fn a_standby_goes_on_with_a_span() {
-    let (site, nats) = (holding(FLEET, "2 s"), Nats::running(NEWEST));
-    let (first, _second) =
-        (member(&site, &nats.url(), "a", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let site = holding(FLEET, "2 s");
+    let nats = Nats::running(NEWEST);
+    let first = member(&site, &nats.url(), "a", "service.yaml");
+    let _second = member(&site, &nats.url(), "b", "");
     first.post("/v1/events", r#"{"attributes":{"web-1":{"cpu":95}}}"#);
     wait_until("the span is reached", || !site.read("acts").is_empty());
     first.post("/v1/events", r#"{"attributes":{"web-2":{"cpu":95}}}"#);

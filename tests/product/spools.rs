@@ -49,7 +49,8 @@ fn callers_that_share_it_send_the_backlog_once_and_fail_only_for_their_own() {
 
 #[test]
 fn sigterm_keeps_every_line_that_was_read() {
-    let (site, line) = (Site::new(FLEET), "{\"event\":\"work\"}\n");
+    let site = Site::new(FLEET);
+    let line = "{\"event\":\"work\"}\n";
     let (mut unread, mut pipe) = std::io::pipe().unwrap();
     let sidecar = site
         .command(&format!("exec {DOWN} --follow"))
@@ -59,10 +60,11 @@ fn sigterm_keeps_every_line_that_was_read() {
         .unwrap();
     pipe.write_all(line.repeat(10_000).as_bytes()).unwrap();
     kill_process(Pid::from_child(&sidecar), Signal::TERM).unwrap();
-    let (output, mut rest) = (sidecar.wait_with_output().unwrap(), String::new());
+    let output = sidecar.wait_with_output().unwrap();
+    let mut rest = String::new();
     drop(pipe);
     unread.read_to_string(&mut rest).unwrap();
-    assert!(output.status.success() && rest.len() % line.len() == 0);
+    assert!(output.status.success() && rest.len().is_multiple_of(line.len()));
     assert_has(
         &String::from_utf8_lossy(&output.stderr),
         &format!("keeps {} events", 10_000 - rest.len() / line.len()),

@@ -70,8 +70,10 @@ fn no_more_than_a_tenth_is_ever_unavailable() {
         echo end $CUELIGHT_NODE >>acts",
         RATE,
     );
-    let (acts, mut unavailable, mut begun, mut most) =
-        (site.lines("acts"), BTreeSet::new(), BTreeSet::new(), 0);
+    let acts = site.lines("acts");
+    let mut unavailable = BTreeSet::new();
+    let mut begun = BTreeSet::new();
+    let mut most = 0;
     for (edge, node) in acts.iter().map(|it| it.split_once(' ').unwrap()) {
         assert!(if edge == "begin" {
             unavailable.insert(node) && begun.insert(node)

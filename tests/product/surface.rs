@@ -49,13 +49,15 @@ fn add_fields(place: &str, value: &Value, surface: &mut Surface) {
 }
 
 fn present_surface() -> Surface {
-    let (site, nats, mut surface) = (Site::new(""), Nats::running(NEWEST), Surface::new());
+    let site = Site::new("");
+    let nats = Nats::running(NEWEST);
+    let mut surface = Surface::new();
     ["cuelight", "notify"].iter().for_each(|program| add_command(&site, program, &mut surface));
     site.run(&format!("cp '{ROOT}/tests/fixtures/service.yaml' .; touch act.sh; cuelight init starter; echo 'a: 1' >faulty.yaml")).ok();
     site.write("events.jsonl", r#"{"event":"replace"}"#);
     site.write("lower.yaml", site.read("service.yaml").replace("cpu > 90", "cpu > 30"));
-    let (engine, _standby) =
-        (member(&site, &nats.url(), ".cuelight", "service.yaml"), member(&site, &nats.url(), "b", ""));
+    let engine = member(&site, &nats.url(), ".cuelight", "service.yaml");
+    let _standby = member(&site, &nats.url(), "b", "");
     let mut published = Peer::of(&nats.url()).subscribe("cuelight.default.*.*");
     let status = format!("status --nats {}", nats.url());
     let commands = [
@@ -130,7 +132,8 @@ fn present_surface() -> Surface {
 
 #[test]
 fn nothing_that_was_released_has_gone_and_all_that_is_new_is_listed() {
-    let (file, present) = (format!("{ROOT}/tests/product/surface.txt"), present_surface());
+    let file = format!("{ROOT}/tests/product/surface.txt");
+    let present = present_surface();
     let listed: Surface = std::fs::read_to_string(&file).unwrap().lines().map(str::to_owned).collect();
     assert_eq!(listed.difference(&present).collect::<Vec<_>>(), [""; 0], "these would break users' programs");
     if std::env::var_os("UPDATE_SURFACE").is_some() {

@@ -237,7 +237,8 @@ fn windows_outlive_a_crash() {
 #[test]
 fn an_outage_of_the_engine_or_of_nats_is_no_silence() {
     const OUTAGE: Duration = Duration::from_secs(6);
-    let (site, mut nats) = (watching("condition: 'silent_for(check, 5 s)'"), Nats::running(NEWEST));
+    let site = watching("condition: 'silent_for(check, 5 s)'");
+    let mut nats = Nats::running(NEWEST);
     let flags = format!("--nats {}", nats.url());
     let beat = |nats: &Nats, nodes: &str| {
         Peer::of(&nats.url()).store("event.check", &[("Cuelight-Node", nodes)], "")

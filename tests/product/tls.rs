@@ -74,7 +74,8 @@ fn start_nginx(site: &Site, engine: &Engine, port: u16) -> impl Drop + use<> {
 
 #[test]
 fn a_person_is_named_by_a_trusted_proxy_and_by_nobody_else() {
-    let (site, port) = (Site::new(&guarded("approval: true")), free_port());
+    let site = Site::new(&guarded("approval: true"));
+    let port = free_port();
     let public = format!("http://127.0.0.1:{port}");
     site.write("tokens", "proxy:approve:the-token-of-the-proxy");
     let engine = Engine::ready(
@@ -101,7 +102,8 @@ fn a_person_is_named_by_a_trusted_proxy_and_by_nobody_else() {
 
 #[test]
 fn with_no_tokens_a_proxy_can_only_send_events_and_read_metrics() {
-    let (site, port) = (Site::new(FLEET), free_port());
+    let site = Site::new(FLEET);
+    let port = free_port();
     let engine = Engine::ready(&site, "");
     let _nginx = start_nginx(&site, &engine, port);
     let statuses = [("POST", "/v1/events"), ("GET", "/metrics"), ("GET", "/v1/nodes"), ("POST", "/v1/pause")]

@@ -48,7 +48,9 @@ fn outcomes(site: &Site, envelopes: &str) -> Vec<String> {
 
 #[test]
 fn every_form_of_condition_has_its_meaning() {
-    let (yes, no, unknown) = ("fired", "condition_false", "condition_unknown");
+    let yes = "fired";
+    let no = "condition_false";
+    let unknown = "condition_unknown";
     let cases = [
         ("{ and: [ state: [ equal: started ] ] }", yes),
         ("{ or: [ load: [ equal: 2 ], state: started ] }", yes),

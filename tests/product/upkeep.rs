@@ -93,8 +93,9 @@ fn with_a_limit_of_size_the_store_stops_growing() {
         assert_has(&site.cuelight("why work web-1").ok(), "fired");
         site.run("cat .cuelight/* 2>/dev/null | wc -c").ok().trim().parse::<usize>().unwrap()
     };
-    let (early, late, unlimited) =
-        (size_after("--keep-size 3MB", 40), size_after("--keep-size 3MB", 120), size_after("", 40));
+    let early = size_after("--keep-size 3MB", 40);
+    let late = size_after("--keep-size 3MB", 120);
+    let unlimited = size_after("", 40);
     println!("{early} and {late} bytes; with no limit {unlimited} at first");
     assert!(late < early + early / 5 && late < unlimited, "{early} {late} {unlimited}");
 }
@@ -124,7 +125,8 @@ fn a_backup_under_load_is_a_whole_instance() {
         scope.spawn(|| (1..10).for_each(|round| send_round(&engine, round)));
         site.cuelight("backup copy").ok();
     });
-    let (copied, all) = (site.records("history -p copy"), site.records("history"));
+    let copied = site.records("history -p copy");
+    let all = site.records("history");
     assert!(copied.len() >= 400 && all.starts_with(&copied), "{} of {}", copied.len(), all.len());
     assert_eq!(
         site.records("replay -p copy").len(),

@@ -121,7 +121,8 @@ topology_template:
 fn a_template_reads_the_same_however_it_was_saved() {
     let site = Site::new(FLEET);
     let envelope = r#"{"event":"cpu.high","attributes":{"web-2":{"cpu":95}},"time":"2030-01-01T00:00:00Z"}"#;
-    let (clean, text) = (site.replay(envelope), site.read("service.yaml"));
+    let clean = site.replay(envelope);
+    let text = site.read("service.yaml");
     assert_eq!(clean.len(), 3);
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for variant in [

@@ -20,7 +20,8 @@ impl Peer {
     /// Publishes under `cuelight.default`, and returns once the stream has it.
     #[track_caller]
     pub fn store(&self, subject: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) {
-        let (subject, mut map) = (format!("cuelight.default.{subject}"), HeaderMap::new());
+        let subject = format!("cuelight.default.{subject}");
+        let mut map = HeaderMap::new();
         headers.iter().for_each(|(name, value)| map.append(*name, *value));
         RUNTIME.block_on(async {
             let context = jetstream::new(self.0.clone());
@@ -43,8 +44,8 @@ impl Peer {
     /// Every message that the stream holds.
     pub fn messages(&self, name: &str) -> Vec<jetstream::message::StreamMessage> {
         RUNTIME.block_on(async {
-            let (stream, mut messages) =
-                (jetstream::new(self.0.clone()).get_stream(name).await.unwrap(), Vec::new());
+            let stream = jetstream::new(self.0.clone()).get_stream(name).await.unwrap();
+            let mut messages = Vec::new();
             let state = stream.cached_info().state.clone();
             for sequence in state.first_sequence.max(1)..=state.last_sequence {
                 messages.extend(stream.get_raw_message(sequence).await.ok());

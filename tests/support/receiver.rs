@@ -38,7 +38,8 @@ impl Receiver {
         answer: impl Fn(&Received, &[Received]) -> Option<Response> + Clone + Send + Sync + 'static,
     ) -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, received) = (format!("http://{}", listener.local_addr().unwrap()), Arc::default());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let received = Arc::default();
         let kept: Arc<Mutex<Vec<Received>>> = Arc::clone(&received);
         let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
             let response = {

@@ -63,9 +63,10 @@ impl Diagram {
 
     /// Each trigger has only its first so many targets, and watched nodes.
     pub fn naming_up_to(program: &Program, most: usize) -> Self {
-        let (graph, service) = (&program.graph, &program.graph.service);
-        let (name, class) =
-            (|id: EntityId| graph.name_of(id).clone(), |id: EntityId| service.class_of(id).name.clone());
+        let graph = &program.graph;
+        let service = &program.graph.service;
+        let name = |id: EntityId| graph.name_of(id).clone();
+        let class = |id: EntityId| service.class_of(id).name.clone();
         // A prototype stands for its instances until there are some.
         let shown = |written: NodeId| {
             let is_empty = service.is_prototype(written) && graph.instance_count(written) == 0;
@@ -74,7 +75,9 @@ impl Diagram {
         let ids: Vec<NodeId> = graph.written_nodes().flat_map(shown).collect();
         let position = |node: NodeId| ids.binary_search(&node).ok();
         let nodes: Vec<Node> = ids.iter().map(|id| Node { name: name(*id), class: class(*id) }).collect();
-        let (mut relationships, mut triggers, mut arrows) = (Vec::new(), Vec::new(), Vec::new());
+        let mut relationships = Vec::new();
+        let mut triggers = Vec::new();
+        let mut arrows = Vec::new();
         let links = ids.iter().flat_map(|node| {
             graph
                 .written_links(*node)
@@ -83,7 +86,8 @@ impl Diagram {
         });
         for link in links {
             let Some((from, to)) = position(link.source).zip(position(link.target)) else { continue };
-            let (requirement, class) = (link.requirement.clone(), class(link.relationship));
+            let requirement = link.requirement.clone();
+            let class = class(link.relationship);
             arrows.push(Arrow { from, to, label: requirement.clone(), is_dashed: false });
             relationships.push(Relationship {
                 source: name(link.source),
@@ -94,15 +98,13 @@ impl Diagram {
         }
         let mut counts = HashMap::default();
         for (own, trigger) in (nodes.len()..).zip(&program.matcher.triggers) {
-            let (targets, watched) = (
-                &trigger.target_set.targets,
-                trigger
-                    .target_set
-                    .elsewhere
-                    .iter()
-                    .flat_map(|it| it.written.iter().copied().flat_map(shown))
-                    .take(most),
-            );
+            let targets = &trigger.target_set.targets;
+            let watched = trigger
+                .target_set
+                .elsewhere
+                .iter()
+                .flat_map(|it| it.written.iter().copied().flat_map(shown))
+                .take(most);
             let all_targets = targets.written.iter().copied().flat_map(shown);
             let target_nodes = all_targets.clone().take(most);
             // Many triggers share one set.

@@ -33,9 +33,13 @@ pub fn compare(
 ) -> Comparison {
     let mut earlier: Vec<_> =
         earlier.iter().map(|(program, nodes)| (program, nodes, Snapshotter::new(program))).collect();
-    let (mut before, mut after) = (Snapshotter::new(old), Snapshotter::new(new));
-    let (graph, mut changed) = (&old.graph, Map::new());
-    let (mut deleted, mut outdated, mut open) = (Vec::new(), BTreeSet::new(), Vec::new());
+    let mut before = Snapshotter::new(old);
+    let mut after = Snapshotter::new(new);
+    let graph = &old.graph;
+    let mut changed = Map::new();
+    let mut deleted = Vec::new();
+    let mut outdated = BTreeSet::new();
+    let mut open = Vec::new();
     // No deployment makes the nodes that are found.
     let is_adopted = |name: &str| {
         is_adopted(name) || graph.prototype_named(name).is_some_and(|it| graph.service.is_found(it))
@@ -52,7 +56,8 @@ pub fn compare(
                 Some((*program, program.graph.written_node_named(name)?, snapshotter))
             })
             .unwrap_or((old, node, &mut before));
-        let (was, is) = (snapshotter.snapshot_of(own), after.snapshot_of(successor));
+        let was = snapshotter.snapshot_of(own);
+        let is = after.snapshot_of(successor);
         changed.extend(difference(&was.whole, &is.whole).map(|it| (name.to_string(), it)));
         let is_outdated = || {
             difference(&was.deployed, &is.deployed).is_some()

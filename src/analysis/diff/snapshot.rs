@@ -42,7 +42,8 @@ impl<'a> Snapshotter<'a> {
     pub fn snapshot_of(&mut self, node: NodeId) -> NodeSnapshot {
         let graph = &self.program.graph;
         let mut whole = self.entity(node);
-        let (mut requirements, mut relationships) = (Map::new(), HashMap::default());
+        let mut requirements = Map::new();
+        let mut relationships = HashMap::default();
         for link in graph.written_links(node) {
             let name = &graph.label(link.relationship)[graph.label(node).len() + 1..];
             let snapshot =
@@ -73,7 +74,8 @@ impl<'a> Snapshotter<'a> {
     }
 
     pub fn entity(&mut self, entity: EntityId) -> Json {
-        let (graph, class) = (&self.program.graph, self.program.graph.service.class_of(entity));
+        let graph = &self.program.graph;
+        let class = self.program.graph.service.class_of(entity);
         let mut snapshot = json!({ "properties": {}, "capabilities": {} });
         snapshot["types"] = class.lineage.iter().map(|it| json!(graph.service.classes[*it].name)).collect();
         for name in class.properties.keys() {

@@ -121,7 +121,8 @@ fn test(node: &Node, program: &Program) -> Result<Test, ParseError> {
     let start =
         parsed(node, "start", |it| parse_timestamp(it).ok_or("write a time such as 2030-01-31T12:00:00Z"))?;
     let start = start.or(Timestamp::from_second(USUAL_START).ok()).unwrap_or_default();
-    let (mut time, results) = (0, list(node, "results", |it| ScriptedResult::read(it, program))?);
+    let mut time = 0;
+    let results = list(node, "results", |it| ScriptedResult::read(it, program))?;
     let mut steps = vec![Step::opening(node, results)?];
     for step in list(node, "steps", Ok)? {
         steps.push(Step::read(step, &mut time, start, program)?);

@@ -201,7 +201,8 @@ impl fmt::Display for Pattern {
                 self.subject.node.as_deref().unwrap_or("any node")
             )?;
         } else {
-            let (trigger, node) = (self.subject.trigger.as_deref(), self.subject.node.as_deref());
+            let trigger = self.subject.trigger.as_deref();
+            let node = self.subject.node.as_deref();
             write!(
                 out,
                 "{} on {}: {}",
@@ -210,11 +211,21 @@ impl fmt::Display for Pattern {
                 self.outcome
             )?;
         }
-        self.with.iter().try_for_each(|it| write!(out, ", with \"{it}\""))?;
-        self.event.iter().try_for_each(|it| write!(out, ", for `{it}`"))?;
-        self.reason.iter().try_for_each(|it| write!(out, ", with \"{it}\" in its reason"))?;
-        self.status.iter().try_for_each(|it| write!(out, ", run {it}"))?;
-        self.waiting_for.iter().try_for_each(|it| write!(out, ", waiting for \"{it}\""))?;
+        if let Some(it) = &self.with {
+            write!(out, ", with \"{it}\"")?;
+        }
+        if let Some(event) = &self.event {
+            write!(out, ", for `{event}`")?;
+        }
+        if let Some(it) = &self.reason {
+            write!(out, ", with \"{it}\" in its reason")?;
+        }
+        if let Some(status) = &self.status {
+            write!(out, ", run {status}")?;
+        }
+        if let Some(waiting_for) = &self.waiting_for {
+            write!(out, ", waiting for \"{waiting_for}\"")?;
+        }
         self.count.iter().try_for_each(|it| write!(out, ", exactly {it} times"))
     }
 }

@@ -81,7 +81,9 @@ pub fn run(file: &TestFile, test: &Test, program: Arc<Program>, coverage: &mut C
                 );
                 break;
             }
-            step.acts.iter().for_each(|act| runner.act(act, step));
+            for act in &step.acts {
+                runner.act(act, step);
+            }
         }
         runner.check(step, test);
     }
@@ -131,7 +133,9 @@ impl TestRunner<'_> {
                 }),
             );
             self.operations.extend(batch.messages.iter().map(|it| Started::of_message(it)));
-            batch.steps.iter().for_each(|order| self.answer(order));
+            for order in &batch.steps {
+                self.answer(order);
+            }
             for run in batch.cancels {
                 self.clock.end_step(run, 0, StepResult::ended(Status::Interrupted, "cancelled"));
             }
@@ -148,7 +152,8 @@ impl TestRunner<'_> {
             it.node.as_ref().is_none_or(|it| *it == order.node)
                 && it.operation.as_ref().is_none_or(|it| started.is_called(it))
         };
-        let (timeout, answer) = (order.timeout.as_millis() as i64, self.answers.iter().rfind(fits));
+        let timeout = order.timeout.as_millis() as i64;
+        let answer = self.answers.iter().rfind(fits);
         let (takes, result) = match answer {
             None => (0, StepResult::succeeded()),
             Some(answer) if answer.takes > timeout && answer.status == Status::Succeeded => {
@@ -212,7 +217,9 @@ impl TestRunner<'_> {
                 Some(Command::Intervene { action: *action, run, actor, waits: false, ended })
             }
         };
-        command.iter().for_each(|it| self.clock.core.apply(Input::Command(it, 0)));
+        if let Some(command) = &command {
+            self.clock.core.apply(Input::Command(command, 0));
+        }
         if let Some(reason) = self.collect() {
             self.fail(step.span, "that the engine does this".to_owned(), vec![reason]);
         }
@@ -240,7 +247,8 @@ impl TestRunner<'_> {
     }
 
     fn check(&mut self, step: &Step, test: &Test) {
-        let (decisions, notices) = (std::mem::take(&mut self.decisions), std::mem::take(&mut self.notices));
+        let decisions = std::mem::take(&mut self.decisions);
+        let notices = std::mem::take(&mut self.notices);
         let operations = std::mem::take(&mut self.operations);
         let run_of = |decision: &Decision| {
             decision.run.as_ref().and_then(|it| self.clock.core.open_run(&it.id).or(self.ended.get(&it.id)))
@@ -300,8 +308,12 @@ impl TestRunner<'_> {
         failures.extend(
             (!surprises.is_empty()).then(|| (step.span, "only what the step expects".to_owned(), surprises)),
         );
-        failures.into_iter().for_each(|(span, expected, actual)| self.fail(span, expected, actual));
-        step.attributes.iter().for_each(|it| self.check_attribute(it));
+        for (span, expected, actual) in failures {
+            self.fail(span, expected, actual);
+        }
+        for attribute in &step.attributes {
+            self.check_attribute(attribute);
+        }
     }
 
     fn check_attribute(&mut self, Assignment { span, node, name, value }: &Assignment) {

@@ -145,7 +145,9 @@ impl Step {
 impl ScriptedResult {
     pub fn read(node: &Node, program: &Program) -> Result<Self, ParseError> {
         check_keys(node, &["node", "operation", "status", "outputs", "takes", "response"])?;
-        node.get("response").into_iter().try_for_each(|it| check_keys(it, &crate::format::RESPONSE_PARTS))?;
+        if let Some(it) = node.get("response") {
+            check_keys(it, &crate::format::RESPONSE_PARTS)?;
+        }
         let status = parsed(node, "status", |word| match variant_named::<Status>(word)? {
             Status::Queued | Status::Running | Status::Cancelled | Status::Skipped => {
                 Err("it is succeeded, failed, timed_out or interrupted".to_owned())
@@ -269,7 +271,8 @@ fn assignments(owner: &Node, key: &str) -> Result<Vec<Assignment>, ParseError> {
     let mut found = Vec::new();
     for (node, values) in owner.get(key).map(|it| entries(it, key)).transpose()?.into_iter().flatten() {
         for (name, value) in entries(values, key)? {
-            let (span, value) = (value.span, value.text().map_or_else(|| json(value), Text::to_string));
+            let span = value.span;
+            let value = value.text().map_or_else(|| json(value), Text::to_string);
             found.push(Assignment { span, node: node.clone(), name, value });
         }
     }

@@ -93,7 +93,8 @@ pub fn backtest(
     variant: Arc<Program>,
     span: Span,
 ) -> Result<(Vec<Difference>, usize, Timestamp)> {
-    let (mut differences, mut acts) = (BTreeMap::<Act, Difference>::new(), 0);
+    let mut differences = BTreeMap::<Act, Difference>::new();
+    let mut acts = 0;
     let start = compare(reader, variant, span, None, |time, recorded, Outcomes { batches, unrecorded }| {
         let same = |(policy, trigger, outcome, node): Act| Difference {
             policy,
@@ -144,10 +145,12 @@ fn compare(
     mut visit: impl FnMut(Timestamp, Batch, Outcomes) -> Result<()>,
 ) -> Result<Timestamp> {
     let from = checkpoint_before(reader, span.since)?;
-    let (mut recorded, mut variant) =
-        (Replayer::new(reader, from, None)?, Replayer::new(reader, from, Some(variant))?);
-    (recorded.waits_for_room, variant.waits_for_room) = (false, false);
-    let (mut pair, mut is_first) = (Pair { recorded, variant, running: HashMap::default() }, true);
+    let mut recorded = Replayer::new(reader, from, None)?;
+    let mut variant = Replayer::new(reader, from, Some(variant))?;
+    recorded.waits_for_room = false;
+    variant.waits_for_room = false;
+    let mut pair = Pair { recorded, variant, running: HashMap::default() };
+    let mut is_first = true;
     for_each_input(reader, from, span.until, |_, input| {
         let (recorded, outcomes) = pair.play(input, trace_options, std::mem::take(&mut is_first))?;
         if span.since.is_none_or(|since| pair.recorded.time >= since) {
@@ -172,7 +175,8 @@ impl Pair<'_> {
         trace_options: Option<&TraceOptions>,
         is_first: bool,
     ) -> Result<(Batch, Outcomes)> {
-        let (recorded, variant) = (self.recorded.prepare(input)?, self.variant.prepare(input)?);
+        let recorded = self.recorded.prepare(input)?;
+        let variant = self.variant.prepare(input)?;
         variant.trace(trace_options.cloned());
         if is_first || matches!(input, Input::Startup(_)) {
             // At a checkpoint both have the same runs in progress, and after a restart neither has any.
@@ -211,7 +215,8 @@ impl Pair<'_> {
                 .iter()
                 .map(|it| (it.node.clone(), Running { operation: it.operation.clone(), twin: None })),
         );
-        let (mut next, mut unrecorded) = (0, Vec::new());
+        let mut next = 0;
+        let mut unrecorded = Vec::new();
         while let Some(steps) = batches.get_mut(next).map(|it| std::mem::take(&mut it.steps)) {
             for step in steps {
                 match self.running.get_mut(&step.node) {
@@ -247,7 +252,8 @@ impl Pair<'_> {
 
     /// That of the variant's run, if the recorded template has its trigger with another action.
     fn changed_act(&self, run: &Run) -> Option<Act> {
-        let (policy, trigger) = (run.policy.clone()?, run.trigger.clone()?);
+        let policy = run.policy.clone()?;
+        let trigger = run.trigger.clone()?;
         let action_in = |replayer: &Replayer<'_>| {
             let program = replayer.core()?.template();
             let action = &program.matcher.triggers

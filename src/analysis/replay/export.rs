@@ -30,7 +30,8 @@ struct Timeline {
 /// One test. It does not begin with what guards and windows remembered at its start.
 pub fn export(reader: &Reader, span: Span) -> Result<Json> {
     let from = checkpoint_before(reader, span.since)?;
-    let (mut replayer, mut timeline) = (Replayer::new(reader, from, None)?, Timeline::default());
+    let mut replayer = Replayer::new(reader, from, None)?;
+    let mut timeline = Timeline::default();
     for_each_input(reader, from, span.until, |_, input| {
         let time = if let Input::Time(now) = input { now.wall } else { replayer.time };
         let core = replayer.prepare(input)?;
@@ -41,7 +42,8 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
         let engine = now.engine.0;
         if timeline.start.is_none() {
             timeline.start = Some((now.wall, engine));
-            let (added, given) = (added_nodes(core), written_values(core));
+            let added = added_nodes(core);
+            let given = written_values(core);
             if added.is_empty() {
                 timeline.given = given;
             } else {
@@ -52,7 +54,9 @@ pub fn export(reader: &Reader, span: Span) -> Result<Json> {
         let batch = replayer.play(input, &mut |core, _, envelope| {
             // What the envelope before has led to belongs to its own step.
             timeline.note_effects(&core.take_effects(), engine, false);
-            envelope.into_iter().for_each(|it| timeline.add(step_of(it, input, now.wall), engine));
+            if let Some(envelope) = envelope {
+                timeline.add(step_of(envelope, input, now.wall), engine);
+            }
         })?;
         timeline.note_effects(&batch, engine, matches!(input, Input::Time(_) | Input::Result(_)));
         ensure!(
@@ -73,8 +77,9 @@ fn added_nodes(core: &Core) -> Map<String, Json> {
     let graph = core.view().graph;
     let added = |node| {
         let addition = graph.addition_of(node).filter(|it| it.index.is_none())?;
-        let (name, template, ties) =
-            (graph.name_of(node).clone(), addition.template.clone(), addition.ties.clone());
+        let name = graph.name_of(node).clone();
+        let template = addition.template.clone();
+        let ties = addition.ties.clone();
         Some(node_to_add(NewNode { name, template, ties, ..NewNode::default() }))
     };
     graph.nodes().filter_map(added).collect()
@@ -85,9 +90,9 @@ fn node_to_add(node: NewNode) -> (String, Json) {
     body["template"] = json!(node.template);
     if let Some(ties) = node.ties {
         body["groups"] = json!(ties.groups);
-        ties.targets
-            .iter()
-            .for_each(|(requirement, name)| push(&mut body["requirements"][&**requirement], json!(name)));
+        for (requirement, name) in &ties.targets {
+            push(&mut body["requirements"][&**requirement], json!(name));
+        }
     }
     (node.name.to_string(), body)
 }
@@ -117,7 +122,9 @@ fn step_of(envelope: &Envelope<'_>, input: &Input<'_>, now: Timestamp) -> Json {
     if let Some(alert) = &envelope.alert {
         let mut data = data;
         // The engine may have had another label for the node.
-        alert.place.iter().for_each(|place| data["labels"]["node"] = json!(place));
+        if let Some(place) = &alert.place {
+            data["labels"]["node"] = json!(place);
+        }
         return json!({ "alert": data, "age": age });
     }
     let values = |values: &[(_, &str)]| {
@@ -182,9 +189,9 @@ impl Timeline {
                 Command::RemoveNodes { names, .. } => self.add(json!({ "remove_nodes": names }), now),
                 Command::Resume { scope, .. } => self.add(json!({ "resume": scope }), now),
                 Command::Intervene { action, run, .. } => {
-                    core.open_run(&run)
-                        .into_iter()
-                        .for_each(|it| self.add(json!({ action.to_string(): it.node }), now));
+                    if let Some(it) = core.open_run(&run) {
+                        self.add(json!({ action.to_string(): it.node }), now);
+                    }
                 }
                 _ => {}
             },
@@ -223,7 +230,9 @@ impl Timeline {
             self.add(Json::Null, now);
         }
         let last = self.steps.len() - 1;
-        acts.into_iter().for_each(|act| push(&mut self.steps[last]["expect"], act));
+        for act in acts {
+            push(&mut self.steps[last]["expect"], act);
+        }
         self.running.extend(
             batch.steps.iter().map(|it| (it.run, (last, now, it.node.clone(), it.operation.clone()))),
         );

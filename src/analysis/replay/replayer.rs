@@ -78,7 +78,8 @@ pub fn for_each_input(
 impl<'a> Replayer<'a> {
     pub fn new(reader: &'a Reader, from: Checkpoint, variant: Option<Arc<Program>>) -> Result<Self> {
         let (Stored { state, seen_ids, .. }, runtime_state) = reader.state_at(from)?;
-        let (mut tables, is_serving) = (Pending::default(), runtime_state.settings.is_serving);
+        let mut tables = Pending::default();
+        let is_serving = runtime_state.settings.is_serving;
         tables.add(state)?;
         let start = Some((seen_ids, runtime_state));
         Ok(Self {
@@ -105,7 +106,8 @@ impl<'a> Replayer<'a> {
         }
         match input {
             Input::Reload { template, adopts } if self.variant.is_none() => {
-                let (state, program) = (self.state()?, self.program(*template)?);
+                let state = self.state()?;
+                let program = self.program(*template)?;
                 self.core = self.core.take().map(|mut core| core.succeeded_by(program, state, *adopts));
             }
             Input::Time(now) => self.time = now.wall,
@@ -115,19 +117,26 @@ impl<'a> Replayer<'a> {
     }
 
     fn open(&mut self, startup: &Startup) -> Result<()> {
-        let (seen_ids, program) = (self.start.take().unwrap_or_default().0, self.program(startup.template)?);
+        let seen_ids = self.start.take().unwrap_or_default().0;
+        let program = self.program(startup.template)?;
         let state = self.state()?;
         let mut core = Core::open(program.clone(), self.stored(state, seen_ids, &program), startup);
-        self.core.iter_mut().for_each(|earlier| core.take_replay_state_from(earlier));
-        (self.core, self.is_serving, self.time) = (Some(core), startup.settings.is_serving, startup.now.wall);
+        if let Some(earlier) = &mut self.core {
+            core.take_replay_state_from(earlier);
+        }
+        self.core = Some(core);
+        self.is_serving = startup.settings.is_serving;
+        self.time = startup.now.wall;
         Ok(())
     }
 
     /// The core that made the checkpoint went on after it.
     fn resume(&mut self) -> Result<()> {
-        let ((seen_ids, runtime_state), state) = (self.start.take().unwrap_or_default(), self.state()?);
-        let (program, now, adopts) =
-            (self.program(state.header.template)?, state.header.now, self.variant.is_some());
+        let (seen_ids, runtime_state) = self.start.take().unwrap_or_default();
+        let state = self.state()?;
+        let program = self.program(state.header.template)?;
+        let now = state.header.now;
+        let adopts = self.variant.is_some();
         self.core = Some(Core::rebuild(
             program.clone(),
             self.stored(state, seen_ids, &program),
@@ -167,7 +176,9 @@ impl<'a> Replayer<'a> {
             Input::Continue => Some(decide::Input::Continue),
             Input::Startup(_) | Input::Reload { .. } => None,
         };
-        decoded.into_iter().for_each(|it| core.apply_observed(it, before));
+        if let Some(decoded) = decoded {
+            core.apply_observed(decoded, before);
+        }
         if !self.waits_for_room {
             core.decide_all_deferred();
         }
@@ -187,8 +198,8 @@ impl<'a> Replayer<'a> {
         std::thread::scope(|scope| {
             for Self { core, inputs, is_serving, .. } in [&mut *self, &mut *other] {
                 *inputs += 1;
-                let (core, request_id) =
-                    (core.as_mut().context("the replay has not begun")?, (!*is_serving).then_some(*inputs));
+                let core = core.as_mut().context("the replay has not begun")?;
+                let request_id = (!*is_serving).then_some(*inputs);
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
                     core.apply(with_request(message, request_id));
                     core.decide_all_deferred();
@@ -209,7 +220,9 @@ impl<'a> Replayer<'a> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.core.iter_mut().try_for_each(|it| self.tables.add(it.take().commit.changes))?;
+        if let Some(core) = &mut self.core {
+            self.tables.add(core.take().commit.changes)?;
+        }
         self.tables.prune();
         Ok(())
     }

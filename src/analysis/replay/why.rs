@@ -143,7 +143,8 @@ fn triggers_of<'a>(
     question: &Question,
     has_decisions: bool,
 ) -> Result<Vec<&'a Trigger>> {
-    let (graph, matcher) = (&program.graph, &program.matcher);
+    let graph = &program.graph;
+    let matcher = &program.matcher;
     // A node that was removed keeps its history.
     if let Some(name) = question.node.as_ref().filter(|it| graph.node_named(it).is_none() && !has_decisions) {
         bail!("unknown node `{}`{}", brief(name), did_you_mean(name, graph.node_names().take(10_000)));
@@ -190,7 +191,8 @@ fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision
         [&question.node, &question.trigger, &question.event].map(|it| it.as_deref().map(str::to_owned));
     let filter =
         Filter { kind: Some(Kind::Decision), node, trigger, event, until: question.at, ..Filter::default() };
-    let (mut found, mut keys) = (Vec::new(), HashSet::default());
+    let mut found = Vec::new();
+    let mut keys = HashSet::default();
     let most = if question.node.is_some() && question.trigger.is_some() { 1 } else { MOST_EXPLAINED };
     reader.history_before(u64::MAX, &filter.narrowing(), |entry| {
         let fresh = Some(entry).filter(|it| filter.admits(it)).and_then(decision);
@@ -222,7 +224,8 @@ fn last_arrival(
                 }
                 _ => continue,
             };
-            let (mut index, time) = (0, message.stored);
+            let mut index = 0;
+            let time = message.stored;
             if after.is_some_and(|after| time <= after) || question.at.is_some_and(|at| time > at) {
                 continue;
             }
@@ -257,7 +260,8 @@ fn explain_arrival(
         .into_iter()
         .rfind(|it| it.last_input < arrived.place.0)
         .map_or_else(|| checkpoint_before(reader, None), Ok)?;
-    let (mut replayer, mut answer) = (Replayer::new(reader, from, None)?, WhyAnswer::default());
+    let mut replayer = Replayer::new(reader, from, None)?;
+    let mut answer = WhyAnswer::default();
     for_each_input(reader, from, None, |place, input| {
         replayer.prepare(input)?;
         let batch = replayer.play(input, &mut |core, index, _| {
@@ -312,7 +316,8 @@ fn explain_decisions(
             at.filter(|at| *at < tally.time).map_or((tally.time, tally.time), |at| (tally.first_time, at));
         wanted.entry(checkpoint_before(reader, Some(end))?).or_default().push((start, end, explanation));
     }
-    let (mut found, count) = (HashSet::default(), wanted.values().map(Vec::len).sum::<usize>());
+    let mut found = HashSet::default();
+    let count = wanted.values().map(Vec::len).sum::<usize>();
     for (from, mut wanted) in wanted {
         // Their inputs are no longer kept, and a fleet's checkpoint takes long to load.
         if wanted.iter().all(|(_, end, _)| *end < from.time) {
@@ -342,7 +347,8 @@ fn explain_decisions(
                         let tally = Tally { seq: decision.tally.seq, ..seen.decision.tally };
                         *decision = Decision { outcome: decision.outcome, tally, ..seen.decision };
                     }
-                    (*guards, *condition) = (seen.guards, seen.condition);
+                    *guards = seen.guards;
+                    *condition = seen.condition;
                 }
             }
             Ok(ControlFlow::Continue(()))
@@ -379,7 +385,8 @@ fn silence(
     question: &Question,
     triggers: &[&Trigger],
 ) -> Result<Vec<String>> {
-    let (graph, start) = (&program.graph, checkpoint_before(reader, None)?.time);
+    let graph = &program.graph;
+    let start = checkpoint_before(reader, None)?.time;
     if let Some(event) = &question.event {
         let absent = format!("no event with the name or id `{}` has arrived since {start:.0}", brief(event));
         let stranger = format!(

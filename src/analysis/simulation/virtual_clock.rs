@@ -57,7 +57,9 @@ impl VirtualClock {
     /// Has every step succeed at once, up to the last that follows from those.
     pub fn succeed_all(&mut self) {
         while let steps @ [_, ..] = &self.core.take_steps()[..] {
-            steps.iter().for_each(|step| self.core.apply(Input::Result(step.run, StepResult::succeeded())));
+            for step in steps {
+                self.core.apply(Input::Result(step.run, StepResult::succeeded()));
+            }
         }
     }
 }

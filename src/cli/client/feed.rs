@@ -61,7 +61,9 @@ impl Feed {
 
     /// The next line and those that have come behind it. Empty at the end. It is safe to give up on.
     pub async fn next(&mut self) -> Vec<Line> {
-        let (mut lines, mut bytes, mut next) = (Vec::new(), 0, self.lines.recv().await);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
+        let mut next = self.lines.recv().await;
         while let Some(line) = next {
             bytes += line.envelope.as_ref().map_or(1 << 10, String::len);
             lines.push(line);
@@ -86,7 +88,8 @@ fn stamped(line: &[u8], number: usize) -> Result<String, String> {
     for_each_envelope(line, number, &mut |_, decoded| fault = fault.take().or(decoded.err()));
     fault.map_or(Ok(()), Err)?;
     let stamp = || {
-        let (id, time) = (to_raw_value(&fresh_id())?, to_raw_value(&Timestamp::now())?);
+        let id = to_raw_value(&fresh_id())?;
+        let time = to_raw_value(&Timestamp::now())?;
         let mut fields: IndexMap<String, &RawValue> = serde_json::from_slice(line)?;
         fields.retain(|name, value| value.get() != "null" && name != "spool");
         fields.entry("id".to_owned()).or_insert(&id);

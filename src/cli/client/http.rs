@@ -35,7 +35,8 @@ impl HttpRoute {
     }
 
     pub(super) async fn send(&self, envelopes: String, mode: Mode) -> Result<Report, Failure> {
-        let (mut url, shown) = (self.url.clone(), self.url.origin().ascii_serialization());
+        let mut url = self.url.clone();
+        let shown = self.url.origin().ascii_serialization();
         url.set_query(match mode {
             Mode::Store => None,
             Mode::Wait => Some("wait=true"),

@@ -25,7 +25,8 @@ impl StoppableInput {
 
 impl Read for StoppableInput {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (input, is_late) = (io::stdin(), self.stopped.get().is_some_and(|it| it.elapsed() > LINGER));
+        let input = io::stdin();
+        let is_late = self.stopped.get().is_some_and(|it| it.elapsed() > LINGER);
         if is_late && !self.is_within_line {
             return Ok(0);
         }

@@ -30,7 +30,8 @@ impl NatsRoute {
             Some(bus) => bus,
             None => Bus::connect(&self.access, ConnectMode::FailFast).await.map_err(Failure::Passing)?,
         };
-        let (size, limit) = (envelopes.len(), bus.client.max_payload());
+        let size = envelopes.len();
+        let limit = bus.client.max_payload();
         if size + HEADROOM > limit {
             return Err(Failure::TooLarge(anyhow!(
                 "{size} bytes is over the server's max_payload of {limit}"
@@ -43,7 +44,8 @@ impl NatsRoute {
 
     async fn publish(&self, bus: &Bus, envelopes: String, mode: Mode) -> Result<Report> {
         let subjects = &self.subjects;
-        let (mut header_map, mut parts) = (HeaderMap::new(), None);
+        let mut header_map = HeaderMap::new();
+        let mut parts = None;
         if mode != Mode::Store {
             let token = format!("{:032x}", fastrand::u128(..));
             parts = Some(bus.client.subscribe(subjects.reply(&token)).await?);

@@ -33,7 +33,8 @@ pub struct OwnerRequest<'a> {
 
 /// Progress goes to standard error.
 pub async fn ask(owner_request: OwnerRequest<'_>) -> Result<Report> {
-    let (instance, started) = (owner_request.instance, Instant::now());
+    let instance = owner_request.instance;
+    let started = Instant::now();
     if owner_request.program.is_none() && !instance.exists() {
         return Err(no_instance(instance));
     }

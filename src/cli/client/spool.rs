@@ -121,10 +121,8 @@ impl Spool {
         let mut statement = self
             .database
             .prepare_cached("SELECT id, json FROM envelopes WHERE id BETWEEN ? AND ? ORDER BY id")?;
-        let (mut rows, mut oldest) = (
-            statement.query([numbers.start(), numbers.end()])?,
-            Oldest { envelopes: String::new(), count: 0, last: 0 },
-        );
+        let mut rows = statement.query([numbers.start(), numbers.end()])?;
+        let mut oldest = Oldest { envelopes: String::new(), count: 0, last: 0 };
         while let Some(row) = rows.next()? {
             let number: i64 = row.get(0)?;
             let line = line_of(
@@ -135,7 +133,8 @@ impl Spool {
                 break;
             }
             oldest.envelopes.push_str(&line);
-            (oldest.count, oldest.last) = (oldest.count + 1, number);
+            oldest.count += 1;
+            oldest.last = number;
         }
         Ok(oldest)
     }

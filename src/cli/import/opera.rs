@@ -57,8 +57,10 @@ fn read(folder: &Path) -> Result<Changes> {
     let Some(program) = program else {
         bail!("its template has errors:\n{}", findings.render_errors());
     };
-    let (graph, now) = (&program.graph, Timestamp::now());
-    let (attribute_store, mut changes) = (AttributeStore::new(program.names.clone()), Changes::default());
+    let graph = &program.graph;
+    let now = Timestamp::now();
+    let attribute_store = AttributeStore::new(program.names.clone());
+    let mut changes = Changes::default();
     let name = |node| format!("{}_0", graph.name_of(node));
     let mut take = |entity: EntityId, file: String| {
         let values =

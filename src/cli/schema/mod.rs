@@ -26,7 +26,8 @@ impl Schema {
 fn of_templates() -> Result<Json> {
     let mut schema: Json = serde_yaml::from_str(include_str!("template.yaml"))?;
     let types: Json = serde_yaml::from_str(include_str!("../../../policies/cuelight-types.yaml"))?;
-    let (mut names, mut cases) = (vec![json!("tosca.policies.Root")], Vec::new());
+    let mut names = vec![json!("tosca.policies.Root")];
+    let mut cases = Vec::new();
     for (name, definition) in types["policy_types"].as_object().into_iter().flatten() {
         names.push(json!(name));
         cases.push(json!({
@@ -43,7 +44,8 @@ fn of_properties(definition: &Json, types: &Json) -> Json {
     let mut properties = Map::new();
     for (name, property) in definition["properties"].as_object().into_iter().flatten() {
         let kind = property["type"].as_str().unwrap_or_default();
-        let (choices, parts) = (&property["constraints"][0]["valid_values"], &types["data_types"][kind]);
+        let choices = &property["constraints"][0]["valid_values"];
+        let parts = &types["data_types"][kind];
         // Any value may also be a function, such as `get_input`.
         let mut schema = match (choices.is_array(), parts["properties"].is_object()) {
             (true, _) => json!({ "anyOf": [{ "enum": choices }, { "type": "object" }] }),

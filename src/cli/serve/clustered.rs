@@ -69,12 +69,15 @@ struct Host {
 
 impl Serve {
     pub(super) async fn run_in_cluster(mut self, instance: Instance) -> Result<()> {
-        let (key, wanted, rules) = (self.cluster.key.key()?, self.wanted(&instance)?, self.api.rules()?);
+        let key = self.cluster.key.key()?;
+        let wanted = self.wanted(&instance)?;
+        let rules = self.api.rules()?;
         let access = self.running.nats.access()?.context("a cluster needs --nats")?;
-        let (listener, mut signals) =
-            (self.api.bind(&self.api.addresses(&rules).await?).await?, Signals::listen()?);
+        let listener = self.api.bind(&self.api.addresses(&rules).await?).await?;
+        let mut signals = Signals::listen()?;
         check_servers(&access).await?;
-        let (flags, bus) = (&self.cluster, Bus::connect(&access, ConnectMode::Roam).await?);
+        let flags = &self.cluster;
+        let bus = Bus::connect(&access, ConnectMode::Roam).await?;
         let address = format!(
             "{}:{}",
             rustix::system::uname().nodename().to_string_lossy(),
@@ -96,7 +99,8 @@ impl Serve {
             first.map(|it| &*it.service_config.subjects.service),
             listener.local_addr()?,
         );
-        let (api, own) = (Listening::start(listener, services.clone())?, member.clone());
+        let api = Listening::start(listener, services.clone())?;
+        let own = member.clone();
         tokio::spawn(async move {
             tokio::join!(own.membership.keep(&own.cluster), own.cluster.avoid_isolation())
         });
@@ -123,7 +127,9 @@ impl Serve {
     }
 
     fn wanted(&mut self, instance: &Instance) -> Result<Vec<Wanted>> {
-        let (flags, choice, mut wanted) = (&self.cluster, std::mem::take(&mut self.template), Vec::new());
+        let flags = &self.cluster;
+        let choice = std::mem::take(&mut self.template);
+        let mut wanted = Vec::new();
         if choice.is_given()
             || self.service.is_some()
             || instance.exists()
@@ -135,16 +141,17 @@ impl Serve {
             wanted.push(first);
         }
         for (subjects, template) in flags.also.clone() {
-            let (name, choice) = (&subjects.service, TemplateChoice::of(template));
+            let name = &subjects.service;
+            let choice = TemplateChoice::of(template);
             ensure!(
                 wanted.iter().all(|it| it.service_config.subjects.service != *name),
                 "the service `{name}` is named twice"
             );
             wanted.push(Wanted::new(subjects.clone(), instance.of_service(name), choice)?);
         }
-        wanted.iter_mut().for_each(|it| {
-            (it.service_config.deploys, it.service_config.from_start) = (self.deploy, self.from_start)
-        });
+        for it in &mut wanted {
+            (it.service_config.deploys, it.service_config.from_start) = (self.deploy, self.from_start);
+        }
         Ok(wanted)
     }
 }
@@ -206,7 +213,8 @@ impl Host {
     }
 
     async fn add(&mut self, Wanted { instance, choice, service_config }: Wanted) -> Result<()> {
-        let (name, hangups) = (service_config.subjects.service.clone(), signal(SignalKind::hangup())?);
+        let name = service_config.subjects.service.clone();
+        let hangups = signal(SignalKind::hangup())?;
         let front = self.service_replicas.add(own(&instance).await?, service_config)?;
         self.services.add(&name, front.clone());
         if choice.is_given() {

@@ -18,19 +18,24 @@ impl Serve {
         if program.is_none() && !instance.exists() {
             return Err(no_instance(&instance));
         }
-        let (rules, mut subjects) = (self.api.rules()?, self.subjects()?);
+        let rules = self.api.rules()?;
+        let mut subjects = self.subjects()?;
         let addresses = self.api.addresses(&rules).await?;
-        self.subscribe.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
-        let (owner, listener) = (own(&instance).await?, self.api.bind(&addresses).await?);
+        for pattern in &self.subscribe {
+            subjects.subscribe(pattern.clone());
+        }
+        let owner = own(&instance).await?;
+        let listener = self.api.bind(&addresses).await?;
         let given = program.as_ref().map(|it| fingerprint(&it.bundle));
         let program = program.map(|it| unless_superseded(it, &instance)).transpose()?.flatten();
-        let (mut signals, hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
+        let mut signals = Signals::listen()?;
+        let hangups = signal(SignalKind::hangup())?;
         let bus = match self.running.nats.access()? {
             Some(access) => Some(Bus::connect(&access, ConnectMode::Wait).await?),
             None => None,
         };
-        let (name, stream) =
-            (subjects.service.clone(), StreamChoice::new(&subjects, self.stream.clone(), self.from_start));
+        let name = subjects.service.clone();
+        let stream = StreamChoice::new(&subjects, self.stream.clone(), self.from_start);
         let options = Options {
             settings: self.settings(),
             intent: if self.deploy { Intent::ServeAsStored } else { Intent::Serve },
@@ -41,9 +46,11 @@ impl Serve {
             leadership: None,
             requester: Some(requester("serve")),
         };
-        let (mut engine, services) =
-            (Engine::start(owner, options)?, Services::new(rules, Some(&name), listener.local_addr()?));
-        given.into_iter().try_for_each(|it| std::fs::write(instance.given(), it))?;
+        let mut engine = Engine::start(owner, options)?;
+        let services = Services::new(rules, Some(&name), listener.local_addr()?);
+        if let Some(given) = given {
+            std::fs::write(instance.given(), given)?;
+        }
         services.add(&name, engine.handle.clone());
         let api = Listening::start(listener, services)?;
         tokio::spawn(keep_current(self.template, engine.handle.clone(), hangups, self.watch));

@@ -29,7 +29,8 @@ impl Core {
         }
         let nodes =
             nodes.map(|nodes| nodes.iter().map(|it| self.program.graph.name_of(*it).clone()).collect());
-        let (began, delivered) = (alert.began, self.header.now.engine);
+        let began = alert.began;
+        let delivered = self.header.now.engine;
         let active = ActiveAlert {
             fingerprint: fingerprint.clone(),
             name: name.into(),

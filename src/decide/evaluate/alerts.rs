@@ -164,7 +164,8 @@ impl Core {
         seen: EngineTime,
         fired: &[[Text; 3]],
     ) {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let graph = &self.program.graph;
+        let matcher = &self.program.matcher;
         let find = |[policy, trigger, node]: &[Text; 3]| {
             // Its policy may have been renamed.
             let namesake = || matcher.by_name.get(trigger).filter(|it| it.len() == 1).map(|it| it[0]);
@@ -174,7 +175,8 @@ impl Core {
     }
 
     pub(in crate::decide) fn flush_alerts(&mut self) {
-        let (graph, triggers) = (&self.program.graph, &self.program.matcher.triggers);
+        let graph = &self.program.graph;
+        let triggers = &self.program.matcher.triggers;
         let names = |(id, node): &(TriggerId, NodeId)| {
             [graph.name_of(triggers[*id].policy), &triggers[*id].name, graph.name_of(*node)].map(Text::clone)
         };
@@ -197,8 +199,8 @@ mod tests {
 
     #[test]
     fn an_alert_that_fired_outlasts_any_flood_until_it_is_resolved() {
-        let (mut alerts, fired) =
-            (Alerts::default(), Firings::from([(TriggerId::new(0), NodeId::default())]));
+        let mut alerts = Alerts::default();
+        let fired = Firings::from([(TriggerId::new(0), NodeId::default())]);
         for identity in ["open", "over", "over resolved"] {
             alerts.put(identity.into(), EngineTime(0), fired.clone());
         }

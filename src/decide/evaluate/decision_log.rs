@@ -67,7 +67,8 @@ struct RepeatedDecision {
 
 impl RepeatedDecision {
     fn decision(&self, program: &Program, (trigger, node): (TriggerId, NodeId)) -> Decision {
-        let (graph, trigger) = (&program.graph, &program.matcher.triggers[trigger]);
+        let graph = &program.graph;
+        let trigger = &program.matcher.triggers[trigger];
         Decision {
             event: self.event.clone(),
             policy: graph.name_of(trigger.policy).clone(),

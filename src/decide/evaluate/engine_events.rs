@@ -52,7 +52,8 @@ impl Core {
     /// A node that is removed is no target any more, so that event is about none.
     pub(in crate::decide) fn raise_about_node(&mut self, verb: &str, node: NodeId, actor: &Actor) {
         let Some(name) = self.name_if_heard(format_args!("node.{verb}")) else { return };
-        let (graph, chain) = (&self.program.graph, self.causation_depths.chain_after(None, None));
+        let graph = &self.program.graph;
+        let chain = self.causation_depths.chain_after(None, None);
         let data = map_of([
             ("node", Value::Text(graph.name_of(node).clone())),
             ("template", Value::Text(graph.name_of(node.prototype()).clone())),

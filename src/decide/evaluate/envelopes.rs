@@ -35,7 +35,8 @@ impl Arrival {
 
 impl Core {
     pub(in crate::decide) fn handle_envelope(&mut self, envelope: &Envelope<'_>, arrival: &Arrival) {
-        let (firings, hash) = (self.firings(), envelope.id.as_deref().map(SeenIds::hash));
+        let firings = self.firings();
+        let hash = envelope.id.as_deref().map(SeenIds::hash);
         self.is_retaking = self.is_retaken(envelope, arrival);
         self.is_quiet = envelope.caused_by.as_ref().is_some_and(|it| self.causation_depths.is_quiet(it));
         match self.take_envelope(envelope, hash, arrival) {
@@ -51,10 +52,9 @@ impl Core {
         self.is_retaking = false;
         if let Some(hash) = hash.filter(|_| self.firings() > firings) {
             self.remember_as_fired(hash);
-            envelope
-                .spool
-                .into_iter()
-                .for_each(|it| self.out.commit.changes.state_entries.push(self.spooled.add(it, hash)));
+            if let Some(spool) = envelope.spool {
+                self.out.commit.changes.state_entries.push(self.spooled.add(spool, hash));
+            }
         }
     }
 
@@ -146,7 +146,8 @@ impl Core {
             self.write_all(&writes, written, chain, arrival);
         }
         if let Some(name) = envelope.event.as_deref() {
-            let (id, or_trigger) = (envelope.id.as_deref(), envelope.or_trigger);
+            let id = envelope.id.as_deref();
+            let or_trigger = envelope.or_trigger;
             let event = Event { id, or_trigger, ..Event::new(name, nodes.as_deref(), &data, time, chain) };
             let before = self.work;
             self.decide(&event, arrival);
@@ -211,7 +212,8 @@ impl Core {
         }
         // A template with a count may be named many times over.
         let mut asked = foldhash::HashSet::default();
-        let (mut found, mut unknown) = (Vec::with_capacity(names.len()), 0);
+        let mut found = Vec::with_capacity(names.len());
+        let mut unknown = 0;
         for name in names.iter().filter(|it| asked.insert(*it)) {
             match self.program.graph.nodes_named(name) {
                 Some(nodes) => found.extend(nodes),
@@ -239,7 +241,8 @@ impl Core {
     }
 
     fn check_updates(&self, envelope: &Envelope<'_>, source: Source) -> Result<Vec<Write>, Refusal> {
-        let (graph, mut writes) = (&self.program.graph, Vec::new());
+        let graph = &self.program.graph;
+        let mut writes = Vec::new();
         for update in &envelope.attributes {
             let unknown = || Refusal {
                 cause: Cause::UnknownNode,
@@ -326,14 +329,15 @@ impl Core {
     }
 
     fn written_now(&self, source: Source) -> Written {
-        let (now, seq) =
-            (self.header.now.wall, if self.step_waits.is_any_verifying() { self.header.last_seq } else { 0 });
+        let now = self.header.now.wall;
+        let seq = if self.step_waits.is_any_verifying() { self.header.last_seq } else { 0 };
         Written { time: now, source, is_dated: false, now, seq }
     }
 
     /// Applies one write, unless it is too old. With a `chain`, a changed value raises its event.
     fn write(&mut self, write: &Write, written: Written, chain: Option<Chain>) -> bool {
-        let (matcher, time) = (&self.program.matcher, written.time);
+        let matcher = &self.program.matcher;
+        let time = written.time;
         let event = chain
             .filter(|_| matcher.hears_engine && self.program.graph.is_node(write.node))
             .map(|chain| (chain, format!("{ATTRIBUTE_EVENTS}{}", write.name)));

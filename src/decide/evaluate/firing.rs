@@ -23,7 +23,8 @@ impl Core {
         mut reason: String,
     ) {
         let program = self.program.clone();
-        let (trigger, now) = (&program.matcher.triggers[eval_context.trigger], self.header.now.engine);
+        let trigger = &program.matcher.triggers[eval_context.trigger];
+        let now = self.header.now.engine;
         let ids = self.guards_over(trigger, node);
         let guards = || ids.iter().map(|it| &program.matcher.guards[*it]);
         let age = self.header.now.wall.as_millisecond() - event.time.as_millisecond();
@@ -54,7 +55,8 @@ impl Core {
             self.record_inaction(eval_context, node, Outcome::Guarded, GivenReason::Words(objection.into()));
             return;
         }
-        let (shadow, settle) = (guards().find(|it| it.is_shadow), self.settle_under(&ids));
+        let shadow = guards().find(|it| it.is_shadow);
+        let settle = self.settle_under(&ids);
         if let Some((settle, _)) = settle.filter(|_| self.is_dry || shadow.is_some()) {
             self.examine_for(&ids);
             reason += &match self.guards.obstacle(&ids, node, None, &self.view()) {

@@ -42,7 +42,8 @@ impl Core {
         eval_context.fired.push((eval_context.trigger, node));
         self.end_repeated_decision((eval_context.trigger, node));
         let program = self.program.clone();
-        let (graph, trigger) = (&program.graph, &program.matcher.triggers[eval_context.trigger]);
+        let graph = &program.graph;
+        let trigger = &program.matcher.triggers[eval_context.trigger];
         let mut decision = Decision {
             event: eval_context.event.clone(),
             policy: graph.name_of(trigger.policy).clone(),
@@ -89,12 +90,14 @@ impl Core {
             .then(|| self.begin_run_group(&eval_context.event, eval_context.event_id.as_ref(), run.seq))
             .flatten();
         let firing = eval_context.firing.get_or_insert_with(|| {
-            let (key, data) = ((!event.data.text.is_empty()).then_some(run.seq), Text::from(event.data.text));
+            let key = (!event.data.text.is_empty()).then_some(run.seq);
+            let data = Text::from(event.data.text);
             self.out.commit.changes.event_data.extend(key.map(|key| (key, data.clone())));
             let cause = EventCause::of(&data, event.alert.is_some(), &graph.service.secrets);
             Firing { key, data, run_group, nodes: None, cause }
         });
-        (run.run_group, run.cause) = (firing.run_group, firing.cause.clone());
+        run.run_group = firing.run_group;
+        run.cause = firing.cause.clone();
         if let Some(nodes) =
             event.nodes.filter(|_| trigger.target_set.elsewhere.is_some() && !trigger.guards.is_empty())
         {
@@ -111,8 +114,10 @@ impl Core {
         run.join_barrier =
             has_inline(&trigger.action).then(|| *eval_context.join_barrier.get_or_insert(run.seq));
         let mut job = Job::new(run, node, kind, tasks);
-        (job.frame, job.guards, job.turn, job.request_id) =
-            (frame, guards, self.turn, eval_context.chain.request_id);
+        job.frame = frame;
+        job.guards = guards;
+        job.turn = self.turn;
+        job.request_id = eval_context.chain.request_id;
         job.root = eval_context.chain.root;
         if approval.is_some_and(|it| !it.is_restored) {
             self.announce_approval("requested", &job);

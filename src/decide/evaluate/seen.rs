@@ -59,8 +59,12 @@ impl SeenIds {
 
     pub fn restore(&mut self, StoredIds { seen, fired }: StoredIds) {
         self.all.counts.reserve(seen.len().min(MAX_SEEN_IDS));
-        seen.into_iter().for_each(|seen_id| self.add(seen_id));
-        fired.into_iter().for_each(|seen_id| self.add_fired(seen_id));
+        for seen_id in seen {
+            self.add(seen_id);
+        }
+        for seen_id in fired {
+            self.add_fired(seen_id);
+        }
     }
 
     pub fn expire(&mut self, up_to: EngineTime) {

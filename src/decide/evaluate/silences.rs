@@ -68,7 +68,8 @@ impl Core {
     }
 
     pub(in crate::decide) fn judge_silences(&mut self, request_id: Option<RequestId>) {
-        let (program, now) = (self.program.clone(), self.header.now);
+        let program = self.program.clone();
+        let now = self.header.now;
         let mut silent: BTreeMap<TriggerId, Vec<NodeId>> = BTreeMap::new();
         while self.next_silence().is_some_and(|due| due <= now.engine)
             && let Some((_, id, node)) = self.silences.due.pop_first()
@@ -86,9 +87,10 @@ impl Core {
         }
         for (id, mut nodes) in silent {
             nodes.sort_unstable();
-            let (trigger, chain) =
-                (&program.matcher.triggers[id], self.causation_depths.chain_after(None, request_id));
-            let (name, data) = (format!("{ENGINE_EVENTS}silence.{}", trigger.event), EventData::default());
+            let trigger = &program.matcher.triggers[id];
+            let chain = self.causation_depths.chain_after(None, request_id);
+            let name = format!("{ENGINE_EVENTS}silence.{}", trigger.event);
+            let data = EventData::default();
             let event = Event { only: Some(id), ..Event::new(&name, Some(&nodes), &data, now.wall, chain) };
             let fired = self.decide(&event, &Arrival::internal(now.wall, request_id));
             for node in nodes {
@@ -106,7 +108,8 @@ impl Core {
 
     /// Notes an event that some condition counts or waits for.
     pub(in crate::decide) fn hear(&mut self, event: &Event<'_>) {
-        let (temporal, name) = (&mut self.attribute_store.temporal, Text::from(event.name));
+        let temporal = &mut self.attribute_store.temporal;
+        let name = Text::from(event.name);
         temporal.last_seen.hear(event.name, event.nodes, self.header.now.engine);
         if !event.alert.is_some_and(|it| it.is_repeat) {
             let holders = event
@@ -143,8 +146,8 @@ impl Core {
         node: &str,
     ) -> Option<()> {
         let graph = &self.program.graph;
-        let (id, node) =
-            (self.program.matcher.find_trigger(graph, policy, trigger)?, graph.node_named(node)?);
+        let id = self.program.matcher.find_trigger(graph, policy, trigger)?;
+        let node = graph.node_named(node)?;
         self.silences.due.remove(&(EngineTime::MIN, id, node)).then(|| self.prove_silence(id, node))
     }
 
@@ -169,7 +172,8 @@ impl Core {
     }
 
     fn silence_state_entry(&self, id: TriggerId, node: NodeId) -> StateEntry {
-        let (graph, trigger) = (&self.program.graph, &self.program.matcher.triggers[id]);
+        let graph = &self.program.graph;
+        let trigger = &self.program.matcher.triggers[id];
         let [policy, node] = [trigger.policy, node].map(|it| graph.name_of(it).clone());
         StateEntry::Silence { policy, trigger: trigger.name.clone(), node }
     }

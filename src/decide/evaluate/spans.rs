@@ -42,7 +42,8 @@ impl Spans {
 impl Core {
     /// Follows each test of the conditions under `held_for`.
     pub(in crate::decide) fn schedule_spans(&mut self) {
-        let (program, begun) = (self.program.clone(), self.attribute_store.temporal.holds.take_begun());
+        let program = self.program.clone();
+        let begun = self.attribute_store.temporal.holds.take_begun();
         for id in &program.matcher.span_triggers {
             let target_set = &program.matcher.triggers[*id].target_set;
             for watched in begun.iter().flat_map(|node| target_set.watchers_of(&program.graph, *node)) {
@@ -66,7 +67,8 @@ impl Core {
     }
 
     pub(in crate::decide) fn next_span(&self) -> Option<EngineTime> {
-        let (now, (due, _)) = (self.header.now, self.spans.due.first()?);
+        let now = self.header.now;
+        let (due, _) = self.spans.due.first()?;
         Some(now.engine + (due - now.wall.as_millisecond()).clamp(0, GLANCE_MS))
     }
 
@@ -81,17 +83,21 @@ impl Core {
             self.spans.schedule(watch, self.end_of_span(watch, now));
         }
         for (id, nodes) in reached {
-            nodes.into_iter().for_each(|node| self.decide_span(id, node, request_id));
+            for node in nodes {
+                self.decide_span(id, node, request_id);
+            }
         }
     }
 
     fn decide_span(&mut self, id: TriggerId, node: NodeId, request_id: Option<RequestId>) {
-        let (name, now) = (self.program.matcher.triggers[id].event.clone(), self.header.now.wall);
+        let name = self.program.matcher.triggers[id].event.clone();
+        let now = self.header.now.wall;
         let attribute = name.strip_prefix(ATTRIBUTE_EVENTS).unwrap_or_default();
         let value = self.view().attribute_named(node, attribute);
         let data = [("attribute", Value::text(attribute)), ("value", value.clone()), ("previous", value)];
         let data = data.into_iter().map(|(key, it)| (Text::from(key), it)).collect::<Value>().to_string();
-        let (nodes, data) = ([node], EventData::new(&data));
+        let nodes = [node];
+        let data = EventData::new(&data);
         let event =
             Event::new(&name, Some(&nodes), &data, now, self.causation_depths.chain_after(None, request_id));
         self.decide(
@@ -127,7 +133,8 @@ impl Core {
         node: &str,
         time: i64,
     ) -> Option<()> {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let graph = &self.program.graph;
+        let matcher = &self.program.matcher;
         let id =
             matcher.find_trigger(graph, policy, trigger).filter(|it| matcher.span_triggers.contains(it))?;
         self.spans.reached.insert((id, graph.node_named(node)?), time);

@@ -39,8 +39,9 @@ impl Core {
     pub(in crate::decide) fn tick(&mut self, request_id: Option<RequestId>) {
         let program = self.program.clone();
         for (index, timer) in program.matcher.timers.iter().enumerate() {
-            let (clock, last, wall) =
-                (self.clock_of(&timer.schedule), self.ticks[index], self.header.now.wall);
+            let clock = self.clock_of(&timer.schedule);
+            let last = self.ticks[index];
+            let wall = self.header.now.wall;
             if last.is_some_and(|due| due > clock) {
                 continue;
             }

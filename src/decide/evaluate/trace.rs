@@ -74,7 +74,8 @@ impl Core {
         if !self.trace_options.as_ref().is_some_and(|it| it.wants_conditions) {
             return;
         }
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let graph = &self.program.graph;
+        let matcher = &self.program.matcher;
         let mut explanations = self.out.observed.explanations.split_off(first);
         for Explanation { decision, guards, condition } in &mut explanations {
             let found = matcher
@@ -103,8 +104,10 @@ impl Core {
     }
 
     fn observe_unreached(&mut self, event: &Event<'_>, first: usize) {
-        let (program, mut listening) = (self.program.clone(), Vec::new());
-        let (graph, matcher) = (&program.graph, &program.matcher);
+        let program = self.program.clone();
+        let mut listening = Vec::new();
+        let graph = &program.graph;
+        let matcher = &program.matcher;
         matcher.find(Query { name: event.name, nodes: None, data: None }, &mut listening);
         let asked = self.trace_options.as_ref().and_then(|it| graph.node_named(it.node.as_ref()?));
         let reached: foldhash::HashSet<_> = (self.out.observed.explanations[first..]
@@ -125,7 +128,8 @@ impl Core {
                 if self.out.observed.explanations.len() == most {
                     return;
                 }
-                let ((outcome, reason), time) = (self.why_unreached(event, id, *node), self.header.now.wall);
+                let (outcome, reason) = self.why_unreached(event, id, *node);
+                let time = self.header.now.wall;
                 self.observe(Decision {
                     event: event.name.into(),
                     policy: graph.name_of(trigger.policy).clone(),
@@ -144,7 +148,8 @@ impl Core {
     }
 
     fn why_unreached(&self, event: &Event<'_>, id: TriggerId, node: NodeId) -> (Outcome, &'static str) {
-        let (target_set, view) = (&self.program.matcher.triggers[id].target_set, self.view());
+        let target_set = &self.program.matcher.triggers[id].target_set;
+        let view = self.view();
         let mut watched = target_set
             .watched()
             .narrowed(view.graph, event.nodes)

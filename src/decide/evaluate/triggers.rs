@@ -118,7 +118,9 @@ impl Core {
     /// For an event that is about no node.
     pub(in crate::decide) fn raise_once(&mut self, name: String, data: Value, chain: Chain) {
         self.raise(name, None, data, self.header.now.wall, Chain { is_quiet: true, ..chain });
-        self.raised.back_mut().into_iter().for_each(|it| it.is_once = true);
+        if let Some(raised) = self.raised.back_mut() {
+            raised.is_once = true;
+        }
     }
 
     pub(in crate::decide) fn decide_raised(
@@ -137,7 +139,9 @@ impl Core {
             self.is_quiet = false;
             self.causation_depths.count(chain, self.work - before);
         }
-        chain.request_id.into_iter().for_each(|request_id| self.release_report(request_id));
+        if let Some(request_id) = chain.request_id {
+            self.release_report(request_id);
+        }
     }
 
     /// Returns where it started runs, in order.
@@ -168,7 +172,8 @@ impl Core {
             self.notice(Cause::NoTrigger, unheard(&program, event), arrival);
         }
         scratch.triggers.retain(|id| {
-            let (watched, view) = (matcher.triggers[*id].target_set.watched(), self.view());
+            let watched = matcher.triggers[*id].target_set.watched();
+            let view = self.view();
             watched.narrowed(view.graph, event.nodes).any(|node| watched.holds_now(node, &view))
         });
         if !scratch.triggers.is_empty()

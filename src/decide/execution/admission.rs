@@ -145,7 +145,9 @@ impl Core {
     }
 
     fn hold_back(&mut self, mut job: Box<Job>, wait: Wait, reason: String) {
-        let (seq, join_barrier, is_awaited) = (job.run.seq, job.run.join_barrier, job.request_id.is_some());
+        let seq = job.run.seq;
+        let join_barrier = job.run.join_barrier;
+        let is_awaited = job.request_id.is_some();
         if job.run.status == Status::Queued {
             self.give_up_slots(&mut job);
         }
@@ -155,7 +157,9 @@ impl Core {
             .and_then(|it| self.scheduler.get(it))
             .is_some_and(|it| it.request_id.is_some());
         job.run.waiting_for = (job.run.status == Status::Running).then(|| reason.as_str().into());
-        (job.waits, job.run.reason, job.run.retry_at) = (Some(wait.clone()), Some(reason), None);
+        job.waits = Some(wait.clone());
+        job.run.reason = Some(reason);
+        job.run.retry_at = None;
         self.waiting_runs.insert(&wait, job.node, seq);
         self.scheduler.put(job);
         match wait {
@@ -237,10 +241,9 @@ impl Core {
                     .jobs()
                     .filter(|job| self.guards.pools(job.governed()).any(|it| it == pool));
                 let runs: Vec<u64> = governed.map(|job| job.run.seq).collect();
-                self.guards
-                    .halt_reason(&pool)
-                    .into_iter()
-                    .for_each(|reason| self.cancel_queued(&runs, &reason));
+                if let Some(reason) = self.guards.halt_reason(&pool) {
+                    self.cancel_queued(&runs, &reason);
+                }
             }
             None => return false,
         }
@@ -278,7 +281,9 @@ impl Core {
         }
         if !self.guards.is_any_busy(pool) && !self.reports.is_empty() {
             let stuck: Vec<u64> = self.waiting_runs.waiting_for(wait).collect();
-            stuck.into_iter().for_each(|seq| self.leave_client(seq));
+            for seq in stuck {
+                self.leave_client(seq);
+            }
         }
     }
 

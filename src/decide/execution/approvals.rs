@@ -82,7 +82,8 @@ impl Core {
     /// Nobody need answer for an alert that is over, and no storm need pass. That also goes for the workflows that run for it alone.
     pub(in crate::decide) fn stand_down_for_resolved_alert(&mut self, seq: u64) {
         const REASON: &str = "the alert was resolved";
-        let (mut open, mut asks) = (vec![seq], false);
+        let mut open = vec![seq];
+        let mut asks = false;
         while let Some(job) = open.pop().and_then(|it| self.scheduler.get(it)) {
             asks |= job.is_at_approval_step() && job.run.ending.is_none();
             if job.is_before_later_rung() {

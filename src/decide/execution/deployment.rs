@@ -86,7 +86,9 @@ impl Core {
         }
         let nodes: Vec<NodeId> = program.graph.nodes().collect();
         self.begin_lifecycle(record, &nodes, nodes.clone(), request_id)?;
-        failed.into_iter().for_each(|node| self.clear_failure(node));
+        for node in failed {
+            self.clear_failure(node);
+        }
         self.header.is_active = true;
         Ok(())
     }
@@ -120,7 +122,9 @@ impl Core {
         self.begin_lifecycle(record, &nodes, forgotten, request_id)?;
         if is_whole {
             self.header.is_active = false;
-            workflows.into_iter().for_each(|id| self.workflows.halt(id, "the service is being undeployed"));
+            for id in workflows {
+                self.workflows.halt(id, "the service is being undeployed");
+            }
         }
         self.cancel_queued(&waiting, "the node is being undeployed");
         Ok(())
@@ -131,19 +135,18 @@ impl Core {
             return Err(CommandError::RunsInProgress);
         }
         const REASON: &str = "the state was cleaned";
-        self.workflows.ids().into_iter().for_each(|id| self.workflows.halt(id, REASON));
+        for id in self.workflows.ids() {
+            self.workflows.halt(id, REASON);
+        }
         for seq in self.scheduler.jobs().map(|it| it.run.seq).collect::<Vec<_>>() {
             self.cancel_run(seq, REASON);
         }
         self.give_up_redeployments(REASON);
         self.depopulate();
         self.header.is_active = false;
-        self.program
-            .graph
-            .nodes()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|node| self.forget_or_remove(node, true));
+        for node in self.program.graph.nodes().collect::<Vec<_>>() {
+            self.forget_or_remove(node, true);
+        }
         self.store_deployment();
         Ok(())
     }
@@ -244,7 +247,9 @@ impl Core {
             self.queue_plan(lifecycle, plan, (None, request_id))
         };
         self.activate(record, nodes, request_id);
-        self.active_deployment.iter_mut().for_each(|it| it.parts += parts);
+        if let Some(active_deployment) = &mut self.active_deployment {
+            active_deployment.parts += parts;
+        }
         self.store_deployment();
         self.end_lifecycle_part(true);
         Ok(())
@@ -276,7 +281,8 @@ impl Core {
     }
 
     pub(super) fn plan_for(&self, purpose: PlanFor, lifecycle: Lifecycle, nodes: &[NodeId]) -> Plan {
-        let (graph, lifecycle_states) = (&self.program.graph, &self.lifecycle_states);
+        let graph = &self.program.graph;
+        let lifecycle_states = &self.lifecycle_states;
         let will_be_up = |node: NodeId| {
             (lifecycle_states.state(node).is_up() && !graph.is_removed(node))
                 || nodes.binary_search(&node).is_ok()
@@ -325,12 +331,15 @@ impl Core {
             jobs.push(job);
         }
         for wait in &plan.waits {
-            let ((first, step), (then, follower)) = (wait.first, wait.then);
+            let (first, step) = wait.first;
+            let (then, follower) = wait.then;
             let seq = jobs[then].run.seq;
             jobs[first].tasks[step].followers.push((seq, follower));
             jobs[then].tasks[follower].waits_for += 1;
         }
-        jobs.into_iter().for_each(|job| self.submit(job));
+        for job in jobs {
+            self.submit(job);
+        }
         plan.chains.len()
     }
 
@@ -348,7 +357,9 @@ impl Core {
                 self.forget_or_remove(node, record.outdated.is_none());
             } else if self.lifecycle_states.state(node).is_up() {
                 // An update has found it to be what the new template says.
-                record.outdated.iter().for_each(|_| self.note_deployed_version(node));
+                if record.outdated.is_some() {
+                    self.note_deployed_version(node);
+                }
             } else if record.workflow_targets.get(self.program.graph.name_of(node)) != Some(&false) {
                 // A workflow may have brought it up in a way of its own.
                 self.set_lifecycle_state(node, LifecycleState::Started, "started");
@@ -356,7 +367,9 @@ impl Core {
         }
         if record.template.is_some() {
             if has_failed {
-                request_id.into_iter().for_each(|it| self.release_report(it));
+                if let Some(request_id) = request_id {
+                    self.release_report(request_id);
+                }
             } else {
                 self.activate(
                     DeploymentRecord { stage: DeploymentStage::ChangingTemplate, ..record },

@@ -37,7 +37,8 @@ impl Core {
         mut job: Box<Job>,
         StepFailure { status, kind, why }: StepFailure,
     ) -> Option<Box<Job>> {
-        let (now, cancellation) = (self.header.now, job.cancellation());
+        let now = self.header.now;
+        let cancellation = job.cancellation();
         let rung =
             job.run.rung().filter(|it| it.status == Status::Running).map(|it| format!("{}: ", it.operation));
         let step = &mut job.run.steps[job.step];
@@ -108,8 +109,12 @@ impl Core {
             .ending
             .get_or_insert_with(|| Box::new(Ending { status, reason, interventions }))
             .interventions = interventions;
-        (job.run.status, job.run.reason, job.run.retry_at) = (Status::Running, None, None);
-        (job.step, job.callee, job.run.stand_down) = (handler, None, None);
+        job.run.status = Status::Running;
+        job.run.reason = None;
+        job.run.retry_at = None;
+        job.step = handler;
+        job.callee = None;
+        job.run.stand_down = None;
         Some(job)
     }
 }

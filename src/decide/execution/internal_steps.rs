@@ -60,8 +60,10 @@ impl Core {
     ) -> Result<(Truth, String), String> {
         let trigger = job.trigger().filter(|_| job.frame.version.is_none());
         let staleness = trigger.and_then(|it| self.staleness(&self.program.matcher.triggers[it], job.node));
-        let (frame, subject) = (job.frame_of_step(), self.subject_of(job)?);
-        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let frame = job.frame_of_step();
+        let subject = self.subject_of(job)?;
+        let context = frame.context(subject);
+        let data = EventData::new(&frame.data);
         let program = self.program_of(&frame).clone();
         let store = self.attributes_now(&frame);
         let bound = store.bind(&program.graph, condition, &context);
@@ -75,8 +77,10 @@ impl Core {
 
     /// Null when it has no value.
     pub(super) fn evaluate_in_run(&mut self, job: &Job, formula: &Formula) -> Result<Value, String> {
-        let (frame, subject) = (job.frame_of_step(), self.subject_of(job)?);
-        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let frame = job.frame_of_step();
+        let subject = self.subject_of(job)?;
+        let context = frame.context(subject);
+        let data = EventData::new(&frame.data);
         let program = self.program_of(&frame).clone();
         // A replay or a test runs nothing, and must go on as the engine would.
         if program.lacks_secrets() && program.graph.service.unstored.is_read_by(formula) {
@@ -117,7 +121,8 @@ impl Core {
     /// All or none. They are checked as an event's are, so that its data cannot steer where operations go.
     fn set_values(&mut self, job: &Job, values: &Table<Parameter>) -> Result<(), String> {
         let values = self.evaluate_inputs(values, &job.frame_of_step(), self.subject_of(job)?)?;
-        let (subject, mut writes) = (job.task().subject, Vec::new());
+        let subject = job.task().subject;
+        let mut writes = Vec::new();
         for (name, value) in &values {
             let checked = self.attribute_store.check(
                 &self.program.graph,

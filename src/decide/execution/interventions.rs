@@ -28,7 +28,8 @@ impl Core {
         };
         let step = (job.is_at_approval_step() && action != Verb::Cancel).then_some(job.step);
         job.run.interventions.push(Intervention { step, ..self.intervention(action, actor) });
-        let (seq, is_followed) = (job.run.seq, waits && job.request_id.is_none());
+        let seq = job.run.seq;
+        let is_followed = waits && job.request_id.is_none();
         if is_followed {
             job.request_id = Some(request_id);
             self.reports.count_run(job.request_id);
@@ -112,7 +113,8 @@ impl Core {
             true => self.release_workflows(&job),
             false => self.count_firing(&job),
         }
-        (job.run.approval, job.turn) = (None, self.turn);
+        job.run.approval = None;
+        job.turn = self.turn;
         self.mark_as_fired(&mut job);
         // One that waits for other runs comes to the gate after them.
         match job.waits {
@@ -148,7 +150,9 @@ impl Core {
             return Err(CommandError::ActionChanged);
         }
         run.template = self.header.template;
-        (run.run_group, run.join_barrier, run.alert) = (None, None, None);
+        run.run_group = None;
+        run.join_barrier = None;
+        run.alert = None;
         let mut job = self.action_job(run, decision, data).map_err(|_| CommandError::ActionChanged)?;
         if let Some(reason) = self.guards.pools(job.governed()).find_map(|it| self.guards.halt_reason(&it)) {
             return Err(CommandError::Halted(reason));

@@ -83,8 +83,10 @@ impl Core {
         (frame, subject): (&Frame, EntityId),
         invocation: &Invocation<'_>,
     ) -> Result<Option<StepOrder>, String> {
-        let (program, operation) = (self.program_of(frame).clone(), invocation.operation);
-        let (graph, parameters) = (&program.graph, invocation.parameters());
+        let program = self.program_of(frame).clone();
+        let operation = invocation.operation;
+        let graph = &program.graph;
+        let parameters = invocation.parameters();
         let Some(executor) = operation.implementation.clone() else { return Ok(None) };
         let view = View::new(graph, self.attributes_of(frame));
         let host =
@@ -145,11 +147,13 @@ impl Core {
         frame: &Frame,
         subject: Option<EntityId>,
     ) -> Result<Table<Value>, String> {
-        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let context = frame.context(subject);
+        let data = EventData::new(&frame.data);
         let program = self.program_of(frame).clone();
         let attribute_store = self.attributes_now(frame);
         let evaluate = |(name, parameter): (&Text, &Parameter)| {
-            let (graph, ty) = (&program.graph, parameter.ty);
+            let graph = &program.graph;
+            let ty = parameter.ty;
             let value = match &parameter.value {
                 // A replay or a test runs nothing, and must go on as the engine would.
                 Some(formula)

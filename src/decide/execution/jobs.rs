@@ -324,7 +324,9 @@ impl Core {
     /// Puts a job that waits for no other into its node's queue.
     pub(in crate::decide) fn admit(&mut self, seq: u64) {
         let Some(job) = self.scheduler.get(seq) else { return };
-        let (node, request_id, now) = (job.node, job.request_id, self.header.now.engine);
+        let node = job.node;
+        let request_id = job.request_id;
+        let now = self.header.now.engine;
         self.scheduler.enqueue(seq);
         self.scheduler.wake(node, now);
         if let Some(left) =

@@ -103,15 +103,17 @@ impl Core {
                     .copied()
                     .filter(|it| activity_of(it) == Some(position))
                     .collect();
-                callers.iter().for_each(|seq| _ = join_barrier.waiting.remove(seq));
+                for seq in &callers {
+                    join_barrier.waiting.remove(seq);
+                }
                 for seq in &join_barrier.held_back {
                     let Some(mut job) = self.scheduler.take(*seq) else { continue };
                     let own = job.tasks.iter().position(|it| it.position() == Some(position));
                     if let Some(step) =
                         own.map(|it| &mut job.run.steps[it]).filter(|it| it.status == Status::Queued)
                     {
-                        (step.status, step.output) =
-                            (Status::Succeeded, "it was started by the event's other runs".into());
+                        step.status = Status::Succeeded;
+                        step.output = "it was started by the event's other runs".into();
                     }
                     self.scheduler.put(job);
                 }

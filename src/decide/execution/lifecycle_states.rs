@@ -91,7 +91,9 @@ impl Core {
                 self.set_lifecycle_state(node, LifecycleState::Adopted, "started");
             }
         }
-        [false, true].into_iter().for_each(|follows| self.review_links(follows));
+        for follows in [false, true] {
+            self.review_links(follows);
+        }
         self.update_links(crate::decide::fleets::Wiring::Assume);
     }
 

@@ -18,9 +18,13 @@ impl Core {
         if !job.has_target() {
             return Ok(());
         }
-        let (frame, subject, mut writes) = (job.frame_of_step(), job.task().subject, Vec::new());
-        let (program, own) = (self.program.clone(), self.program_of(&frame).clone());
-        let (graph, label) = (&program.graph, &job.run.steps[job.step].operation);
+        let frame = job.frame_of_step();
+        let subject = job.task().subject;
+        let mut writes = Vec::new();
+        let program = self.program.clone();
+        let own = self.program_of(&frame).clone();
+        let graph = &program.graph;
+        let label = &job.run.steps[job.step].operation;
         let operation =
             Invocation::of(&own.graph, job.task(), self.in_version(&frame, subject)?)?.map(|it| it.operation);
         let is_reply = operation.and_then(|it| it.implementation.as_ref()).is_some_and(Executor::is_request)
@@ -117,7 +121,8 @@ impl Core {
                     ..self.new_run(link.source, &tasks)
                 };
                 let mut job = Job::new(run, link.source, JobKind::Reaction, tasks);
-                (job.request_id, job.root) = (cause.request_id, cause.root);
+                job.request_id = cause.request_id;
+                job.root = cause.root;
                 self.submit(job);
             }
         }

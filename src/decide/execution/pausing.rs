@@ -23,7 +23,8 @@ impl Core {
         guards: &[GuardId],
         node: NodeId,
     ) -> Option<String> {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let graph = &self.program.graph;
+        let matcher = &self.program.matcher;
         let policies = guards.iter().map(|it| &matcher.guards[*it].name).chain(policy);
         self.pauses.over(policies, graph.name_of(node)).map(Pause::to_string)
     }
@@ -46,7 +47,8 @@ impl Core {
         request_id: RequestId,
     ) -> Result<(), CommandError> {
         self.check_scope(scope)?;
-        let (now, Actor { by, reason }) = (self.header.now, actor.clone());
+        let now = self.header.now;
+        let Actor { by, reason } = actor.clone();
         if let Some(until) = until.filter(|until| *until <= now.wall) {
             return Err(CommandError::PauseIsOver(until));
         }
@@ -92,7 +94,8 @@ impl Core {
 
     fn forget_failures(&mut self, scope: &Scope) -> Result<(), CommandError> {
         let program = self.program.clone();
-        let (graph, matcher) = (&program.graph, &program.matcher);
+        let graph = &program.graph;
+        let matcher = &program.matcher;
         if !scope.node.as_ref().is_some_and(|it| self.guards.remembers_removed(it)) {
             self.check_scope(scope)?;
         }

@@ -62,8 +62,8 @@ impl Core {
     ) -> Result<(), String> {
         let (graph, Some(preview)) = (&self.program.graph, &mut self.preview) else { return Ok(()) };
         let placement = placement(graph, job, job.task().subject, invocation.map(|it| it.operation))?;
-        let (entity, operation) =
-            (graph.label(job.task().subject).clone(), job.run.steps[job.step].operation.clone());
+        let entity = graph.label(job.task().subject).clone();
+        let operation = job.run.steps[job.step].operation.clone();
         for follower in &job.task().followers {
             preview.after.entry(*follower).or_default().push(format!("{entity} {operation}"));
         }

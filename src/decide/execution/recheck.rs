@@ -39,7 +39,8 @@ impl Core {
 
     /// Why its trigger would not fire now.
     pub(super) fn recheck(&mut self, job: &Job) -> Option<String> {
-        let (program, now) = (self.program.clone(), self.header.now);
+        let program = self.program.clone();
+        let now = self.header.now;
         let trigger = &program.matcher.triggers[job.trigger()?];
         self.attribute_store.begin_event(now.wall, now.engine);
         if !trigger.target_set.targets.holds_now(job.node, &self.view()) {

@@ -18,9 +18,13 @@ impl Core {
         if !is_new {
             return;
         }
-        self.workflows.ids().into_iter().for_each(|id| self.workflows.set_restored(id, true));
+        for id in self.workflows.ids() {
+            self.workflows.set_restored(id, true);
+        }
         let open: Vec<u64> = self.open_runs().map(|it| it.seq).collect();
-        open.iter().for_each(|seq| self.hold_as_restored(*seq));
+        for seq in &open {
+            self.hold_as_restored(*seq);
+        }
         self.give_up_redeployments("the original of this backup may have finished it");
         let reason = format!(
             "this is a backup of {backed_up:.0}, so its {} open runs, and those of the events since, are held; \
@@ -35,10 +39,9 @@ impl Core {
     }
 
     pub(in crate::decide) fn end_backlog(&mut self, time: Timestamp) {
-        self.header
-            .restoration
-            .iter_mut()
-            .for_each(|it| it.end_of_backlog = it.end_of_backlog.or(Some(time)));
+        if let Some(restoration) = &mut self.header.restoration {
+            restoration.end_of_backlog = restoration.end_of_backlog.or(Some(time));
+        }
     }
 
     fn hold_as_restored(&mut self, seq: u64) {
@@ -50,7 +53,8 @@ impl Core {
         // What it has waited for so far says nothing of the present.
         if job.run.wait.is_some() {
             self.leave_step(&mut job);
-            (job.run.steps[job.step].status, job.is_parked) = (crate::format::Status::Queued, false);
+            job.run.steps[job.step].status = crate::format::Status::Queued;
+            job.is_parked = false;
         }
         job.run.approval = Some(Approval::RESTORED);
         if job.is_parked && job.waits.is_none() {

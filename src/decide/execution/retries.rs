@@ -23,11 +23,9 @@ impl Core {
         }
         self.give_up_slots(job);
         if let Some(trigger) = job.trigger().filter(|it| self.serial_runs.remove(*it, job.node, job.run.seq))
+            && let Some(next) = self.serial_runs.first_from(trigger, job.node, 0)
         {
-            self.serial_runs
-                .first_from(trigger, job.node, 0)
-                .into_iter()
-                .for_each(|next| self.waiting_runs.note(Due::Run(next)));
+            self.waiting_runs.note(Due::Run(next));
         }
         // It never acted, so a repeat of the alert may fire again, unless a person called it off.
         let may_fire_again = job.run.approval.is_some_and(|it| !it.is_restored)
@@ -109,7 +107,8 @@ impl Core {
         let backoff = (first << made.min(20)).min(LONGEST_BACKOFF_MS.max(first));
         let backoff = backoff.max(std::mem::take(&mut job.retry_after).min(LONGEST_BACKOFF_MS));
         self.judge_attempt(job.governed(), status);
-        (job.run.status, job.run.reason) = (status, Some(reason.to_owned()));
+        job.run.status = status;
+        job.run.reason = Some(reason.to_owned());
         reopen(job, self.header.now.wall);
         job.run.reason = Some(format!("attempt {} follows after {}", made + 2, spoken_time(backoff)));
         job.run.retry_at = Some(self.header.now.engine + backoff);
@@ -119,15 +118,20 @@ impl Core {
 
 /// Makes the run's status that of an earlier attempt. The steps that succeeded stay done.
 pub(super) fn reopen(job: &mut Job, now: jiff::Timestamp) {
-    let (settled, run) = (settled_steps(&job.run.steps, job.activities()), &mut job.run);
+    let settled = settled_steps(&job.run.steps, job.activities());
+    let run = &mut job.run;
     run.attempts.push(Attempt {
         status: run.status,
         reason: run.reason.take(),
         ended: run.ended.take().unwrap_or(now),
     });
-    (run.status, run.failure_kind) = (Status::Queued, FailureKind::Ordinary);
+    run.status = Status::Queued;
+    run.failure_kind = FailureKind::Ordinary;
     for (step, _) in run.steps.iter_mut().zip(settled).filter(|(_, is_settled)| !is_settled) {
-        (step.status, step.reason, step.started, step.ended) = (Status::Queued, None, None, None);
+        step.status = Status::Queued;
+        step.reason = None;
+        step.started = None;
+        step.ended = None;
     }
     job.step = job.find_step();
 }

@@ -32,7 +32,8 @@ impl Core {
         event_id: Option<&Text>,
         key: u64,
     ) -> Option<u64> {
-        let (matcher, event) = (&self.program.matcher, event.clone());
+        let matcher = &self.program.matcher;
+        let event = event.clone();
         let is_awaited = matcher.hears_engine
             && !event.starts_with(HANDLED_EVENTS)
             && matcher.hears(&format!("{HANDLED_EVENTS}{event}"));

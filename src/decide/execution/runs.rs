@@ -35,7 +35,8 @@ impl Core {
     }
 
     pub(in crate::decide) fn new_run(&mut self, node: NodeId, tasks: &[Task]) -> Run {
-        let (seq, time) = (self.next_seq(), self.header.now.wall);
+        let seq = self.next_seq();
+        let time = self.header.now.wall;
         // Unique without randomness, so that the same inputs give the same ids.
         let unique = u128::from(self.header.instance) << Run::SEQ_BITS | u128::from(seq);
         Run {
@@ -85,7 +86,8 @@ impl Core {
         let workers = if self.may_act || self.settings.is_serving { self.settings.workers } else { 0 };
         let Some(job) = self.scheduler.next(workers, self.header.now.engine) else { return false };
         let Some(mut job) = self.clear_to_start(job) else { return true };
-        (job.run.status, job.run.reason) = (Status::Running, None);
+        job.run.status = Status::Running;
+        job.run.reason = None;
         if job.run.started.is_none() {
             job.run.started = Some(self.header.now.wall);
             self.guards.count_start(job.governed(), self.header.now.engine);
@@ -108,7 +110,8 @@ impl Core {
         self.scheduler.vacate(&mut job, now);
         let of_action = job.run.ending.as_ref().map_or(status, |it| it.status);
         self.leave_guards(&mut job, of_action);
-        let (data_key, chain) = (job.data_key(), job.chain());
+        let data_key = job.data_key();
+        let chain = job.chain();
         let Job { mut run, node, kind, request_id, tasks, frame, .. } = *job;
         end_run(&mut run, status, reason, self.header.now.wall);
         let status = run.status;
@@ -129,7 +132,9 @@ impl Core {
         }
         self.reports.add_run(request_id, &run);
         self.publish_end(run, data_key);
-        request_id.into_iter().for_each(|request_id| self.release_report(request_id));
+        if let Some(request_id) = request_id {
+            self.release_report(request_id);
+        }
         tasks.into_iter().flat_map(|task| task.followers).rev().collect()
     }
 
@@ -167,6 +172,10 @@ pub fn end_run(run: &mut Run, status: Status, reason: Option<String>, now: jiff:
         Some(ending) => (ending.status, ending.reason.or(reason.map(|it| format!("always: {it}")))),
         None => (status, reason),
     };
-    (run.ended, run.approval, run.retry_at) = (Some(now), None, None);
-    (run.waiting_for, run.wait, run.stand_down) = (None, None, None);
+    run.ended = Some(now);
+    run.approval = None;
+    run.retry_at = None;
+    run.waiting_for = None;
+    run.wait = None;
+    run.stand_down = None;
 }

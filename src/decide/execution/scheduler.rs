@@ -185,8 +185,8 @@ impl Scheduler {
     pub fn enqueue(&mut self, seq: u64) {
         let Some(job) = self.jobs.get_mut(&seq) else { return };
         job.is_parked = false;
-        let (Lane { queue, backoffs, .. }, has_begun) =
-            (&mut self.lanes[job.node], job.run.started.is_some());
+        let Lane { queue, backoffs, .. } = &mut self.lanes[job.node];
+        let has_begun = job.run.started.is_some();
         backoffs.extend(job.run.retry_at.map(|until| (seq, until)));
         let entry = (!has_begun, seq);
         queue.insert(queue.partition_point(|it| *it < entry), entry);
@@ -246,7 +246,8 @@ impl Scheduler {
     /// Gives the job a worker and its node.
     pub fn occupy(&mut self, job: &mut Job) {
         self.running += 1;
-        (job.has_worker, job.run.retry_at) = (true, None);
+        job.has_worker = true;
+        job.run.retry_at = None;
         self.lanes[job.node].is_engaged = true;
     }
 
@@ -271,7 +272,8 @@ impl Scheduler {
 
     /// The same for a job that goes on before the node's later ones.
     pub fn requeue(&mut self, mut job: Box<Job>, now: EngineTime) {
-        let (seq, node) = (job.run.seq, job.node);
+        let seq = job.run.seq;
+        let node = job.node;
         if std::mem::take(&mut job.has_worker) {
             self.running -= 1;
             self.lanes[node].is_engaged = false;

@@ -38,7 +38,9 @@ fn order(scheduler: &mut Scheduler, now: EngineTime) -> Vec<u64> {
 #[test]
 fn nodes_take_turns_and_a_job_that_has_begun_goes_first_on_its_node() {
     let mut scheduler = Scheduler::default();
-    [(1, 0), (2, 0), (3, 1)].into_iter().for_each(|(seq, node)| queue(&mut scheduler, seq, node, |_| {}));
+    for (seq, node) in [(1, 0), (2, 0), (3, 1)] {
+        queue(&mut scheduler, seq, node, |_| {});
+    }
     queue(&mut scheduler, 4, 0, |job| job.run.started = Some(job.run.time));
     assert_eq!(order(&mut scheduler, START), [4, 3, 1, 2]);
     assert_eq!(scheduler.waiting(), [0, 0]);
@@ -49,7 +51,9 @@ fn a_backoff_keeps_its_node_and_goes_with_its_job() {
     for (is_cancelled, at_once, later) in [(false, vec![3], vec![1, 2]), (true, vec![3, 2], vec![])] {
         let mut scheduler = Scheduler::default();
         queue(&mut scheduler, 1, 0, |job| job.run.retry_at = Some(START + 500));
-        [(2, 0), (3, 1)].into_iter().for_each(|(seq, node)| queue(&mut scheduler, seq, node, |_| {}));
+        for (seq, node) in [(2, 0), (3, 1)] {
+            queue(&mut scheduler, seq, node, |_| {});
+        }
         if is_cancelled {
             let job = scheduler.take(1).unwrap();
             scheduler.dequeue(&job, START);

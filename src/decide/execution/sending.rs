@@ -41,7 +41,8 @@ impl Core {
         let header = |name: &str| {
             headers.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1.to_lowercase())
         };
-        let (content_type, has_key) = (header("Content-Type"), header("Idempotency-Key").is_some());
+        let content_type = header("Content-Type");
+        let has_key = header("Idempotency-Key").is_some();
         let body = match (&request.json, &request.body, content_type.as_deref().unwrap_or_default()) {
             (Some(json), ..) => to_json(&self.render_json(job, json, Missing::Fails)?)?,
             (_, Some(text), kind) if kind.contains("urlencoded") => {
@@ -79,11 +80,13 @@ impl Core {
     }
 
     fn judge_of(&mut self, job: &Job, request: &Request) -> Result<Box<Judge>, String> {
-        let (frame, subject) = (job.frame_of_step(), self.subject_of(job)?);
+        let frame = job.frame_of_step();
+        let subject = self.subject_of(job)?;
         let mut locals = frame.locals.as_deref().cloned().unwrap_or_default();
         locals.insert(RESPONSE.into(), Value::Map(Arc::default()));
         let context = Context { locals: Some(Value::Map(Arc::new(locals))), ..frame.context(subject) };
-        let (program, data) = (self.program_of(&frame).clone(), EventData::new(&frame.data));
+        let program = self.program_of(&frame).clone();
+        let data = EventData::new(&frame.data);
         let store = self.attributes_now(&frame);
         let mut detach = |formula: &Formula| {
             let bound = store.bind(&program.graph, formula, &context);
@@ -160,8 +163,10 @@ impl Core {
     }
 
     fn render_url(&mut self, job: &Job, address: &Interpolation) -> Result<String, String> {
-        let (frame, mut url) = (job.frame_of_step(), UrlText::default());
-        let (context, program) = (frame.context(self.subject_of(job)?), self.program_of(&frame).clone());
+        let frame = job.frame_of_step();
+        let mut url = UrlText::default();
+        let context = frame.context(self.subject_of(job)?);
+        let program = self.program_of(&frame).clone();
         for piece in &address.0 {
             match piece {
                 Piece::Literal(text) => url.0.push_str(text),
@@ -211,7 +216,8 @@ impl Core {
         let text = |core: &mut Self, escape| {
             post.text.as_ref().map(|it| core.render_text(job, it, escape)).transpose()
         };
-        let (plain, escaped) = (text(self, str::to_owned)?, text(self, channel.medium.escape())?);
+        let plain = text(self, str::to_owned)?;
+        let escaped = text(self, channel.medium.escape())?;
         let severity =
             post.severity.as_ref().map(|it| self.render_text(job, it, str::to_owned)).transpose()?;
         let mut message = ChannelMessage {

@@ -35,7 +35,9 @@ impl Core {
         runs.extend(consequences.recovered.iter().flat_map(|it| waiting.waiting_for(it)));
         runs.sort_unstable();
         runs.dedup();
-        runs.into_iter().for_each(|seq| self.waiting_runs.note(Due::Review(seq)));
+        for seq in runs {
+            self.waiting_runs.note(Due::Review(seq));
+        }
         let wanted = consequences
             .resized
             .into_iter()
@@ -111,7 +113,8 @@ impl Core {
                 } else {
                     None
                 };
-                (stand_down.until, stand_down.upstream) = (None, upstream);
+                stand_down.until = None;
+                stand_down.upstream = upstream;
             }
             (None, Some(stand_down)) => {
                 stand_down.upstream = None;

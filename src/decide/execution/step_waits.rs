@@ -44,7 +44,9 @@ impl StepWaits {
 
     pub(super) fn remove(&mut self, job: &Job) {
         self.times_for(job).remove(&(job.wakes_at, job.run.seq));
-        job.watched.iter().for_each(|it| _ = self.watchers.remove(&(*it, job.run.seq)));
+        for it in &job.watched {
+            self.watchers.remove(&(*it, job.run.seq));
+        }
     }
 
     fn times_for(&mut self, job: &Job) -> &mut BTreeSet<(EngineTime, u64)> {
@@ -65,8 +67,10 @@ impl Job {
 impl Core {
     /// For a job whose step in hand has a [`crate::format::StepWait`], new or stored.
     pub(in crate::decide) fn await_step(&mut self, mut job: Box<Job>) {
-        let (seq, step) = (job.run.seq, &job.run.steps[job.step]);
-        let (label, needs_person) = (step.operation.clone(), job.is_at_approval_step());
+        let seq = job.run.seq;
+        let step = &job.run.steps[job.step];
+        let label = step.operation.clone();
+        let needs_person = job.is_at_approval_step();
         job.run.waiting_for = Some(if step.output.is_empty() || !needs_person {
             label.clone()
         } else {
@@ -92,7 +96,8 @@ impl Core {
         if job.run.wait.take().is_some() {
             let is_restored = is_held_as_restored(&job.run);
             job.run.approval.take_if(|_| !is_restored);
-            (job.run.waiting_for, job.watched) = (None, Box::default());
+            job.run.waiting_for = None;
+            job.watched = Box::default();
         }
     }
 
@@ -152,7 +157,8 @@ impl Core {
     }
 
     pub(in crate::decide) fn expire_step_waits(&mut self) {
-        let (now, heard) = (self.header.now.engine, self.heard_time());
+        let now = self.header.now.engine;
+        let heard = self.heard_time();
         let StepWaits { timed, verifying, due, .. } = &mut self.step_waits;
         due.extend(
             timed.range(..=(now, u64::MAX)).chain(verifying.range(..=(heard, u64::MAX))).map(|it| it.1),

@@ -33,7 +33,8 @@ impl Core {
             self.scheduler.hold(job.node, result.busy_for.map(|it| self.header.now.engine + it));
         }
         let step = &mut job.run.steps[job.step];
-        (step.exit_code, step.output) = (result.exit_code, result.output.into());
+        step.exit_code = result.exit_code;
+        step.output = result.output.into();
         job.retry_after = result.retry_after.unwrap_or_default();
         let outcome = match result.status {
             Status::Succeeded => {
@@ -122,7 +123,8 @@ impl Core {
             return None;
         }
         let step = &mut job.run.steps[job.step];
-        (step.status, step.started) = (Status::Running, Some(now));
+        step.status = Status::Running;
+        step.started = Some(now);
         match self.begin_step(&mut job) {
             Ok(Begun::Done) => self.complete_step(&mut job),
             Ok(Begun::List) => job.step += 1,
@@ -203,7 +205,8 @@ impl Core {
         let chains = self.plan(lifecycle, &[job.node]).chains;
         let tasks: Vec<Task> =
             chains.iter().flat_map(|it| &it.acts).map(|act| Task::of_act(job.node, *act)).collect();
-        let (next, level) = (job.step + 1..job.step + 1, job.run.steps[job.step].level);
+        let next = job.step + 1..job.step + 1;
+        let level = job.run.steps[job.step].level;
         job.run.steps.splice(
             next.clone(),
             tasks.iter().map(|task| Step { is_planned: true, level, ..task.step(&self.program.graph) }),
@@ -249,7 +252,9 @@ impl Core {
         job.step += 1;
         // The job is out of the scheduler, and a relationship may lead from its node to itself.
         let (own, others): (Vec<_>, Vec<_>) = followers.into_iter().partition(|(seq, _)| *seq == job.run.seq);
-        own.into_iter().for_each(|(_, step)| job.tasks[step].waits_for -= 1);
+        for (_, step) in own {
+            job.tasks[step].waits_for -= 1;
+        }
         self.release(others);
     }
 }

@@ -86,7 +86,9 @@ impl Core {
         let runs: Vec<u64> =
             self.scheduler.jobs().filter(|it| it.run.lifecycle.is_some()).map(|it| it.run.seq).collect();
         for seq in runs {
-            self.scheduler.get_mut(seq).into_iter().for_each(|job| job.request_id = Some(request_id));
+            if let Some(job) = self.scheduler.get_mut(seq) {
+                job.request_id = Some(request_id);
+            }
             self.reports.count_run(Some(request_id));
         }
         true

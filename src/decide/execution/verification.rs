@@ -11,7 +11,8 @@ use crate::value::spoken_time;
 
 impl Core {
     pub(super) fn begin_verifying(&mut self, job: &mut Job, within: i64) {
-        let (until, after_seq) = (self.heard_time() + within, self.next_seq());
+        let until = self.heard_time() + within;
+        let after_seq = self.next_seq();
         job.run.wait = Some(Box::new(StepWait { until, after_seq, true_since: None }));
     }
 
@@ -51,7 +52,9 @@ impl Core {
         job.wakes_at = true_since.map_or(before.until, |since| before.until.min(since + *lasting));
         job.watched =
             freshness.into_watched().into_iter().filter_map(|it| self.watch_in_force(&job, it)).collect();
-        job.watched.iter().for_each(|(name, _)| self.attribute_store.change_log.follow(*name));
+        for (name, _) in &job.watched {
+            self.attribute_store.change_log.follow(*name);
+        }
         self.step_waits.insert(&job);
         if true_since == before.true_since {
             return self.scheduler.put_unchanged(job);

@@ -83,7 +83,8 @@ impl Core {
             return;
         }
         let graph = &self.program.graph;
-        let (mut shown, mut may_be_forgotten) = (Changes::default(), false);
+        let mut shown = Changes::default();
+        let mut may_be_forgotten = false;
         for (name, entity) in
             changes.iter().filter(|it| it.0 != NameId::ALERTS).filter_map(|(name, it)| Some((*name, (*it)?)))
         {

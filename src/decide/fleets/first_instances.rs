@@ -8,7 +8,8 @@ use crate::value::Text;
 
 /// Renames such nodes in the whole stored state. Returns what must be stored for that.
 pub fn rename_to_first_instances(state: &mut Changes, graph: &Graph) -> Changes {
-    let (mut renamed, mut stored) = (HashMap::default(), Changes::default());
+    let mut renamed = HashMap::default();
+    let mut stored = Changes::default();
     let is_active = state.header.is_active;
     for record in state.nodes.iter_mut().filter(|it| it.added.is_none()) {
         let Some(scaled) = graph.prototype_named(&record.node).and_then(|it| graph.service.scaled_with(it))

@@ -17,7 +17,8 @@ impl Core {
 
     /// For each name in an event, before that is decided.
     pub(in crate::decide) fn hear_of(&mut self, name: &str, data: &EventData<'_>) {
-        let (graph, now) = (&self.program.graph, self.header.now.engine);
+        let graph = &self.program.graph;
+        let now = self.header.now.engine;
         if let Some(node) = graph.node_named(name) {
             let last = graph.addition_of(node).and_then(|it| it.last_named);
             let most = last.and_then(|_| self.program.matcher.fleet_of(node)?.remove_after);
@@ -60,7 +61,9 @@ impl Core {
     }
 
     pub(super) fn stop_watching_for_silence(&mut self, node: NodeId) {
-        self.silent_at(node).into_iter().for_each(|it| _ = self.fleets.silent_at.remove(&(it, node)));
+        if let Some(silent_at) = self.silent_at(node) {
+            self.fleets.silent_at.remove(&(silent_at, node));
+        }
     }
 
     pub(in crate::decide) fn next_silent_node(&self) -> Option<EngineTime> {

@@ -66,7 +66,9 @@ impl Core {
             let choice = &self.program.graph.choices[index];
             let is_ready = |node: NodeId| !choice.follows || self.lifecycle_states.state(node).is_up();
             let relinking = self.view().relinking(choice, changed, &is_ready);
-            relinking.unwanted.into_iter().for_each(|it| self.give_up_link(it, wiring));
+            for it in relinking.unwanted {
+                self.give_up_link(it, wiring);
+            }
             for (source, target) in relinking.wanted {
                 let number = self.next_seq();
                 let Some(relationship) = self.graph_mut().choose_link(index, (source, target), number) else {

@@ -52,8 +52,8 @@ impl Core {
 
     /// `None` while the fleet cannot change.
     pub fn known_nodes(&self, policy: &str, now: EngineTime) -> Option<HashMap<Text, KnownNode>> {
-        let (graph, fleet) =
-            (&self.program.graph, self.program.matcher.fleets.iter().find(|it| *it.policy == *policy)?);
+        let graph = &self.program.graph;
+        let fleet = self.program.matcher.fleets.iter().find(|it| *it.policy == *policy)?;
         self.check_fleet_may_change().ok()?;
         let known = |node: NodeId| match graph.addition_of(node) {
             Some(addition) if addition.missing_since.is_none() => KnownNode::Listed(addition.digest),
@@ -85,10 +85,14 @@ impl Core {
         let own = |core: &Self, name: &str| {
             core.program.graph.node_named(name).filter(|it| it.prototype() == fleet.prototype)
         };
-        skipped.iter().for_each(|reason| self.skip_item(policy, reason));
+        for reason in skipped {
+            self.skip_item(policy, reason);
+        }
 
         let mut gone: Vec<NodeId> = omitted.iter().filter_map(|name| own(self, name)).collect();
-        gone.iter().for_each(|node| self.set_missing(*node, true));
+        for node in &gone {
+            self.set_missing(*node, true);
+        }
         gone.retain(|node| self.is_overdue(*node, fleet, self.header.now.engine));
         self.dismiss(&gone, &actor(policy, Some("its source no longer lists it")), None);
         let is_other = |new: &NewNode, node: &NodeId| {
@@ -124,7 +128,9 @@ impl Core {
         let known = self.program.graph.node_named(&new.name);
         self.check_room_in(fleet, usize::from(known.is_none()))?;
         let added = self.put_node(new, prototype, writes, None);
-        known.into_iter().for_each(|node| self.set_missing(node, false));
+        if let Some(node) = known {
+            self.set_missing(node, false);
+        }
         Ok(added)
     }
 
@@ -146,7 +152,8 @@ impl Core {
         if self.is_missing(node) == is_missing {
             return;
         }
-        let (now, chain) = (self.header.now.engine, self.causation_depths.chain_after(None, None));
+        let now = self.header.now.engine;
+        let chain = self.causation_depths.chain_after(None, None);
         self.change_addition(node, |it| it.missing_since = is_missing.then_some(now));
         self.write_now(
             &[Write { node, name: MISSING.into(), value: Value::Bool(is_missing) }],
@@ -154,7 +161,9 @@ impl Core {
             Some(chain),
         );
         if !is_missing {
-            self.queued_runs_of(node).into_iter().for_each(|seq| self.waiting_runs.note(Due::Run(seq)));
+            for seq in self.queued_runs_of(node) {
+                self.waiting_runs.note(Due::Run(seq));
+            }
         }
     }
 }

@@ -76,7 +76,9 @@ impl Core {
     ) -> NodeId {
         let addition = Addition { number: self.next_seq(), ..addition };
         let node = self.graph_mut().add_node(prototype, name.clone(), addition);
-        writes.iter_mut().for_each(|it| it.node = node);
+        for write in &mut writes {
+            write.node = node;
+        }
         self.change_addresses_of(node, |core| {
             core.attribute_store.note_fleet_change(node);
             core.write_now(&writes, Source::Operator, None);
@@ -125,7 +127,9 @@ impl Core {
     pub(super) fn dismiss(&mut self, nodes: &[NodeId], actor: &Actor, request_id: Option<RequestId>) {
         self.announce_nodes("removed", nodes, actor, request_id);
         // None of them is told that another one goes.
-        nodes.iter().for_each(|node| self.begin_leaving(*node));
+        for node in nodes {
+            self.begin_leaving(*node);
+        }
         for node in nodes {
             self.unwire(*node, &self.queued_runs_of(*node), request_id);
             self.end_waits_on(*node);
@@ -170,7 +174,8 @@ impl Core {
         } else if graph.link_of(node).is_some_and(|it| it.is_leaving) {
             self.drop_link(node);
         } else if graph.addition_of(node).is_some_and(|it| it.is_leaving) {
-            let (name, relationships) = (graph.name_of(node).clone(), graph.relationships_of(node));
+            let name = graph.name_of(node).clone();
+            let relationships = graph.relationships_of(node);
             self.forget(node);
             for entity in relationships.into_iter().chain([node]) {
                 self.lifecycle_states.remove(entity);
@@ -243,7 +248,8 @@ impl Core {
             None if graph.is_name_taken(name) => return Err(CommandError::NameTaken(name.clone())),
             _ => {}
         }
-        let (holder, mut writes) = (known.unwrap_or(prototype), Vec::new());
+        let holder = known.unwrap_or(prototype);
+        let mut writes = Vec::new();
         for (attribute, value) in attributes {
             let mut check = |it: &Value| {
                 self.attribute_store.check(
@@ -270,7 +276,8 @@ impl Core {
     }
 
     fn check_room(&self, nodes: &[NewNode], checked: &[(NodeId, Vec<Write>)]) -> Result<(), CommandError> {
-        let (graph, mut names) = (&self.program.graph, HashSet::default());
+        let graph = &self.program.graph;
+        let mut names = HashSet::default();
         let mut counts: HashMap<NodeId, usize> = HashMap::default();
         for (NewNode { name, .. }, (prototype, _)) in nodes.iter().zip(checked) {
             if !names.insert(name) {
@@ -285,7 +292,8 @@ impl Core {
     }
 
     pub(super) fn check_room_in(&self, fleet: &Fleet, count: usize) -> Result<(), CommandError> {
-        let (graph, Fleet { prototype, max_nodes, .. }) = (&self.program.graph, fleet);
+        let graph = &self.program.graph;
+        let Fleet { prototype, max_nodes, .. } = fleet;
         if count > 0 && graph.instance_count(*prototype) + count > *max_nodes {
             let template = graph.name_of(*prototype);
             return Err(CommandError::OverLimit(format!(
@@ -305,7 +313,9 @@ impl Core {
         actor: &Actor,
         request_id: Option<RequestId>,
     ) {
-        nodes.iter().for_each(|node| self.raise_about_node(verb, *node, actor));
+        for node in nodes {
+            self.raise_about_node(verb, *node, actor);
+        }
         if nodes.is_empty() {
             return;
         }

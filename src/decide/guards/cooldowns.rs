@@ -31,7 +31,9 @@ impl KeyedCooldowns {
 
 impl Guards {
     pub(super) fn cooldown_left(&self, id: GuardId, run: Governed<'_>, now: EngineTime) -> Option<String> {
-        let (name, length, key) = (&self.rules(id).name, self.rules(id).cooldown?, self.key(id, run));
+        let name = &self.rules(id).name;
+        let length = self.rules(id).cooldown?;
+        let key = self.key(id, run);
         let left = self.cooldown_of(id, run).fired.map_or(0, |fired| length - (now - fired));
         if left > 0 {
             let of_key =

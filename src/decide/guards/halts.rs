@@ -7,7 +7,8 @@ use crate::format::{StateEntry, Status};
 impl Guards {
     /// A halt outlasts a reload that gives the guard groups, or takes them away.
     pub fn halt_reason(&self, pool: &Pool) -> Option<String> {
-        let (most, failures) = (self.rules(pool.guard).max_failures?, &self.states[pool.guard].failures);
+        let most = self.rules(pool.guard).max_failures?;
+        let failures = &self.states[pool.guard].failures;
         let count = match pool.group {
             Some(_) => failures.get(&pool.group).max(failures.get(&None)),
             None => failures.values().max(),
@@ -19,8 +20,8 @@ impl Guards {
     /// The halts and kept slots, in words.
     pub fn brakes(&self) -> impl Iterator<Item = String> {
         self.states.iter_enumerated().flat_map(|(guard, state)| {
-            let (name, down) =
-                (&self.rules(guard).name, state.slots.values().map(|it| it.idle_down()).sum::<usize>());
+            let name = &self.rules(guard).name;
+            let down = state.slots.values().map(|it| it.idle_down()).sum::<usize>();
             let halt = self.halt_reason(&Pool { guard, group: None }).map(|_| format!("{name} is halted"));
             halt.into_iter().chain((down > 0).then(|| format!("{name} counts {down} as unavailable")))
         })
@@ -49,8 +50,8 @@ impl Guards {
         let failures = &mut self.states[id].failures;
         let before = if count == 0 { failures.remove(group) } else { failures.insert(group.clone(), count) };
         if before.unwrap_or_default() != count {
-            let (guard, halted) =
-                (self.rules(id).name.clone(), self.rules(id).max_failures.map(|most| count >= most));
+            let guard = self.rules(id).name.clone();
+            let halted = self.rules(id).max_failures.map(|most| count >= most);
             self.changes
                 .push(StateEntry::Failures { guard, group: group.clone(), count, halted }.kept_if(count > 0));
         }

@@ -85,13 +85,14 @@ impl Guards {
         named: Option<&Text>,
         view: &View<'_>,
     ) -> Option<(Wait, String)> {
-        let (health, graph) = (self.health.as_ref()?, view.graph);
+        let health = self.health.as_ref()?;
+        let graph = view.graph;
         let upstream = |id: &GuardId| {
             let illness = health.illnesses.get(id).filter(|it| it.holds(node, &health.cycles))?;
             let known = named.and_then(|it| graph.node_named(it)).filter(|it| illness.is_ill(*it));
             let cause = known.or_else(|| illness.cause_of(node, graph, &health.cycles))?;
-            let (name, condition) =
-                (&self.rules(*id).name, brief(&self.rules(*id).root_cause.as_ref()?.condition.text));
+            let name = &self.rules(*id).name;
+            let condition = brief(&self.rules(*id).root_cause.as_ref()?.condition.text);
             let reason = format!(
                 "{name}: root_cause: waits while {}, which is upstream, meets `{condition}`",
                 graph.name_of(cause)
@@ -119,13 +120,16 @@ impl Guards {
         leaves: &[NodeId],
         outdated: impl Fn(&Dependencies) -> Vec<NodeId>,
     ) -> Consequences {
-        let (matcher, mut consequences) = (self.matcher.clone(), Consequences::default());
+        let matcher = self.matcher.clone();
+        let mut consequences = Consequences::default();
         let root_causes =
             matcher.guards.iter_enumerated().filter_map(|(id, it)| Some((id, it.root_cause.as_ref()?)));
         for (id, root_cause) in root_causes {
             let Some(Health { cycles, illnesses, .. }) = &mut self.health else { break };
             let illness = illnesses.entry(id).or_default();
-            leaves.iter().for_each(|node| illness.relink_leaf(*node, view.graph, cycles));
+            for node in leaves {
+                illness.relink_leaf(*node, view.graph, cycles);
+            }
             consequences.nodes.extend(leaves);
             for node in outdated(&root_cause.dependencies) {
                 let is_ill = !view.graph.is_removed(node) && root_cause.condition.holds(node, view);
@@ -135,7 +139,8 @@ impl Guards {
                 illness.set(node, is_ill, (view.graph, cycles), &mut consequences.nodes);
             }
         }
-        let (held_or_freed, mut touched) = (consequences.nodes.clone(), BTreeSet::new());
+        let held_or_freed = consequences.nodes.clone();
+        let mut touched = BTreeSet::new();
         for (id, guard) in
             matcher.guards.iter_enumerated().filter(|(_, it)| it.group_by.is_some() || it.storm.is_some())
         {
@@ -204,7 +209,8 @@ impl Guards {
 }
 
 fn affected_nodes(dependencies: &Dependencies, changes: &[Change], view: &View<'_>) -> Vec<NodeId> {
-    let (mut nodes, mut are_all) = (Vec::new(), false);
+    let mut nodes = Vec::new();
+    let mut are_all = false;
     for (name, entity) in changes {
         let affected = dependencies.affected_by(*name);
         are_all |= affected == Affected::All || (affected == Affected::ThatNode && entity.is_none());

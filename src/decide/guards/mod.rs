@@ -174,10 +174,12 @@ impl Guards {
 
     /// `None` when the template has no place for the entry any more.
     pub fn restore(&mut self, view: &View<'_>, state_entry: &StateEntry) -> Option<()> {
-        let (matcher, graph) = (self.matcher.clone(), view.graph);
+        let matcher = self.matcher.clone();
+        let graph = view.graph;
         match state_entry {
             StateEntry::Guarded { guard, node: name, marks } => {
-                let (guard, node) = (matcher.guard_named(guard)?, graph.keyed(name));
+                let guard = matcher.guard_named(guard)?;
+                let node = graph.keyed(name);
                 let regroup = |it| marks.group.clone().or_else(|| node.map(|node| key_of(it, node, view)));
                 let group = matcher.guards[guard].group_by.as_ref().map(|it| regroup(it).unwrap_or_default());
                 let marks = GuardMarks { group, ..marks.clone() };
@@ -240,7 +242,8 @@ impl Guards {
     }
 
     fn put_marks(&mut self, guard: GuardId, node: NodeId, marks: GuardMarks) {
-        let (state, group) = (&mut self.states[guard], marks.group.clone());
+        let state = &mut self.states[guard];
+        let group = marks.group.clone();
         if let Some(earlier) = state.marks.insert(node, marks).filter(|it| it.group != group) {
             state.count_slots(node, &earlier.group);
         }
@@ -248,10 +251,8 @@ impl Guards {
     }
 
     fn store_marks(&mut self, guard: GuardId, node: Text, marks: GuardMarks) {
-        let (guard, matters) = (
-            self.rules(guard).name.clone(),
-            GuardMarks { group: None, ..marks.clone() } != GuardMarks::default(),
-        );
+        let guard = self.rules(guard).name.clone();
+        let matters = GuardMarks { group: None, ..marks.clone() } != GuardMarks::default();
         self.changes.push(StateEntry::Guarded { guard, node, marks }.kept_if(matters));
     }
 }

@@ -42,7 +42,8 @@ impl Pauses {
     /// The pause that covers what these policies do on the node.
     pub fn over<'a>(&self, policies: impl Iterator<Item = &'a Text>, node: &Text) -> Option<&Pause> {
         self.all.first_key_value()?;
-        let (policies, nodes) = (policies.cloned().map(Some).chain([None]), [Some(node.clone()), None]);
+        let policies = policies.cloned().map(Some).chain([None]);
+        let nodes = [Some(node.clone()), None];
         let mut scopes =
             policies.flat_map(|policy| nodes.clone().map(|node| Scope { node, policy: policy.clone() }));
         scopes.find_map(|scope| self.of(&scope).first())

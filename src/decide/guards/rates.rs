@@ -20,7 +20,8 @@ pub struct Rates {
 
 impl Guards {
     pub(super) fn rate_reached(&self, id: GuardId, run: Governed<'_>, view: &View<'_>) -> Option<String> {
-        let (limit, counts) = (self.rules(id).rate_limit.as_ref()?, self.rates.counts.get(&id)?);
+        let limit = self.rules(id).rate_limit.as_ref()?;
+        let counts = self.rates.counts.get(&id)?;
         let (group, key) = self.counter(id, run);
         // Firings from before the guard had groups or a key count towards each.
         let mut counters =
@@ -52,7 +53,8 @@ impl Guards {
     ) {
         if self.rules(id).rate_limit.is_some() {
             *last_seq += 1;
-            let (guard, (group, key)) = (self.rules(id).name.clone(), self.counter(id, run));
+            let guard = self.rules(id).name.clone();
+            let (group, key) = self.counter(id, run);
             self.restore_firing(id, (&group, &key), time, *last_seq);
             self.changes.push(StateEntry::Firing { guard, seq: *last_seq, time, group, key }.kept());
         }
@@ -65,7 +67,8 @@ impl Guards {
         time: EngineTime,
         seq: u64,
     ) -> Option<()> {
-        let (rules, limit) = (self.rules(id), self.rules(id).rate_limit.as_ref()?);
+        let rules = self.rules(id);
+        let limit = self.rules(id).rate_limit.as_ref()?;
         let counter =
             (group.clone().filter(|_| rules.group_by.is_some()), key.clone().filter(|_| limit.key.is_some()));
         let end = time + limit.per;

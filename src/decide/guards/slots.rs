@@ -53,7 +53,8 @@ impl GuardState {
 impl Guards {
     /// A busy node's slot serves a further run only if that `is_first` in line, or it would starve the others.
     pub fn lack_of_slot(&self, pool: &Pool, node: NodeId, is_first: bool, view: &View<'_>) -> Option<String> {
-        let (guard, state) = (self.rules(pool.guard), self.slots_of(pool)?);
+        let guard = self.rules(pool.guard);
+        let state = self.slots_of(pool)?;
         let limits = [
             ("max_unavailable", guard.max_unavailable, &state.unavailable, state.removed_down),
             ("max_concurrent", guard.max_concurrent, &state.busy, 0),

@@ -57,8 +57,8 @@ fn a_busy_node_shares_its_slot_only_with_the_first_in_line() {
 
 #[test]
 fn a_node_that_is_down_keeps_its_slot_through_a_restart_until_it_is_marked_up() {
-    let ((mut before, program), (mut after, _)) =
-        (guards("max_unavailable: 1"), guards("max_unavailable: 1"));
+    let (mut before, program) = guards("max_unavailable: 1");
+    let (mut after, _) = guards("max_unavailable: 1");
     before.judge_attempt(on(0), Status::Failed, None);
     for (_, entry) in before.take_changes(&program.graph) {
         after.restore(&View::new(&program.graph, &AttributeStore::default()), &entry.unwrap()).unwrap();
@@ -125,8 +125,10 @@ fn what_is_held_by_an_upstream_node_is_the_same_as_a_search_finds_in_any_graph()
         let program = Program::from_text(&format!(
             "tosca_definitions_version: tosca_simple_yaml_1_3\ntopology_template: {{ node_templates: {{ {nodes} }} }}"
         ));
-        let (graph, cycles) = (&program.graph, upstream::Cycles::of(&program.graph));
-        let (mut illness, mut held) = (upstream::Illness::default(), [false; 12]);
+        let graph = &program.graph;
+        let cycles = upstream::Cycles::of(&program.graph);
+        let mut illness = upstream::Illness::default();
+        let mut held = [false; 12];
         for _ in 0..40 {
             let mut changed = Vec::new();
             illness.set(node(random.usize(..12)), random.usize(..3) == 0, (graph, &cycles), &mut changed);

@@ -25,7 +25,8 @@ pub struct Illness {
 
 impl Cycles {
     pub fn of(graph: &Graph) -> Self {
-        let (mut linked, mut indexes) = (DiGraph::<NodeId, ()>::new(), HashMap::default());
+        let mut linked = DiGraph::<NodeId, ()>::new();
+        let mut indexes = HashMap::default();
         for link in graph.nodes().flat_map(|it| graph.links(it)).filter(|it| !graph.is_removed(it.target)) {
             let [source, target] = [link.source, link.target]
                 .map(|node| *indexes.entry(node).or_insert_with(|| linked.add_node(node)));

@@ -121,7 +121,8 @@ impl Core {
     /// For a new owner, whose predecessor's operations are no longer followed.
     pub fn open(program: Arc<Program>, mut stored: Stored, startup: &Startup) -> Self {
         let header = &mut stored.state.header;
-        (header.instance, header.engine) = (startup.instance, startup.epoch.map(|(_, engine)| engine));
+        header.instance = startup.instance;
+        header.engine = startup.epoch.map(|(_, engine)| engine);
         header.epoch = startup.epoch.map_or(header.epoch, |(epoch, _)| epoch);
         header.rules = RULES;
         let asleep = RuntimeState { settings: startup.settings, ..RuntimeState::default() };
@@ -130,7 +131,9 @@ impl Core {
             core.adopt_all();
         }
         // It holds the lock that its earlier processes held.
-        core.header.engine.into_iter().for_each(|engine| core.forget_processes(engine));
+        if let Some(engine) = core.header.engine {
+            core.forget_processes(engine);
+        }
         core
     }
 
@@ -200,7 +203,9 @@ impl Core {
         }
         core.review_links(true);
         core.run_groups.restore(state.run_groups);
-        repeated_decisions.into_iter().for_each(|decision| core.restore_repeated_decision(decision));
+        for decision in repeated_decisions {
+            core.restore_repeated_decision(decision);
+        }
         core.restore_history(state.history, &state.event_data.into_iter().collect(), executions, is_warm);
         if !is_warm && core.step_waits.is_any_verifying() {
             core.header.deaf_time += (now.engine - state.header.now.engine).max(0);
@@ -210,7 +215,8 @@ impl Core {
 
     /// Returns the nodes that have a record.
     fn restore_nodes(&mut self, records: Vec<NodeRecord>, template: u64) -> foldhash::HashSet<NodeId> {
-        let (mut known, mut leaving) = (foldhash::HashSet::default(), BTreeSet::new());
+        let mut known = foldhash::HashSet::default();
+        let mut leaving = BTreeSet::new();
         for record in records {
             match self.program.graph.keyed(&record.node) {
                 Some(node) if self.program.graph.is_node(node) => {
@@ -229,12 +235,15 @@ impl Core {
                 None => {}
             }
         }
-        leaving.into_iter().for_each(|node| self.added_node_runs.note_due(node));
+        for node in leaving {
+            self.added_node_runs.note_due(node);
+        }
         known
     }
 
     fn restore_state_entries(&mut self, state_entries: Vec<StateChange>) -> Executions {
-        let (mut executions, mut deferred) = (Executions::default(), Vec::new());
+        let mut executions = Executions::default();
+        let mut deferred = Vec::new();
         for (key, state_entry) in
             state_entries.into_iter().filter_map(|(key, state_entry)| Some((key, state_entry?)))
         {

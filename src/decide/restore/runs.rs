@@ -29,7 +29,9 @@ impl Core {
         let resumes = executions.deployment.is_some() && self.settings.is_serving;
         let mut workflows = executions.workflows.into_values().peekable();
         // A firing stands just before its run.
-        let (mut firing, mut jobs, mut edited) = (None, BTreeMap::new(), Vec::new());
+        let mut firing = None;
+        let mut jobs = BTreeMap::new();
+        let mut edited = Vec::new();
         for row in rows {
             while let Some(record) = workflows.next_if(|it| it.id < row.entry.seq()) {
                 edited.extend(self.restore_workflow(record, &mut jobs, resumes).err());
@@ -53,7 +55,9 @@ impl Core {
         }
         workflows.for_each(|record| edited.extend(self.restore_workflow(record, &mut jobs, resumes).err()));
         self.take_jobs_back(jobs, executions.deployment, is_warm);
-        edited.into_iter().for_each(|record| self.abandon_workflow(*record));
+        for record in edited {
+            self.abandon_workflow(*record);
+        }
     }
 
     pub(super) fn restore_repeated_decision(&mut self, decision: Decision) {
@@ -72,7 +76,8 @@ impl Core {
         deployment: Option<DeploymentRecord>,
         is_warm: bool,
     ) {
-        let (mut waiting, mut callers) = (Vec::new(), Vec::new());
+        let mut waiting = Vec::new();
+        let mut callers = Vec::new();
         jobs.values().for_each(|job| self.register(job));
         for (seq, mut job) in jobs {
             job.step = job.find_step();
@@ -101,13 +106,13 @@ impl Core {
             }
         }
         // Its locks must stand before the waiting runs come to the gate.
-        deployment
-            .filter(|_| self.settings.is_serving)
-            .into_iter()
-            .for_each(|it| self.restore_deployment(it));
+        if let Some(it) = deployment.filter(|_| self.settings.is_serving) {
+            self.restore_deployment(it);
+        }
         waiting.sort_by_key(|job| (job.was_held_back(), job.run.seq));
         for job in waiting {
-            let (node, seq) = (job.node, job.run.seq);
+            let node = job.node;
+            let seq = job.run.seq;
             if self.restore_at_gate(job) {
                 self.scheduler.enqueue(seq);
                 if self.settings.is_serving {
@@ -116,7 +121,9 @@ impl Core {
             }
         }
         self.cancel_cut_off_lifecycles();
-        callers.into_iter().for_each(|caller| self.await_workflow(caller));
+        for caller in callers {
+            self.await_workflow(caller);
+        }
     }
 
     /// For a job whose step was running when its engine died. It is given back only where a guard asks for a retry.
@@ -142,13 +149,14 @@ impl Core {
         decision: Decision,
         data: Option<(u64, Text)>,
     ) -> Result<Box<Job>, Box<(Run, Decision)>> {
-        let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+        let graph = &self.program.graph;
+        let matcher = &self.program.matcher;
         let frame =
             Frame { version: run.started.and(self.earlier_versions.get(run.template)), ..Frame::default() };
         let own = self.program_of(&frame);
         let parts = || {
-            let (trigger, node) =
-                (&own.matcher.triggers[own.trigger_of(&decision, &run)?], graph.keyed(&run.node)?);
+            let trigger = &own.matcher.triggers[own.trigger_of(&decision, &run)?];
+            let node = graph.keyed(&run.node)?;
             Some((trigger.policy, node, Task::of_steps(graph, node, &trigger.action, &run.steps)?))
         };
         let Some((policy, node, tasks)) = parts() else { return Err(Box::new((run, decision))) };
@@ -165,7 +173,8 @@ impl Core {
         let kind = JobKind::Action { trigger, decision: Box::new(decision), data_key };
         let frame = Frame { data: data.unwrap_or_default(), policy: Some(policy), ..frame };
         let mut job = Job::new(run, node, kind, tasks);
-        (job.frame, job.guards) = (frame, guards);
+        job.frame = frame;
+        job.guards = guards;
         Ok(job)
     }
 
@@ -211,14 +220,13 @@ impl Core {
             (_, true) => (Status::Cancelled, "the engine stopped before its turn"),
             (_, false) => (Status::Cancelled, "the template changed before its turn"),
         };
-        let (was_in_a_step, chain) = (
-            run.is_outside(),
-            Chain { depth: run.depth + 1, root: 0, request_id: None, is_quiet: run.is_quiet },
-        );
+        let was_in_a_step = run.is_outside();
+        let chain = Chain { depth: run.depth + 1, root: 0, request_id: None, is_quiet: run.is_quiet };
         end_run(&mut run, status, Some(reason.to_owned()), self.header.now.wall);
         if let Some(decision) = decision {
             // It never acted, so a repeat of its alert may fire again.
-            let (graph, matcher) = (&self.program.graph, &self.program.matcher);
+            let graph = &self.program.graph;
+            let matcher = &self.program.matcher;
             let key = matcher
                 .find_trigger(graph, &decision.policy, &decision.trigger)
                 .zip(graph.node_named(&decision.node));
@@ -230,10 +238,9 @@ impl Core {
         self.redeployments.withdraw(run.seq);
         match (self.program.graph.node_named(&run.node), run.lifecycle) {
             _ if run.redeployment.is_some() => {
-                run.redeployment
-                    .filter(|_| was_in_a_step)
-                    .into_iter()
-                    .for_each(|id| self.cut_off_redeployment_run(id, &run));
+                if let Some(id) = run.redeployment.filter(|_| was_in_a_step) {
+                    self.cut_off_redeployment_run(id, &run);
+                }
             }
             (Some(node), None) if run.trigger.is_some() => {
                 let guards = run.guards.iter().filter(|_| status == Status::Interrupted);

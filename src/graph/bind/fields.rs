@@ -32,7 +32,8 @@ impl Binder<'_> {
         site: Site,
         context: &Context,
     ) -> Taken {
-        let (graph, span) = (self.graph, site.0);
+        let graph = self.graph;
+        let span = site.0;
         let mut keys: Vec<Text> = words.iter().map_while(|it| it.as_text().cloned()).collect();
         let written = keys.len();
         if keys.is_empty() || samples.kind == EntityKind::Interface {
@@ -90,7 +91,9 @@ impl Binder<'_> {
         wanted: &Wanted<'_>,
         is_exact: bool,
     ) -> (Typed, usize) {
-        let (graph, service, span) = (self.graph, &self.graph.service, wanted.site.0);
+        let graph = self.graph;
+        let service = &self.graph.service;
+        let span = wanted.site.0;
         let on_policy =
             wanted.policy.and_then(|policy| graph.field(policy, &wanted.keys[0], &wanted.keys[1..], false));
         let fallback = on_policy.as_ref().map(|field| field.entity);
@@ -108,7 +111,8 @@ impl Binder<'_> {
         };
         self.resolved(wanted.site);
         if let Some(policy) = hidden.filter(|policy| *policy != found.entity) {
-            let (name, policy) = (&wanted.keys[0], graph.name_of(policy));
+            let name = &wanted.keys[0];
+            let policy = graph.name_of(policy);
             self.problems.warning(
                 span,
                 format!("the node's `{name}` hides the policy's; to say which is meant, rename one or write `get_property: [ {policy}, {name} ]`"),
@@ -138,7 +142,8 @@ impl Binder<'_> {
 
     /// A property must be declared. An attribute can still be written while the service runs.
     fn undeclared(&mut self, entity: EntityId, owner: Owner, wanted: &Wanted<'_>) -> Typed {
-        let (graph, class) = (self.graph, self.graph.service.class_of(entity));
+        let graph = self.graph;
+        let class = self.graph.service.class_of(entity);
         let in_capability = wanted.keys.len() > 1 && class.capabilities.contains_key(&wanted.keys[0]);
         let (name, rest) = wanted.keys.split_at(1 + usize::from(in_capability));
         let name = name.join(".");
@@ -194,8 +199,11 @@ impl Binder<'_> {
     }
 
     fn given_field(&mut self, at: Typed, samples: &Samples, wanted: &Wanted<'_>) -> (Typed, usize) {
-        let (graph, service, span) = (self.graph, &self.graph.service, wanted.site.0);
-        let (first, rest) = (&wanted.keys[0], &wanted.keys[1..]);
+        let graph = self.graph;
+        let service = &self.graph.service;
+        let span = wanted.site.0;
+        let first = &wanted.keys[0];
+        let rest = &wanted.keys[1..];
         let declared: Vec<Field<'_>> = samples
             .list
             .iter()

@@ -123,7 +123,8 @@ impl<'a> Binder<'a> {
 
     /// For a place of type `ty`. Text may yet be read as anything, and anything be written as text.
     pub fn bind_as(&mut self, formula: &Formula, ty: TypeId, context: &Context) -> Bound {
-        let (typed, types) = (self.typed(formula, context), &self.graph.service.types);
+        let typed = self.typed(formula, context);
+        let types = &self.graph.service.types;
         let is_loose = |ty: TypeId| types.shape(ty) == Shape::String;
         let is_selection = typed.samples.is_some() && types.referent(ty).is_some();
         if !(formula.is_constant()
@@ -248,7 +249,8 @@ impl<'a> Binder<'a> {
     }
 
     fn test(&mut self, test: &Test<Reference>, context: &Context) -> Kind<Access> {
-        let (subject, types) = (self.typed(&test.subject, context), &self.graph.service.types);
+        let subject = self.typed(&test.subject, context);
+        let types = &self.graph.service.types;
         let is_one = subject.samples.as_ref().is_some_and(|it| !it.is_many);
         let mut operand = if is_one {
             self.maybe_entities(&test.operand, context)

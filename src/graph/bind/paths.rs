@@ -79,7 +79,8 @@ impl Binder<'_> {
         span: Span,
         context: &Context,
     ) -> Typed {
-        let (graph, first) = (self.graph, &path[0]);
+        let graph = self.graph;
+        let first = &path[0];
         let (start, capability) = match (&self.candidate, &context.watched, context.this) {
             (None, Some((node, capability)), _) => {
                 (Some(self.relative(*node, Access::Watched, span, context)), capability.as_ref())
@@ -191,7 +192,8 @@ impl Binder<'_> {
                     self.field(at, &samples, words, reading, site, context)
                 }
             };
-            (at, words) = (next, &words[used..]);
+            at = next;
+            words = &words[used..];
         }
         if needs_field && at.samples.is_some() {
             return self.refuse(span, "this path ends at an entity; add the name of a property");
@@ -230,7 +232,8 @@ impl Binder<'_> {
         context: &Context,
     ) -> Option<Taken> {
         use EntityKind::*;
-        let (span, from) = (site.0, at.clone());
+        let span = site.0;
+        let from = at.clone();
         if samples.is_many && is_index(&words[0]) {
             return Some((self.pick(from, samples, &words[0], span, context), 1));
         }
@@ -333,7 +336,8 @@ impl Binder<'_> {
     }
 
     fn part_step(&mut self, from: Typed, samples: &Samples, keyword: &str, name: &Text, site: Site) -> Typed {
-        let (graph, is_capability) = (self.graph, keyword == "CAPABILITY");
+        let graph = self.graph;
+        let is_capability = keyword == "CAPABILITY";
         let step = if is_capability { Step::Capability(name.clone()) } else { Step::Interface(name.clone()) };
         if self.is_checkable(samples)
             && samples.list.iter().all(|it| graph.take_step(&step, it).next().is_none())
@@ -375,8 +379,8 @@ impl Binder<'_> {
 
     /// For a field of one node, the nearest host that has it.
     fn host(&mut self, from: Typed, rest: &[Formula], reading: Query, span: Span) -> Typed {
-        let (graph, path) =
-            (self.graph, rest.iter().map_while(|it| it.as_text().cloned()).collect::<Vec<_>>());
+        let graph = self.graph;
+        let path = rest.iter().map_while(|it| it.as_text().cloned()).collect::<Vec<_>>();
         let Some((node, _)) = self.owner_of(&from).filter(|_| reading != Query::Follow) else {
             return self.take(from, Step::Host, None, span);
         };

@@ -76,17 +76,15 @@ impl<'a> Binder<'a> {
                 self.filtered(every(EntityKind::Group, Question::Groups), condition.first(), context)
             }
             (Query::Outgoing | Query::Incoming, condition) => {
-                let (node, step) = (
-                    self.current_node(span, context),
-                    if query == Query::Incoming { Step::Incoming } else { Step::Outgoing(None) },
-                );
+                let node = self.current_node(span, context);
+                let step = if query == Query::Incoming { Step::Incoming } else { Step::Outgoing(None) };
                 let relationships = self.take(node, step, None, span);
                 self.filtered(relationships, condition.first(), context)
             }
             (Query::Upstream | Query::Downstream, _) => {
                 let side = if query == Query::Upstream { Side::Target } else { Side::Source };
-                let (node, samples) =
-                    (self.current_node(span, context), Samples::every(graph, EntityKind::Node, None, true));
+                let node = self.current_node(span, context);
+                let samples = Samples::every(graph, EntityKind::Node, None, true);
                 self.ask_for_entities(Question::Reachable(side), vec![node.bound], samples, span)
             }
             (Query::AlertActive, name) => self.alert(name.first(), span, context),
@@ -179,7 +177,8 @@ impl<'a> Binder<'a> {
     }
 
     fn input(&mut self, name: &Formula, keys: &[Formula], span: Span, context: &Context) -> Typed {
-        let (graph, inputs) = (self.graph, &self.graph.service.inputs);
+        let graph = self.graph;
+        let inputs = &self.graph.service.inputs;
         let Some(name) = name.as_text() else {
             return self.refuse(name.span, "the name of an input is written out");
         };
@@ -204,7 +203,9 @@ impl<'a> Binder<'a> {
 
     /// The node of this name, or with an index, one or all of those of a template.
     pub(super) fn node(&mut self, name: &Formula, index: Option<&Formula>, context: &Context) -> Typed {
-        let (graph, service, span) = (self.graph, &self.graph.service, name.span);
+        let graph = self.graph;
+        let service = &self.graph.service;
+        let span = name.span;
         let written = name;
         let Some(name) = name.as_text() else { return self.entities(name, EntityKind::Node, context) };
         let Some(nodes) = service.nodes_named(name) else {
@@ -240,7 +241,8 @@ impl<'a> Binder<'a> {
 
     /// xOpera lets the name of a policy type stand for the policy of that type.
     fn only_policy_of(&self, name: &Formula) -> Option<&'a EntityId> {
-        let (class, service) = (self.find_class(name, EntityKind::Policy)?, &self.graph.service);
+        let class = self.find_class(name, EntityKind::Policy)?;
+        let service = &self.graph.service;
         let mut policies =
             service.policies.iter().map(|it| &it.entity).filter(|it| service.entities[**it].class == class);
         policies.next().filter(|_| policies.next().is_none())
@@ -248,7 +250,8 @@ impl<'a> Binder<'a> {
 
     /// Where entities of a kind are expected, names stand for them.
     pub(super) fn entities(&mut self, formula: &Formula, kind: EntityKind, context: &Context) -> Typed {
-        let (graph, span) = (self.graph, formula.span);
+        let graph = self.graph;
+        let span = formula.span;
         let typed = self.maybe_entities(formula, context);
         let shape = graph.service.types.shape(typed.ty);
         match (typed.bound.as_text(), &typed.samples) {
@@ -294,7 +297,8 @@ impl<'a> Binder<'a> {
     }
 
     fn class(&mut self, name: &Formula, kind: EntityKind) -> Option<ClassId> {
-        let (found, kind) = (self.find_class(name, kind), TypeKind::of(kind));
+        let found = self.find_class(name, kind);
+        let kind = TypeKind::of(kind);
         match (found, name.as_text()) {
             (None, Some(text)) => self.problems.unknown(
                 name.span,

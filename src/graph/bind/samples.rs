@@ -44,7 +44,8 @@ impl Samples {
 
     /// For any entity of a kind, perhaps of one class.
     pub fn every(graph: &Graph, kind: EntityKind, class: Option<ClassId>, is_many: bool) -> Self {
-        let (service, nodes) = (&graph.service, graph.node_samples.iter().copied());
+        let service = &graph.service;
+        let nodes = graph.node_samples.iter().copied();
         let entities: Vec<EntityRef> = match kind {
             EntityKind::Node => nodes.map(|it| graph.reference(it)).collect(),
             EntityKind::Relationship => graph.link_samples.iter().map(|it| graph.reference(*it)).collect(),

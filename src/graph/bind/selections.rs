@@ -119,7 +119,8 @@ impl Binder<'_> {
         context: &Context,
     ) -> Typed {
         let (Some(condition), Some(samples)) = (condition, &source.samples) else { return source };
-        let (span, narrowed) = (source.bound.span, self.narrow(samples, condition));
+        let span = source.bound.span;
+        let narrowed = self.narrow(samples, condition);
         let test = self.for_candidate(samples, |binder| binder.bind(condition, context));
         // A stored template is not refused, and an empty selection would be a wrong answer too.
         if std::mem::take(&mut self.has_self_comparison) {
@@ -154,9 +155,13 @@ impl Binder<'_> {
     pub(super) fn narrowed_by<T>(&mut self, condition: &Formula, bind: impl FnOnce(&mut Self) -> T) -> T {
         let Some(wide) = self.candidate.as_ref().map(|it| it.samples.clone()) else { return bind(self) };
         let narrow = self.narrow(&wide, condition);
-        self.candidate.iter_mut().for_each(|it| it.samples = narrow.clone());
+        if let Some(candidate) = &mut self.candidate {
+            candidate.samples = narrow.clone();
+        }
         let result = bind(self);
-        self.candidate.iter_mut().for_each(|it| it.samples = wide.clone());
+        if let Some(candidate) = &mut self.candidate {
+            candidate.samples = wide.clone();
+        }
         result
     }
 

@@ -15,7 +15,8 @@ struct OwnRead {
 impl Binder<'_> {
     /// True when the test is refused.
     pub(super) fn compares_with_itself(&mut self, test: &Test<Reference>, context: &Context) -> bool {
-        let (subject, operand) = (&test.subject, &test.operand);
+        let subject = &test.subject;
+        let operand = &test.operand;
         let reads_another = self.candidate.is_none()
             && context.watched.as_ref().is_some_and(|it| Some(it.0) != context.this || it.1.is_some());
         let is_same = match (own_read(subject), own_read(operand)) {
@@ -40,7 +41,9 @@ impl Binder<'_> {
     /// Whether one value of the candidate is read both as `SELF`'s and without that, as if it were two.
     pub(super) fn mixes_up_self(&mut self, formulas: &[&Formula]) -> bool {
         let mut reads = Vec::new();
-        formulas.iter().for_each(|it| gather(it, &mut reads));
+        for formula in formulas {
+            gather(formula, &mut reads);
+        }
         let has_twin =
             |read: &OwnRead| reads.iter().any(|(it, _)| !it.is_spelled_self && it.path == read.path);
         let found = reads.iter().find(|(read, _)| read.is_spelled_self && has_twin(read));

@@ -187,7 +187,8 @@ impl Binder<'_> {
         if back > 0 {
             label += &format!(" until {} ago", spoken_time(period * i64::from(back)));
         }
-        let (subject, operand) = (test.subject.clone(), test.operand.clone());
+        let subject = test.subject.clone();
+        let operand = test.operand.clone();
         Some(Test { label: label.into(), subject, operand, prepared: None, ..*test })
     }
 }

@@ -57,7 +57,8 @@ impl Graph {
             )
         });
         let mut search = Search::new(self, Binder::new(self, names, problems));
-        let (mut found, mut room) = (Vec::new(), MAX_RELATIONSHIPS.saturating_sub(self.positions.len()));
+        let mut found = Vec::new();
+        let mut room = MAX_RELATIONSHIPS.saturating_sub(self.positions.len());
         for need in needs {
             let met = search.meet(need.0, self.requirement(need));
             let Some(left) = room.checked_sub(met.len()) else {
@@ -72,22 +73,25 @@ impl Graph {
             found.push((need, met, search.rule.take()));
         }
         self.allocated = search.allocated;
-        found.into_iter().for_each(|(need, met, rule)| self.add_links(need, met, rule));
+        for (need, met, rule) in found {
+            self.add_links(need, met, rule);
+        }
         self.index_links();
     }
 
     fn add_links(&mut self, (source, order): Need, met: Vec<Met>, rule: Option<ChoiceRule>) {
         let Requirement { name, span, relationship: first, count: asked, .. } =
             self.requirement((source, order)).clone();
-        let (mut candidates, fixed) =
-            (HashMap::default(), met.iter().filter(|it| it.pairing != Pairing::Chosen).count());
+        let mut candidates = HashMap::default();
+        let fixed = met.iter().filter(|it| it.pairing != Pairing::Chosen).count();
         for (count, Met { target, capability, pairing }) in met.into_iter().enumerate() {
             let is_prototype = self.service.is_prototype(source)
                 || self.service.is_prototype(target)
                 || pairing == Pairing::Chosen;
             let entities = &mut self.service.entities;
             let relationship = if count == 0 { first } else { entities.push(entities[first].clone()) };
-            let (requirement, name) = (name.clone(), name.clone());
+            let requirement = name.clone();
+            let name = name.clone();
             self.links[source].push(Link {
                 requirement,
                 source,
@@ -121,7 +125,8 @@ impl Graph {
     }
 
     fn index_links(&mut self) {
-        let (service, mut forms) = (&self.service, HashSet::default());
+        let service = &self.service;
+        let mut forms = HashSet::default();
         self.incoming.clear();
         self.link_samples.clear();
         for links in &mut self.links {

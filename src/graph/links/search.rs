@@ -69,9 +69,12 @@ impl<'a> Search<'a> {
         };
         self.binder.finish();
         self.check_prototypes(source, requirement, &met);
-        met.iter_mut().for_each(|it| it.pairing = self.pairing(source, requirement, it));
+        for it in &mut met {
+            it.pairing = self.pairing(source, requirement, it);
+        }
         let is_open = met.iter().any(|it| it.pairing == Pairing::Chosen);
-        let (name, is_counted) = (&requirement.name, requirement.count != usize::MAX);
+        let name = &requirement.name;
+        let is_counted = requirement.count != usize::MAX;
         let most = self.graph.service.class_of(source).requirements.get(name).and_then(|rule| rule.at_most);
         if let Some(most) = most.filter(|most| !is_counted && !is_open && met.len() > *most) {
             let message =
@@ -111,12 +114,13 @@ impl<'a> Search<'a> {
 
     /// The candidates of a selection whose result may change, and whether it has no others.
     fn changing(&mut self, source: NodeId, requirement: &Requirement, formula: &Formula) -> (Vec<Met>, bool) {
-        let (graph, service) = (self.graph, &self.graph.service);
+        let graph = self.graph;
+        let service = &self.graph.service;
         if !graph.is_dynamic() {
             return (Vec::new(), false);
         }
-        let (is_prototype, follows) =
-            (service.is_prototype(source), service.node(source).is_some_and(|it| it.follows));
+        let is_prototype = service.is_prototype(source);
+        let follows = service.node(source).is_some_and(|it| it.follows);
         let selection =
             self.binder.bind_nodes(formula, &Context { is_exact: !is_prototype, ..Context::of(source) });
         if !graph.is_live(&selection) {
@@ -136,7 +140,8 @@ impl<'a> Search<'a> {
 
     /// A prototype stands for any number of nodes, so what needs a fixed number cannot involve one.
     fn check_prototypes(&mut self, source: NodeId, requirement: &Requirement, met: &[Met]) {
-        let (graph, name) = (self.graph, &requirement.name);
+        let graph = self.graph;
+        let name = &requirement.name;
         let target = met.iter().map(|it| it.target).find(|it| graph.service.is_prototype(*it));
         let Some(prototype) = target.or(graph.service.is_prototype(source).then_some(source)) else { return };
         let usual_count =
@@ -171,7 +176,9 @@ impl<'a> Search<'a> {
 
     /// The template's word stands, and what speaks against it is reported.
     fn named(&mut self, source: NodeId, requirement: &Requirement, target: NodeId) -> Met {
-        let (service, met, span) = (&self.graph.service, self.met(requirement, target), requirement.span);
+        let service = &self.graph.service;
+        let met = self.met(requirement, target);
+        let span = requirement.span;
         let name = self.graph.name_of(target);
         match (&requirement.capability, &met.capability) {
             _ if service.is_faulty(target) => {}
@@ -213,8 +220,8 @@ impl<'a> Search<'a> {
         let [source_class, relationship] =
             [source, requirement.relationship].map(|it| Some(self.graph.service.entities[it].class));
         let filters: Vec<_> = requirement.filters.iter().map(|it| (it.span.file, it.to_string())).collect();
-        let (capability, rest) =
-            (requirement.capability.clone(), format!("{filters:?} {:?}", requirement.allocation));
+        let capability = requirement.capability.clone();
+        let rest = format!("{filters:?} {:?}", requirement.allocation);
         let key =
             Key { nodes, classes: [source_class, relationship, requirement.node_class], capability, rest };
         let ((fitting, mut full), is_for_all) =
@@ -249,7 +256,8 @@ impl<'a> Search<'a> {
 
     fn warn_of_choice(&mut self, requirement: &Requirement, met: &[Met]) {
         if let ([first], true) = (met, requirement.allocation.is_empty()) {
-            let (name, first) = (&requirement.name, self.graph.name_of(first.target));
+            let name = &requirement.name;
+            let first = self.graph.name_of(first.target);
             self.binder.problems.warning(
                 requirement.span,
                 format!("several nodes meet `{name}`; the first, `{first}`, is taken"),

@@ -37,8 +37,8 @@ impl Graph {
     /// The mirror of a sound order is sound, so only an order of its own needs the search.
     pub fn teardown_deadlock(&self) -> Option<Deadlock> {
         self.service.classes.iter().find(|class| class.teardown_order.is_some())?;
-        let (lifecycle, nodes) =
-            (Lifecycle::Undeploy, self.nodes().map(|node| (node, Phase::UNDEPLOYING)).collect());
+        let lifecycle = Lifecycle::Undeploy;
+        let nodes = self.nodes().map(|node| (node, Phase::UNDEPLOYING)).collect();
         self.deadlock_in(&self.plan(&Scope { lifecycle, nodes, is_due: &|_, _| false }), lifecycle)
     }
 
@@ -62,7 +62,8 @@ impl Graph {
 /// The relationships along a short cycle.
 fn cycle(plan: &Plan) -> Option<Vec<EntityId>> {
     plan.waits.first()?;
-    let (mut steps, mut starts) = (DiGraph::<(), Option<EntityId>>::new(), Vec::new());
+    let mut steps = DiGraph::<(), Option<EntityId>>::new();
+    let mut starts = Vec::new();
     for chain in &plan.chains {
         starts.push(steps.node_count());
         for at in 0..chain.acts.len() {
@@ -79,7 +80,8 @@ fn cycle(plan: &Plan) -> Option<Vec<EntityId>> {
     let cycles =
         kosaraju_scc(&steps).into_iter().filter(|it| it.len() > 1 || steps.contains_edge(it[0], it[0]));
     let start = cycles.flatten().min()?;
-    let (mut reached_by, mut open) = (HashMap::default(), VecDeque::from([start]));
+    let mut reached_by = HashMap::default();
+    let mut open = VecDeque::from([start]);
     while !reached_by.contains_key(&start) {
         for edge in steps.edges(open.pop_front()?) {
             reached_by.entry(edge.target()).or_insert_with(|| {

@@ -126,7 +126,8 @@ impl Planner<'_> {
                 .filter(|(link, side, it)| self.is_due(link, *it) && self.carrier(link, *it) == Some(*side));
             due.map(|(link, _, it)| Act::Link(link.relationship, it)).collect()
         };
-        let (mut acts, mut places) = (Vec::new(), Vec::new());
+        let mut acts = Vec::new();
+        let mut places = Vec::new();
         for &phase in phases {
             let start = acts.len();
             match phase {

@@ -102,7 +102,8 @@ impl Holds {
     pub fn take_changes(&mut self, graph: &Graph, state_entries: &mut Vec<StateChange>) {
         for (index, node) in std::mem::take(&mut self.changed) {
             let Some((name, hold)) = self.conditions.get_index(index) else { continue };
-            let (condition, since) = (name.clone(), hold.since.get(&node).copied());
+            let condition = name.clone();
+            let since = hold.since.get(&node).copied();
             let refreshed = self
                 .stale_limits
                 .iter()
@@ -145,7 +146,9 @@ impl AttributeStore {
                     (false, false, _) | (true, true, None) => return,
                     (false, true, _) => {
                         since.remove(node);
-                        holds.stale_limits.iter().for_each(|limit| _ = refreshed.remove(&(*node, *limit)));
+                        for limit in &holds.stale_limits {
+                            refreshed.remove(&(*node, *limit));
+                        }
                     }
                     // A late sample says nothing of the time before the other values were written.
                     (true, false, _) => {

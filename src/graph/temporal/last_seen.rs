@@ -92,7 +92,8 @@ impl LastSeen {
 
     /// An event that was not listened for before has only just begun to be.
     pub fn import(&mut self, graph: &Graph, earlier: &RuntimeState, now: EngineTime) {
-        (self.source_health, self.listening_since) = (earlier.source_health, earlier.listening_since);
+        self.source_health = earlier.source_health;
+        self.listening_since = earlier.listening_since;
         for (event, heard) in &mut self.events {
             heard.from_all = (!earlier.events.contains(event)).then_some(now);
         }

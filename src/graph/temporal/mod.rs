@@ -75,13 +75,15 @@ impl View<'_> {
     pub(super) fn is_alert_active(&self, name: Option<&str>) -> Result<Value, EvalError> {
         let node = self.candidate.map_or(self.watched, |it| it.id);
         self.attribute_store.note_reads(Reads::of(node, Some(NameId::ALERTS)));
-        self.freshness.iter().for_each(|it| it.note_evidence(node, NameId::ALERTS));
+        if let Some(freshness) = &self.freshness {
+            freshness.note_evidence(node, NameId::ALERTS);
+        }
         self.attribute_store.temporal.alerts.is_active(self.graph.name_of(node), name)
     }
 
     pub(super) fn temporal_op(&self, temporal_op: &TemporalOp, span: i64) -> Result<Value, EvalError> {
-        let (temporal, node) =
-            (&self.attribute_store.temporal, self.candidate.map_or(self.watched, |it| it.id));
+        let temporal = &self.attribute_store.temporal;
+        let node = self.candidate.map_or(self.watched, |it| it.id);
         match temporal_op {
             TemporalOp::Count { event, filter } => Ok(Value::Int(temporal.windows.count(
                 (event, filter.as_ref()),

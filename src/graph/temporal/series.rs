@@ -71,8 +71,8 @@ impl Series {
 
     pub fn add(&mut self, index: i64, value: &Value) {
         let bucket = self.bucket(index);
-        (bucket.count, bucket.last) =
-            (bucket.count.saturating_add(u32::from(!value.is_null())), value.clone());
+        bucket.count = bucket.count.saturating_add(u32::from(!value.is_null()));
+        bucket.last = value.clone();
         if let Some(amount) = value.amount() {
             bucket.numbers = bucket.numbers.saturating_add(1);
             bucket.sum = (bucket.sum + amount).clamp(f64::MIN, f64::MAX);

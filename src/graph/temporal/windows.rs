@@ -80,7 +80,8 @@ impl Windows {
     pub fn add_value(&mut self, entity: EntityId, name: NameId, previous: &Value, value: &Value, time: i64) {
         for index in self.by_attribute.get(&name).into_iter().flatten() {
             let kept = &mut self.kept[*index];
-            let (keys, is_first) = (&kept.path[1..], !kept.series.contains_key(&Some(entity)));
+            let keys = &kept.path[1..];
+            let is_first = !kept.series.contains_key(&Some(entity));
             // A value from before the first write has been in force for as long as anyone has looked.
             if let (true, Some(previous), Some(began)) = (is_first, previous.at(keys), kept.began) {
                 let bucket = index_at(began.min(time), kept.period);
@@ -145,8 +146,10 @@ impl Windows {
                 &unwritten
             }
         };
-        let (latest, periods) = (index_at(now, period), i64::from(back));
-        let (first, end) = (series.first_index().unwrap_or(latest), latest - periods * BUCKETS_PER_PERIOD);
+        let latest = index_at(now, period);
+        let periods = i64::from(back);
+        let first = series.first_index().unwrap_or(latest);
+        let end = latest - periods * BUCKETS_PER_PERIOD;
         if first > end - BUCKETS_PER_PERIOD {
             let known = spoken_time((latest - first).max(0) * period / BUCKETS_PER_PERIOD);
             return Err(EvalError::Pending(
@@ -235,7 +238,8 @@ impl Scope<Access> for OnlyData<'_> {
 
 impl Kept {
     fn add(&mut self, holder: Holder, value: &Value, time: i64) {
-        let (series, index) = (self.series.entry(holder).or_default(), index_at(time, self.period));
+        let series = self.series.entry(holder).or_default();
+        let index = index_at(time, self.period);
         series.add(index, value);
         self.changed.extend(series.note_change(index).then_some(holder));
         while let Some(dropped) = series.trim(self.periods) {

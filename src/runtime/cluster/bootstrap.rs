@@ -21,7 +21,8 @@ impl ServiceReplica {
         log: Option<Log>,
         end: u64,
     ) -> Result<Option<(Log, Writer)>> {
-        let (service, origin) = (self.service(), self.identity);
+        let service = self.service();
+        let origin = self.identity;
         let first = Mark { origin, sequence: 0, leadership: 0, is_sealed: true };
         if local_copy.mark.is_some_and(|it| (it.origin, it.sequence) != (origin, 0)) {
             let cause =
@@ -44,8 +45,8 @@ impl ServiceReplica {
             })?;
             snapshot = Some(first.sequence);
         }
-        let (epoch, engine_time) =
-            (local_copy.header.epoch + 1, Clock::resume(local_copy.header).now().engine);
+        let epoch = local_copy.header.epoch + 1;
+        let engine_time = Clock::resume(local_copy.header).now().engine;
         let head =
             EntryHeader { origin, epoch, engine: origin, engine_time, snapshot, leadership: 0, lease_ms: 0 };
         Ok(Writer::claim(&log, 0, end, head).await.ok().map(|writer| (log, writer)))
@@ -69,7 +70,9 @@ impl ServiceReplica {
         else {
             return;
         };
-        let (front, note, content) = (self.front.clone(), self.owner.instance.given(), fingerprint(&given));
+        let front = self.front.clone();
+        let note = self.owner.instance.given();
+        let content = fingerprint(&given);
         let is_edited = std::fs::read_to_string(&note).is_ok_and(|earlier| earlier != content);
         let differs = content != fingerprint(&in_force.bundle);
         if differs && !is_edited {

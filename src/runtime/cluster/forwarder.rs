@@ -112,7 +112,9 @@ impl RequestForwarder {
                 last => break last,
             }
         };
-        last.into_iter().for_each(|reply| drop(client.send(reply)));
+        if let Some(reply) = last {
+            drop(client.send(reply));
+        }
     }
 
     async fn ask_elsewhere(
@@ -151,7 +153,8 @@ pub async fn answer_calls(cluster: Cluster, service: String, engine: Handle, lea
             () = engine.closed() => return Ok(()),
         };
         if lease.is_held() {
-            let (line, engine) = (Conversation::greet(&cluster, caller).await?, engine.clone());
+            let line = Conversation::greet(&cluster, caller).await?;
+            let engine = engine.clone();
             tokio::spawn(answer(line, engine, cluster.lease / 4));
         }
     }
@@ -171,7 +174,8 @@ async fn answer(mut line: Conversation, engine: Handle, pulse: Duration) -> Opti
             line.pulse().await.ok()?;
             continue;
         };
-        let (reply, sequence) = (reply?, engine.commits().borrow().0);
+        let reply = reply?;
+        let sequence = engine.commits().borrow().0;
         let is_last = !matches!(reply, Reply::Progress(_));
         line.send(&serde_json::to_vec(&ForwardedReply { reply, sequence }).ok()?).await.ok()?;
         if is_last {

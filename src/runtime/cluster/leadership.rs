@@ -34,7 +34,9 @@ impl ServiceReplica {
         local_copy: LocalCopy,
         Elected { log, writer, claim: _claim }: Elected,
     ) -> Result<()> {
-        let (member, service, epoch) = (self.member.clone(), self.service().to_owned(), writer.head.epoch);
+        let member = self.member.clone();
+        let service = self.service().to_owned();
+        let epoch = writer.head.epoch;
         member.membership.update(&service, |it| (it.is_owner, it.is_fit, it.epoch) = (true, false, epoch));
         info!(epoch, "owning the service");
         let deploys = self.service_config.deploys && !local_copy.header.was_active;
@@ -50,11 +52,14 @@ impl ServiceReplica {
     }
 
     fn start_engine(&self, mut local_copy: LocalCopy, writer: &Writer) -> Result<Engine> {
-        let (member, service_config) = (&self.member, &self.service_config);
+        let member = &self.member;
+        let service_config = &self.service_config;
         local_copy.catch_up()?;
         let intake = service_config.intake.clone().map_or_else(|| local_copy.store.intake(), Ok)?;
         let mut subjects = service_config.subjects.clone();
-        intake.subscribed.iter().for_each(|pattern| subjects.subscribe(pattern.clone()));
+        for pattern in &intake.subscribed {
+            subjects.subscribe(pattern.clone());
+        }
         let stream = StreamChoice::new(&subjects, intake.stream.clone(), service_config.from_start);
         let stream = StreamChoice { replicas: Some(member.cluster.replicas()), ..stream };
         let (program, intent) = self.program_to_run(&local_copy)?;
@@ -103,9 +108,11 @@ impl ServiceReplica {
         writer: &Writer,
         deploys: bool,
     ) -> Result<()> {
-        let (member, service, handle) =
-            (self.member.clone(), self.service().to_owned(), engine.handle.clone());
-        let (shared, instance) = (self.shared.clone(), self.owner.instance.clone());
+        let member = self.member.clone();
+        let service = self.service().to_owned();
+        let handle = engine.handle.clone();
+        let shared = self.shared.clone();
+        let instance = self.owner.instance.clone();
         member.membership.update(&service, |it| it.commits = Some(handle.commits()));
         shared.engine.send_replace(Some((handle.clone(), writer.lease.clone())));
         tokio::spawn(answer_calls(
@@ -142,7 +149,8 @@ impl ServiceReplica {
 
     /// Keeps the readiness true, and frees what is kept for the processes of those that stand by.
     async fn keep_watch(&mut self, engine: &Handle, writer: &Writer) -> Infallible {
-        let (mut idle, began) = (BTreeSet::new(), Instant::now());
+        let mut idle = BTreeSet::new();
+        let began = Instant::now();
         loop {
             match (engine.is_ready(), writer.lease.is_held()) {
                 (true, true) => self.become_ready(),
@@ -206,7 +214,8 @@ async fn bound_log(
         warn!("cannot put the whole log under the first key: {cause:#}; trying again");
         sleep(Duration::from_secs(2)).await;
     }
-    let (mut storage, mut snapshot_bytes) = (log.storage(), 0);
+    let mut storage = log.storage();
+    let mut snapshot_bytes = 0;
     loop {
         sleep(Duration::from_secs(1)).await;
         let Ok(info) = log.info().await else { continue };

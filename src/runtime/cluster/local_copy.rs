@@ -28,7 +28,9 @@ impl LocalCopy {
         let mut store =
             Store::open(&service_replica.owner, service_replica.member.settings.duplicate_window)?;
         store.set_retention(service_replica.member.retention)?;
-        let (mark, position, front) = (store.mark()?, store.any_position()?, service_replica.front.clone());
+        let mark = store.mark()?;
+        let position = store.any_position()?;
+        let front = service_replica.front.clone();
         let mut local_copy =
             Self { store, mark, header: Header::default(), position, ready_state: None, front };
         local_copy.show_all().map(|()| local_copy)
@@ -46,7 +48,8 @@ impl LocalCopy {
 
     pub fn apply(&mut self, commit: &EncodedCommit, mark: Mark) -> Result<()> {
         let (changes, history) = self.store.follow(commit, mark).context("cannot write to the store")?;
-        (self.mark, self.header) = (Some(mark), changes.header);
+        self.mark = Some(mark);
+        self.header = changes.header;
         self.position = changes.position.clone().or(self.position.take());
         self.front.feed.add(&history);
         let Some(ready_state) = self.ready_state.as_mut().filter(|_| changes.template.is_none()) else {

@@ -56,13 +56,16 @@ pub fn start(
     owner: Ownership,
     service_config: ServiceConfig,
 ) -> Result<(Handle, oneshot::Receiver<Result<()>>)> {
-    let ((front, lanes), shared) = (Handle::new(owner.instance.clone())?, Arc::<Shared>::default());
-    let (service, identity) = (service_config.subjects.service.clone(), owner.identity()?);
+    let (front, lanes) = Handle::new(owner.instance.clone())?;
+    let shared = Arc::<Shared>::default();
+    let service = service_config.subjects.service.clone();
+    let identity = owner.identity()?;
     let span = info_span!("service", name = service);
     let forwarder = RequestForwarder { cluster: member.cluster.clone(), service, shared: shared.clone() };
     tokio::spawn(forwarder.serve(lanes).instrument(span.clone()));
     front.open_for_events();
-    let (socket, runtime) = (Socket::listen(front.clone())?, tokio::runtime::Handle::current());
+    let socket = Socket::listen(front.clone())?;
+    let runtime = tokio::runtime::Handle::current();
     let mut service_replica = ServiceReplica {
         member,
         owner,

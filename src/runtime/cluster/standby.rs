@@ -94,29 +94,31 @@ impl ServiceReplica {
         takes_format_1: bool,
     ) -> Result<Option<Writer>> {
         let mut follower = Follower::open(log, local_copy.mark, takes_format_1).await?;
-        let (mut log_head, mut catch_up_at) = (None, Instant::now());
+        let mut log_head = None;
+        let mut catch_up_at = Instant::now();
         loop {
             let look_at = log_head.map(|it| self.vacant_from(&it).max(Instant::now() + LOOK_AGAIN));
             tokio::select! {
-                biased;
-                next = follower.next() => {
-                    let (newest, commit) = next?;
-                    commit.into_iter().try_for_each(|it| local_copy.apply(&it, newest.mark))?;
-                    self.note_progress(local_copy, log_head.insert(newest));
-                }
-                () = sleep_until(look_at.unwrap_or_else(Instant::now)), if look_at.is_some() => {
-                    let Some(log_head) = log_head.filter(|it| self.may_own(local_copy, it) && self.has_turn(it)) else { continue };
-                    if log_head.is_in_doubt {
-                        return Err(other_key(log_head.end).into());
-                    }
-                    let (epoch, engine_time) = (log_head.head.epoch + 1, log_head.engine_time());
-                    let head = EntryHeader { epoch, engine: self.identity, engine_time, ..log_head.head };
-                    // If it is refused, the log says who was first.
-                    return Ok(Writer::claim(log, log_head.mark.sequence, log_head.end, head).await.ok());
-                }
-                // Also when the owner has fallen silent, so that a takeover finds the tables ready.
-                () = sleep_until(catch_up_at) => {}
-            }
+                            biased;
+                            next = follower.next() => {
+                                let (newest, commit) = next?;
+            if let Some(it) = commit { local_copy.apply(&it, newest.mark)?; }
+                                self.note_progress(local_copy, log_head.insert(newest));
+                            }
+                            () = sleep_until(look_at.unwrap_or_else(Instant::now)), if look_at.is_some() => {
+                                let Some(log_head) = log_head.filter(|it| self.may_own(local_copy, it) && self.has_turn(it)) else { continue };
+                                if log_head.is_in_doubt {
+                                    return Err(other_key(log_head.end).into());
+                                }
+            let epoch = log_head.head.epoch + 1;
+            let engine_time = log_head.engine_time();
+                                let head = EntryHeader { epoch, engine: self.identity, engine_time, ..log_head.head };
+                                // If it is refused, the log says who was first.
+                                return Ok(Writer::claim(log, log_head.mark.sequence, log_head.end, head).await.ok());
+                            }
+                            // Also when the owner has fallen silent, so that a takeover finds the tables ready.
+                            () = sleep_until(catch_up_at) => {}
+                        }
             if catch_up_at <= Instant::now() {
                 local_copy.catch_up()?;
                 let fleets = local_copy.program().into_iter().flat_map(|it| &it.matcher.fleets);
@@ -140,7 +142,9 @@ impl ServiceReplica {
             self.become_ready();
         }
         self.member.membership.update(self.service(), |it| {
-            (it.is_fit, it.epoch, it.sequence) = (self.front.is_ready(), log_head.head.epoch, sequence);
+            it.is_fit = self.front.is_ready();
+            it.epoch = log_head.head.epoch;
+            it.sequence = sequence;
             it.position.clone_from(&local_copy.position);
         });
     }
@@ -163,7 +167,8 @@ impl ServiceReplica {
     }
 
     fn has_turn(&self, log_head: &LogHead) -> bool {
-        let (membership, service) = (&self.member.membership, self.service());
+        let membership = &self.member.membership;
+        let service = self.service();
         let is_heard = !self.is_given_up(log_head)
             && membership.others(service).iter().any(|it| it.is_owner && it.epoch == log_head.head.epoch);
         let wait = if is_heard { ELECTION } else { Duration::ZERO } + TURN * membership.rank(service) as u32;

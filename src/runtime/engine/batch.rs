@@ -68,7 +68,8 @@ impl BatchBuilder {
         let mut unread = &*chunk.messages;
         while let Ok((next, rest)) = postcard::take_from_bytes::<Received<'_>>(unread) {
             unread = rest;
-            let (sequence, time) = (next.message.sequence.unwrap_or_default(), next.message.stored);
+            let sequence = next.message.sequence.unwrap_or_default();
+            let time = next.message.stored;
             let request_id =
                 next.reply_token.map(|token| recipients.request_id_for(Recipient::Nats(token.into())));
             self.take_message(next.message, next.mode, request_id, core);
@@ -131,11 +132,15 @@ impl BatchBuilder {
         self.end_piece();
         let next =
             Self { piece: std::mem::take(&mut self.piece), earlier_bytes: self.bytes, ..Self::default() };
-        let (gathered, mut batch) = (std::mem::replace(self, next), core.take());
+        let gathered = std::mem::replace(self, next);
+        let mut batch = core.take();
         let commit = &mut batch.commit;
-        (commit.inputs, commit.checkpoint) = (gathered.pieces, gathered.checkpoint);
-        (commit.changes.position, commit.changes.intake) = (gathered.position, gathered.intake);
-        (commit.changes.audit, commit.changes.source_positions) = (gathered.audit, gathered.source_positions);
+        commit.inputs = gathered.pieces;
+        commit.checkpoint = gathered.checkpoint;
+        commit.changes.position = gathered.position;
+        commit.changes.intake = gathered.intake;
+        commit.changes.audit = gathered.audit;
+        commit.changes.source_positions = gathered.source_positions;
         for AuditRecord { action, reason, refusal, .. } in &mut commit.changes.audit {
             reason
                 .iter_mut()

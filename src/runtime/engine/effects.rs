@@ -62,8 +62,12 @@ impl Effects {
                 Recipient::Nats(token) => over_nats.push((token, reply)),
             }
         }
-        batch.steps.iter().for_each(|order| self.dispatcher.set_cancelled(order.run, false));
-        batch.cancels.iter().for_each(|run| self.dispatcher.set_cancelled(*run, true));
+        for order in &batch.steps {
+            self.dispatcher.set_cancelled(order.run, false);
+        }
+        for run in &batch.cancels {
+            self.dispatcher.set_cancelled(*run, true);
+        }
         if !batch.steps.is_empty() {
             let _ = self.starter.send(std::mem::take(&mut batch.steps));
         }
@@ -81,12 +85,17 @@ impl Effects {
         for entry in batch.publications.iter().chain(notices) {
             match entry {
                 Entry::Decision(it) if is_worth_a_line(it.outcome) && self.may_log() => {
-                    let (event, policy, trigger, node) = (&*it.event, &*it.policy, &*it.trigger, &*it.node);
+                    let event = &*it.event;
+                    let policy = &*it.policy;
+                    let trigger = &*it.trigger;
+                    let node = &*it.node;
                     let run = it.run.as_ref().map(|run| &*run.id);
                     info!(event, policy, trigger, node, outcome = %it.outcome, run, template = it.template, reason = it.reason, "decision");
                 }
                 Entry::Run(it) if self.may_log() => {
-                    let (run, node, reason) = (&*it.id, &*it.node, it.reason.as_deref());
+                    let run = &*it.id;
+                    let node = &*it.node;
+                    let reason = it.reason.as_deref();
                     match it.status {
                         Status::Succeeded => info!(run, node, status = %it.status, "run ended"),
                         _ => warn!(run, node, status = %it.status, reason, "run ended"),

@@ -107,7 +107,8 @@ impl Handle {
         feed: Arc<Feed>,
         metrics: Arc<Metrics>,
     ) -> (Self, Lanes) {
-        let ((control, control_lane), (events, event_lane)) = (unbounded_channel(), unbounded_channel());
+        let (control, control_lane) = unbounded_channel();
+        let (events, event_lane) = unbounded_channel();
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
         let [is_open, is_ready, is_stuck] = <[Arc<AtomicBool>; 3]>::default();
         let (inspections, inspection_lane) = unbounded_channel();
@@ -221,7 +222,8 @@ impl Handle {
 
     /// Records that a policy fails, or works again, unless that is known.
     pub(super) async fn report(&self, policy: &Text, trouble: Option<String>) {
-        let (policy, trouble) = (policy.clone(), trouble.map(Text::from));
+        let policy = policy.clone();
+        let trouble = trouble.map(Text::from);
         let news = self.inspect(move |core, _| {
             core.is_news(&policy, trouble.as_deref()).then_some(Command::NoteTrouble { policy, trouble })
         });
@@ -237,7 +239,8 @@ impl Handle {
 
     /// The same as a request, but the reply is `Busy` unless the engine takes it in this time.
     pub async fn offer(&self, direct_message: DirectMessage, mode: Mode, max_wait: Duration) -> Replies {
-        let (claim, deadline) = (Claim::default(), Instant::now() + max_wait);
+        let claim = Claim::default();
+        let deadline = Instant::now() + max_wait;
         match timeout_at(
             deadline,
             self.submit(DirectMessage { claim: claim.clone(), ..direct_message }, mode),

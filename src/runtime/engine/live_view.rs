@@ -250,7 +250,9 @@ impl LiveView {
                 .extend(self.following_others.iter().filter(|it| is_touched(it.value())).map(|it| *it.key()));
         }
 
-        outdated.into_iter().for_each(|node| self.refresh(view, node));
+        for node in outdated {
+            self.refresh(view, node);
+        }
     }
 
     fn refresh(&self, view: View<'_>, id: NodeId) {
@@ -270,7 +272,8 @@ impl LiveView {
             return None;
         }
         let service = &view.graph.service;
-        let (name, class) = (view.graph.name_of(index).clone(), service.class_of(index).name.clone());
+        let name = view.graph.name_of(index).clone();
+        let class = service.class_of(index).name.clone();
         let (attributes, reads) = view.tracking_reads(|view| view.attributes(index));
         if !reads.is_within(index) {
             self.following_others.insert(index, reads);

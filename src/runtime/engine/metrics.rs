@@ -92,7 +92,9 @@ impl Metrics {
             .iter()
             .filter(|it| **it != Outcome::NotReached)
             .for_each(|it| _ = metrics.decisions.with_label_values(&[it.to_string()]));
-        Cause::VARIANTS.iter().for_each(|it| _ = metrics.notices.with_label_values(&[it.to_string()]));
+        for it in Cause::VARIANTS {
+            metrics.notices.with_label_values(&[it.to_string()]);
+        }
         Status::OF_RUNS
             .iter()
             .filter(|it| !it.is_open())
@@ -132,17 +134,17 @@ impl Metrics {
             .iter()
             .filter(|old| connections.iter().all(|it| (&it.policy, &it.kind) != (&old.policy, &old.kind)))
         {
-            self.connections
-                .iter()
-                .for_each(|it| drop(it.remove_label_values(&[&*gone.policy, &*gone.kind])));
+            for connection in &self.connections {
+                drop(connection.remove_label_values(&[&*gone.policy, &*gone.kind]));
+            }
         }
         for Connection { policy, kind, trouble, nodes, waiting } in connections {
             for (gauge, value) in
                 self.connections.iter().zip([Some(trouble.is_none().into()), *nodes, *waiting])
             {
-                value
-                    .into_iter()
-                    .for_each(|it| gauge.with_label_values(&[&**policy, &**kind]).set(it as i64));
+                if let Some(value) = value {
+                    gauge.with_label_values(&[&**policy, &**kind]).set(value as i64);
+                }
             }
         }
     }

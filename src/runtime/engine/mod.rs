@@ -129,7 +129,9 @@ impl Engine {
             startup::open(&mut store, stored, &owner.instance, program, intent, settings, log.as_ref())?;
         let action = format!("serve version {} of the template", opened.core.header().template);
         opened.batch.audit.extend(requester.map(|it| AuditRecord::new(opened.clock.now().wall, it, action)));
-        retention.into_iter().try_for_each(|it| store.set_retention(it))?;
+        if let Some(retention) = retention {
+            store.set_retention(retention)?;
+        }
         let ((handle, lanes), socket) = match front {
             Some((front, intake)) => {
                 opened.batch.intake = Some(intake);
@@ -156,7 +158,8 @@ impl Engine {
             is_serving,
         )));
         let (abort, aborted) = watch::channel(false);
-        let (mut publisher, mut source) = (None, None);
+        let mut publisher = None;
+        let mut source = None;
         // What a command ends between two engines is published by the next.
         let mut outbox = store.outbox_cursor()?.filter(|_| !is_serving).map(Outbox::new);
         if let (Some(bus), Some((subjects, stream))) = (bus.clone(), service) {
@@ -182,8 +185,9 @@ impl Engine {
         let committer = committer::Committer::new(store, log, outbox, effects, aborted);
         let main_loop = main_loop::MainLoop::new(opened, committer, handle.clone(), lanes);
         let (report_end, ended) = oneshot::channel();
-        let (runtime, cut_off, span) =
-            (tokio::runtime::Handle::current(), abort.clone(), tracing::Span::current());
+        let runtime = tokio::runtime::Handle::current();
+        let cut_off = abort.clone();
+        let span = tracing::Span::current();
         let health = handle.health.clone();
         // The store blocks while it syncs, so the loop has a thread of its own.
         std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {

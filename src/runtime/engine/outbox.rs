@@ -64,7 +64,8 @@ impl Outbox {
 
     /// Before the commit. The history has each of them as JSON already, so they are named by their rows.
     pub fn number(&mut self, batch: &mut Batch) {
-        let (mut ended, mut firings) = (Vec::new(), HashMap::default());
+        let mut ended = Vec::new();
+        let mut firings = HashMap::default();
         for (place, row) in batch.commit.changes.history.iter().enumerate() {
             match &row.entry {
                 Entry::Run(_) if !row.is_open => ended.push(place),

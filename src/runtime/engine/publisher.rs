@@ -67,8 +67,8 @@ impl Publisher {
         instance: Instance,
         progress: Progress,
     ) -> Self {
-        let (sender, sent) =
-            (ResultSender::new(bus.clone(), subjects.clone(), own_stream), *progress.confirmed.borrow());
+        let sender = ResultSender::new(bus.clone(), subjects.clone(), own_stream);
+        let sent = *progress.confirmed.borrow();
         Self {
             bus,
             subjects,
@@ -126,10 +126,8 @@ impl Publisher {
                 }
                 Record::Kept(number, _) => self.is_behind |= number > self.sent,
                 Record::Inaction(decision) => {
-                    let (subject, seq) = (
-                        self.subjects.under(format_args!("decision.{}", decision.outcome)),
-                        decision.tally.seq,
-                    );
+                    let subject = self.subjects.under(format_args!("decision.{}", decision.outcome));
+                    let seq = decision.tally.seq;
                     let mut body = Vec::with_capacity(1024);
                     serde_json::to_writer(&mut body, &Entry::Decision(*decision))?;
                     if let Err(error) = self.bus.client.publish(subject, body.into()).await {
@@ -165,7 +163,8 @@ impl Publisher {
     async fn keep_up(&mut self) -> Result<()> {
         if self.is_behind && self.retry_at <= Instant::now() {
             self.bus.connected().await;
-            let (instance, sent) = (self.instance.clone(), self.sent);
+            let instance = self.instance.clone();
+            let sent = self.sent;
             for (number, publication) in
                 tokio::task::spawn_blocking(move || stored_after(sent, &instance)).await??
             {
@@ -191,7 +190,9 @@ impl Publisher {
             warn!("NATS is not taking firings and results: {cause:#}; they are kept until it does");
         }
         self.sender.give_up();
-        (self.sent, self.is_behind, self.confirm_at) = (*self.progress.confirmed.borrow(), true, None);
+        self.sent = *self.progress.confirmed.borrow();
+        self.is_behind = true;
+        self.confirm_at = None;
         (self.retry_at, self.pause) = (Instant::now() + self.pause, LONGEST_PAUSE.min(2 * self.pause));
     }
 }

@@ -42,7 +42,8 @@ async fn keep_room(
     handle: &Handle,
     has_grown: &Notify,
 ) -> Infallible {
-    let (mut storage, mut last_fault) = (Storage::new(bus, &stream.name), None);
+    let mut storage = Storage::new(bus, &stream.name);
+    let mut last_fault = None;
     loop {
         let _ = tokio::time::timeout(TIME_BETWEEN_LOOKS, has_grown.notified()).await;
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -121,8 +122,11 @@ impl Source<'_> {
         let (mut consumer, resumption) =
             Consumer::of_inputs(self.bus, self.subjects, self.stream, self.position.clone()).await?;
         let first_position = self.position.is_none().then(|| resumption.position.clone());
-        (self.position, self.next) = (Some(resumption.position), resumption.next);
-        resumption.surprise.into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
+        self.position = Some(resumption.position);
+        self.next = resumption.next;
+        if let Some(surprise) = resumption.surprise {
+            self.handle.control(Control::StreamChanged(surprise));
+        }
         self.handle.announce_readiness(first_position, Some(resumption.newest)).await;
         self.has_attached = true;
         let mut bytes = 0;

@@ -31,7 +31,8 @@ struct Check {
 
 /// Every problem, each in its own words.
 pub fn check_operations(program: &Program) -> Vec<String> {
-    let (graph, mut check) = (&program.graph, Check::default());
+    let graph = &program.graph;
+    let mut check = Check::default();
     let attribute_store = AttributeStore::new(program.names.clone());
     for (owner, label, operation) in uses(program) {
         let node = graph.place(owner, operation.host, &label).ok().and_then(|it| it.host);
@@ -51,7 +52,8 @@ pub fn check_operations(program: &Program) -> Vec<String> {
 
 /// Each operation, with what it runs for and its label.
 pub(super) fn uses(program: &Program) -> Vec<(EntityId, String, &Operation)> {
-    let (graph, mut uses) = (&program.graph, Vec::new());
+    let graph = &program.graph;
+    let mut uses = Vec::new();
     let relationships =
         graph.written_nodes().flat_map(|node| graph.written_links(node)).map(|it| it.relationship);
     for owner in graph.written_nodes().chain(relationships) {
@@ -166,7 +168,8 @@ fn check_playbook(
         command.arg("--inventory=opera,").env("ANSIBLE_INVENTORY_ENABLED", "host_list");
     }
     let output = command.arg("--list-hosts").args(&workspace.playbook).output().context(MISSING)?;
-    let (listed, said) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let listed = String::from_utf8_lossy(&output.stdout);
+    let said = String::from_utf8_lossy(&output.stderr);
     // Which hosts a play has may depend on the operation's inputs.
     if !output.status.success() && said.contains("hosts") && said.contains("undefined") {
         return Ok(());

@@ -20,7 +20,8 @@ use crate::value::Text;
 const MOST_TRIED: usize = 5;
 
 pub fn check_logins(program: &Program, found: &[NewNode]) -> Vec<(Text, Result<()>)> {
-    let (graph, attribute_store) = (&program.graph, AttributeStore::new(program.names.clone()));
+    let graph = &program.graph;
+    let attribute_store = AttributeStore::new(program.names.clone());
     let mut nodes = BTreeSet::new();
     for (owner, label, operation) in uses(program) {
         if matches!(operation.implementation, Some(Executor::Process { .. } | Executor::Playbook { .. })) {
@@ -66,7 +67,8 @@ fn log_in(program: &Program, host: &Host) -> Result<()> {
 }
 
 fn follow(route: &Route, host: &Host) -> Result<()> {
-    let (mut command, ssh) = (environment::command(&route.program), Ssh::default());
+    let mut command = environment::command(&route.program);
+    let ssh = Ssh::default();
     command
         .args(["-o", "BatchMode=yes", "-o", "ControlMaster=no"])
         .args(&route.arguments)

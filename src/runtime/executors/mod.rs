@@ -162,7 +162,8 @@ impl Dispatcher {
 
     /// The same with no timeout.
     async fn given_up(&self, order: &StepOrder) -> StepResult {
-        let (mut abort, mut cancelled) = (self.abort.clone(), self.cancelled.subscribe());
+        let mut abort = self.abort.clone();
+        let mut cancelled = self.cancelled.subscribe();
         tokio::select! {
             _ = abort.wait_for(|is_aborted| *is_aborted) => StepResult::ended(Status::Interrupted, CUT_OFF),
             _ = cancelled.wait_for(|runs| runs.contains(&order.run)) => StepResult::ended(Status::Interrupted, "cancelled"),

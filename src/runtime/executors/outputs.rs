@@ -22,7 +22,9 @@ pub fn outputs_in(text: &str) -> Result<Table<Value>> {
         "CUELIGHT_OUTPUTS is over the limit of {} MiB",
         MAX_OUTPUTS_SIZE >> 20
     );
-    let (mut outputs, mut lines, mut previous) = (Table::default(), (1..).zip(text.split('\n')), "");
+    let mut outputs = Table::default();
+    let mut lines = (1..).zip(text.split('\n'));
+    let mut previous = "";
     while let Some((number, line)) = lines.next() {
         let line = line.strip_suffix('\r').unwrap_or(line);
         if line.trim().is_empty() {

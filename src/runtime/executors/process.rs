@@ -26,7 +26,8 @@ const TERMINATION_GRACE: Duration = Duration::from_secs(1);
 impl Dispatcher {
     pub(super) async fn run_process(&self, order: &StepOrder, file: &Path) -> Result<StepResult> {
         let files = self.folder_for_step()?;
-        let (event_file, outputs_file) = (files.path().join("event"), files.path().join("outputs"));
+        let event_file = files.path().join("event");
+        let outputs_file = files.path().join("outputs");
         std::fs::write(&event_file, launch::event_file(&order.data))?;
         std::fs::write(&outputs_file, "")?;
         // In a cluster no engine uses the template's own folder, so that a lack shows before a takeover.
@@ -42,7 +43,8 @@ impl Dispatcher {
         if !order.dependencies.is_empty() {
             folder = files.path().join("files");
             std::fs::create_dir(&folder)?;
-            let (staging_dir, place) = (StagingDir::of(order, &file)?, folder.clone());
+            let staging_dir = StagingDir::of(order, &file)?;
+            let place = folder.clone();
             spawn_blocking(move || staging_dir.unpack_in(&place)).await??;
             file = folder.join(&*base_name(&file));
         }
@@ -153,7 +155,8 @@ impl Output {
     fn finish(mut self) -> String {
         const LARGEST_PIPE: u64 = 1 << 20;
         if let Ok(pipe) = self.pipe.into_nonblocking_fd() {
-            let (mut rest, pipe) = (Vec::new(), std::fs::File::from(pipe));
+            let mut rest = Vec::new();
+            let pipe = std::fs::File::from(pipe);
             let read = std::io::Read::read_to_end(&mut std::io::Read::take(&pipe, LARGEST_PIPE), &mut rest);
             self.capture.push(&rest);
             // With no reader, that service would die of SIGPIPE at its next line of output.

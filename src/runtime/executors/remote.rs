@@ -51,9 +51,14 @@ impl Dispatcher {
         let mut child = self.ssh_to(host, route, packed.metadata()?.len(), order.timeout)?.spawn().context(
             "cannot run ssh; install the OpenSSH client, as with `apt-get install openssh-client`",
         )?;
-        let (mut lifeline, report, output) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (mut reported, mut capture, mut cut_off) = (Vec::new(), Capture::default(), None);
-        let (host_is_ready, mut may_have_begun) = (Notify::new(), false);
+        let mut lifeline = child.stdin.take();
+        let report = child.stdout.take();
+        let output = child.stderr.take();
+        let mut reported = Vec::new();
+        let mut capture = Capture::default();
+        let mut cut_off = None;
+        let host_is_ready = Notify::new();
+        let mut may_have_begun = false;
         let is_seen_to_end = {
             let follow = async {
                 let keep = |bytes: &[u8]| {
@@ -122,7 +127,8 @@ impl Dispatcher {
 
 /// A shell script that sets the operation's variables and starts it.
 fn command_for(order: &StepOrder, file: &Path, staging_dir: &StagingDir) -> Result<String> {
-    let (mut script, mut words) = (String::new(), vec!["env".to_owned()]);
+    let mut script = String::new();
+    let mut words = vec!["env".to_owned()];
     for (name, value) in launch::variables(order, &staging_dir.inputs(order))? {
         let is_for_shell = !name.starts_with(|it: char| it.is_ascii_digit())
             && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');

@@ -24,7 +24,8 @@ pub enum Claimant {
 impl Claim {
     /// Listens before it asks, so of two engines that start together at least one sees the other.
     pub async fn make(bus: &Bus, subjects: &Subjects, claimant: Claimant) -> Result<Self, NatsError> {
-        let (subject, client) = (subjects.under("owner"), bus.client.clone());
+        let subject = subjects.under("owner");
+        let client = bus.client.clone();
         let mut questions = client.subscribe(subject.clone()).await.map_err(NatsError::passing)?;
         let answer = if claimant == Claimant::Single { "taken" } else { "cluster" };
         let claim = Self(tokio::spawn(async move {

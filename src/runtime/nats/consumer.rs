@@ -97,7 +97,9 @@ impl Consumer {
         let mut heartbeat = Duration::from_secs(5);
         if config.durable_name.is_none() {
             config.name.get_or_insert_with(|| format!("cuelight-{:016x}", fastrand::u64(..)));
-            (config.num_replicas, config.memory_storage, config.inactive_threshold) = (1, true, ABANDONED);
+            config.num_replicas = 1;
+            config.memory_storage = true;
+            config.inactive_threshold = ABANDONED;
             // It lives on one server, whose loss only its silence shows.
             heartbeat = Duration::from_secs(1);
         }
@@ -193,7 +195,8 @@ async fn remove_former(stream: &Stream, name: &str) -> Result<bool, NatsError> {
 /// acknowledgement. They follow the consumer's name and the count of deliveries. The client's own
 /// `info` reads them too, at a twentieth of the engine's time.
 fn numbers_in(after_name: &[u8]) -> Option<[u64; 4]> {
-    let (mut numbers, mut parts) = ([0u64; 5], 0);
+    let mut numbers = [0u64; 5];
+    let mut parts = 0;
     for byte in after_name {
         match numbers.get_mut(parts) {
             Some(_) if *byte == b'.' => parts += 1,

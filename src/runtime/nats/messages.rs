@@ -22,7 +22,9 @@ pub fn receive<'a>(delivered: &'a Delivered, subjects: &Subjects) -> Option<Rece
         Channel::Attributes(node) => Topic::Attributes(node),
         Channel::Ingest => Topic::Envelopes,
     };
-    let (body, stored, sequence) = (&*delivered.message.payload, delivered.stored, Some(delivered.sequence));
+    let body = &*delivered.message.payload;
+    let stored = delivered.stored;
+    let sequence = Some(delivered.sequence);
     let message = Message { topic, sequence, ..Message::envelopes(Source::Nats, body, stored) };
     let mut received = Received { message, mode: Mode::Store, reply_token: None };
     let Some(all) = &delivered.message.headers else { return Some(received) };

@@ -54,7 +54,8 @@ impl Inbox {
     pub(super) async fn open(client: &Client) -> Result<Arc<Self>> {
         let prefix = client.new_inbox() + ".";
         let mut replies = client.subscribe(format!("{prefix}*")).await?;
-        let (waiting, skipped) = (Arc::<Waiting>::default(), prefix.len());
+        let waiting = Arc::<Waiting>::default();
+        let skipped = prefix.len();
         let requests = waiting.clone();
         let listen = async move {
             while let Some(reply) = replies.next().await {
@@ -76,7 +77,9 @@ fn pass_on(requests: &Waiting, number: u64, reply: Message) {
     if let Ok(StreamAcknowledgement { stream: Some(_), seq: Some(_), .. }) =
         serde_json::from_slice(&reply.payload)
     {
-        requests.get_mut(&number).iter_mut().for_each(|it| it.was_captured = true);
+        if let Some(it) = &mut requests.get_mut(&number) {
+            it.was_captured = true;
+        }
     } else if let Some((_, asker)) = requests.remove(&number) {
         let is_unheard = reply.status == Some(StatusCode::NO_RESPONDERS);
         let _ = asker.answer.send(if is_unheard {
@@ -102,7 +105,8 @@ impl Bus {
         body: Bytes,
     ) -> Result<Request> {
         let inbox = self.inbox.clone();
-        let (number, (sender, answer)) = (inbox.requests.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let number = inbox.requests.fetch_add(1, Ordering::Relaxed);
+        let (sender, answer) = oneshot::channel();
         let address = format!("{}{number}", inbox.prefix);
         inbox.waiting.insert(number, Asker { answer: sender, was_captured: false });
         let request = Request { inbox, number, answer };

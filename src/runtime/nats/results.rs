@@ -169,7 +169,8 @@ impl ResultSender {
                 _ => return Err(error.into()),
             },
         };
-        let (mut is_acknowledged, mut most_bytes) = (stream.is_some(), self.bus.client.max_payload());
+        let mut is_acknowledged = stream.is_some();
+        let mut most_bytes = self.bus.client.max_payload();
         if let Some(name) = stream
             && let Ok(stream) = self.jetstream.get_stream(name).await
         {
@@ -196,7 +197,9 @@ impl ResultSender {
 fn without_output(record: &[u8]) -> Result<Bytes> {
     let mut entry: Entry = serde_json::from_slice(record)?;
     if let Entry::Run(run) = &mut entry {
-        run.steps.iter_mut().for_each(|step| step.output = Text::default());
+        for step in &mut run.steps {
+            step.output = Text::default();
+        }
     }
     Ok(serde_json::to_vec(&entry)?.into())
 }

@@ -83,7 +83,8 @@ impl Storage {
 
     /// Whether over half of the room that the stream can have is in use.
     pub async fn is_short(&mut self, stream: &Info) -> bool {
-        let (Info { config, state, .. }, shortages) = (stream, self.bus.shortages.load(Ordering::Relaxed));
+        let Info { config, state, .. } = stream;
+        let shortages = self.bus.shortages.load(Ordering::Relaxed);
         let is_half_full = |used: u64, most: i64| most > 0 && used > most as u64 / 2;
         // Otherwise the server drops the oldest messages itself.
         let refuses = config.discard == DiscardPolicy::New;

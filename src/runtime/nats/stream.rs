@@ -87,7 +87,8 @@ impl StreamChoice {
 
     /// The stream, and whether it was created just now.
     pub(super) async fn open(&self, bus: &Bus, subjects: &Subjects) -> Result<(Stream, bool), NatsError> {
-        let (context, name) = (bus.jetstream(self.replicas.is_some()), &self.name);
+        let context = bus.jetstream(self.replicas.is_some());
+        let name = &self.name;
         let error = match context.get_stream(name).await {
             Ok(stream) => {
                 let config = &stream.cached_info().config;
@@ -176,7 +177,8 @@ impl StreamChoice {
 
     fn fault(&self, cause: &jetstream::Error, subjects: &Subjects) -> NatsError {
         let own = Vec::from_iter((!subjects.is_of_sources).then(|| subjects.under(">")));
-        let (name, wanted) = (&self.name, [&own[..], &subjects.subscribed].concat().join(", "));
+        let name = &self.name;
+        let wanted = [&own[..], &subjects.subscribed].concat().join(", ");
         let setting = if subjects.is_of_sources { "`stream`" } else { "--stream" };
         match cause.error_code() {
             ErrorCode::STREAM_SUBJECT_OVERLAP => NatsError::Lasting(format!(
@@ -214,7 +216,8 @@ impl StreamChoice {
 
     /// Says whether the stream would do, or could be made, and changes nothing.
     pub async fn look_at(&self, bus: &Bus, subjects: &Subjects) -> Result<String, NatsError> {
-        let (context, name) = (bus.jetstream(false), &self.name);
+        let context = bus.jetstream(false);
+        let name = &self.name;
         let account = context
             .query_account()
             .await
@@ -284,12 +287,14 @@ impl StreamChoice {
             };
             if !is_new && !self.from_start && state.last_sequence > 0 {
                 let time = time_of(stream, state.last_sequence).await?.or(instant(state.last_timestamp));
-                (position.sequence, position.time) = (state.last_sequence, time.unwrap_or_default());
+                position.sequence = state.last_sequence;
+                position.time = time.unwrap_or_default();
             }
             let next = Some(position.sequence + 1);
             return Ok(Resumption { policy: after(&position), position, surprise: None, next, newest });
         };
-        let (name, last) = (&self.name, position.sequence);
+        let name = &self.name;
+        let last = position.sequence;
         let time_there = if last == 0 { None } else { time_of(stream, last).await? };
         if state.last_sequence < last || time_there.is_some_and(|time| time != position.time) {
             let start_time = from_nanos(position.time.as_nanosecond() + 1).map_err(NatsError::passing)?;
@@ -316,7 +321,9 @@ impl StreamChoice {
     }
 
     pub fn loss_of(&self, messages: Range<u64>) -> String {
-        let (name, first, last) = (&self.name, messages.start, messages.end - 1);
+        let name = &self.name;
+        let first = messages.start;
+        let last = messages.end - 1;
         format!("messages {first} to {last} left the stream `{name}` before they were read")
     }
 }

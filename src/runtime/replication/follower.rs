@@ -65,7 +65,8 @@ impl Follower {
     pub async fn next(&mut self) -> Result<(LogHead, Option<EncodedCommit>), NatsError> {
         loop {
             let delivered = self.consumer.next().await?;
-            let (sequence, is_last) = (delivered.sequence, delivered.behind == 0);
+            let sequence = delivered.sequence;
+            let is_last = delivered.behind == 0;
             if sequence != self.next {
                 return Err(NatsError::passing("the log was cut ahead of this engine"));
             }
@@ -77,7 +78,8 @@ impl Follower {
                 (Err(cause), newest) => {
                     warn_of_forgery(sequence);
                     let Some(newest) = newest else { continue };
-                    (newest.end, newest.is_last) = (sequence, is_last);
+                    newest.end = sequence;
+                    newest.is_last = is_last;
                     newest.is_in_doubt |= cause == Unopened::OtherKey;
                     return Ok((*newest, None));
                 }
@@ -91,7 +93,8 @@ impl Follower {
         sequence: u64,
         is_last: bool,
     ) -> Result<(LogHead, Option<EncodedCommit>), NatsError> {
-        let (mark, is_released) = (entry.mark(sequence), matches!(entry.body, Body::Release));
+        let mark = entry.mark(sequence);
+        let is_released = matches!(entry.body, Body::Release);
         let last_read = self.newest.map_or(0, |it| it.mark.sequence);
         if let Some(missed) = entry.previous.filter(|it| self.known.is_none() && *it != last_read) {
             return Err(other_key(missed));

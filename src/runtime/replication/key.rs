@@ -41,7 +41,8 @@ impl ClusterKey {
     pub fn parse(text: &str) -> Result<Self> {
         let mut keys = Vec::new();
         for (index, secret) in text.lines().map(str::trim).enumerate().filter(|it| !it.1.is_empty()) {
-            let (length, line) = (secret.chars().count(), index + 1);
+            let length = secret.chars().count();
+            let line = index + 1;
             ensure!(
                 length >= SHORTEST,
                 "the key on line {line} has {length} characters, and needs at least {SHORTEST}, as from `openssl rand -hex 32`"
@@ -61,10 +62,13 @@ impl ClusterKey {
     /// It opens only for the same `place`, so it cannot be sent again elsewhere.
     pub fn seal(&self, place: &str, message: &[u8]) -> Result<Vec<u8>> {
         let seal = || {
-            let (key, mut salt) = (&self.0[0], [0; SALT_BYTES]);
+            let key = &self.0[0];
+            let mut salt = [0; SALT_BYTES];
             SystemRandom::new().fill(&mut salt)?;
             let mut sealed = Vec::with_capacity(message.len() + OVERHEAD);
-            [MAGIC, &key.id, &salt, message].iter().for_each(|part| sealed.extend_from_slice(part));
+            for part in &[MAGIC, &key.id, &salt, message] {
+                sealed.extend_from_slice(part);
+            }
             let tag = key.for_message(&salt)?.seal_in_place_separate_tag(
                 only_nonce(),
                 Aad::from(place),

@@ -111,7 +111,8 @@ impl Membership {
 
     /// Tells the others of this engine, and listens to them. An empty message asks all to speak.
     pub async fn keep(&self, cluster: &Cluster) -> Result<Infallible> {
-        let (bus, mut turns) = (&cluster.bus, interval(self.lease / 4));
+        let bus = &cluster.bus;
+        let mut turns = interval(self.lease / 4);
         turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut messages = bus.client.subscribe(subject()).await?;
         loop {
@@ -143,8 +144,10 @@ impl Membership {
         time: Duration,
         expected: Option<&[Heartbeat]>,
     ) -> Result<Vec<Heartbeat>> {
-        let (bus, mut has_strangers) = (&cluster.bus, false);
-        let (mut messages, mut engines) = (bus.client.subscribe(subject()).await?, BTreeMap::new());
+        let bus = &cluster.bus;
+        let mut has_strangers = false;
+        let mut messages = bus.client.subscribe(subject()).await?;
+        let mut engines = BTreeMap::new();
         bus.client.publish(subject(), "".into()).await?;
         let end = Instant::now() + time;
         while !expected

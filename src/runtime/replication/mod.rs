@@ -102,7 +102,8 @@ pub async fn check_servers(access: &Access) -> Result<()> {
 }
 
 fn check_version(server: &ServerInfo) -> Result<()> {
-    let (ServerInfo { server_name, version, port, .. }, [major, minor]) = (server, OLDEST_SERVER);
+    let ServerInfo { server_name, version, port, .. } = server;
+    let [major, minor] = OLDEST_SERVER;
     ensure!(
         version.split('.').map(|it| it.parse().unwrap_or(0)).ge(OLDEST_SERVER),
         "the nats-server `{server_name}` on port {port} is version {version}; a cluster needs {major}.{minor} or later"

@@ -90,7 +90,8 @@ impl Conversation {
 
     /// `None` when the other side has been silent for a lease, or a part was lost.
     pub async fn receive(&mut self) -> Option<Vec<u8>> {
-        let (mut message, mut heard) = (Vec::new(), Instant::now());
+        let mut message = Vec::new();
+        let mut heard = Instant::now();
         loop {
             let sealed = timeout_at(heard + self.cluster.lease, self.inbox.next()).await.ok()??.payload;
             let Ok(part) = self.cluster.key.open(&place(&self.peer, &self.address), &sealed) else {

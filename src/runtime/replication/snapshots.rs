@@ -25,9 +25,12 @@ const CHUNK_BYTES: usize = 256 << 10;
 impl Log {
     /// Returns where in the log the snapshot stands, and its size.
     pub async fn upload_snapshot(&self, instance: &Instance) -> Result<(Mark, u64)> {
-        let (instance, key, service) = (instance.clone(), self.cluster.key.clone(), self.service.clone());
+        let instance = instance.clone();
+        let key = self.cluster.key.clone();
+        let service = self.service.clone();
         let write = move || {
-            let (copy, packed) = (scratch_file(&instance)?, scratch_file(&instance)?);
+            let copy = scratch_file(&instance)?;
+            let packed = scratch_file(&instance)?;
             let mark = instance.write_snapshot(copy.path())?;
             let mut encoder = FrameEncoder::new(packed.as_file());
             io::copy(&mut copy.reopen()?, &mut encoder)?;
@@ -78,8 +81,10 @@ impl Log {
         takes_format_1: bool,
     ) -> Result<NamedTempFile> {
         let mut object = self.bucket().await?.get(name_of(origin, sequence)).await?;
-        let (packed, copy) = (scratch_file(instance)?, scratch_file(instance)?);
-        let (mut file, mut piece) = (tokio::fs::File::from_std(packed.reopen()?), vec![0; CHUNK_BYTES]);
+        let packed = scratch_file(instance)?;
+        let copy = scratch_file(instance)?;
+        let mut file = tokio::fs::File::from_std(packed.reopen()?);
+        let mut piece = vec![0; CHUNK_BYTES];
         while let length @ 1.. = timeout(TIMEOUT, object.read(&mut piece)).await?? {
             file.write_all(&piece[..length]).await?;
         }
@@ -96,7 +101,8 @@ impl Log {
     }
 
     async fn bucket(&self) -> Result<ObjectStore> {
-        let (jetstream, bucket) = (&self.cluster.jetstream, self.bucket_name());
+        let jetstream = &self.cluster.jetstream;
+        let bucket = self.bucket_name();
         if let Ok(found) = jetstream.get_object_store(&bucket).await {
             return Ok(found);
         }

@@ -155,7 +155,8 @@ impl LogAppender {
         let entry = Entry { head: EntryHeader { engine_time, ..self.head }, body, previous: Some(self.last) };
         let mut sealed = entry.seal(&self.log.cluster.key, &self.log.service, self.last + 1)?;
         // Any attempt may be the one that is stored, so the lease counts from the first.
-        let (sent, mut has_warned) = (lease::now(), false);
+        let sent = lease::now();
+        let mut has_warned = false;
         self.renewal = Instant::now() + self.log.lease() / 4;
         loop {
             self.log.cluster.connected().await?;

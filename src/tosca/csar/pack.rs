@@ -18,7 +18,8 @@ const LEFT_OUT: [&str; 3] = [".cuelight", ".opera", ".git"];
 /// `entry` is the main template, within `folder`. A `TOSCA.meta` is written unless one names it.
 pub fn pack(folder: &Path, entry: &Path, output: &Path, is_private: impl Fn(&Path) -> bool) -> Result<()> {
     let attempt = || {
-        let (folder, output) = (folder.canonicalize()?, std::path::absolute(output)?);
+        let folder = folder.canonicalize()?;
+        let output = std::path::absolute(output)?;
         let partial = tempfile::Builder::new()
             .permissions(PermissionsExt::from_mode(0o666))
             .tempfile_in(output.parent().unwrap_or(&folder))?;
@@ -41,7 +42,8 @@ pub fn pack(folder: &Path, entry: &Path, output: &Path, is_private: impl Fn(&Pat
             .filter_entry(is_wanted)
         {
             let found = found?;
-            let (name, about) = (found.path().strip_prefix(&folder)?, found.path().metadata()?);
+            let name = found.path().strip_prefix(&folder)?;
+            let about = found.path().metadata()?;
             if about.is_file() {
                 zip.start_file_from_path(
                     name,

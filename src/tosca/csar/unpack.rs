@@ -25,8 +25,8 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<()> {
                 continue;
             }
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            let (size, mut file) =
-                (entry.size(), File::create(&path).with_context(|| path.display().to_string())?);
+            let size = entry.size();
+            let mut file = File::create(&path).with_context(|| path.display().to_string())?;
             ensure!(
                 io::copy(&mut entry.by_ref().take(size + 1), &mut file)? == size,
                 "{} is not of the size that it declares",
@@ -43,7 +43,8 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<()> {
 
 fn checked_paths(zip: &mut ZipArchive<File>, folder: &Path) -> Result<Vec<PathBuf>> {
     ensure!(zip.len() <= MAX_ENTRIES, "it is over the limit of {MAX_ENTRIES} entries");
-    let (mut size, entries) = (0u64, zip.len());
+    let mut size = 0u64;
+    let entries = zip.len();
     let path_of = |index| {
         let entry = zip.by_index_raw(index)?;
         // Some tools on Windows write backslashes.

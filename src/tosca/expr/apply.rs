@@ -128,7 +128,8 @@ fn token(text: &Value, separators: &Value, index: &Value) -> Result<Value, Strin
     let Ok(position) = index.to_string().parse::<usize>() else {
         return Err(format!("`token` needs an index from 0, not {}", index.described()));
     };
-    let (whole, separators) = (text.to_string(), separators.to_string());
+    let whole = text.to_string();
+    let separators = separators.to_string();
     let mut tokens = whole.split(|it| separators.contains(it)).filter(|it| !it.is_empty());
     tokens.nth(position).map(Value::text).ok_or_else(|| format!("the text has no token {position}"))
 }

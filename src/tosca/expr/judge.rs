@@ -66,7 +66,9 @@ impl<R> Expr<R> {
             Kind::Not(inner) => {
                 let first = findings.len();
                 let truth = inner.judge(scope, findings);
-                findings[first..].iter_mut().for_each(|finding| finding.is_negated ^= true);
+                for finding in &mut findings[first..] {
+                    finding.is_negated ^= true;
+                }
                 truth.negated()
             }
             Kind::Test(test) => {
@@ -87,7 +89,8 @@ fn judge_until<R>(
     scope: &impl Scope<R>,
     findings: &mut Vec<Finding<R>>,
 ) -> Truth {
-    let (first, mut verdict) = (findings.len(), decisive.negated());
+    let first = findings.len();
+    let mut verdict = decisive.negated();
     for part in parts {
         let own = findings.len();
         let truth = part.judge(scope, findings);

@@ -177,7 +177,8 @@ impl Signature {
     }
 
     fn of_operator(operator: Operator) -> Self {
-        let (callee, parameters) = (Callee::Operator(operator), &[Parameter::Value]);
+        let callee = Callee::Operator(operator);
+        let parameters = &[Parameter::Value];
         Self { name: operator.name(), callee, parameters, least: 2, most: 2, usage: "a list of two values" }
     }
 
@@ -234,7 +235,8 @@ impl Signature {
 }
 
 fn start_of_path(first: Formula) -> Formula {
-    let (span, holder) = (first.span, || Formula::query(first.span, Query::Holder, Vec::new()));
+    let span = first.span;
+    let holder = || Formula::query(first.span, Query::Holder, Vec::new());
     match first.as_value().and_then(Value::as_text) {
         Some("SELF") => holder(),
         Some("HOST" | "SOURCE" | "TARGET") => holder().continued(span, Query::Follow, vec![first]),

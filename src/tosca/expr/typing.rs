@@ -95,7 +95,8 @@ fn arithmetic_type(
         (Multiply, Integer | Float, Scalar(_)) => right,
         (Subtract, Timestamp, Timestamp) => TypeId::TIME,
         _ => {
-            let (left, right) = (types.noun(left), types.noun(right));
+            let left = types.noun(left);
+            let right = types.noun(right);
             return Err(format!("`{}` does not apply to {left} and {right}", operation.symbol()));
         }
     })
@@ -110,7 +111,9 @@ impl<R> Test<R> {
         types: &Types,
         problems: &mut Problems,
     ) -> Kind<S> {
-        let ((subject, ty), (operand, operand_type), operator) = (subject, operand, self.operator);
+        let (subject, ty) = subject;
+        let (operand, operand_type) = operand;
+        let operator = self.operator;
         let wanted = match (operator, types.shape(operand_type)) {
             (Operator::ValidValues, Shape::List(entry)) if !matches!(types.shape(ty), Shape::List(_)) => {
                 entry
@@ -154,7 +157,8 @@ impl<R> Test<R> {
                 format!("`{percentage}` is the number {number}; multiply the ratio by 100"),
             );
         }
-        let (label, is_statement) = (self.label.clone(), self.is_statement);
+        let label = self.label.clone();
+        let is_statement = self.is_statement;
         let operator = operator.on(types.shape(ty));
         Kind::Test(Arc::new(Test { label, is_statement, subject, operator, operand, prepared }))
     }

@@ -97,7 +97,9 @@ pub fn travelling_with(service: &Service, artifacts: &BTreeSet<PathBuf>) -> Resu
             }
         }
     }
-    playbooks.iter().for_each(|it| add_named_files(it, &service.location.folder, &mut paths));
+    for playbook in &playbooks {
+        add_named_files(playbook, &service.location.folder, &mut paths);
+    }
     paths.retain(|it| !inventories.contains(it.as_path()));
     // A file that is also in one of the folders would count twice towards the limit.
     let all: BTreeSet<PathBuf> = paths.union(artifacts).cloned().collect();
@@ -135,7 +137,8 @@ fn configured_paths(project: &Path, top: &Path) -> Result<Vec<PathBuf>> {
 
 /// Adds the playbooks, tasks, variables and templates that a playbook names, and those that they name.
 fn add_named_files(playbook: &Path, template_folder: &Path, paths: &mut BTreeSet<PathBuf>) {
-    let (top, mut open) = (common_folder(playbook, template_folder), vec![playbook.to_owned()]);
+    let top = common_folder(playbook, template_folder);
+    let mut open = vec![playbook.to_owned()];
     while let Some(file) = open.pop() {
         let (Ok(text), Some(folder)) = (read_text(&file, LARGEST_PLAYBOOK), file.parent()) else { continue };
         let words = text.split(|it: char| it.is_whitespace() || "\"'=,:[]{}()".contains(it));

@@ -17,10 +17,12 @@ const MAX_HASHED_SIZE: u64 = 8 << 20;
 
 /// Reads the files, and those under the folders.
 pub fn gather(paths: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Artifact>> {
-    let (mut artifacts, mut size) = (BTreeMap::new(), 0);
+    let mut artifacts = BTreeMap::new();
+    let mut size = 0;
     for entry in paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true)) {
         let entry = entry?;
-        let (path, metadata) = (entry.path(), fs::metadata(entry.path())?);
+        let path = entry.path();
+        let metadata = fs::metadata(entry.path())?;
         if !metadata.is_file() {
             continue;
         }
@@ -105,7 +107,8 @@ pub fn in_cache(artifact_cache: &Path, path: &Path) -> PathBuf {
 
 /// Whether the file, or something in the folder, is among them.
 pub(super) fn holds(artifacts: &BTreeMap<String, Artifact>, path: &Path) -> bool {
-    let (file, folder) = (path.to_string_lossy(), format!("{}/", path.display()));
+    let file = path.to_string_lossy();
+    let folder = format!("{}/", path.display());
     artifacts.contains_key(&*file)
         || artifacts.range(folder.clone()..).next().is_some_and(|(key, _)| key.starts_with(&folder))
 }

@@ -30,7 +30,8 @@ pub fn variable_of(input: &str) -> String {
 impl Given {
     /// `others` are the names of the template's other inputs.
     pub fn find<'a>(input: &str, mut others: impl Iterator<Item = &'a str>) -> Result<Option<Self>, String> {
-        let (own, mut found) = (variable_of(input), Vec::new());
+        let own = variable_of(input);
+        let mut found = Vec::new();
         for (name, value) in input_variables() {
             let name = name.to_string_lossy().to_uppercase();
             if name == own {

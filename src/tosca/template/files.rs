@@ -75,7 +75,8 @@ impl Files {
             Origin::Running(_, artifact_cache) => (None, artifact_cache.clone()),
             Origin::Stored(_) | Origin::Text(_) => (None, None),
         };
-        let (is_stored, reads_secrets) = (origin.is_stored(), matches!(origin, Origin::Running(..)));
+        let is_stored = origin.is_stored();
+        let reads_secrets = matches!(origin, Origin::Running(..));
         let bundle = match origin {
             Origin::Stored(bundle) | Origin::Running(bundle, _) => bundle,
             Origin::Text(text) => Bundle::of_text(text.trim_start_matches('\u{feff}')),

@@ -43,7 +43,9 @@ impl Findings {
     pub fn new(files: &Files, service: &Service, problems: &Problems, fails_from: Severity) -> Self {
         let mut sources = SimpleFiles::new();
         let mut by_file: BTreeMap<u32, Vec<Span>> = BTreeMap::new();
-        problems.iter().for_each(|it| by_file.entry(it.span.file).or_default().push(it.span));
+        for problem in problems.iter() {
+            by_file.entry(problem.span.file).or_default().push(problem.span);
+        }
         let mut paths = BTreeMap::new();
         for file in 0..files.list.len() as u32 {
             let spans = by_file.remove(&file);
@@ -56,7 +58,8 @@ impl Findings {
             sources.add(files.shown(file), text);
         }
         let list = problems.iter().map(|problem| {
-            let (span, file) = (problem.span, problem.span.file as usize);
+            let span = problem.span;
+            let file = problem.span.file as usize;
             let line = sources.line_index(file, span.start as usize).unwrap_or(0);
             let start = sources.line_range(file, line).map_or(0, |range| range.start);
             let before = files.text(span.file).get(start..span.start as usize);
@@ -87,7 +90,8 @@ impl Findings {
 
     /// The finding with its line of the file, and a mark under the place.
     pub fn render(&self, finding: &Finding) -> String {
-        let (file, start) = (finding.span.file as usize, finding.span.start as usize);
+        let file = finding.span.file as usize;
+        let start = finding.span.start as usize;
         let line = self.sources.line_range(file, finding.line - 1).unwrap_or(start..start);
         let mut diagnostic = if finding.is_error() { Diagnostic::error() } else { Diagnostic::warning() };
         diagnostic.message.clone_from(&finding.message);

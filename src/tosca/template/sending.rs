@@ -81,10 +81,18 @@ impl fmt::Display for JsonTemplate {
 impl fmt::Display for Request {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} within {} ms", self.address, self.timeout)?;
-        self.headers.iter().try_for_each(|(name, it)| write!(out, ", {name}: {it}"))?;
-        self.body.iter().try_for_each(|it| write!(out, ", body {it}"))?;
-        self.json.iter().try_for_each(|it| write!(out, ", json {it}"))?;
-        self.expect.iter().try_for_each(|it| write!(out, ", expect {it}"))?;
+        for (name, it) in &self.headers {
+            write!(out, ", {name}: {it}")?;
+        }
+        if let Some(it) = &self.body {
+            write!(out, ", body {it}")?;
+        }
+        if let Some(it) = &self.json {
+            write!(out, ", json {it}")?;
+        }
+        if let Some(it) = &self.expect {
+            write!(out, ", expect {it}")?;
+        }
         self.outputs.iter().try_for_each(|(name, it)| write!(out, ", output {name}: {it}"))
     }
 }

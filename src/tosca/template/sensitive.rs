@@ -102,18 +102,25 @@ impl Service {
         }
         fields(self, true).chain(assignments(self)).for_each(|(_, it)| check("an attribute", it));
         for activity in self.activities() {
-            activity.kind.expressions().into_iter().for_each(|it| check("a condition or a text", it));
+            for expression in activity.kind.expressions() {
+                check("a condition or a text", expression);
+            }
         }
-        self.selections.iter().for_each(|it| check("a selection", &it.formula));
+        for it in &self.selections {
+            check("a selection", &it.formula);
+        }
         for requirement in self.nodes.values().flat_map(|it| &it.requirements) {
-            requirement.filters.iter().for_each(|it| check("a node filter", it));
+            for it in &requirement.filters {
+                check("a node filter", it);
+            }
             if let super::Candidates::Selection(selection) = &requirement.candidates {
                 check("a selection", selection);
             }
         }
         for policy in &self.policies {
             policy.triggers.iter().flat_map(|it| &it.condition).for_each(|it| check("a condition", it));
-            let (entity, class) = (&self.entities[policy.entity], self.class_of(policy.entity));
+            let entity = &self.entities[policy.entity];
+            let class = self.class_of(policy.entity);
             let built_in = class
                 .lineage
                 .iter()

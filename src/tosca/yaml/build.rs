@@ -238,7 +238,8 @@ impl Builder<'_> {
             } else if let Some(name) = key.text()
                 && let Some(first) = seen.insert(name.clone(), key.span)
             {
-                let (first, again) = (self.line(first), self.line(key.span));
+                let first = self.line(first);
+                let again = self.line(key.span);
                 let message = format!("duplicate key `{name}`, on lines {first} and {again}");
                 self.problems.report(self.severity_of_duplicate(), key.span, message);
             } else {

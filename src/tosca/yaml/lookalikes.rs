@@ -4,8 +4,8 @@
 /// The offset and the name of the first one that stands where a space would mean something.
 pub fn misplaced_space(text: &str) -> Option<(usize, String)> {
     let (at, found) = text.char_indices().find(|(at, character)| {
-        let (before, after) =
-            (text[..*at].chars().next_back(), text[at + character.len_utf8()..].chars().next());
+        let before = text[..*at].chars().next_back();
+        let after = text[at + character.len_utf8()..].chars().next();
         let begins_item =
             before == Some('-') && text[..at - 1].chars().next_back().is_none_or(char::is_whitespace);
         let is_at_end = after.is_none_or(|it| matches!(it, '\r' | '\n'));

@@ -50,8 +50,9 @@ impl Evidence {
         for line in rig.site.lines("acts") {
             let [word, time, event, node, run, attempt, epoch] =
                 line.split(' ').collect::<Vec<_>>().try_into().unwrap();
-            let (of_event, time, epoch) =
-                (acts.entry(event.to_owned()).or_default(), time.parse().unwrap(), epoch.parse().unwrap());
+            let of_event = acts.entry(event.to_owned()).or_default();
+            let time = time.parse().unwrap();
+            let epoch = epoch.parse().unwrap();
             let attempt = attempt.parse().unwrap();
             if word == "began" {
                 of_event.push(Act {
@@ -78,10 +79,8 @@ impl Evidence {
     pub fn summary(&self) -> String {
         let told = tally(self.sent.iter().map(|it| it.told));
         let runs = tally(self.records("run").map(|it| it["status"].as_str().unwrap()));
-        let (starts, retried) = (
-            self.acts.values().flatten().count(),
-            self.records("run").filter(|it| it["attempts"].is_array()).count(),
-        );
+        let starts = self.acts.values().flatten().count();
+        let retried = self.records("run").filter(|it| it["attempts"].is_array()).count();
         let steps = self.records("run").filter(|it| it["workflow"].is_string()).count();
         format!(
             "events {told:?}; runs {runs:?}, {retried} of them retried and {steps} of them steps of workflows; \
@@ -135,7 +134,8 @@ impl Evidence {
         let of_triggers = self.records("run").filter(|it| it["trigger"].is_string());
         let runs = tally(of_triggers.map(|it| it["event"].as_str().unwrap()));
         for Sent { event, trigger, told, .. } in &self.sent {
-            let (runs, always_fires) = (runs.get(&**event).copied().unwrap_or(0), !COUNTED.contains(trigger));
+            let runs = runs.get(&**event).copied().unwrap_or(0);
+            let always_fires = !COUNTED.contains(trigger);
             if runs > usize::from(*told != Told::NotStored)
                 || (runs == 0 && always_fires && *told == Told::Stored)
             {
@@ -146,8 +146,8 @@ impl Evidence {
             let told =
                 |told| self.sent.iter().filter(|it| it.trigger == trigger && it.told == told).count() as u64;
             let decisions = self.records("decision").filter(|it| it["trigger"] == trigger);
-            let (decided, least) =
-                (decisions.map(|it| it["count"].as_u64().unwrap()).sum(), told(Told::Stored));
+            let decided = decisions.map(|it| it["count"].as_u64().unwrap()).sum();
+            let least = told(Told::Stored);
             if !(least..=least + told(Told::Nothing)).contains(&decided) {
                 found.push(format!("{decided} decisions of {trigger}, for {least} events that were stored"));
             }

@@ -73,7 +73,8 @@ fn large_event(node: &str, cpu: u32) -> String {
 #[test]
 fn a_full_disk_stops_acknowledgements_and_work_goes_on_once_there_is_room() {
     let room = Room::new();
-    let (engine, peer) = (room.engine_with_a_small_disk(""), Peer::of(&room.nats.address()));
+    let engine = room.engine_with_a_small_disk("");
+    let peer = Peer::of(&room.nats.address());
     let acts = || room.site.lines("acts").len();
     let acknowledged = || {
         let info = async {

@@ -77,21 +77,25 @@ async fn publish(
 ) -> Vec<Sent> {
     let options = async_nats::ConnectOptions::new().ping_interval(Duration::from_secs(1));
     let nats = jetstream::new(options.connect(servers.split(',').collect::<Vec<_>>()).await.unwrap());
-    let (http, mut random, mut sending, mut turns) =
-        (client(), fastrand::Rng::with_seed(seed), JoinSet::new(), interval(EVERY));
+    let http = client();
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut sending = JoinSet::new();
+    let mut turns = interval(EVERY);
     let mix: Vec<_> = MIX.iter().flat_map(|it| std::iter::repeat_n(it, it.3)).collect();
     turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
     while !is_over.load(Ordering::Relaxed) {
         turns.tick().await;
         let (trigger, kind, nodes, _) = *mix[random.usize(..mix.len())];
-        let (event, time) = (format!("{trigger}.{}", sending.len()), uptime());
+        let event = format!("{trigger}.{}", sending.len());
+        let time = uptime();
         let noise: String = (0..200).map(|_| random.alphanumeric()).collect();
         let number = if nodes == 0 { sending.len() } else { random.usize(..nodes) };
         let body =
             json!({ "event": event, "nodes": [format!("{kind}-{number}")], "data": noise }).to_string();
         // One in four goes over HTTP, to any engine.
         let url = engines.lock().unwrap().get(random.usize(..12)).cloned();
-        let (nats, http) = (nats.clone(), http.clone());
+        let nats = nats.clone();
+        let http = http.clone();
         sending.spawn(async move {
             let told = match url {
                 Some(url) => post(http.post(url + "/v1/events").body(body)).await,

@@ -45,7 +45,8 @@ fn pause(random: &mut Rng, milliseconds: std::ops::Range<u64>) {
 
 /// Brings the fault about, and mends it.
 fn inflict(fault: Fault, rig: &Rig, random: &mut Rng) {
-    let (owner, other) = (rig.owner(), random.usize(..3));
+    let owner = rig.owner();
+    let other = random.usize(..3);
     // Past the default lease of 3 s, and within the operations' timeout.
     let long = 4_000..6_000;
     match fault {
@@ -104,8 +105,10 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn no_event_is_lost_no_operation_starts_twice_and_no_guard_is_exceeded() {
-    let (count, seed) = (setting("FAULTS", FAULTS.len() as u64), setting("FAULT_SEED", 1));
-    let (mut random, mut faults) = (Rng::with_seed(seed), Vec::new());
+    let count = setting("FAULTS", FAULTS.len() as u64);
+    let seed = setting("FAULT_SEED", 1);
+    let mut random = Rng::with_seed(seed);
+    let mut faults = Vec::new();
     while faults.len() < count as usize {
         let mut round = FAULTS;
         random.shuffle(&mut round);
@@ -131,7 +134,8 @@ fn no_event_is_lost_no_operation_starts_twice_and_no_guard_is_exceeded() {
 #[test]
 fn without_fencing_the_checker_finds_a_double_run() {
     let rig = Rig::start(&[("CUELIGHT_TEST_UNFENCED", "1")]);
-    let (load, first) = (Load::start(&rig, 1), rig.owner());
+    let load = Load::start(&rig, 1);
+    let first = rig.owner();
     let has_acted_in = |epoch: &str| rig.site.lines("acts").iter().filter(|it| it.ends_with(epoch)).count();
     rig.wait_until("the first owner acts", || has_acted_in(" 1") > 10);
     rig.signal_engine(first, "STOP");

@@ -65,7 +65,8 @@ pub fn machine(site: &Site) -> ContainerRequest<GenericImage> {
 
 impl Rig {
     pub fn start(variables: &[(&str, &str)]) -> Self {
-        let (site, network) = (Site::new(""), format!("cuelight-faults-{}", free_port()));
+        let site = Site::new("");
+        let network = format!("cuelight-faults-{}", free_port());
         let urls = |port: u16| {
             (0..3).map(|it| format!("nats://{network}-nats-{it}:{port}")).collect::<Vec<_>>().join(",")
         };

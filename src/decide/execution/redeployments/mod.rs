@@ -103,7 +103,8 @@ impl Core {
     /// For the runs that have come to one `scale` or `delegate: replace`.
     pub(in crate::decide) fn call_redeployment(&mut self, callers: Vec<u64>) {
         let Some(first) = callers.first().and_then(|it| self.scheduler.take(*it)) else { return };
-        let (goal, request_id) = (self.goal_of(&first), first.request_id);
+        let goal = self.goal_of(&first);
+        let request_id = first.request_id;
         self.scheduler.put_unchanged(first);
         match goal {
             Ok(goal) => self.open_redeployment(goal, callers, request_id),
@@ -136,7 +137,8 @@ impl Core {
         request_id: Option<RequestId>,
     ) {
         let id = self.next_seq();
-        let (stage, summary) = (RedeploymentStage::Waiting, Text::default());
+        let stage = RedeploymentStage::Waiting;
+        let summary = Text::default();
         self.reports.hold(request_id);
         self.redeployments.insert(
             RedeploymentRecord { id, goal, stage, nodes: Vec::new(), callers, failure: None, summary },
@@ -186,10 +188,9 @@ impl Core {
     /// Leaves their nodes as they are. They must have no run left.
     pub(in crate::decide) fn give_up_redeployments(&mut self, reason: &str) {
         for id in self.redeployments.open.keys().copied().collect::<Vec<_>>() {
-            self.redeployments
-                .change(id)
-                .into_iter()
-                .for_each(|it| it.record.failure = Some(reason.to_owned()));
+            if let Some(redeployment) = self.redeployments.change(id) {
+                redeployment.record.failure = Some(reason.to_owned());
+            }
             self.end_redeployment(id);
         }
     }
@@ -207,14 +208,18 @@ impl Core {
         {
             locks.remove(&node);
         }
-        record.callers.iter().for_each(|it| _ = by_caller.remove(it));
+        for caller in &record.callers {
+            by_caller.remove(caller);
+        }
         waiting.remove(&id);
         changed.insert(id, Some(record.clone()));
         if !nodes.is_empty() {
             self.redeployments.try_waiting();
             self.waiting_runs.try_again(&Wait::Deployment);
         }
-        nodes.into_iter().for_each(|node| self.added_node_runs.note_due(node));
+        for node in nodes {
+            self.added_node_runs.note_due(node);
+        }
         match (request_id, &record.failure) {
             (Some(request_id), Some(why)) if record.callers.is_empty() => {
                 self.refuse_report(request_id, CommandError::Failed(why.clone()).into())
@@ -223,7 +228,9 @@ impl Core {
                 .progress(request_id.filter(|_| !record.summary.is_empty()), || record.summary.to_string()),
         }
         self.answer_redeployment(record.callers, record.failure.map_or(Ok(record.summary), Err));
-        request_id.into_iter().for_each(|it| self.release_report(it));
+        if let Some(request_id) = request_id {
+            self.release_report(request_id);
+        }
     }
 
     fn answer_redeployment(&mut self, callers: Vec<u64>, outcome: Result<Text, String>) {

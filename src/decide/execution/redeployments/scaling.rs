@@ -20,7 +20,8 @@ impl Core {
         count: i64,
         is_relative: bool,
     ) -> Result<Option<Beginning>, String> {
-        let (graph, locks) = (&self.program.graph, &self.redeployments.locks);
+        let graph = &self.program.graph;
+        let locks = &self.redeployments.locks;
         let scaled = graph.scaled_named(template)?.clone();
         let links = scaled.parts.iter().flat_map(|it| graph.prototype_links(*it));
         let concerned = links.flat_map(|it| [it.source, it.target]).chain(scaled.parts.iter().copied());
@@ -63,7 +64,9 @@ impl Core {
             let indexes: Vec<u32> =
                 graph.instances(scaled.prototype).filter_map(|it| graph.addition_of(it)?.index).collect();
             // A new template may have the instances host more.
-            indexes.iter().for_each(|index| drop(self.make_instance(&scaled, *index, is_adopted)));
+            for index in &indexes {
+                drop(self.make_instance(&scaled, *index, is_adopted));
+            }
             let wanted = if !is_populated {
                 scaled.default
             } else if is_adopted {
@@ -102,8 +105,8 @@ impl Core {
 
     fn make_instances(&mut self, scaled: &Scaled, count: usize, is_adopted: bool) -> Vec<NodeId> {
         let template = self.program.graph.name_of(scaled.prototype).clone();
-        let (mut next, mut nodes) =
-            (self.redeployments.counters.get(&template).map_or(0, |it| it.0), Vec::new());
+        let mut next = self.redeployments.counters.get(&template).map_or(0, |it| it.0);
+        let mut nodes = Vec::new();
         for _ in 0..count {
             let graph = &self.program.graph;
             let is_free = |index: &u32| {
@@ -131,7 +134,8 @@ impl Core {
 
     /// With all their parts.
     fn choose_for_removal(&self, scaled: &Scaled, count: usize) -> Vec<NodeId> {
-        let (graph, view) = (&self.program.graph, self.view());
+        let graph = &self.program.graph;
+        let view = self.view();
         let parts_of = |node: NodeId| {
             let index = graph.addition_of(node).and_then(|it| it.index);
             scaled.parts.iter().filter_map(move |part| graph.scaled_part(*part, index?))
@@ -154,8 +158,12 @@ impl Core {
 
     /// From now on no event reaches them, so no remedy brings them back. Those that never came up go unannounced.
     pub(super) fn let_instances_go(&mut self, nodes: &[NodeId], actor: Option<&Actor>) {
-        actor.into_iter().for_each(|it| self.announce_nodes("removed", nodes, it, None));
-        nodes.iter().for_each(|node| self.begin_leaving(*node));
+        if let Some(actor) = actor {
+            self.announce_nodes("removed", nodes, actor, None);
+        }
+        for node in nodes {
+            self.begin_leaving(*node);
+        }
         for node in nodes {
             self.cancel_queued(&self.queued_runs_of(*node), super::super::wiring::NODE_REMOVED);
             self.end_waits_on(*node);

@@ -21,8 +21,8 @@ impl Core {
         let may_act = (self.may_act || self.settings.is_serving) && self.active_deployment.is_none();
         let Some(id) = may_act.then(|| self.redeployments.due.pop_first()).flatten() else { return false };
         let Some(own) = self.redeployments.open.get(&id) else { return true };
-        let (has_failed, is_scaling) =
-            (own.record.failure.is_some(), matches!(own.record.goal, RedeploymentGoal::Scale { .. }));
+        let has_failed = own.record.failure.is_some();
+        let is_scaling = matches!(own.record.goal, RedeploymentGoal::Scale { .. });
         match (own.record.stage, own.open_runs) {
             (_, Some(1..)) => {}
             (Waiting, _) if !has_failed => self.try_to_begin(id),
@@ -55,8 +55,8 @@ impl Core {
         match beginning {
             Ok(Beginning { stage, mut nodes, summary }) => {
                 nodes.sort_unstable();
-                (own.record.nodes, own.record.summary) =
-                    (nodes.iter().map(|it| graph.name_of(*it).clone()).collect(), summary.into());
+                own.record.nodes = nodes.iter().map(|it| graph.name_of(*it).clone()).collect();
+                own.record.summary = summary.into();
                 own.nodes.clone_from(&nodes);
                 let record = own.record.clone();
                 self.lock_for(&record, &nodes);
@@ -104,20 +104,24 @@ impl Core {
             .map(|it| std::mem::take(&mut it.record.callers))
             .unwrap_or_default();
         self.redeployments.by_caller.extend(callers.iter().map(|it| (*it, other)));
-        self.redeployments.change(other).into_iter().for_each(|it| it.record.callers.extend(&callers));
+        if let Some(redeployment) = self.redeployments.change(other) {
+            redeployment.record.callers.extend(&callers);
+        }
         self.end_redeployment(id);
     }
 
     fn enter_stage(&mut self, id: u64, stage: RedeploymentStage) {
-        self.redeployments.change(id).into_iter().for_each(|it| it.record.stage = stage);
+        if let Some(redeployment) = self.redeployments.change(id) {
+            redeployment.record.stage = stage;
+        }
         self.plan_stage(id);
     }
 
     fn plan_stage(&mut self, id: u64) {
         let Some(own) = self.redeployments.open.get(&id) else { return };
         let lifecycle = if own.record.stage == BringingUp { Lifecycle::Deploy } else { Lifecycle::Undeploy };
-        let (plan, request_id) =
-            (self.plan_for(PlanFor::Redeployment, lifecycle, &own.nodes), own.request_id);
+        let plan = self.plan_for(PlanFor::Redeployment, lifecycle, &own.nodes);
+        let request_id = own.request_id;
         let deadlock = self.program.graph.deadlock_in(&plan, lifecycle).map(|it| it.to_string());
         let runs = if deadlock.is_none() { plan.chains.len() } else { 0 };
         self.redeployments.open.entry(id).and_modify(|it| it.open_runs = Some(runs));
@@ -139,10 +143,9 @@ impl Core {
     }
 
     fn fail_redeployment(&mut self, id: u64, why: String) {
-        self.redeployments
-            .change(id)
-            .into_iter()
-            .for_each(|it| _ = it.record.failure.get_or_insert(why.clone()));
+        if let Some(redeployment) = self.redeployments.change(id) {
+            redeployment.record.failure.get_or_insert(why.clone());
+        }
     }
 
     pub(in crate::decide) fn end_redeployment_run(&mut self, id: u64, run: &Run) {
@@ -153,7 +156,9 @@ impl Core {
             );
         }
         let left = self.redeployments.open.get_mut(&id).and_then(|it| it.open_runs.as_mut());
-        left.into_iter().for_each(|it| *it = it.saturating_sub(1));
+        if let Some(left) = left {
+            *left = left.saturating_sub(1);
+        }
         self.redeployments.due.insert(id);
     }
 
@@ -185,10 +190,9 @@ impl Core {
         };
         let reason = format!("{}: {}", step.operation, crate::format::CUT_OFF);
         if run.lifecycle == Some(Lifecycle::Undeploy) {
-            graph
-                .act_named(&step.operation, step.relationship.as_deref())
-                .into_iter()
-                .for_each(|act| self.leave_act(node, act));
+            if let Some(act) = graph.act_named(&step.operation, step.relationship.as_deref()) {
+                self.leave_act(node, act);
+            }
             return self.note_failed_teardown(id, run, &reason);
         } else if self.redeployments.has_node(node) {
             self.mark_failed(node);

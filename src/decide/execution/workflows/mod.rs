@@ -68,7 +68,8 @@ impl Workflows {
     pub fn give_lifecycle_client(&mut self, request_id: RequestId) -> usize {
         let mut count = 0;
         for flow in self.open.values_mut().filter(|it| it.record.lifecycle.is_some()) {
-            (flow.request_id, count) = (Some(request_id), count + 1);
+            flow.request_id = Some(request_id);
+            count += 1;
         }
         count
     }
@@ -98,7 +99,9 @@ impl Workflows {
     }
 
     pub fn set_restored(&mut self, id: u64, is_restored: bool) {
-        self.change(id).into_iter().for_each(|flow| flow.record.is_restored = is_restored);
+        if let Some(flow) = self.change(id) {
+            flow.record.is_restored = is_restored;
+        }
     }
 
     /// Starts the workflow that these runs have come to.
@@ -137,7 +140,8 @@ impl Workflows {
             self.change(id).filter(|it| !it.record.is_halted && !it.record.steps[step].has_begun)
         {
             let progress = &mut flow.record.steps[step];
-            (progress.has_begun, progress.is_recovery) = (true, is_recovery);
+            progress.has_begun = true;
+            progress.is_recovery = is_recovery;
             flow.open_steps += 1;
             self.due.push_back(Due::Begin(id, step));
         }
@@ -187,7 +191,9 @@ impl Core {
                 self.end_lifecycle_part(record.failure.is_none());
             }
             self.answer_callers(record, Status::Failed);
-            request_id.into_iter().for_each(|request_id| self.release_report(request_id));
+            if let Some(request_id) = request_id {
+                self.release_report(request_id);
+            }
         }
     }
 
@@ -250,7 +256,8 @@ mod tests {
     #[test]
     fn that_of_a_deployment_is_stored_only_by_a_serving_engine() {
         let is_stored = |(lifecycle, is_serving)| {
-            let (mut workflows, mut changes) = (open(lifecycle), Vec::new());
+            let mut workflows = open(lifecycle);
+            let mut changes = Vec::new();
             workflows.begin(7, 0, false);
             workflows.take_changes(&mut changes, is_serving);
             changes[0].1.is_some()

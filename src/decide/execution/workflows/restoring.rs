@@ -18,7 +18,8 @@ impl Core {
         jobs: &mut BTreeMap<u64, Box<Job>>,
         resumes_deployment: bool,
     ) -> Result<(), Box<WorkflowRecord>> {
-        let (id, mut outer) = (record.id, None);
+        let id = record.id;
+        let mut outer = None;
         for seq in &record.callers {
             if let Some(job) = jobs.get_mut(seq) {
                 job.callee = Some(id);
@@ -48,7 +49,8 @@ impl Core {
         let is_open = |step: &usize| record.steps[*step].has_begun && !record.steps[*step].has_ended;
         let open: Vec<usize> = (0..record.steps.len()).filter(is_open).collect();
         self.workflows.due.extend(open.iter().map(|step| Due::End(id, *step)));
-        let (runs, open_steps) = (vec![BTreeSet::new(); record.steps.len()], open.len());
+        let runs = vec![BTreeSet::new(); record.steps.len()];
+        let open_steps = open.len();
         self.workflows
             .open
             .insert(id, WorkflowRun { record, index, frame, runs, open_steps, root: 0, request_id: None });

@@ -78,8 +78,11 @@ impl Core {
         };
         let origin =
             Origin { record, frame: frame_of_callee(job), root: job.root, request_id: job.request_id };
-        let (name, inputs, subject) = (call.workflow.clone(), call.inputs.clone(), job.task().subject);
-        let (has_target, own_frame) = (job.has_target(), job.frame_of_step().into_owned());
+        let name = call.workflow.clone();
+        let inputs = call.inputs.clone();
+        let subject = job.task().subject;
+        let has_target = job.has_target();
+        let own_frame = job.frame_of_step().into_owned();
         self.catch_up_version(&origin.frame);
         let subject = has_target.then(|| self.in_version(&origin.frame, subject)).transpose();
         let inputs = subject.and_then(|it| self.evaluate_inputs(&inputs, &own_frame, it));
@@ -87,7 +90,9 @@ impl Core {
             inputs.and_then(|it| self.start_workflow(&name, &it, origin).map_err(|it| it.to_string()))
         {
             let failure = Failure { step: StepFailure::new(Status::Failed, reason), resumption: None };
-            callers.into_iter().for_each(|seq| self.handle_answer(seq, Err(failure.clone())));
+            for seq in callers {
+                self.handle_answer(seq, Err(failure.clone()));
+            }
         }
     }
 
@@ -112,13 +117,18 @@ impl Core {
         let mut steps = vec![StepProgress::default(); workflow.steps.len()];
         let mut is_first = vec![true; steps.len()];
         for step in workflow.steps.values() {
-            step.on_success.iter().for_each(|next| steps[*next].waits_for += 1);
+            for next in &step.on_success {
+                steps[*next].waits_for += 1;
+            }
             step.on_success.iter().chain(&step.on_failure).for_each(|next| is_first[*next] = false);
         }
         self.reports.hold(request_id);
-        let (id, runs) = (self.next_seq(), vec![BTreeSet::new(); steps.len()]);
+        let id = self.next_seq();
+        let runs = vec![BTreeSet::new(); steps.len()];
         for seq in &record.callers {
-            self.scheduler.get_mut(*seq).into_iter().for_each(|job| job.callee = Some(id));
+            if let Some(job) = self.scheduler.get_mut(*seq) {
+                job.callee = Some(id);
+            }
         }
         let inputs = frame
             .inputs
@@ -179,8 +189,8 @@ impl Core {
         let defaults = self.evaluate_inputs(&defaults, frame, None)?;
         let graph = &self.program_of(frame).graph;
         let settle = |(name, default): (&Text, &Value)| {
-            let (input, outer) =
-                (&workflow.inputs[name], graph.service.inputs.get(name).and_then(|it| it.value.as_ref()));
+            let input = &workflow.inputs[name];
+            let outer = graph.service.inputs.get(name).and_then(|it| it.value.as_ref());
             let value = match [given.get(name), Some(default), outer]
                 .into_iter()
                 .flatten()

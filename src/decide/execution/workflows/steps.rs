@@ -14,14 +14,18 @@ use crate::value::{EventData, TypeId, Value};
 impl Core {
     pub(super) fn begin_workflow_step(&mut self, id: u64, index: usize) {
         let Some(frame) = self.workflows.open.get(&id).map(|it| it.frame.clone()) else { return };
-        let (program, own) = (self.program.clone(), self.catch_up_version(&frame));
+        let program = self.program.clone();
+        let own = self.catch_up_version(&frame);
         let (graph, Some(flow)) = (&program.graph, self.workflows.change(id)) else { return };
         let Some((workflow, definition)) = own.graph.service.workflows.get_index(flow.index) else { return };
         let Some((name, step)) = definition.steps.get_index(index) else { return };
         let WorkflowRecord { depth, lifecycle, is_halted, .. } = flow.record;
-        let (only, event) = (flow.record.only.clone(), flow.record.event.clone());
-        let (root, request_id) = (flow.root, flow.request_id);
-        let (frame, has_target) = (Frame { host: step.host, ..frame }, step.subjects.nodes.is_some());
+        let only = flow.record.only.clone();
+        let event = flow.record.event.clone();
+        let root = flow.root;
+        let request_id = flow.request_id;
+        let frame = Frame { host: step.host, ..frame };
+        let has_target = step.subjects.nodes.is_some();
         flow.record.steps[index].has_failed = is_halted;
         let is_passed_over = is_halted || flow.record.resumption.succeeded.contains(name);
         let unfinished = if is_passed_over { None } else { flow.record.resumption.unfinished.remove(name) };
@@ -51,12 +55,16 @@ impl Core {
                 lifecycle,
                 ..self.new_run(node, &tasks)
             };
-            progress.flatten().into_iter().for_each(|it| skip_what_is_done(&mut run, it));
+            if let Some(progress) = progress.flatten() {
+                skip_what_is_done(&mut run, progress);
+            }
             run.node = if has_target { run.node } else { workflow.clone() };
             run.join_barrier = has_inline(&step.activities).then(|| *join_barrier.get_or_insert(run.seq));
             let seq = run.seq;
             let mut job = Job::new(run, node, JobKind::WorkflowStep, tasks);
-            (job.frame, job.root, job.request_id) = (frame.clone(), root, request_id);
+            job.frame = frame.clone();
+            job.root = root;
+            job.request_id = request_id;
             self.workflows.open.entry(id).and_modify(|flow| _ = flow.runs[index].insert(seq));
             let filter = step.filter.as_ref().filter(|_| self.preview.is_none() && progress.is_none());
             let own_subject = self.in_version(&frame, subject).ok().filter(|_| has_target);
@@ -82,7 +90,8 @@ impl Core {
     }
 
     pub(super) fn holds(&mut self, condition: &Formula, frame: &Frame, subject: Option<EntityId>) -> bool {
-        let (context, data) = (frame.context(subject), EventData::new(&frame.data));
+        let context = frame.context(subject);
+        let data = EventData::new(&frame.data);
         let program = self.program_of(frame).clone();
         self.attributes_now(frame).work_out(&program.graph, condition, TypeId::ANY, &context, &data)
             == Ok(Value::Bool(true))
@@ -99,8 +108,8 @@ impl Core {
         if run.status == Status::Succeeded {
             return;
         }
-        let (label, reason) =
-            (run.workflow.as_deref().unwrap_or_default(), run.reason.as_deref().unwrap_or_default());
+        let label = run.workflow.as_deref().unwrap_or_default();
+        let reason = run.reason.as_deref().unwrap_or_default();
         let record = &mut flow.record;
         record.steps[*step].has_failed = true;
         let kind = if matches!(run.status, Status::Interrupted | Status::Cancelled) {
@@ -144,10 +153,14 @@ impl Core {
         let next: Vec<usize> = if steps[index].has_failed {
             step.on_failure.clone()
         } else {
-            step.on_success.iter().for_each(|next| steps[*next].waits_for -= 1);
+            for next in &step.on_success {
+                steps[*next].waits_for -= 1;
+            }
             step.on_success.iter().copied().filter(|next| steps[*next].waits_for == 0).collect()
         };
-        next.into_iter().for_each(|next| self.workflows.begin(id, next, is_recovery));
+        for next in next {
+            self.workflows.begin(id, next, is_recovery);
+        }
         self.end_workflow_if_over(id);
     }
 }
@@ -174,7 +187,9 @@ fn skip_what_is_done(run: &mut Run, progress: &RunProgress) {
         }
     }
     for (at, nested) in &progress.nested {
-        run.steps.get_mut(*at).into_iter().for_each(|step| step.resumption = Some(nested.clone()));
+        if let Some(step) = run.steps.get_mut(*at) {
+            step.resumption = Some(nested.clone());
+        }
     }
     run.outputs.clone_from(&progress.outputs);
 }

@@ -39,8 +39,10 @@ enum Attempt {
 
 /// Ends with the engine. A command that owns the instance begins only when it has posted something itself.
 pub async fn deliver(surroundings: Surroundings, is_serving: bool) {
-    let (handle, mut postings) = (&surroundings.handle, surroundings.handle.postings.subscribe());
-    let (mut couriers, mut busy) = (JoinSet::new(), BTreeSet::new());
+    let handle = &surroundings.handle;
+    let mut postings = surroundings.handle.postings.subscribe();
+    let mut couriers = JoinSet::new();
+    let mut busy = BTreeSet::new();
     let work = async {
         let _ = postings.wait_for(|count| is_serving || *count > 0).await;
         loop {
@@ -66,7 +68,9 @@ pub async fn deliver(surroundings: Surroundings, is_serving: bool) {
 }
 
 async fn empty_queue(surroundings: Surroundings, channel: Text) -> Text {
-    let (handle, mut pause, mut sender) = (&surroundings.handle, FIRST_PAUSE, None);
+    let handle = &surroundings.handle;
+    let mut pause = FIRST_PAUSE;
+    let mut sender = None;
     loop {
         if let Some(lease) = &surroundings.lease {
             lease.held().await;
@@ -153,12 +157,11 @@ async fn publish(
     };
     let sender = sender.get_or_insert_with(|| ResultSender::new(bus.clone(), subjects, stream));
     sender.begin().await;
-    let (console, mut count) = (surroundings.handle.frontage.get().map(|it| it.console.as_str()), 0);
+    let console = surroundings.handle.frontage.get().map(|it| it.console.as_str());
+    let mut count = 0;
     for message in messages {
-        let (subject, id) = (
-            message.subject.clone().unwrap_or_default(),
-            format!("{}.message.{}", message.run, message.number),
-        );
+        let subject = message.subject.clone().unwrap_or_default();
+        let id = format!("{}.message.{}", message.run, message.number);
         match sender.send(Publication::on(subject, id, posts::for_nats(message, console))).await? {
             true => count += 1,
             false if count == 0 => {

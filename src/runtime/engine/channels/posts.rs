@@ -51,7 +51,8 @@ fn command(message: &ChannelMessage) -> String {
 }
 
 pub fn for_slack(messages: &[Arc<ChannelMessage>], console: Option<&str>) -> (usize, Json) {
-    let ((count, mut text), first) = (next_text(messages), &messages[0]);
+    let (count, mut text) = next_text(messages);
+    let first = &messages[0];
     if first.purpose == Purpose::Ask {
         let answer = link(first, console)
             .map_or_else(|| format!("`{}`", command(first)), |it| format!("<{it}|Approve or reject>"));
@@ -61,7 +62,8 @@ pub fn for_slack(messages: &[Arc<ChannelMessage>], console: Option<&str>) -> (us
 }
 
 pub fn for_teams(messages: &[Arc<ChannelMessage>], console: Option<&str>) -> (usize, Json) {
-    let ((count, mut text), first) = (next_text(messages), &messages[0]);
+    let (count, mut text) = next_text(messages);
+    let first = &messages[0];
     let link = link(first, console).filter(|_| first.purpose == Purpose::Ask);
     if first.purpose == Purpose::Ask {
         text += &format!("\n{}: {}", crate::value::escaping::in_teams(&first.node), command(first));

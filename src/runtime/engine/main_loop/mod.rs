@@ -278,7 +278,8 @@ impl MainLoop {
 
     /// Worse health of the sources holds for the time that has passed, and a better one only from now.
     fn read_clock(&mut self) {
-        let (now, (worst, present)) = (self.clock.now(), self.stall_detector.look(self.core.has_room()));
+        let now = self.clock.now();
+        let (worst, present) = self.stall_detector.look(self.core.has_room());
         self.see(worst.min(self.core.source_health()));
         self.batch.log(&Input::Time(now));
         self.core.apply(decide::Input::Time(now, None));

@@ -52,10 +52,12 @@ impl Drop for Threads {
 
 /// Returns only when it cannot start its threads.
 pub async fn keep_running(surroundings: &Surroundings) -> anyhow::Error {
-    let (mut programs, mut threads, positions) =
-        (surroundings.handle.view.programs(), Threads::default(), streams::Positions::default());
+    let mut programs = surroundings.handle.view.programs();
+    let mut threads = Threads::default();
+    let positions = streams::Positions::default();
     loop {
-        let (program, mut tasks) = (programs.borrow_and_update().clone(), JoinSet::new());
+        let program = programs.borrow_and_update().clone();
+        let mut tasks = JoinSet::new();
         if let Some(Err(cause)) =
             program.map(|it| start(surroundings, &it, &positions, (&mut threads, &mut tasks)))
         {
@@ -74,7 +76,8 @@ fn start(
     positions: &streams::Positions,
     (threads, tasks): (&mut Threads, &mut JoinSet<()>),
 ) -> Result<()> {
-    let (matcher, handle) = (&program.matcher, &surroundings.handle);
+    let matcher = &program.matcher;
+    let handle = &surroundings.handle;
     for (index, _) in matcher.fleets.iter().enumerate().filter(|it| it.1.is_listed()) {
         threads.spawn(tasks, discovery::run(surroundings.clone(), program.clone(), index))?;
     }

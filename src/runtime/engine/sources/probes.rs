@@ -71,8 +71,10 @@ fn targets(probe: &Probe, core: &mut Core) -> Vec<Text> {
 
 /// Takes one interval, with an even share of the targets in each turn.
 async fn spread_once(handle: &Handle, probe: &Probe, interval: Duration, running: &mut JoinSet<Finding>) {
-    let (began, turns) = (Instant::now(), (interval.as_millis() / TURN.as_millis()).max(1) as usize);
-    let (names, mut trouble) = (with_probe(handle, &probe.name, targets).await, None);
+    let began = Instant::now();
+    let turns = (interval.as_millis() / TURN.as_millis()).max(1) as usize;
+    let names = with_probe(handle, &probe.name, targets).await;
+    let mut trouble = None;
     for turn in 0..turns {
         let share =
             names[(names.len() * turn).div_ceil(turns)..(names.len() * (turn + 1)).div_ceil(turns)].to_vec();
@@ -94,8 +96,8 @@ async fn spread_once(handle: &Handle, probe: &Probe, interval: Duration, running
                     "over the limit of {MOST_AT_ONCE} probes at once, so some targets are unknown; shorten `timeout`"
                 ));
             }
-            let (is_http, most) =
-                (matches!(probe.kind, ProbeKind::Http), Duration::from_millis(probe.timeout.unsigned_abs()));
+            let is_http = matches!(probe.kind, ProbeKind::Http);
+            let most = Duration::from_millis(probe.timeout.unsigned_abs());
             running.spawn(async move {
                 // All at once, they would take the cores from events for some milliseconds.
                 tokio::time::sleep(gap * place).await;
@@ -182,7 +184,8 @@ async fn query_once(handle: &Handle, probe: &Probe, url: &str, query: &str) -> R
     let place = move |probe: &Probe, core: &mut Core| {
         let mut values: HashMap<Option<Text>, Vec<Json>> = HashMap::default();
         for Series { metric, value } in series {
-            let (data, number) = (json!({ "labels": metric }).to_string(), number(&value.1));
+            let data = json!({ "labels": metric }).to_string();
+            let number = number(&value.1);
             let own =
                 [&*label, "instance"].into_iter().find_map(|it| metric.get(it).filter(|it| !it.is_empty()));
             let Some((_, nodes)) = core.nodes_of_alert(own.map(String::as_str), &EventData::new(&data))

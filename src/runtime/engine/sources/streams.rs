@@ -103,7 +103,9 @@ impl Reader<'_> {
         };
         let (mut consumer, mut resumption) =
             Consumer::of_inputs(self.bus, &self.subjects, &stream, position).await?;
-        resumption.surprise.take().into_iter().for_each(|it| self.handle.control(Control::StreamChanged(it)));
+        if let Some(surprise) = resumption.surprise.take() {
+            self.handle.control(Control::StreamChanged(surprise));
+        }
         if is_first {
             // A restart would otherwise skip to the stream's end again.
             self.hand_over(Chunk {
@@ -148,7 +150,8 @@ impl Reader<'_> {
     }
 
     fn encode(&self, delivered: &Delivered, into: &mut Vec<u8>) -> postcard::Result<()> {
-        let (subject, all) = (delivered.message.subject.as_str(), delivered.message.headers.as_ref());
+        let subject = delivered.message.subject.as_str();
+        let all = delivered.message.headers.as_ref();
         let pairs = || {
             all.into_iter()
                 .flat_map(|it| it.iter())

@@ -37,7 +37,9 @@ struct Group {
 impl Inventory {
     /// The command that prints them. It needs the workspace for as long as it runs.
     pub fn command(sources: &[PathBuf], location: &Location) -> Result<(Command, Workspace)> {
-        sources.iter().try_for_each(|it| check_source(it))?;
+        for source in sources {
+            check_source(source)?;
+        }
         let workspace = Workspace::new(tempfile::tempdir()?, location, sources, None)?;
         let mut command = workspace.command("ansible-inventory", &[])?;
         command.arg("--list");

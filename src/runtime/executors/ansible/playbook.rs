@@ -50,7 +50,8 @@ impl Dispatcher {
     pub(super) async fn workspace(&self, order: &StepOrder, playbook: Option<&Path>) -> Result<Workspace> {
         let playbook =
             playbook.map(|file| anyhow::Ok((file.to_owned(), StagingDir::of(order, file)?))).transpose()?;
-        let (temporary, location) = (self.folder_for_step()?, order.location.clone());
+        let temporary = self.folder_for_step()?;
+        let location = order.location.clone();
         let login = order.host.as_ref().map(|it| it.login.clone()).unwrap_or_default();
         let playbook = move || {
             Workspace::new(

@@ -124,7 +124,8 @@ fn link_into(view: &Path, layers: &[PathBuf], opened: &[&Path]) -> std::io::Resu
         .map(|it| it.file_name())
         .collect();
     for name in names {
-        let (link, is_whole) = (view.join(&name), name == "roles" || name == "collections");
+        let link = view.join(&name);
+        let is_whole = name == "roles" || name == "collections";
         let sources: Vec<PathBuf> = layers.iter().map(|it| it.join(&name)).filter(|it| it.exists()).collect();
         if opened.iter().any(|it| it.starts_with(&link)) {
             link_into(&link, &sources, opened)?;

@@ -36,7 +36,8 @@ impl Positions {
             let Some((found, _)) = rest.find(|it| it.1 == character) else {
                 return Self { whole, shifts: Vec::new() };
             };
-            let (offset, found) = (offset as u32, whole.start + found as u32);
+            let offset = offset as u32;
+            let found = whole.start + found as u32;
             if shifts.last().is_none_or(|last| last.1 + (offset - last.0) != found) {
                 shifts.push((offset, found));
             }

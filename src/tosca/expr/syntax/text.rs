@@ -55,7 +55,8 @@ impl Syntax<'_> {
             return Interpolation(vec![Piece::Value(self.value(node))]);
         };
         let positions = Positions::of(node, self.dialect.source);
-        let (mut pieces, mut at) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut at = 0;
         while let Some(opening) = text[at..].find("{{").map(|it| at + it) {
             pieces.extend((opening > at).then(|| Piece::Literal(text[at..opening].into())));
             let offset = opening + 2;
@@ -86,7 +87,8 @@ impl Syntax<'_> {
 
 /// Up to the first `}}` that stands in no string and closes no map.
 fn length_of_expression(text: &str) -> Option<usize> {
-    let (mut quote, mut maps) = (None, 0_usize);
+    let mut quote = None;
+    let mut maps = 0_usize;
     for (at, character) in text.char_indices() {
         match (quote, character) {
             (Some(open), _) => quote = Some(open).filter(|it| *it != character),
@@ -186,7 +188,9 @@ impl Reader<'_, '_> {
             let (Some(only), None) = (inner.next(), inner.next()) else { break };
             pair = only;
         }
-        let (span, rule, written) = (self.span(&pair), pair.as_rule(), pair.as_str());
+        let span = self.span(&pair);
+        let rule = pair.as_rule();
+        let written = pair.as_str();
         let mut inner = pair.into_inner();
         let formula = match rule {
             any | all => {
@@ -231,9 +235,10 @@ impl Reader<'_, '_> {
     }
 
     fn comparison(&mut self, mut parts: Pairs<'_, Rule>, span: Span) -> Formula {
-        let (subject, sign) = (self.optional(parts.next(), span), parts.next());
-        let (operand, sign_span) =
-            (self.optional(parts.next(), span), sign.as_ref().map_or(span, |it| self.span(it)));
+        let subject = self.optional(parts.next(), span);
+        let sign = parts.next();
+        let operand = self.optional(parts.next(), span);
+        let sign_span = sign.as_ref().map_or(span, |it| self.span(it));
         let sign = sign.map_or("", |it| it.as_str());
         let is_negated = sign == "!=" || sign.starts_with("not ");
         let operator = match sign {
@@ -262,7 +267,9 @@ impl Reader<'_, '_> {
     /// From left to right. A run of `+`, or of `*`, is one call.
     fn chain(&mut self, mut parts: Pairs<'_, Rule>, span: Span) -> Formula {
         use Arithmetic::*;
-        let (mut result, mut previous, mut levels) = (self.optional(parts.next(), span), None, 0);
+        let mut result = self.optional(parts.next(), span);
+        let mut previous = None;
+        let mut levels = 0;
         while let (Some(sign), operand) = (parts.next(), parts.next()) {
             let operand = self.optional(operand, span);
             let operation = [Add, Subtract, Multiply, Divide]

@@ -132,7 +132,8 @@ impl Syntax<'_> {
     }
 
     pub(super) fn call(&mut self, name: &str, name_span: Span, argument: &Node) -> Formula {
-        let (span, arguments) = (argument.span, argument.one_or_many());
+        let span = argument.span;
+        let arguments = argument.one_or_many();
         if name == TEXT_FUNCTION {
             return self.text(if let [only] = arguments { only } else { argument });
         }

@@ -99,10 +99,8 @@ impl Reader<'_> {
                 .error(entry.span, format!("over the limit of {MAX_RUNGS} lists in one `escalate`"));
         }
         for (index, rung) in rungs.iter().enumerate() {
-            let (label, kind) = (
-                format!("rung {} of {}", index + 1, rungs.len()),
-                ActivityKind::Rung { is_first: index == 0 },
-            );
+            let label = format!("rung {} of {}", index + 1, rungs.len());
+            let kind = ActivityKind::Rung { is_first: index == 0 };
             activities.push(Activity { level, ..Activity::new(label, rung.span, kind) });
             let first = activities.len();
             self.add_list(rung, level + 1, activities);
@@ -214,7 +212,8 @@ impl Reader<'_> {
                 return None;
             }
         };
-        let (template, count) = (self.text(node)?.clone(), self.expression(written));
+        let template = self.text(node)?.clone();
+        let count = self.expression(written);
         let label = format!("scale {template} {key} {}", brief(&count.as_written()));
         let kind = ActivityKind::Scale {
             template,

@@ -36,7 +36,8 @@ impl Reader<'_> {
             for entry in self.entries(document.get(kind.section())) {
                 let catalog = &mut self.catalog;
                 let id = *catalog.by_place.entry(entry.span).or_insert_with(|| {
-                    let (name, body) = (entry.name.clone(), entry.body.clone());
+                    let name = entry.name.clone();
+                    let body = entry.body.clone();
                     catalog.declarations.push(Declaration { kind, name, span: entry.span, body })
                 });
                 if file == Files::BUILT_IN {
@@ -51,7 +52,8 @@ impl Reader<'_> {
                 {
                     // Published TOSCA 2.0 files replace what they import, though the standard forbids it.
                     let replaces = self.is_modern(entry.span) && imported.contains(&other);
-                    let (name, other) = (entry.name, self.files.shown(other));
+                    let name = entry.name;
+                    let other = self.files.shown(other);
                     self.problems.report(
                         if replaces { Severity::Warning } else { Severity::Error },
                         entry.span,

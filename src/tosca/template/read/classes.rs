@@ -52,7 +52,8 @@ impl Reader<'_> {
     }
 
     fn class(&mut self, kind: Kind, lineage: Vec<ClassId>) -> Class {
-        let (id, declaration) = (lineage[0], self.catalog.declarations[lineage[0]].clone());
+        let id = lineage[0];
+        let declaration = self.catalog.declarations[lineage[0]].clone();
         let parent = lineage.get(1).map(|parent| self.service.classes[*parent].clone());
         let mut class =
             Class { name: declaration.name, kind: kind.entity(), lineage, ..parent.unwrap_or_default() };
@@ -168,7 +169,8 @@ impl Reader<'_> {
     }
 
     fn requirement_rule(&mut self, entry: Named<'_>, inherited: Option<&RequirementRule>) -> RequirementRule {
-        let (body, old) = (entry.body, inherited.cloned().unwrap_or_default());
+        let body = entry.body;
+        let old = inherited.cloned().unwrap_or_default();
         if body.text().is_some() {
             return RequirementRule { capability: self.class_named(body, Kind::Capability), ..old };
         }

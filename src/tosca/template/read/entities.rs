@@ -46,7 +46,8 @@ impl Reader<'_> {
                     values.extend(meant.map(|meant| (meant, unset)));
                     continue;
                 };
-                let (name, ty) = (name.clone(), field.ty);
+                let name = name.clone();
+                let ty = field.ty;
                 if field.is_fixed {
                     self.problems
                         .error(entry.span, format!("`{name}` has a fixed value, which cannot be assigned"));
@@ -79,7 +80,8 @@ impl Reader<'_> {
 
     /// Reports each required property that has no value.
     pub(super) fn check_required(&mut self, entity: &Entity, span: Span, severity: Severity) {
-        let (class, is_modern) = (&self.service.classes[entity.class], self.is_modern(span));
+        let class = &self.service.classes[entity.class];
+        let is_modern = self.is_modern(span);
         for (name, field) in &class.properties {
             let is_null = |value: &Arc<Formula>| value.as_value().is_some_and(|it| it.is_null());
             let is_missing = match (self.service.types.shape(field.ty), entity.property(class, name)) {

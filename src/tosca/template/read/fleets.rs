@@ -54,7 +54,8 @@ impl Reader<'_> {
             let capability = service.class_of(node).capabilities.iter().find(|it| is_scalable(it.1));
             let Some((name, _)) = capability.filter(|_| self.is_plain(node)) else { continue };
             if let [least, Some(most @ 2..), default] = self.instance_counts(node, &format!("{name}.")) {
-                let (least, most) = (least.unwrap_or(1).min(most).min(MAX_NODES), most.min(MAX_NODES));
+                let least = least.unwrap_or(1).min(most).min(MAX_NODES);
+                let most = most.min(MAX_NODES);
                 self.make_scaled(node, [least, most, default.unwrap_or(least).clamp(least, most)], None);
             }
         }
@@ -76,14 +77,17 @@ impl Reader<'_> {
             let scaled = self.service.scaled.iter_mut().filter(|it| it.prototype == host);
             scaled.for_each(|it| it.parts.push(node));
         }
-        self.service.scaled.iter_mut().for_each(|it| it.parts.sort_unstable());
+        for it in &mut self.service.scaled {
+            it.parts.sort_unstable();
+        }
         self.service.scaled.sort_unstable_by_key(|it| it.prototype);
     }
 
     /// What a scaled node hosts has as many instances as that.
     fn refuse_own_count(&mut self, at: usize, host: NodeId) {
         let Scaled { prototype, policy, .. } = self.service.scaled.remove(at);
-        let (name, host) = (self.service.name_of(prototype), self.service.name_of(host));
+        let name = self.service.name_of(prototype);
+        let host = self.service.name_of(host);
         let message =
             format!("`{name}` is copied with `{host}`, which hosts it, so it has no count of its own");
         let span =
@@ -165,7 +169,9 @@ impl Reader<'_> {
         // A capability may say what it likes for other tools.
         let earlier = self.service.node(entity).is_some().then(|| std::mem::take(self.problems));
         let value = self.early(&formula, Default::default());
-        earlier.into_iter().for_each(|it| *self.problems = it);
+        if let Some(earlier) = earlier {
+            *self.problems = earlier;
+        }
         value
     }
 

@@ -53,7 +53,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn artifact(&mut self, entry: Named<'_>) -> Option<Text> {
-        let (mut file, mut class) = (entry.body, None);
+        let mut file = entry.body;
+        let mut class = None;
         if file.text().is_none() {
             self.check_keys(entry.body, &ARTIFACT_KEYS);
             class = self.class_at(entry.body, "type", Kind::Artifact);

@@ -75,7 +75,8 @@ impl Reader<'_> {
     /// When types are missed, what was found after `before` is dropped: most of it would follow from that.
     pub(super) fn report_absent_imports(&mut self, before: Problems) {
         if self.absent.is_missed {
-            (*self.problems, self.service) = (before, Service::default());
+            *self.problems = before;
+            self.service = Service::default();
         }
         let severity = if self.absent.is_missed { Severity::Error } else { Severity::Unsupported };
         self.absent
@@ -143,7 +144,8 @@ impl Reader<'_> {
                 self.check_keys(entry.body, &["description", "/metadata", "url", "credential"]);
                 url = self.require(entry, "url").and_then(|it| self.text(it));
             }
-            let (name, file) = (format!("{prefix}{}", entry.name).into(), entry.span.file);
+            let name = format!("{prefix}{}", entry.name).into();
+            let file = entry.span.file;
             let earlier = walk.repositories.insert(name, (url.cloned().unwrap_or_default(), file));
             if let Some((_, other)) = earlier.filter(|it| it.1 != file && self.is_modern(entry.span)) {
                 let message =
@@ -155,7 +157,9 @@ impl Reader<'_> {
 
     fn import(&mut self, import: Named<'_>, prefix: &str, inner: &str, walk: &Walk) -> Imported {
         let body = import.body;
-        let (from, profile, mut written) = (body.span.file, body.get("profile"), Some(body));
+        let from = body.span.file;
+        let profile = body.get("profile");
+        let mut written = Some(body);
         if body.text().is_none() {
             self.check_keys(body, &KEYS);
             let key = if self.is_modern(body.span) { "url" } else { "file" };

@@ -48,10 +48,8 @@ impl Reader<'_> {
     ) -> Option<Value> {
         let is_unstored = stored.is_none();
         let text = stored.or_else(|| self.read_secret(input))?;
-        let (fitter, word) = (
-            self.service.types.fitter(),
-            if is_sensitive && ty == TypeId::ANY { Value::Text } else { Value::Plain },
-        );
+        let fitter = self.service.types.fitter();
+        let word = if is_sensitive && ty == TypeId::ANY { Value::Text } else { Value::Plain };
         let as_yaml = || {
             yaml::parse(&text, 0, &mut Problems::default()).map(|it| it.to_value()).filter(|it| !it.is_null())
         };

@@ -75,7 +75,8 @@ pub fn read(files: &mut Files, missing_input: Option<Severity>, problems: &mut P
     };
     let [sensitive, unstored] =
         [inputs(|it| it.is_sensitive), inputs(|it| it.is_unstored)].map(|it| Dependents::of(it, &service));
-    (service.sensitive, service.unstored) = (sensitive, unstored);
+    service.sensitive = sensitive;
+    service.unstored = unstored;
     service.check_unstored_inputs(problems);
     service
 }

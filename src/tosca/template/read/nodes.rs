@@ -47,7 +47,8 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, template: Named<'_>) {
-        let (body, known_class) = (template.body, self.class_of(template, Kind::Node));
+        let body = template.body;
+        let known_class = self.class_of(template, Kind::Node);
         let class = known_class.unwrap_or_else(|| self.service.type_names.root(Kind::Node));
         let mut entity = self.blank_entity(template.name, class);
         let mut artifacts = self.service.classes[class].artifacts.clone();
@@ -73,7 +74,9 @@ impl Reader<'_> {
             }
             let id = self.add_entity(Entity { name: name.clone(), ..entity.clone() });
             self.service.faulty_nodes.extend(known_class.is_none().then_some(id));
-            let (template, artifacts, login) = (template.name.clone(), artifacts.clone(), login.clone());
+            let template = template.name.clone();
+            let artifacts = artifacts.clone();
+            let login = login.clone();
             self.service.nodes.insert(
                 name,
                 template::Node { template, index, artifacts, requirements: Vec::new(), login, follows },
@@ -87,8 +90,8 @@ impl Reader<'_> {
     /// With a `count`, even of one, each name ends in its index: a new count then renames no node.
     fn node_names(&mut self, template: Named<'_>) -> Vec<Text> {
         let Some(written) = template.body.get("count") else { return vec![template.name.clone()] };
-        let (mut count, first) =
-            (self.early_count(written, Indexes::default()).unwrap_or(1), self.service.nodes.len());
+        let mut count = self.early_count(written, Indexes::default()).unwrap_or(1);
+        let first = self.service.nodes.len();
         if first.saturating_add(count) > MAX_NODES {
             self.problems.error(written.span, format!("over the limit of {MAX_NODES} nodes"));
             count = 1;
@@ -131,7 +134,8 @@ impl Reader<'_> {
     fn with_copies(&mut self, templates: &[Named<'_>]) -> Vec<Node> {
         let by_name: Table<&Node> = templates.iter().map(|it| (it.name.clone(), it.body)).collect();
         let mut resolve = |template: &Named<'_>| {
-            let (mut body, mut link) = (template.body.clone(), template.body.get("copy"));
+            let mut body = template.body.clone();
+            let mut link = template.body.get("copy");
             for _ in 0..=MAX_COPY_DEPTH {
                 let Some((name, span)) = link.and_then(|it| Some((self.text(it)?, it.span))) else {
                     return body;
@@ -140,7 +144,8 @@ impl Reader<'_> {
                     self.problems.unknown(span, "template", name, by_name.keys());
                     return body;
                 };
-                (body, link) = (overlay(original, &body), original.get("copy"));
+                body = overlay(original, &body);
+                link = original.get("copy");
             }
             self.problems.error(
                 template.span,

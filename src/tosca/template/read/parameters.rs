@@ -30,7 +30,9 @@ impl Reader<'_> {
             let is_sensitive = is_marked || is_unstored;
             if is_sensitive {
                 let secrets = Arc::make_mut(&mut self.service.secrets);
-                given.or(default).into_iter().for_each(|it| add_texts(it, secrets));
+                if let Some(it) = given.or(default) {
+                    add_texts(it, secrets);
+                }
                 // Its type may spell it otherwise, as `7` for `007`.
                 given_value
                     .iter()
@@ -97,7 +99,9 @@ impl Reader<'_> {
 
 /// As written, so that a secret which does not fit its type is masked too.
 fn add_texts(node: &Node, secrets: &mut Secrets) {
-    node.text().into_iter().for_each(|text| secrets.add(&Value::Plain(text.clone())));
+    if let Some(text) = node.text() {
+        secrets.add(&Value::Plain(text.clone()));
+    }
     let values = node.pairs().unwrap_or_default().iter().map(|(_, value)| value);
     node.items().unwrap_or_default().iter().chain(values).for_each(|it| add_texts(it, secrets));
 }

@@ -80,7 +80,9 @@ impl Reader<'_> {
         for group in self.service.groups.values_mut().filter(|it| it.members.is_empty()) {
             group.listing.clone_from(&self.inventory_fleets);
         }
-        policies.into_iter().for_each(|(entry, entity)| self.policy(entry, entity));
+        for (entry, entity) in policies {
+            self.policy(entry, entity);
+        }
     }
 
     fn policy(&mut self, entry: Named<'_>, entity: EntityId) {
@@ -138,7 +140,8 @@ impl Reader<'_> {
         let node = self.service.nodes_named(name).map(Selector::Nodes);
         let found =
             node.or_else(|| groups.get_index_of(name).map(Selector::Group)).or(class.map(Selector::Class));
-        let (found, groups) = (found.or_else(|| self.inventory_group(name)), &self.service.groups);
+        let found = found.or_else(|| self.inventory_group(name));
+        let groups = &self.service.groups;
         if found.is_none() {
             let known = self
                 .service
@@ -157,9 +160,11 @@ impl Reader<'_> {
 
     fn check_admitted(&mut self, owner: EntityId, node: EntityId, span: Span) {
         if !self.admits(owner, node) && !self.service.is_faulty(node) {
-            let (service, class) = (&self.service, self.service.class_of(owner));
+            let service = &self.service;
+            let class = self.service.class_of(owner);
             let admitted: Vec<&str> = class.admits.iter().map(|id| &*service.classes[*id].name).collect();
-            let (name, own) = (service.name_of(node), &service.class_of(node).name);
+            let name = service.name_of(node);
+            let own = &service.class_of(node).name;
             self.problems.error(
                 span,
                 format!("`{name}` is a {own}, but `{}` takes only: {}", class.name, admitted.join(", ")),

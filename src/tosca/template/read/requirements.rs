@@ -91,8 +91,8 @@ impl Reader<'_> {
 
     /// Returns how many relationships it asks for. The graph counts those of a selection.
     fn assignment(&mut self, node: NodeId, entry: Named<'_>, rule: &RequirementRule) -> usize {
-        let (body, indexes) =
-            (entry.body, Indexes { node: self.service.nodes[node.index()].index, relationship: 0 });
+        let body = entry.body;
+        let indexes = Indexes { node: self.service.nodes[node.index()].index, relationship: 0 };
         let mut target = Some(body).filter(|it| !it.is_null());
         if body.pairs().is_some() {
             self.check_keys(body, &KEYS);

@@ -20,7 +20,8 @@ impl Reader<'_> {
 
     pub(super) fn scalar_type(&mut self, id: ClassId, parent: Option<DataType>, depth: usize) -> DataType {
         let declaration = self.catalog.declarations[id].clone();
-        let (body, name) = (&declaration.body, declaration.name.clone());
+        let body = &declaration.body;
+        let name = declaration.name.clone();
         if let Some(properties) = body.get("properties") {
             self.problems.error(properties.span, "a scalar type cannot have properties");
         }

@@ -14,7 +14,8 @@ const USUAL_TIMEOUT_MS: i64 = 30_000;
 
 impl Reader<'_> {
     pub(super) fn request(&mut self, entry: Named<'_>) -> Option<Activity> {
-        let (body, is_http) = (entry.body, &**entry.name == "http");
+        let body = entry.body;
+        let is_http = &**entry.name == "http";
         let own: &[&str] = if is_http { &["url", "method"] } else { &["subject"] };
         self.check_keys(body, &[own, &["headers", "json", "body", "expect", "outputs", "timeout"]].concat());
         if let (Some(_), Some(text)) = (body.get("json"), body.get("body")) {
@@ -26,10 +27,9 @@ impl Reader<'_> {
         let label = match &method {
             Some(method) => format!("http {method} {}", self.host_of(&address, written)),
             None => {
-                check_subject(&address)
-                    .err()
-                    .into_iter()
-                    .for_each(|it| self.problems.error(written.span, it));
+                if let Err(cause) = check_subject(&address) {
+                    self.problems.error(written.span, cause);
+                }
                 format!("request {}", brief(&address.to_string()))
             }
         };
@@ -118,11 +118,9 @@ impl Reader<'_> {
             if body.get("json").is_some() { body.get("text") } else { Some(self.require(entry, "text")?) };
         if let Some((severity, word)) =
             body.get("severity").and_then(|it| Some((it, it.text()?))).filter(|it| !it.1.contains("{{"))
+            && let Err(cause) = variant_named::<Severity>(word)
         {
-            variant_named::<Severity>(word)
-                .err()
-                .into_iter()
-                .for_each(|it| self.problems.error(severity.span, it));
+            self.problems.error(severity.span, cause);
         }
         let post = ChannelPost {
             to: self.text(to)?.clone(),

@@ -36,7 +36,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn syntax(&mut self, node: &Node) -> Syntax<'_> {
-        let (needs_dollar, source) = (self.is_modern(node.span), self.files.text(node.span.file));
+        let needs_dollar = self.is_modern(node.span);
+        let source = self.files.text(node.span.file);
         Syntax {
             dialect: Dialect { needs_dollar, functions: Some(&self.functions), source },
             problems: self.problems,
@@ -101,7 +102,8 @@ impl Reader<'_> {
         for item in items {
             let entries = self.entries(Some(item));
             if let [first, second, ..] = entries.as_slice() {
-                let (first, name) = (first.name, second.name);
+                let first = first.name;
+                let name = second.name;
                 let message = format!("`{name}` stands beside `{first}`; indent it, or begin it with `-`");
                 self.problems.error(second.span, message);
             }

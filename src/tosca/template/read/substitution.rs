@@ -25,7 +25,9 @@ impl Reader<'_> {
         self.check_mappings(mappings, workflows);
         let found = std::mem::replace(self.problems, earlier);
         let least = if self.is_modern(mappings.span) { Severity::Error } else { Severity::Warning };
-        found.iter().for_each(|it| self.problems.report(it.severity.max(least), it.span, &*it.message));
+        for it in found.iter() {
+            self.problems.report(it.severity.max(least), it.span, &*it.message);
+        }
     }
 
     fn check_mappings(&mut self, mappings: &Node, workflows: &[Named<'_>]) {

@@ -89,7 +89,9 @@ impl Reader<'_> {
                 node.span,
                 "with no `constraint` nothing is tested here, so each event fires the trigger",
             );
-            self.entries(Some(node)).into_iter().for_each(|key| self.window_key(key, window));
+            for key in self.entries(Some(node)) {
+                self.window_key(key, window);
+            }
             return None;
         } else if wrapper.is_none() {
             self.problems.error(
@@ -131,8 +133,8 @@ impl Reader<'_> {
 
     /// The trigger's condition, over its window if it has one.
     pub(super) fn windowed(&mut self, parts: &TriggerParts) -> Option<Arc<Formula>> {
-        let (condition, WindowParts { period, evaluations, method }) =
-            (parts.condition.clone()?, parts.window);
+        let condition = parts.condition.clone()?;
+        let WindowParts { period, evaluations, method } = parts.window;
         if period.is_none() && evaluations.is_none() && method.is_none() {
             return Some(condition);
         } else if period.is_none() {

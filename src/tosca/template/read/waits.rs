@@ -30,7 +30,9 @@ impl Reader<'_> {
         let condition = self.require(entry, "condition").map(|it| (it.span, self.syntax(it).clause(it)));
         let within = self.require(entry, "within").and_then(|it| self.milliseconds(it, "within", 1));
         let lasting = entry.body.get("for").map_or(Some(0), |it| self.milliseconds(it, "for", 0));
-        let ((span, condition), within, lasting) = (condition?, within?, lasting?);
+        let (span, condition) = condition?;
+        let within = within?;
+        let lasting = lasting?;
         // An input with no value stands for no time in particular.
         let is_written_out = |key: &str| entry.body.get(key).is_some_and(|it| it.text().is_some());
         if lasting >= within && (is_written_out("within") || within > 1) {

@@ -116,7 +116,8 @@ impl Reader<'_> {
     fn subjects(&mut self, owner: Named<'_>) -> Subjects {
         let requirement = self.text_at(owner.body, "target_relationship").cloned();
         let nodes = owner.body.get("target").and_then(|target| {
-            let (name, service) = (self.text(target)?, &self.service);
+            let name = self.text(target)?;
+            let service = &self.service;
             let found = service
                 .nodes_named(name)
                 .map(Selector::Nodes)
@@ -135,7 +136,8 @@ impl Reader<'_> {
     }
 
     fn check_call(&mut self, node: NodeId, call: &Call, span: Span, available: &Table<Parameter>) {
-        let (service, is_modern) = (&self.service, self.is_modern(span));
+        let service = &self.service;
+        let is_modern = self.is_modern(span);
         let Some(interface) = service.interface_for(node, call) else {
             let message = format!(
                 "`{}` has no operation `{}.{}`",
@@ -165,7 +167,8 @@ impl Reader<'_> {
                 continue;
             };
             if given.ty != TypeId::ANY && !service.types.are_comparable(given.ty, wanted.ty) {
-                let (given, wanted) = (service.types.noun(given.ty), service.types.noun(wanted.ty));
+                let given = service.types.noun(given.ty);
+                let wanted = service.types.noun(wanted.ty);
                 self.problems.error(value.span, format!("`{source}` is {given}, but `{name}` is {wanted}"));
             } else if wanted.required && !given.required {
                 self.problems.error(value.span, format!("`{source}` is optional, but `{name}` is required"));

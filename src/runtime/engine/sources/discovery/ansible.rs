@@ -56,8 +56,8 @@ fn item(host: Text, groups: BTreeSet<Text>, vars: Value, variables: &[Text]) -> 
     let label = |name: &Text| Some((name.clone(), vars.at(std::slice::from_ref(name))?.clone()));
     // Only Ansible can work out an address that is a template. It reaches the host all the same.
     let address = vars.at(&["ansible_host".into()]).and_then(Value::as_text).filter(|it| !it.contains('{'));
-    let (labels, address) =
-        (variables.iter().filter_map(label).collect(), address.map_or(host.clone(), Text::from));
+    let labels = variables.iter().filter_map(label).collect();
+    let address = address.map_or(host.clone(), Text::from);
     let fields = [
         ("name", Value::Text(host.clone())),
         ("groups", Value::List(groups.iter().cloned().map(Value::Text).collect())),

@@ -19,7 +19,8 @@ pub async fn watch(
     (bucket, keys): (&str, &str),
     latest: &Latest,
 ) -> Result<Infallible> {
-    let (bus, prefix) = (bus.context("`nats_kv` needs --nats")?, format!("$KV.{bucket}."));
+    let bus = bus.context("`nats_kv` needs --nats")?;
+    let prefix = format!("$KV.{bucket}.");
     // A key can expire with no word of it, so all are listed again at each refresh.
     loop {
         timeout(Duration::from_secs(5), bus.connected()).await.context("NATS cannot be reached")?;
@@ -34,7 +35,8 @@ pub async fn watch(
             Consumer::config(DeliverPolicy::LastPerSubject, format!("{prefix}{keys}")),
         )
         .await?;
-        let (mut listing, mut left) = (Listing::default(), consumer.pending);
+        let mut listing = Listing::default();
+        let mut left = consumer.pending;
         while left > 0 {
             let delivered =
                 timeout(TIMEOUT, consumer.next()).await.context("the bucket's keys stopped coming")??;

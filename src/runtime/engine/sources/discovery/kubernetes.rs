@@ -92,14 +92,16 @@ async fn list(
     objects: &Api<DynamicObject>,
     selector: Option<&str>,
 ) -> Result<(Listing, String)> {
-    let (mut listing, mut params) =
-        (Listing::default(), ListParams::default().labels(selector.unwrap_or_default()).limit(PAGE));
+    let mut listing = Listing::default();
+    let mut params = ListParams::default().labels(selector.unwrap_or_default()).limit(PAGE);
     loop {
         let page = timeout(TIMEOUT, objects.list(&params))
             .await
             .context("the API server does not answer")?
             .map_err(cause)?;
-        page.items.into_iter().for_each(|it| _ = listing.insert(fleet, &item(it)));
+        for it in page.items {
+            listing.insert(fleet, &item(it));
+        }
         params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
         if params.continue_token.is_none() {
             return Ok((listing, page.metadata.resource_version.unwrap_or_default()));
@@ -115,7 +117,8 @@ async fn follow(
     version: &mut String,
     latest: &Latest,
 ) -> Result<bool> {
-    let (began, length) = (Instant::now(), Duration::from_secs(seconds.into()));
+    let began = Instant::now();
+    let length = Duration::from_secs(seconds.into());
     let Ok(Ok(events)) = timeout_at(began + length + GRACE, objects.watch(params, version)).await else {
         return Ok(false);
     };

@@ -102,7 +102,8 @@ impl Reconciler {
         listing: &Listing,
         mut known: HashMap<Text, KnownNode>,
     ) -> Result<News, String> {
-        let (mut skipped, count) = (HashSet::default(), known.len());
+        let mut skipped = HashSet::default();
+        let count = known.len();
         let mut by_name: Table<(&Text, Option<&Arc<NewNode>>)> =
             Table::with_capacity_and_hasher(listing.items.len(), Default::default());
         for (key, entry) in &listing.items {
@@ -127,7 +128,8 @@ impl Reconciler {
                 fleet.max_nodes
             ));
         }
-        let (mut found, mut awaits_name) = (Vec::new(), false);
+        let mut found = Vec::new();
+        let mut awaits_name = false;
         for (name, (_, node)) in &by_name {
             match (known.remove(name), node) {
                 (Some(KnownNode::Leaving), _) => awaits_name = true,
@@ -160,7 +162,8 @@ impl Reconciler {
         }
         // A node whose name another object takes may need a while to go.
         let may_replace = found.iter().any(|it| it.ties.as_ref().is_some_and(|it| it.identity.is_some()));
-        let (mut found, mut omitted) = (found.into_iter(), omitted.into_iter());
+        let mut found = found.into_iter();
+        let mut omitted = omitted.into_iter();
         while found.len() + omitted.len() + untold.len() > 0 {
             let omitted: Vec<Text> = omitted.by_ref().take(MOST_IN_ONE).collect();
             let found = found.by_ref().take(MOST_IN_ONE - omitted.len()).map(Arc::unwrap_or_clone).collect();
@@ -176,7 +179,8 @@ impl Reconciler {
                 return false;
             }
         }
-        (self.told, self.last) = (skipped, Some(hash));
+        self.told = skipped;
+        self.last = Some(hash);
         !awaits_name && !may_replace
     }
 }

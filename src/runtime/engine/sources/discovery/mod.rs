@@ -31,7 +31,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 type Latest = watch::Sender<Option<Result<Listing, String>>>;
 
 pub async fn run(surroundings: Surroundings, program: Arc<Program>, index: usize) {
-    let (fleet, latest) = (&program.matcher.fleets[index], Latest::default());
+    let fleet = &program.matcher.fleets[index];
+    let latest = Latest::default();
     let Some(source) = &fleet.source else { return };
     let is_watched = matches!(source, FleetSource::Kubernetes { .. } | FleetSource::Bucket { .. });
     tokio::select! {
@@ -126,7 +127,9 @@ async fn text_in_force(
 }
 
 async fn keep_handing_over(handle: &Handle, fleet: &Fleet, latest: &Latest, is_watched: bool) -> Infallible {
-    let (mut replies, mut reconciler, mut is_settled) = (latest.subscribe(), Reconciler::default(), true);
+    let mut replies = latest.subscribe();
+    let mut reconciler = Reconciler::default();
+    let mut is_settled = true;
     // A file may have been read already.
     replies.mark_changed();
     loop {
@@ -134,7 +137,8 @@ async fn keep_handing_over(handle: &Handle, fleet: &Fleet, latest: &Latest, is_w
             _ = replies.changed() => {}
             () = sleep(SHORT_PAUSE), if !is_settled => {}
         }
-        let (began, policy) = (Instant::now(), fleet.policy.clone());
+        let began = Instant::now();
+        let policy = fleet.policy.clone();
         let Some(known) = handle.inspect_now(move |core, _, now| core.known_nodes(&policy, now.engine)).await
         else {
             is_settled = false;

@@ -87,7 +87,8 @@ impl<'a> Targets<'a> {
             bail!("{place} is not a list of groups, each with `targets` and `labels`")
         };
         for (number, group) in groups.iter().enumerate() {
-            let (labels, targets) = (group.at(&["labels".into()]), group.at(&["targets".into()]));
+            let labels = group.at(&["labels".into()]);
+            let targets = group.at(&["targets".into()]);
             let is_sound = |it: &Value| !matches!(it, Value::List(_) | Value::Map(_));
             let mut skip = |reason: &str| {
                 self.listing.skip(format!("group {} of {place}", number + 1).into(), None, reason.to_owned())
