@@ -138,7 +138,7 @@ impl Reader {
             ..Changes::default()
         };
         Ok((
-            Stored { seen_ids: read::seen_ids(database, i64::MIN, last_ids)?, ..Stored::of(state) },
+            Stored { seen_ids: super::state::seen_ids(database, i64::MIN, last_ids)?, ..Stored::of(state) },
             serde_json::from_str(&runtime_state)?,
         ))
     }

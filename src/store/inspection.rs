@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Instance, format, read};
+use super::{Instance, format, state};
 
 impl Instance {
     /// It reads every page, unless the file has more than `most_bytes`.
@@ -14,7 +14,7 @@ impl Instance {
             }
             let verdict: String = database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             ensure!(verdict == "ok", "it is damaged: {}", verdict.lines().last().unwrap_or_default());
-            read::check_state(&database).context("a record in it is damaged")
+            state::check_state(&database).context("a record in it is damaged")
         };
         inspect().with_context(|| format!("cannot open {}", self.database().display()))
     }

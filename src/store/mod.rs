@@ -4,6 +4,7 @@ mod audit;
 mod backup;
 mod checkpoints;
 mod format;
+mod history;
 mod inspection;
 mod instance;
 mod narrowing;
@@ -13,6 +14,7 @@ mod read;
 mod replica;
 mod retention;
 mod shortage;
+mod state;
 mod status;
 
 use anyhow::{Context, Result};
@@ -77,16 +79,16 @@ impl Store {
     /// The same for a standby, which has most of it in memory.
     pub fn load_beside(&mut self, ready_state: ReadyState) -> Result<Stored> {
         self.catch_up()?;
-        self.with_seen_ids(ready_state.into_stored(read::open_runs(&self.database)?))
+        self.with_seen_ids(ready_state.into_stored(state::open_runs(&self.database)?))
     }
 
     fn with_seen_ids(&self, stored: Stored) -> Result<Stored> {
         let after = stored.state.header.now.engine - self.duplicate_window;
-        Ok(Stored { seen_ids: read::seen_ids(&self.database, after.0, i64::MAX)?, ..stored })
+        Ok(Stored { seen_ids: state::seen_ids(&self.database, after.0, i64::MAX)?, ..stored })
     }
 
     pub fn state(&self) -> Result<Changes> {
-        read::state(&self.database, read::StateEntries::All)
+        state::state(&self.database, state::StateEntries::All)
     }
 
     /// It also holds for the commands that own the instance later.
@@ -120,7 +122,7 @@ impl Store {
 
     pub fn ended_run(&mut self, id: &str) -> Result<Option<EndedRun>> {
         self.catch_up()?;
-        read::ended_run(&self.database, id)
+        history::ended_run(&self.database, id)
     }
 
     /// Where the stream was left.

@@ -1,5 +1,6 @@
 //! Questions about the past, answered by feeding the recorded inputs to the core again.
 
+mod arrivals;
 mod backtest;
 mod chart;
 mod export;

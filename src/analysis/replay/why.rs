@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Filter;
-use super::replayer::{Place, Replayer, checkpoint_before, for_each_input, inputs_in};
+use super::arrivals::{Arrived, last_arrival, names, names_stranger};
+use super::replayer::{Replayer, checkpoint_before, for_each_input};
 use crate::compile::{Program, Query, Trigger};
 use crate::decide::TraceOptions;
 use crate::format::{Decision, Entry, Envelope, Explanation, Input, Kind, Notice, Outcome, Run, Tally};
@@ -43,14 +44,6 @@ pub struct WhyAnswer {
     pub runs: Vec<Run>,
     pub notices: Vec<Notice>,
     pub remarks: Vec<String>,
-}
-
-/// An envelope in the log.
-struct Arrived {
-    place: Place,
-    index: usize,
-    time: Timestamp,
-    name: String,
 }
 
 /// The template with the added nodes that a question with these names needs. A name that is neither a node nor
@@ -160,21 +153,6 @@ fn triggers_of<'a>(
     Ok(matcher.called(name).iter().map(|id| &matcher.triggers[*id]).collect())
 }
 
-/// A name that is neither a trigger nor a node may be one that an event gave for its node.
-fn names_stranger(envelope: &Envelope<'_>, name: &str) -> bool {
-    let place = envelope.alert.as_ref().and_then(|it| it.place.as_deref());
-    place.is_some_and(|it| it == name || it.rsplit_once(':').is_some_and(|(host, _)| host == name))
-        || envelope.nodes.iter().flatten().any(|it| it == name)
-}
-
-/// Whether the envelope is for the node of the question, as far as names tell.
-fn names(envelope: &Envelope<'_>, question: &Question) -> bool {
-    question.node.as_deref().is_none_or(|node| match (&envelope.alert, &envelope.nodes) {
-        (Some(alert), _) => alert.place.as_deref().is_none_or(|it| it == node),
-        (None, named) => named.as_ref().is_none_or(|named| named.iter().any(|it| it == node)),
-    })
-}
-
 /// The last one of each trigger and node.
 fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision>> {
     let decision = |entry: Entry| if let Entry::Decision(it) = entry { Some(it) } else { None };
@@ -202,51 +180,6 @@ fn latest_decisions(reader: &Reader, question: &Question) -> Result<Vec<Decision
     })?;
     found.reverse();
     Ok(found)
-}
-
-/// The last one that came after `after`. One for the node of the question goes before others.
-fn last_arrival(
-    reader: &Reader,
-    program: &Program,
-    question: &Question,
-    after: Option<Timestamp>,
-    is_meant: impl Fn(&Envelope<'_>, &str) -> bool,
-) -> Result<Option<Arrived>> {
-    let (mut best, first): (Option<(bool, Arrived)>, _) = (None, checkpoint_before(reader, None)?);
-    reader.inputs(first.last_input, true, |id, piece| {
-        let mut is_past = false;
-        for (at, input) in inputs_in(piece).enumerate() {
-            let message = match input? {
-                Input::Message(message) => message,
-                Input::Time(now) => {
-                    is_past |= after.is_some_and(|after| now.wall < after);
-                    continue;
-                }
-                _ => continue,
-            };
-            let mut index = 0;
-            let time = message.stored;
-            if after.is_some_and(|after| time <= after) || question.at.is_some_and(|at| time > at) {
-                continue;
-            }
-            crate::decide::payloads::decode(program, &message, &mut |envelope| {
-                if let Ok(envelope) = &envelope
-                    && let Some(name) = envelope.event.as_deref().filter(|name| is_meant(envelope, name))
-                    && let rank = (names(envelope, question), (id, at), index)
-                    && best.as_ref().is_none_or(|(is_own, it)| (*is_own, it.place, it.index) < rank)
-                {
-                    best = Some((rank.0, Arrived { place: rank.1, index, time, name: name.to_owned() }));
-                }
-                index += 1;
-            });
-        }
-        Ok(if is_past || best.as_ref().is_some_and(|it| it.0) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        })
-    })?;
-    Ok(best.map(|it| it.1))
 }
 
 fn explain_arrival(

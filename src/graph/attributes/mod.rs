@@ -1,4 +1,7 @@
-//! The attribute values that have been written, and who may write which.
+//! The attribute values that have been written.
+
+mod checking;
+mod records;
 
 use std::cell::Cell;
 
@@ -7,13 +10,12 @@ use jiff::Timestamp;
 use super::changes::ChangeLog;
 use super::iteration::SharedResults;
 use super::{EntityMap, Graph, NameId, Names, Reads, TemporalState, View};
-use crate::format::{ActiveAlert, AttributeRecord, Cause, EngineTime, Source};
+use crate::format::{ActiveAlert, Cause, EngineTime, Source};
 use crate::tosca::template::{EntityId, NodeId};
-use crate::value::{Text, TypeId, Value, brief};
+use crate::value::{Text, Value};
 
 /// How many attributes a node takes beyond those that its type declares.
 const MAX_UNDECLARED: usize = 128;
-const MAX_NAME_LENGTH: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct AttributeStore {
@@ -160,74 +162,6 @@ impl AttributeStore {
         self.slots[node].iter().map(|slot| &self.names[slot.name])
     }
 
-    /// Checks a write and adds it to `writes`, so that several can be applied all or none.
-    pub fn check(
-        &self,
-        graph: &Graph,
-        node: NodeId,
-        name: &str,
-        given: Given<'_>,
-        source: Source,
-        writes: &mut Vec<Write>,
-    ) -> Result<(), Refusal> {
-        let class = graph.service.class_of(node);
-        let refuse = |cause, why: &str| Refusal {
-            cause,
-            reason: format!("{}.{}: {why}", graph.label(node), brief(name)),
-        };
-        let declared = class.attributes.get_key_value(name);
-        if matches!(name, "tosca_id" | "tosca_name") {
-            return Err(refuse(Cause::Protected, "a node's identity cannot be changed"));
-        } else if declared.is_none() && class.properties.contains_key(name) {
-            return Err(refuse(Cause::Protected, "it is a property, which only the template sets"));
-        } else if !matches!(source, Source::Operator | Source::Operation) && is_address(graph, node, name) {
-            return Err(refuse(
-                Cause::Protected,
-                "only `attr set` and operation outputs can change an address",
-            ));
-        }
-        if declared.is_none() && self.names.id_of(name).and_then(|id| self.written(node, id)).is_none() {
-            let waiting = writes.iter().rev().take_while(|write| write.node == node).count();
-            let kept = self.slots[node].iter().filter(|slot| !self.is_spare(graph, node, slot));
-            if name.is_empty() || name.len() > MAX_NAME_LENGTH {
-                return Err(refuse(Cause::InvalidValue, &format!("a name has 1 to {MAX_NAME_LENGTH} bytes")));
-            } else if kept.count() + waiting >= class.attributes.len() + MAX_UNDECLARED {
-                return Err(refuse(
-                    Cause::InvalidValue,
-                    &format!("over the limit of {MAX_UNDECLARED} undeclared attributes"),
-                ));
-            }
-        }
-        let ty = declared.map_or(TypeId::ANY, |(_, field)| field.ty);
-        let value = match given {
-            Given::Json(json) => graph.fitter().fit_json(json, ty),
-            Given::Value(value) => fit_written(graph, value, ty, source),
-        };
-        let value = value.map_err(|why| refuse(Cause::InvalidValue, &why))?;
-        // The nodes of a fleet often have one map of labels between them.
-        let value = match (given, &value) {
-            (Given::Value(shared @ Value::Map(written)), Value::Map(fitted))
-                if written.iter().eq(fitted.iter()) =>
-            {
-                shared.clone()
-            }
-            _ => value,
-        };
-        // The stored form wraps each value, and must stay within what JSON readers take.
-        if !value.is_within_limits() {
-            return Err(refuse(Cause::InvalidValue, "the value is over the limit of size or nesting"));
-        }
-        View::new(graph, self)
-            .validate(node, name, &value)
-            .map_err(|why| refuse(Cause::InvalidValue, &why))?;
-        writes.push(Write {
-            node,
-            name: declared.map_or_else(|| name.into(), |(name, _)| name.clone()),
-            value,
-        });
-        Ok(())
-    }
-
     /// False when a newer value is in force, and stays so.
     pub fn apply(&mut self, graph: &Graph, write: &Write, written: Written) -> bool {
         let node = write.node;
@@ -287,64 +221,6 @@ impl AttributeStore {
         self.dropped.extend(spare.into_iter().map(|slot| (node, slot.name)));
     }
 
-    pub fn take_dropped(&mut self, graph: &Graph) -> Vec<(Text, Text)> {
-        self.dropped.drain(..).map(|(node, name)| (graph.key_of(node), self.names[name].clone())).collect()
-    }
-
-    /// Takes stored values back. It says why for each that no longer fits its attribute, and so stays unset.
-    pub fn restore(
-        &mut self,
-        graph: &Graph,
-        records: impl IntoIterator<Item = AttributeRecord>,
-    ) -> Vec<String> {
-        let restore = |record: AttributeRecord| {
-            let node = graph.keyed(&record.node)?;
-            let (key, name) = (record.node.clone(), record.name.clone());
-            let why = self.restore_value(graph, node, record).err()?;
-            Some(format!("{key}.{name}: the stored value no longer fits: {why}"))
-        };
-        records.into_iter().filter_map(restore).collect()
-    }
-
-    fn restore_value(&mut self, graph: &Graph, node: NodeId, record: AttributeRecord) -> Result<(), String> {
-        let field = graph.service.class_of(node).attributes.get(&record.name);
-        let value = fit_written(graph, &record.value, field.map_or(TypeId::ANY, |it| it.ty), record.source)?;
-        let name = self.names.intern(record.name);
-        self.shared_results.forget_all();
-        let slots = &mut self.slots[node];
-        slots.retain(|slot| slot.name != name);
-        slots.reserve_exact(1);
-        slots.push(Slot {
-            name,
-            value,
-            time: record.time,
-            source: record.source,
-            seq: record.seq,
-            is_changed: false,
-        });
-        Ok(())
-    }
-
-    /// For a new store, in place of [`Self::restore`].
-    pub fn take_values_of(&mut self, other: Self) {
-        self.names = other.names;
-        self.slots = other.slots;
-    }
-
-    /// Every value, as it is stored.
-    pub fn records(&self, graph: &Graph) -> Vec<AttributeRecord> {
-        let slots =
-            self.slots.iter().flat_map(|(entity, slots)| slots.iter().map(move |it| (entity, it.name)));
-        slots.filter_map(|(entity, name)| self.record(graph, entity, name)).collect()
-    }
-
-    /// Follows the dropping of a stored value.
-    pub fn forget_attribute(&mut self, entity: EntityId, name: &str) {
-        let name = self.names.id_of(name);
-        self.shared_results.forget_all();
-        self.slots[entity].retain(|slot| Some(slot.name) != name);
-    }
-
     /// False when nothing had been written.
     pub fn forget(&mut self, entity: EntityId) -> bool {
         self.shared_results.forget_all();
@@ -361,28 +237,6 @@ impl AttributeStore {
         let (interface, operation) = operation.rsplit_once('.')?;
         self.names.get(&output_name(interface, operation, output))
     }
-
-    /// The last value of each attribute that was written since the previous call.
-    pub fn take_changes(&mut self, graph: &Graph) -> Vec<AttributeRecord> {
-        let records = self.changes(graph);
-        for (node, name) in self.changed.drain(..) {
-            let slots = self.slots.get_mut(node).into_iter().flatten();
-            slots.filter(|slot| slot.name == name).for_each(|slot| slot.is_changed = false);
-        }
-        records
-    }
-
-    /// What [`Self::take_changes`] would give.
-    pub fn changes(&self, graph: &Graph) -> Vec<AttributeRecord> {
-        self.changed.iter().filter_map(|(node, name)| self.record(graph, *node, *name)).collect()
-    }
-
-    pub fn record(&self, graph: &Graph, node: NodeId, name: NameId) -> Option<AttributeRecord> {
-        let Slot { value, time, source, seq, .. } = self.slots[node].iter().find(|slot| slot.name == name)?;
-        let node = graph.key_of(node);
-        let name = self.names[name].clone();
-        Some(AttributeRecord { node, name, value: value.clone(), time: *time, source: *source, seq: *seq })
-    }
 }
 
 impl Slot {
@@ -395,30 +249,7 @@ impl Slot {
     }
 }
 
-/// Ansible turns text that looks like JSON into a list or a map. As in xOpera, a `string` keeps that.
-fn fit_written(graph: &Graph, value: &Value, ty: TypeId, source: Source) -> Result<Value, String> {
-    match value {
-        Value::List(_) | Value::Map(_) if ty == TypeId::STRING && source == Source::Operation => {
-            Ok(value.clone())
-        }
-        _ => graph.fitter().fit_or_say(value, ty).map(|fitted| match fitted {
-            // As text it is the same after a restart.
-            Value::Plain(text) => Value::Text(text),
-            other => other,
-        }),
-    }
-}
-
 /// An interface goes by the last part of its name, which its type's name has too.
 pub(super) fn output_name(interface: &str, operation: &str, output: &str) -> Text {
     format!("{}.{operation}.{output}", interface.rsplit(['.', ':']).next().unwrap_or(interface)).into()
-}
-
-/// Addresses decide where operations go, so a source of events must not steer them.
-fn is_address(graph: &Graph, node: NodeId, name: &str) -> bool {
-    match name {
-        "private_address" | "public_address" | "ip_address" => true,
-        "networks" | "ports" => graph.is_compute(node),
-        _ => name.ends_with(".ip_address"),
-    }
 }
