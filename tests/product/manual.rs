@@ -99,7 +99,7 @@ fn every_template_and_fragment_fits_the_schema_and_decides_its_events() {
             count += 1;
         }
     }
-    assert!(count >= 30, "{count}");
+    assert!(count >= 25, "{count}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::support::{assert_has, columns};
 const PAGES: [(&str, &str, &str); 12] = [
     ("ansible", "rm service.yaml; echo web-1 >web.ini; echo db-1 >db.ini", "adopted"),
     ("commands", "", "cpu = 97"),
-    ("events", "cuelight serve service.yaml", r#""outcome":"fired""#),
+    ("events", "cuelight serve service.yaml", r#""accepted":1"#),
     ("guards", "cuelight deploy service.yaml --adopt", "new disk"),
     (
         "http",
@@ -27,7 +27,11 @@ const PAGES: [(&str, &str, &str); 12] = [
     ("sidecar", "cuelight serve service.yaml", ""),
     ("templates", "", ""),
     ("troubleshooting", "cuelight deploy service.yaml --adopt", "ok       disk"),
-    ("upkeep", "cuelight serve service.yaml", "monday"),
+    (
+        "upkeep",
+        "sed -i 's/cooldown: 5 m/approval: true/' service.yaml\ncuelight serve service.yaml\nnotify -e cpu.checked --set web-1.cpu=97",
+        "monday",
+    ),
     (
         "why",
         "cuelight deploy service.yaml --adopt\ncuelight notify -e cpu.checked --set web-1.cpu=9",

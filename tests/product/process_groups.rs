@@ -59,3 +59,11 @@ fn a_service_that_an_operation_left_behind_shares_no_group_with_a_later_one() {
     assert!(is_alive(&service));
     site.run(&format!("kill {service}")).ok();
 }
+
+#[test]
+fn the_engines_allocator_leaves_an_operations_huge_pages_as_they_are() {
+    let site = Site::new(FLEET);
+    site.write("work.sh", "grep THP_enabled /proc/self/status >own");
+    site.run("cuelight deploy service.yaml --adopt; cuelight notify -e work --node web-1").ok();
+    assert_eq!(site.read("own"), site.run("grep THP_enabled /proc/self/status").ok());
+}

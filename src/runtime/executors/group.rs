@@ -14,7 +14,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, getpgid, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 const WATCHDOG: &str = "trap '' TERM INT HUP QUIT USR1 USR2; read -r _; kill -s KILL 0";
 const MOST_IDLE: usize = 16;
@@ -95,7 +95,7 @@ impl Group {
         {
             if last == checked {
                 return self.taken.elapsed() < SHORT_OPERATION;
-            } else if (checked + 1..=last).any(|id| getpgid(Pid::from_raw(id)) == Ok(self.id)) {
+            } else if (checked + 1..=last).any(|id| group_of(id) == Some(self.id())) {
                 return false;
             }
             checked = last;
@@ -117,4 +117,17 @@ impl Drop for Group {
 /// The one that was given out last in this namespace.
 fn last_process_id() -> Option<i32> {
     std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
+}
+
+/// The third field after the name. rustix's `getpgid` must not be given a kernel thread, whose group is 0.
+fn group_of(process_id: i32) -> Option<i32> {
+    let stat = std::fs::read(format!("/proc/{process_id}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(2)?.parse().ok()
+}
+
+#[test]
+fn any_process_can_be_asked_for_its_group() {
+    assert_eq!(group_of(std::process::id() as i32), Some(rustix::process::getpgrp().as_raw_nonzero().get()));
+    // Outside a container these are kernel threads.
+    assert!((2..100).filter_map(group_of).all(|it| it >= 0));
 }

@@ -14,8 +14,8 @@ use crate::format::Position;
 use crate::value::covers;
 
 /// The most that one pull asks for. Only a backlog fills it, and then about one and a half are on their way at a time.
-const PULL_MESSAGES: usize = 8_192;
-const PULL_BYTES: usize = 4 << 20;
+const PULL_MESSAGES: usize = 4_096;
+const PULL_BYTES: usize = 2 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
 /// The server removes a consumer with no durable name that has not pulled for this long.
 const ABANDONED: Duration = Duration::from_secs(60);
