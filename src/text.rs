@@ -30,15 +30,22 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 
 /// The text of a file of at most `limit` bytes.
 pub fn read_text(path: &Path, limit: usize) -> io::Result<String> {
-    text_from(File::open(path)?, limit)
+    let file = File::open(path)?;
+    check_length(file.metadata()?.len(), limit)?;
+    text_from(file, limit)
+}
+
+fn check_length(length: u64, limit: usize) -> io::Result<()> {
+    if length > limit as u64 {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+    }
+    Ok(())
 }
 
 pub fn text_from(reader: impl Read, limit: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
-    }
+    check_length(bytes.len() as u64, limit)?;
     text_of(&bytes)
         .map(Cow::into_owned)
         .map_err(|cause| io::Error::other(format!("{cause}; save the file as UTF-8")))

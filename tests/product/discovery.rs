@@ -302,3 +302,14 @@ topology_template:
     site.wait_for_history("byte order mark");
     assert_eq!(site.node_names(), [""; 0]);
 }
+
+#[test]
+fn a_list_that_is_far_too_long_is_given_up_before_its_end() {
+    let site = fleet("file: targets.json, max_nodes: 5");
+    let groups: Vec<_> = (0..100_100).map(|it| json!({ "targets": [format!("web-{it}")] })).collect();
+    site.write("targets.json", json!(groups).to_string());
+    assert_has(
+        &site.cuelight("doctor service.yaml").out,
+        "more than 100005 items, which is over its `max_nodes` of 5",
+    );
+}

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use async_nats::jetstream::consumer::DeliverPolicy;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Latest, Listing, TIMEOUT, change};
+use super::{Latest, Listing, TIMEOUT, change, check_item_count};
 use crate::compile::{Fleet, Item};
 use crate::runtime::nats::{Bus, Consumer, Delivered};
 use crate::text::text_of;
@@ -41,6 +41,7 @@ pub async fn watch(
             let delivered =
                 timeout(TIMEOUT, consumer.next()).await.context("the bucket's keys stopped coming")??;
             take(&mut listing, fleet, &delivered, &prefix);
+            check_item_count(fleet, listing.item_count())?;
             left = delivered.behind.min(left - 1);
         }
         latest.send_replace(Some(Ok(listing)));

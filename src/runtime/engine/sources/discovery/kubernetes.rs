@@ -10,7 +10,7 @@ use kube::discovery::{self, Scope};
 use kube::{Client, ResourceExt};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Latest, Listing, TIMEOUT, change};
+use super::{Latest, Listing, TIMEOUT, change, check_item_count};
 use crate::compile::{Fleet, Item};
 use crate::format::Ties;
 use crate::value::{Text, Value, brief};
@@ -102,6 +102,7 @@ async fn list(
         for it in page.items {
             listing.insert(fleet, &item(it));
         }
+        check_item_count(fleet, listing.item_count())?;
         params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
         if params.continue_token.is_none() {
             return Ok((listing, page.metadata.resource_version.unwrap_or_default()));

@@ -14,6 +14,7 @@ use crate::value::{Table, Text, brief};
 /// So many nodes go into one command, so that events are decided in between.
 const MOST_IN_ONE: usize = 5_000;
 const MOST_NOTICES: usize = 100;
+const SPARE_ITEMS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Listing {
@@ -29,7 +30,23 @@ struct Skipped {
     reason: String,
 }
 
+/// Gives up on a list that is far too long, before it takes all the memory. Its nodes are counted exactly only
+/// when it is whole, since several items may be one node, and a faulty one is none.
+pub fn check_item_count(fleet: &Fleet, count: usize) -> anyhow::Result<()> {
+    let most = fleet.max_nodes.saturating_add(SPARE_ITEMS);
+    anyhow::ensure!(
+        count <= most,
+        "its source lists more than {most} items, which is over its `max_nodes` of {}, so nothing is changed",
+        fleet.max_nodes
+    );
+    Ok(())
+}
+
 impl Listing {
+    pub fn item_count(&self) -> usize {
+        self.items.len()
+    }
+
     /// True when that has changed anything.
     pub fn insert(&mut self, fleet: &Fleet, item: &Item) -> bool {
         match fleet.name_of(item) {

@@ -19,7 +19,7 @@ use crate::decide::FleetSummary;
 use crate::format::NewNode;
 use crate::runtime::engine::{Handle, Surroundings};
 use crate::runtime::nats::Bus;
-use listing::{Listing, Reconciler};
+use listing::{Listing, Reconciler, check_item_count};
 
 /// The least time between two refreshes that alerts prompt, and before a second look at what could not be handed over.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);

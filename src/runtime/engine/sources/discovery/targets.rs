@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::task::block_in_place;
 use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
-use super::{Listing, TIMEOUT};
+use super::{Listing, TIMEOUT, check_item_count};
 use crate::compile::{Fleet, Item};
 use crate::graph::host_in;
 use crate::runtime::web;
@@ -19,6 +20,9 @@ use crate::tosca::yaml;
 use crate::value::{DenseMap, Table, Text, Value};
 
 const LARGEST_LIST: usize = 512 << 20;
+/// It is read as one tree, which takes many times its size.
+const LARGEST_YAML: usize = 16 << 20;
+const NO_LIST: &str = "it is not a list of groups, each with `targets` and `labels`";
 /// For so long after its start, Prometheus may not have read its own sources yet.
 const STARTING: SignedDuration = SignedDuration::from_secs(30);
 
@@ -41,6 +45,17 @@ fn item(target: &Text, host: &Text, labels: Value) -> Item {
 
 fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     if let Value::Map(entries) = map { Some(entries.iter()) } else { None }.into_iter().flatten()
+}
+
+/// `None` unless it is a map of single values.
+fn labels_as_text(labels: &Value) -> Option<Value> {
+    let Value::Map(entries) = labels else { return None };
+    let as_text = |(key, value): (&Text, &Value)| match value {
+        Value::List(_) | Value::Map(_) => None,
+        Value::Text(_) => Some((key.clone(), value.clone())),
+        _ => Some((key.clone(), Value::text(&value.to_string()))),
+    };
+    entries.iter().filter(|(_, value)| !value.is_null()).map(as_text).collect()
 }
 
 impl<'a> Targets<'a> {
@@ -81,44 +96,68 @@ impl<'a> Targets<'a> {
         self.nodes.entry((name, host)).and_modify(merge).or_insert_with(|| (target, labels.clone()));
     }
 
-    /// `place` names the list, for a group that cannot be read.
-    fn add_groups(&mut self, groups: &Value, place: &str) -> Result<()> {
-        let Value::List(groups) = groups else {
-            bail!("{place} is not a list of groups, each with `targets` and `labels`")
+    fn check_count(&self) -> Result<()> {
+        check_item_count(self.fleet, self.nodes.len() + self.listing.item_count())
+    }
+
+    /// A group at a time, since all at once would take many times the text's size.
+    fn add_json(&mut self, text: &str, place: &str) -> Result<()> {
+        let groups: Vec<&RawValue> = match serde_json::from_str(text) {
+            Err(cause) if cause.is_data() => bail!(NO_LIST),
+            parsed => parsed?,
         };
-        for (number, group) in groups.iter().enumerate() {
-            let labels = group.at(&["labels".into()]);
-            let targets = group.at(&["targets".into()]);
-            let is_sound = |it: &Value| !matches!(it, Value::List(_) | Value::Map(_));
-            let mut skip = |reason: &str| {
-                self.listing.skip(format!("group {} of {place}", number + 1).into(), None, reason.to_owned())
-            };
-            let Some(Value::List(targets)) = targets else {
-                skip("it has no list of `targets`");
-                continue;
-            };
-            if labels.is_some_and(|it| !matches!(it, Value::Map(all) if all.values().all(is_sound))) {
-                targets.iter().filter_map(Value::as_text).map(|it| Text::from(host_in(it))).for_each(
-                    |host| {
-                        self.listing.skip(
-                            host.clone(),
-                            Some(host),
-                            "its `labels` are not names with texts".to_owned(),
-                        );
-                    },
-                );
-                continue;
-            } else if targets.iter().any(|it| it.as_text().is_none()) {
-                skip("a target of it is not text");
-            }
-            let as_text = |(key, it): (&Text, &Value)| {
-                (key.clone(), if let Value::Text(_) = it { it.clone() } else { Value::text(&it.to_string()) })
-            };
-            let labels: Value =
-                labels.into_iter().flat_map(entries).filter(|it| !it.1.is_null()).map(as_text).collect();
-            targets.iter().filter_map(Value::as_text).for_each(|it| self.add(it.trim().into(), &labels));
+        let mut numbered = groups.into_iter().zip(1..);
+        numbered
+            .try_for_each(|(group, number)| self.add_group(&Value::from_json(group.get())?, number, place))
+    }
+
+    fn add_yaml(&mut self, text: &str, place: &str) -> Result<()> {
+        ensure!(
+            text.len() <= LARGEST_YAML,
+            "it is over the limit of {} MiB for YAML; write it as JSON",
+            LARGEST_YAML >> 20
+        );
+        let mut problems = Problems::default();
+        let root = yaml::parse(text, 0, &mut problems);
+        if let Some(problem) = problems.first_error() {
+            bail!("line {}: {}", problem.span.line_in(text), problem.message);
         }
-        Ok(())
+        let groups = root.as_ref().and_then(|it| it.items()).context(NO_LIST)?;
+        groups
+            .iter()
+            .zip(1..)
+            .try_for_each(|(group, number)| self.add_group(&group.to_value(), number, place))
+    }
+
+    /// `place` names the list, for a group that cannot be read.
+    fn add_group(&mut self, group: &Value, number: usize, place: &str) -> Result<()> {
+        let mut skip_group = |reason: &str| {
+            self.listing.skip(format!("group {number} of {place}").into(), None, reason.to_owned())
+        };
+        let Some(Value::List(targets)) = group.at(&["targets".into()]) else {
+            skip_group("it has no list of `targets`");
+            return self.check_count();
+        };
+        if targets.iter().any(|it| it.as_text().is_none()) {
+            skip_group("a target of it is not text");
+        }
+        let labels =
+            group.at(&["labels".into()]).map_or(Some(Value::Map(Default::default())), labels_as_text);
+        for target in targets.iter().filter_map(Value::as_text).map(str::trim) {
+            match &labels {
+                Some(labels) => self.add(target.into(), labels),
+                None => {
+                    let host = Text::from(host_in(target));
+                    self.listing.skip(
+                        host.clone(),
+                        Some(host),
+                        "its `labels` are not names with texts".to_owned(),
+                    );
+                }
+            }
+            self.check_count()?;
+        }
+        self.check_count()
     }
 
     fn into_listing(mut self) -> Listing {
@@ -159,7 +198,11 @@ pub fn of_files(fleet: &Fleet, patterns: &[PathBuf], known_text: Option<u64>) ->
     targets.listing.text_hash = text_hash;
     for (file, text) in texts {
         let place = file.display().to_string();
-        targets.add_groups(&parse(&text, &file).with_context(|| place.clone())?, &place)?;
+        // A file that is being written again is empty for a moment, so only `[]` lists nothing.
+        ensure!(!text.trim().is_empty(), "{place}: it is empty; write `[]` for no targets");
+        let is_json = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
+        let added = if is_json { targets.add_json(&text, &place) } else { targets.add_yaml(&text, &place) };
+        added.context(place)?;
     }
     Ok(Some(targets.into_listing()))
 }
@@ -179,20 +222,6 @@ fn files_matching(pattern: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// A file that is being written again is empty for a moment, so only `[]` lists nothing.
-fn parse(text: &str, file: &Path) -> Result<Value> {
-    ensure!(!text.trim().is_empty(), "it is empty; write `[]` for no targets");
-    if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
-        return Ok(Value::from_json(text)?);
-    }
-    let mut problems = Problems::default();
-    let root = yaml::parse(text, 0, &mut problems);
-    if let Some(problem) = problems.first_error() {
-        bail!("line {}: {}", problem.span.line_in(text), problem.message);
-    }
-    Ok(root.map_or(Value::Null, |it| it.to_value()))
-}
-
 /// `None` when the hash of the reply is `known_text`.
 pub async fn of_url(fleet: &Fleet, url: &str, known_text: Option<u64>) -> Result<Option<Listing>> {
     let text = web::get(web::url(url)?, TIMEOUT, LARGEST_LIST).await?;
@@ -203,7 +232,7 @@ pub async fn of_url(fleet: &Fleet, url: &str, known_text: Option<u64>) -> Result
         }
         let mut targets = Targets::new(fleet);
         targets.listing.text_hash = text_hash;
-        targets.add_groups(&Value::from_json(&text).context("the reply is not JSON")?, "the reply")?;
+        targets.add_json(&text, "the reply").context("cannot read the reply")?;
         Ok(Some(targets.into_listing()))
     })
 }
@@ -250,7 +279,7 @@ pub async fn of_prometheus(fleet: &Fleet, address: &str) -> Result<Listing> {
             "Prometheus has just started, and lists no targets yet"
         );
     }
-    Ok(block_in_place(|| {
+    block_in_place(|| {
         let mut targets = Targets::new(fleet);
         for Scraped { labels, scrape_url } in &active {
             let Ok(url) = url::Url::parse(scrape_url) else { continue };
@@ -260,7 +289,8 @@ pub async fn of_prometheus(fleet: &Fleet, address: &str) -> Result<Listing> {
                 probed.as_deref().unwrap_or(&url[url::Position::BeforeHost..url::Position::AfterPort]).into(),
                 labels,
             );
+            targets.check_count()?;
         }
-        targets.into_listing()
-    }))
+        Ok(targets.into_listing())
+    })
 }
