@@ -54,7 +54,7 @@ pub fn message(body: &[u8]) {
 pub fn file(bytes: &[u8]) {
     let files = ["targets.json", "targets.yml"].map(|name| FOLDER.path().join(name));
     files.iter().for_each(|file| std::fs::write(file, bytes).unwrap());
-    for fleet in &OPEN_ENDED.matcher.fleets {
+    for fleet in OPEN_ENDED.matcher.fleets.iter().filter(|it| it.is_listed()) {
         drop(RUNTIME.block_on(survey_fleet(&OPEN_ENDED, fleet, None)));
     }
     drop(alerts_in_rules(&files[1..]));

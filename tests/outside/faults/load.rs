@@ -20,9 +20,10 @@ const MIX: [(&str, &str, usize, usize); 8] = [
     ("retried", "retried", 4, 3),
     ("cooled", "cooled", 1, 3),
     ("rated", "rated", 4, 3),
-    ("staged", "staged", 4, 2),
+    // These take turns on a node, and each takes over a second.
+    ("staged", "staged", 4, 1),
     ("passing", "passing", 0, 2),
-    ("quiet", "plain", 4, 28),
+    ("quiet", "plain", 4, 29),
 ];
 const EVERY: Duration = Duration::from_millis(20);
 

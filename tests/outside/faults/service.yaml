@@ -40,8 +40,8 @@ topology_template:
   workflows:
     stages:
       steps:
-        settle: { target: staged, activities: [ wait: 1 s ], on_success: [ act ] }
-        act: { target: staged, activities: [ call_operation: Care.act, wait: 1 s ] }
+        settle: { target: staged, activities: [ wait: 500 ms ], on_success: [ act ] }
+        act: { target: staged, activities: [ call_operation: Care.act, wait: 500 ms ] }
   policies:
     - plain:
         type: tosca.policies.Root
