@@ -4,5 +4,8 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cuelight::cuelight()
+    // Huge pages would make an idle engine half as large again, so the allocator asks for none. It has also
+    // forbidden them for the whole process, which every operation would inherit.
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
+    cuelight::cuelight(|| mimalloc::collect(true))
 }

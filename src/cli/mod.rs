@@ -148,8 +148,9 @@ enum Command {
 /// Whether a command did what was asked. A failure has been explained already.
 type Succeeded = bool;
 
-/// Runs the `cuelight` program.
-pub fn cuelight() -> ExitCode {
+/// Runs the `cuelight` program. `release_memory` has the allocator give back what the calling thread has freed.
+pub fn cuelight(release_memory: fn()) -> ExitCode {
+    let _ = crate::runtime::engine::RELEASE_THREADS_MEMORY.set(release_memory);
     let Cuelight { command, shell_completion, common } = Cuelight::parse();
     let Some(command) = command else {
         return run(&common, async |out| without_command(shell_completion, &common, out));

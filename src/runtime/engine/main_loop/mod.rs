@@ -17,6 +17,7 @@ use super::backpressure::{Backpressure, has_full_batch};
 use super::batch::BatchBuilder;
 use super::clock::Clock;
 use super::committer::Committer;
+use super::memory::free_memory;
 use super::recipients::Recipients;
 use super::stall_detector::{PULSE, StallDetector};
 use super::startup::Opened;
@@ -287,11 +288,4 @@ impl MainLoop {
             }
         }
     }
-}
-
-/// Each thread has a heap of its own: the one that reads the stream, the one that commits, and this one.
-async fn free_memory() {
-    let _ = tokio::spawn(async { mimalloc::collect(true) }).await;
-    let _ = tokio::task::spawn_blocking(|| mimalloc::collect(true)).await;
-    mimalloc::collect(true);
 }
